@@ -11,9 +11,6 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/cenkalti/backoff/v7"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/event"
@@ -22,6 +19,7 @@ import (
 	"github.com/onceward/onceward/internal/config/services"
 	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/runtime"
 )
 
@@ -163,13 +161,4 @@ func backlog(t *testing.T, dataDir string) int {
 	return status.Outbox
 }
 
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	_, err := backoff.Retry(t.Context(), func() (struct{}, error) {
-		if !done() {
-			return struct{}{}, errors.New("gave up waiting for " + what)
-		}
-		return struct{}{}, nil
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(50*time.Millisecond)), backoff.WithMaxElapsedTime(time.Minute))
-	must(t, err)
-}
+var eventually = testenv.Eventually

@@ -101,9 +101,4 @@ func from(source string) func(event.Event) bool {
 	return func(e event.Event) bool { return e.Source == source }
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must

@@ -3,7 +3,6 @@ package runtime_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -16,12 +15,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cenkalti/backoff/v7"
 	"go.uber.org/goleak"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/settings"
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/runtime"
 )
 
@@ -72,24 +71,11 @@ func startApp(t *testing.T, setting string) (url string, cmd *exec.Cmd) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = cmd.Wait() })
-	until(t, func() bool {
+	testenv.Eventually(t, "the condition", func() bool {
 		_, err := status(http.MethodGet, url, "")
 		return err == nil
 	})
 	return url, cmd
-}
-
-func until(t *testing.T, holds func() bool) {
-	t.Helper()
-	_, err := backoff.Retry(t.Context(), func() (bool, error) {
-		if !holds() {
-			return false, io.ErrNoProgress
-		}
-		return true, nil
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(5*time.Millisecond)), backoff.WithMaxElapsedTime(time.Minute))
-	if err != nil {
-		t.Fatal("the condition never held")
-	}
 }
 
 func TestDescribingNeedsNoSettings(t *testing.T) {
@@ -139,7 +125,7 @@ func TestSIGTERMDrains(t *testing.T) {
 	}()
 	<-running
 	equal(t, "signal", cmd.Process.Signal(syscall.SIGTERM), nil)
-	until(t, func() bool {
+	testenv.Eventually(t, "the condition", func() bool {
 		_, err := status(http.MethodGet, url, "")
 		return err != nil
 	})

@@ -41,7 +41,7 @@ func TestTheScriptTriesOneEventBeforeTheRest(t *testing.T) {
 	tried := 0
 	for _, row := range shop.Await("ReserveStock", layout.Quarantined, len(orders)) {
 		job, err := shop.Engine.Tasks.Get(t.Context(), shop.Engine.DB.Table.ParseRef(row.ID))
-		if optest.Must(t, err); len(job.History) > 1 {
+		if testenv.Must(t, err); len(job.History) > 1 {
 			tried++
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/config/endpoint"
 	"github.com/onceward/onceward/internal/config/services"
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/store"
 )
 
@@ -133,9 +134,4 @@ func (c *cloud) use(t *testing.T, s *services.Services, want ...string) {
 	c.seen = nil
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must

@@ -103,11 +103,17 @@ type source struct {
 	failed    error
 }
 
-func (s *source) Read(p []byte) (int, error) {
+// Read fills p if it can. The decoder moves all of an unfinished entry after each
+// read, so many short reads of a long entry would take quadratic time.
+func (s *source) Read(p []byte) (n int, err error) {
 	if s.allowance <= 0 {
 		return 0, errEntryTooLong
 	}
-	n, err := s.r.Read(p[:min(len(p), s.allowance)])
+	for p = p[:min(len(p), s.allowance)]; n < len(p) && err == nil; {
+		var more int
+		more, err = s.r.Read(p[n:])
+		n += more
+	}
 	s.allowance -= n
 	if err != nil && !errors.Is(err, io.EOF) {
 		s.failed = err

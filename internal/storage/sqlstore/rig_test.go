@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cenkalti/backoff/v7"
 	"go.uber.org/zap/zapcore"
 
 	"github.com/onceward/onceward"
@@ -202,16 +201,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	_, err := backoff.Retry(t.Context(), func() (struct{}, error) {
-		if !done() {
-			return struct{}{}, errors.New("gave up waiting for " + what)
-		}
-		return struct{}{}, nil
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(20*time.Millisecond)), backoff.WithMaxElapsedTime(time.Minute))
-	must(t, err)
-}
+var eventually = testenv.Eventually
 
 func together(n int, work func(i int)) {
 	var wg sync.WaitGroup

@@ -50,9 +50,7 @@ func Azurite(t testing.TB) string {
 	if errors.Is(err, azurite.ErrNotInstalled) {
 		Missing(t, "Azurite: install Node.js 20 or later, then run `go run ./internal/tools/local/azurite/install`")
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	return server.ConnectionString()
 }
 
@@ -69,11 +67,7 @@ func OwnPostgres(t testing.TB, settings ...string) (url string, server *pgserver
 	t.Helper()
 	server, err := pgserver.Start(t.Context(), pgserver.Options{Settings: settings})
 	if err == nil {
-		t.Cleanup(func() {
-			if err := server.Stop(); err != nil {
-				t.Error(err)
-			}
-		})
+		t.Cleanup(func() { Must(t, server.Stop()) })
 	}
 	return newDatabase(t, server, err), server
 }
@@ -86,9 +80,7 @@ func PgBouncer(t testing.TB, url string, settings ...string) string {
 	if errors.Is(err, pgserver.ErrNoPgBouncer) {
 		Missing(t, "PgBouncer: run `apt-get install pgbouncer`, or put it on PATH")
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	t.Cleanup(stop)
 	return pooled
 }
@@ -98,12 +90,26 @@ func newDatabase(t testing.TB, server *pgserver.Server, startErr error) string {
 	if errors.Is(startErr, pgserver.ErrNotInstalled) {
 		Missing(t, "PostgreSQL: run `apt-get install postgresql`, or put its initdb on PATH")
 	}
-	if startErr != nil {
-		t.Fatal(startErr)
-	}
+	Must(t, startErr)
 	url, err := server.CreateDatabase(t.Context())
+	Must(t, err)
+	return url
+}
+
+// Must ends the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
-	return url
+}
+
+// Eventually waits for a condition that another process or a real clock brings about.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline, tick := time.Now().Add(3*time.Minute), time.Tick(10*time.Millisecond); !holds(); <-tick {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/internal/tools/cli"
 	"github.com/onceward/onceward/internal/tools/lint"
 	"github.com/onceward/onceward/internal/tools/project"
@@ -40,12 +41,12 @@ func Save(ctx context.Context, credential azcore.TokenCredential) error {
 }
 `
 
+var must = testenv.Must
+
 func read(t *testing.T, name string) string {
 	t.Helper()
 	text, err := os.ReadFile(name)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	return strings.ReplaceAll(string(text), module+"/internal/tools/lint/testdata", "shop.example/app")
 }
 
@@ -53,9 +54,7 @@ func read(t *testing.T, name string) string {
 func enterApp(t *testing.T, files map[string]string) {
 	t.Helper()
 	checkout, err := filepath.Abs("../../..")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	files["helpers/helpers.go"], files["go.sum"] = read(t, "testdata/helpers/helpers.go"), read(t, "../../../go.sum")
 	files["go.mod"] = strings.Replace(read(t, "../../../go.mod"), module, "shop.example/app", 1) +
 		"require " + module + " v0.0.0\nreplace " + module + " => \"" + filepath.ToSlash(checkout) + "\"\n"
@@ -63,12 +62,8 @@ func enterApp(t *testing.T, files map[string]string) {
 	t.Setenv("GOPROXY", "off")
 	t.Setenv("GOWORK", "off")
 	for name, text := range files {
-		if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
-			t.Fatal(err)
-		}
-		if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		must(t, os.MkdirAll(filepath.Dir(name), 0o700))
+		must(t, os.WriteFile(name, []byte(text), 0o600))
 	}
 }
 
@@ -86,13 +81,11 @@ func TestCommandAndVetAgree(t *testing.T) {
 	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", vettool, "../../../cmd/oncewardvet").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	enterApp(t, map[string]string{"app.go": byLibrary})
+	enterApp(t, map[string]string{"app.go": byLibrary, "app_test.go": strings.Replace(byLibrary, "func Save", "func saveInATest", 1)})
 
 	out, _ := run(t, 1, "--json")
 	var findings []lint.Finding
-	if err := json.Unmarshal([]byte(out), &findings); err != nil {
-		t.Fatal(err)
-	}
+	must(t, json.Unmarshal([]byte(out), &findings))
 	if len(findings) != 2 || findings[0].Check != "unstable-partition" || findings[1].Check != "effect-in-closure" ||
 		findings[0].File != "app.go" || findings[0].Line != 15 {
 		t.Fatalf("findings: %s", out)
@@ -102,6 +95,9 @@ func TestCommandAndVetAgree(t *testing.T) {
 		if err == nil || !strings.Contains(string(vetted), f.Message) {
 			t.Errorf("go vet ended with %v, and lacks %q:\n%s", err, f.Message, vetted)
 		}
+	}
+	if strings.Contains(string(vetted), "app_test.go") {
+		t.Errorf("go vet checked a test file:\n%s", vetted)
 	}
 }
 
@@ -117,9 +113,7 @@ func TestCommandFixes(t *testing.T) {
 	if !strings.Contains(summary, "Fixed 9 of 9") || strings.Count(out, "\n") != 5 || strings.Count(out, "(empty-text)\n") != 5 {
 		t.Errorf("only the five new steps' costs should be left:\n%s%s", summary, out)
 	}
-	if err := os.WriteFile("app.go", []byte(strings.ReplaceAll(want, `, "", `, `, "a cost", `)), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	must(t, os.WriteFile("app.go", []byte(strings.ReplaceAll(want, `, "", `, `, "a cost", `)), 0o600))
 	if out, _ := run(t, 0, "--json"); strings.Join(strings.Fields(out), "") != "[]" {
 		t.Errorf("a clean app gave %q", out)
 	}
@@ -147,9 +141,7 @@ func TestCheckAppCoversWhatTheAppImports(t *testing.T) {
 	})
 	t.Setenv("GOOS", "plan9") // The app is compiled for this machine, whatever the shell has exported.
 	root, err := os.Getwd()
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	findings, err := lint.CheckApp(t.Context(), project.Project{Root: root, Dir: filepath.Join(root, "cmd", "functions")})
 	if err != nil || len(findings) != 2 {
 		t.Fatalf("got %v and %v, want two findings", findings, err)

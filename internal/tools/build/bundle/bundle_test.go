@@ -16,6 +16,7 @@ import (
 
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/host/trigger"
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/internal/tools/build/bundle"
 )
 
@@ -24,12 +25,7 @@ var (
 	order = manifest.Function{Name: "Order", Trigger: manifest.HTTP, Declaration: "Receipt", Method: "POST", Path: "/api/orders"}
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 func write(t *testing.T, dir, name, text string) string {
 	t.Helper()

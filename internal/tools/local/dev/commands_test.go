@@ -171,7 +171,12 @@ func TestBuildCommand(t *testing.T) {
 	for _, dir := range []string{newModule(t), newModule(t)} {
 		write(t, dir, "local.settings.json", `{"Values":{"Secret":"hunter2"}}`)
 		write(t, dir, "host.json", `{"functionTimeout":"00:07:00"}`)
-		onceward(t, 0, "build", "--app", filepath.Join(dir, "cmd/functions"), "-o", filepath.Join(dir, "dist"), "--zip", filepath.Join(dir, "app.zip"))
+		// The real command is run, because compressing a binary under the race detector is many times slower.
+		build := exec.CommandContext(t.Context(), "go", "run", "../../../../cmd/onceward", "build",
+			"--app", filepath.Join(dir, "cmd/functions"), "-o", filepath.Join(dir, "dist"), "--zip", filepath.Join(dir, "app.zip"))
+		if out, err := build.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
 		contains(t, read(t, dir, "dist/host.json"), "00:07:00")
 		contains(t, read(t, dir, "dist/Setting/function.json"), "settings/{*name}")
 		zips = append(zips, read(t, dir, "app.zip"))

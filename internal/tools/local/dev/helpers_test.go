@@ -10,8 +10,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/internal/tools/cli"
 	"github.com/onceward/onceward/internal/tools/local/dev"
 	"github.com/onceward/onceward/internal/tools/project"
@@ -33,6 +33,10 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(scratch)
+	// These tests link many apps, and debugging information is about half of that work.
+	if err := os.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -ldflags=-w"); err != nil {
+		panic(err)
+	}
 	m.Run()
 }
 
@@ -139,14 +143,7 @@ func awaitMarks(t *testing.T, dir string, names ...string) {
 	}
 }
 
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline, tick := time.Now().Add(3*time.Minute), time.Tick(10*time.Millisecond); !done(); <-tick {
-		if time.Now().After(deadline) {
-			t.Fatal("timed out waiting for: " + what)
-		}
-	}
-}
+var eventually = testenv.Eventually
 
 // fetch returns the status and the body. Headers come in pairs.
 func fetch(t *testing.T, method, url, body string, headers ...string) string {
@@ -187,12 +184,7 @@ func contains(t *testing.T, text string, parts ...string) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 // newModule copies the test app into a module of its own, outside this one.
 func newModule(t *testing.T) string {

@@ -37,21 +37,9 @@ func start(t *testing.T, app devhost.App, opts devhost.Options) *devhost.Host {
 	return h
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline, tick := time.Now().Add(time.Minute), time.Tick(5*time.Millisecond); !done(); <-tick {
-		if time.Now().After(deadline) {
-			t.Fatal("timed out waiting for " + what)
-		}
-	}
-}
+var eventually = testenv.Eventually
 
 func call(h http.Handler, method, target, kind, body string) *httptest.ResponseRecorder {
 	r, w := httptest.NewRequest(method, target, strings.NewReader(body)), httptest.NewRecorder()

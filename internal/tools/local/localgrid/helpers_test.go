@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/event"
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/internal/tools/local/localgrid"
 )
 
@@ -66,12 +67,7 @@ func open(t testing.TB, opts localgrid.Options, subs ...localgrid.Subscription) 
 	return g
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 func post(g http.Handler, contentType, body string) *httptest.ResponseRecorder {
 	r := httptest.NewRequest(http.MethodPost, "/api/events", strings.NewReader(body))

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/internal/tools/cli"
 	"github.com/onceward/onceward/internal/tools/local/dev"
 	"github.com/onceward/onceward/internal/tools/ops/operator/optest"
@@ -17,7 +18,7 @@ import (
 
 func TestMain(m *testing.M) { optest.Main(m) }
 
-var must = optest.Must
+var must = testenv.Must
 
 func TestUIServesOnlyThisMachinesOwnPages(t *testing.T) {
 	t.Parallel()

@@ -157,7 +157,7 @@ func BenchmarkPages(b *testing.B) {
 				defer func() { slowest = max(slowest, time.Since(start)) }()
 				return s.get(path)
 			}
-			optest.Eventually(b, "the first count", func() bool { return !strings.Contains(timed("/jobs?id=order-1000"), counting) })
+			testenv.Eventually(b, "the first count", func() bool { return !strings.Contains(timed("/jobs?id=order-1000"), counting) })
 			b.Logf("first count: %s, and the slowest page meanwhile: %s", time.Since(began), slowest)
 			group := field(s.get("/quarantine"), "group")
 			for _, path := range []string{

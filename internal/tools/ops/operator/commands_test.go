@@ -30,7 +30,7 @@ import (
 
 func TestMain(m *testing.M) { optest.Main(m) }
 
-var must = optest.Must
+var must = testenv.Must
 
 // terminal runs command lines on one data folder.
 type terminal struct {
@@ -80,12 +80,12 @@ func TestDeadLettersReplayThemselves(t *testing.T) {
 	shop := optest.Start(t, dev.Options{})
 	orders := optest.Orders("order", 5)
 	shop.Send("order.placed", orders[0]) // its first delivery succeeds, and its duplicate does not
-	optest.Eventually(t, "the first order", func() bool { return shop.Grid.Pending() == 0 })
+	testenv.Eventually(t, "the first order", func() bool { return shop.Grid.Pending() == 0 })
 	mend := shop.Break("ReserveStock", "fails")
 	shop.Break("SendTracking", "fails")
 	shop.Send("order.placed", orders...)
 	shop.Send("order.shipped", "doomed")
-	optest.Eventually(t, "Event Grid to give up", func() bool { return shop.Grid.Stats().DeadLettered == 6 })
+	testenv.Eventually(t, "Event Grid to give up", func() bool { return shop.Grid.Stats().DeadLettered == 6 })
 	mend()
 
 	for _, row := range shop.Await("ReserveStock", layout.Done, len(orders)) {
@@ -98,7 +98,7 @@ func TestDeadLettersReplayThemselves(t *testing.T) {
 
 	doomed := shop.Await("SendTracking", layout.Quarantined, 1)[0]
 	quarantined := time.Now()
-	optest.Eventually(t, "sweeps past any back-off", func() bool {
+	testenv.Eventually(t, "sweeps past any back-off", func() bool {
 		status, err := shop.Engine.Sweeper.Status(t.Context(), 0)
 		must(t, err)
 		return status.LastSweep.Sub(quarantined) > time.Second
@@ -107,7 +107,7 @@ func TestDeadLettersReplayThemselves(t *testing.T) {
 	if d.State != layout.Quarantined || len(d.History) != 2 || d.Diagnostics["deadLetterReason"] == "" || !strings.Contains(d.Reason, "connection refused") {
 		t.Errorf("want it still quarantined after its 2 attempts: %+v", d)
 	}
-	optest.Eventually(t, "the files to be archived", func() bool {
+	testenv.Eventually(t, "the files to be archived", func() bool {
 		page, err := shop.Services.Blobs.List(t.Context(), manifest.DeadLetterContainer, blobs.Query{})
 		must(t, err)
 		return len(page.Blobs) == 0
@@ -178,7 +178,7 @@ func incident(t *testing.T, shop *optest.Shop) {
 	c.says(0, "jobs show "+unpaid, "Key  ", `Shape       "string"`, "did not answer in time")
 	c.says(0, "jobs resolve "+unpaid+" --not-happened", "did not happen")
 	for order, want := range map[string]string{paid: "ch_1", unpaid: "ch_live"} {
-		optest.Eventually(t, order+" to be recorded as "+want, func() bool {
+		testenv.Eventually(t, order+" to be recorded as "+want, func() bool {
 			n, note := shop.Applied("ChargeCard", order)
 			return n == 1 && note == want
 		})
@@ -200,7 +200,7 @@ func incident(t *testing.T, shop *optest.Shop) {
 func rowsAreTheAppsOwn(c terminal, shop *optest.Shop, paid, bare string) {
 	const odd = "o'neil/50%"
 	shop.Send("order.placed", bare+odd)
-	optest.Eventually(c.t, "the odd order", func() bool { n, _ := shop.Applied("ReserveStock", bare+odd); return n == 1 })
+	testenv.Eventually(c.t, "the odd order", func() bool { n, _ := shop.Applied("ReserveStock", bare+odd); return n == 1 })
 	if tables := decoded[[]string](c, 0, "rows"); !slices.Contains(tables, "tallies") || slices.Contains(tables, shop.Services.Table) {
 		c.t.Errorf("the tables are %q", tables)
 	}
@@ -222,7 +222,7 @@ func TestPauseParksDeliveries(t *testing.T) {
 	c.says(1, "pause Reserve", `no function "Reserve"`, "ReserveStock")
 	c.says(1, "pause OncewardSweep", "no function")
 	shop.Send("order.placed", "before") // the app now remembers that nothing is paused
-	optest.Eventually(t, "the first order", func() bool { return shop.Grid.Pending() == 0 })
+	testenv.Eventually(t, "the first order", func() bool { return shop.Grid.Pending() == 0 })
 	c.says(0, "pause reservestock", "is paused")
 	shop.Send("order.placed", "during")
 	if row := shop.Await("ReserveStock", layout.Pending, 1)[0]; row.Attempts != 0 {

@@ -22,6 +22,7 @@ import (
 	"github.com/onceward/onceward/internal/config/services"
 	"github.com/onceward/onceward/internal/host/wire"
 	"github.com/onceward/onceward/internal/testkit/inprocess"
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/internal/tools/ops/operator/optest"
 	"github.com/onceward/onceward/internal/tools/ops/trace"
 	"github.com/onceward/onceward/runtime"
@@ -43,7 +44,7 @@ const (
 )
 
 var (
-	must       = optest.Must
+	must       = testenv.Must
 	receipt    = idempotency.Receipt("a test")
 	leased     = idempotency.Leased("a test")
 	errNoStock = errors.New("no stock")

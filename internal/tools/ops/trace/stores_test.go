@@ -16,6 +16,7 @@ import (
 
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/internal/tools/cli"
 	"github.com/onceward/onceward/internal/tools/ops/dashboard"
 	"github.com/onceward/onceward/internal/tools/ops/operator/optest"
@@ -59,7 +60,7 @@ func TestCommandAndPageOnEveryStore(t *testing.T) {
 			pages := httptest.NewServer(dashboard.InDev(shop.Server))
 			defer pages.Close()
 			get := func(path, id string) (page string) {
-				optest.Eventually(t, "the page", func() bool {
+				testenv.Eventually(t, "the page", func() bool {
 					reply, err := http.Get(pages.URL + path + "?id=" + url.QueryEscape(id))
 					must(t, err)
 					defer reply.Body.Close()

@@ -25,7 +25,7 @@ var screenshots = flag.String("screenshots", "", "a folder in which to save a pi
 
 func TestMain(m *testing.M) { optest.Main(m) }
 
-var must = optest.Must
+var must = testenv.Must
 
 type browser struct {
 	t   *testing.T

@@ -10,6 +10,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
 	"github.com/onceward/onceward/internal/tools/ops/operator/optest"
 	"github.com/onceward/onceward/store"
@@ -121,7 +122,7 @@ func (c onCall) resolvesARefund() {
 	// Someone else decides while this tab is open.
 	_, err := c.shop.Resolve(c.t.Context(), refund.ID, operator.Decision{Happened: true, Result: []byte(`{"refundId":"re_1"}`)})
 	must(c.t, err)
-	optest.Eventually(c.t, "the handler to go on", func() bool { return len(c.shop.Rows("RefundCard", layout.Done)) == 2 })
+	testenv.Eventually(c.t, "the handler to go on", func() bool { return len(c.shop.Rows("RefundCard", layout.Done)) == 2 })
 	says(`{"refundId":"re_2"}`)
 	c.shows("Nothing was changed", `with the result {"refundId":"re_1"}`, `not stored: {"refundId":"re_2"}`)
 	if evaluate[bool](c.browser, `!!document.querySelector(".reason")`) {
@@ -173,7 +174,7 @@ func (c onCall) cancelsAJob() {
 // logged waits until the activity page has a line with all the words.
 func (c onCall) logged(function, about, mark string) {
 	c.t.Helper()
-	optest.Eventually(c.t, function+" to show as "+mark, func() bool {
+	testenv.Eventually(c.t, function+" to show as "+mark, func() bool {
 		c.opens("/activity")
 		return evaluate[bool](c.browser, `[...document.querySelectorAll("#invocations summary")].some(s => ["`+function+`", "`+about+`", "`+mark+`"].every(w => s.innerText.includes(w)))`)
 	})
@@ -213,7 +214,7 @@ func (c onCall) watchesActivity() {
 func (c onCall) readsARow() {
 	c.presses("nav a", "Rows")
 	for _, page := range []string{"/rows", "/rows?table=tallies&prefix=ord-20"} { // a scan may go to the background
-		optest.Eventually(c.t, page, func() bool { c.opens(page); return evaluate[bool](c.browser, `!document.querySelector("#counting")`) })
+		testenv.Eventually(c.t, page, func() bool { c.opens(page); return evaluate[bool](c.browser, `!document.querySelector("#counting")`) })
 		c.shows("tallies")
 	}
 	c.presses("a", "ord-2041")

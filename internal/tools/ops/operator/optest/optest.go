@@ -53,9 +53,9 @@ func Main(m *testing.M) {
 // CLI returns the path of a program named onceward.
 func CLI(t testing.TB) string {
 	self, err := os.Executable()
-	Must(t, err)
+	testenv.Must(t, err)
 	path := filepath.Join(t.TempDir(), "onceward")
-	Must(t, os.Symlink(self, path))
+	testenv.Must(t, os.Symlink(self, path))
 	return path
 }
 
@@ -95,7 +95,7 @@ func Start(t testing.TB, opts dev.Options) *Shop {
 	s := &Shop{t: t, switches: t.TempDir(), Data: filepath.Join(t.TempDir(), ".onceward")}
 	var err error
 	opts.Binary, err = compiled()
-	Must(t, err)
+	testenv.Must(t, err)
 	if opts.TimeScale == 0 {
 		opts.TimeScale = 10_000
 	}
@@ -104,12 +104,12 @@ func Start(t testing.TB, opts dev.Options) *Shop {
 	}
 	opts.DataDir, opts.Dashboard, opts.Settings["SWITCHES"] = s.Data, dashboard.InDev, s.switches
 	s.Server, err = dev.Start(t.Context(), opts)
-	Must(t, err)
+	testenv.Must(t, err)
 	s.Operator = operator.New(s.Services, s.Host.Manifest())
-	t.Cleanup(func() { Must(t, errors.Join(s.Operator.Close(), s.Server.Close())) })
-	Eventually(t, "the first sweep", func() bool {
+	t.Cleanup(func() { testenv.Must(t, errors.Join(s.Operator.Close(), s.Server.Close())) })
+	testenv.Eventually(t, "the first sweep", func() bool {
 		app, err := operator.StoredApp(t.Context(), s.Services)
-		Must(t, err)
+		testenv.Must(t, err)
 		return len(app.Functions) > 0
 	})
 	return s
@@ -118,8 +118,8 @@ func Start(t testing.TB, opts dev.Options) *Shop {
 // Break makes a function misbehave until mend is called. It "fails", "rejects" or "loses-tail".
 func (s *Shop) Break(function, way string) (mend func()) {
 	path := filepath.Join(s.switches, function+"."+way)
-	Must(s.t, os.WriteFile(path, nil, 0o600))
-	return func() { Must(s.t, os.Remove(path)) }
+	testenv.Must(s.t, os.WriteFile(path, nil, 0o600))
+	return func() { testenv.Must(s.t, os.Remove(path)) }
 }
 
 // Orders returns n names.
@@ -138,10 +138,10 @@ func (s *Shop) Send(eventType string, orders ...string) {
 		var events []event.Event
 		for _, order := range some {
 			data, err := json.Marshal(map[string]string{"order": order})
-			Must(s.t, err)
+			testenv.Must(s.t, err)
 			events = append(events, event.Event{ID: order, Source: "/shop", Type: eventType, Time: time.Now(), Data: data})
 		}
-		Must(s.t, s.Grid.Publish(s.t.Context(), events))
+		testenv.Must(s.t, s.Grid.Publish(s.t.Context(), events))
 	}
 }
 
@@ -149,7 +149,7 @@ func (s *Shop) Send(eventType string, orders ...string) {
 func (s *Shop) Applied(function, order string) (count int, note string) {
 	row, err := s.Services.Store.Get(s.t.Context(), layout.UserPartition("tallies", order), function)
 	if !errors.Is(err, store.ErrNotFound) {
-		Must(s.t, err)
+		testenv.Must(s.t, err)
 	}
 	return int(row.Columns["Count"].Int()), row.Columns["Note"].Text()
 }
@@ -157,7 +157,7 @@ func (s *Shop) Applied(function, order string) (count int, note string) {
 // Rows returns a function's tasks, or anyone's for "", in a state.
 func (s *Shop) Rows(function string, state layout.State) (rows []operator.Row) {
 	for found, err := range s.Tasks(s.t.Context(), operator.Filter{Function: function, States: []layout.State{state}}) {
-		Must(s.t, err)
+		testenv.Must(s.t, err)
 		rows = append(rows, operator.RowOf(found.Task))
 	}
 	return rows
@@ -166,30 +166,9 @@ func (s *Shop) Rows(function string, state layout.State) (rows []operator.Row) {
 // Await waits until a function has n tasks in a state.
 func (s *Shop) Await(function string, state layout.State, n int) (rows []operator.Row) {
 	s.t.Helper()
-	Eventually(s.t, fmt.Sprintf("%d tasks of %q to be %s", n, function, state), func() bool {
+	testenv.Eventually(s.t, fmt.Sprintf("%d tasks of %q to be %s", n, function, state), func() bool {
 		rows = s.Rows(function, state)
 		return len(rows) == n
 	})
 	return rows
-}
-
-// Eventually waits for a condition.
-func Eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	tick, timeout := time.Tick(25*time.Millisecond), time.After(90*time.Second)
-	for !holds() {
-		select {
-		case <-tick:
-		case <-timeout:
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
-
-// Must ends the test on an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
