@@ -16,7 +16,7 @@ import (
 
 // enrol returns the roster as this deployment leaves it, and why the deployment is refused, if it is.
 func (r *Roster) enrol(stored layout.Roster) (next layout.Roster, refusal error) {
-	var own []manifest.Function
+	own := make([]manifest.Function, 0, len(r.Functions.All))
 	for _, fn := range r.Functions.All {
 		if !fn.BuiltIn {
 			own = append(own, fn.Function)
@@ -130,7 +130,12 @@ func shareAName(a, b manifest.Function) bool {
 // names returns every name that a function has had, the oldest first.
 func names(fn manifest.Function) []string { return slices.Concat(fn.Formerly, []string{fn.Name}) }
 
-func lineage(fn manifest.Function) string { return names(fn)[0] }
+func lineage(fn manifest.Function) string {
+	if len(fn.Formerly) > 0 {
+		return fn.Formerly[0]
+	}
+	return fn.Name
+}
 
 // with returns the list with the name in it, and leaves the list itself as it is.
 func with(list []string, name string) []string {
