@@ -95,8 +95,10 @@ func (s standard) ignores(g group, field string) bool {
 
 // shape is a fact with only what must be the same in every run.
 type shape struct {
-	fact
-	key string
+	label   string
+	fields  []field
+	promise promise
+	key     string
 }
 
 func (s standard) shapes(facts []fact, dropped func(column) bool) map[group][]shape {
@@ -105,7 +107,7 @@ func (s standard) shapes(facts []fact, dropped func(column) bool) map[group][]sh
 		if s.ignores(f.group, "") {
 			continue
 		}
-		var kept []field
+		kept := make([]field, 0, len(f.fields))
 		for _, fd := range f.fields {
 			switch c := (column{f.group, fd.name}); {
 			case dropped(c) || s.ignores(f.group, fd.name):
@@ -120,8 +122,8 @@ func (s standard) shapes(facts []fact, dropped func(column) bool) map[group][]sh
 		if s.shuffled[f.group] {
 			parts = slices.Collect(slices.Chunk(kept, 1))
 		}
-		for _, f.fields = range parts {
-			shapes[f.group] = append(shapes[f.group], shape{f, keyOf(f.fields)})
+		for _, fields := range parts {
+			shapes[f.group] = append(shapes[f.group], shape{f.label, fields, f.promise, keyOf(fields)})
 		}
 	}
 	return shapes

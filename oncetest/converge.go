@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/onceward/onceward/internal/config/settings"
@@ -17,6 +18,17 @@ import (
 )
 
 // This file finds the runs that need not be played to their end, because another has been.
+
+// memo is what runs have found out for each other.
+type memo[K comparable, V any] struct{ values sync.Map }
+
+func (m *memo[K, V]) put(key K, value V) { m.values.Store(key, value) }
+
+func (m *memo[K, V]) get(key K) (value V, known bool) {
+	stored, _ := m.values.Load(key)
+	value, known = stored.(V)
+	return value, known
+}
 
 // moment is how far a run has come, for all that outlives its process. Reads do
 // not move it, so every death between the same two writes has the same sequel.
@@ -53,9 +65,9 @@ type state [sha256.Size]byte
 
 // hindsight is what a run knows of the runs before it.
 type hindsight struct {
-	answers  []answer          // of the clean run
-	fixedIDs map[string]bool   // those that are the same in every run
-	passed   map[state]verdict // the states from which earlier runs went on to pass
+	answers  []answer              // of the clean run
+	fixedIDs map[string]bool       // those that are the same in every run
+	passed   *memo[state, verdict] // the states from which earlier runs went on to pass
 }
 
 // stopIfConverged ends a run that has recovered to a state from which an earlier run went on to pass.
@@ -65,7 +77,7 @@ func (w *World) stopIfConverged() {
 	}
 	text := fmt.Appendln(w.describe(), len(w.spans), time.Since(w.began), w.struck.call.process.dead(), w.struck.inTail)
 	w.recovered = sha256.Sum256(numberIDs(text, w.earlier.fixedIDs))
-	if _, w.converged = w.earlier.passed[w.recovered]; w.converged {
+	if _, w.converged = w.earlier.passed.get(w.recovered); w.converged {
 		panic(stop{})
 	}
 }

@@ -4,8 +4,11 @@ import (
 	"fmt"
 	goruntime "runtime"
 	"slices"
+	"sync"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward/runtime"
 )
@@ -26,6 +29,12 @@ func Ignore(names ...string) ExploreOption {
 // AnyOrder makes the scenario's own checks count when [Explore] swaps two events or
 // messages that follow each other. Use it when their order should not matter.
 func AnyOrder() ExploreOption { return ExploreOption{func(x *explorer) { x.anyOrder = true }} }
+
+// Parallel lets [Explore] play several runs at once, one on each core. The scenario, newApp and
+// the handlers must then share nothing that changes, such as a package's variable or a server.
+func Parallel() ExploreOption {
+	return ExploreOption{func(x *explorer) { x.atOnce = goruntime.GOMAXPROCS(0) }}
+}
 
 // Explore checks that the app's handlers keep their declarations throughout a scenario.
 //
@@ -62,16 +71,18 @@ type explorer struct {
 	scenario Scenario
 	ignored  []string
 	anyOrder bool
+	atOnce   int // how many runs
 
 	clean    transcript
 	standard standard // for what a run leaves behind
 	answers  standard // for what its HTTP functions answer
 
-	references map[plan][]standard
+	references memo[plan, []standard]
 	earlier    hindsight
-	deaths     map[moment]verdict // that have passed
+	deaths     memo[moment, verdict] // that have passed
 
-	refusal  string // why no fault was tried
+	refusal  string     // why no fault was tried
+	mu       sync.Mutex // guards the fields below
 	findings []finding
 	stranded int // runs that passed with work left for a person
 }
@@ -91,14 +102,8 @@ type trial struct {
 
 func explore(t *testing.T, newApp func() *runtime.App, scenario Scenario, options ...ExploreOption) *explorer {
 	t.Helper()
-	// The runs make much garbage and keep little, so on a small heap the collector would run all the time.
-	ballast := make([]byte, 16<<20)
-	defer goruntime.KeepAlive(ballast)
-
-	x := &explorer{
-		newApp: newApp, scenario: scenario,
-		references: map[plan][]standard{}, deaths: map[moment]verdict{},
-	}
+	defer holdBallast()()
+	x := &explorer{newApp: newApp, scenario: scenario, atOnce: 1}
 	for _, option := range options {
 		option.apply(x)
 	}
@@ -106,12 +111,21 @@ func explore(t *testing.T, newApp func() *runtime.App, scenario Scenario, option
 		return x
 	}
 	tried := 0
-	for i, s := range x.clean.steps {
-		for _, tr := range x.trialsAt(s) {
-			tried++
-			t.Run(fmt.Sprintf("step%d-%s", i+1, tr.fault), func(t *testing.T) { x.try(t, i+1, tr) })
-		}
+	var runs errgroup.Group
+	runs.SetLimit(x.atOnce)
+	for _, c := range x.clean.calls {
+		trials := x.trialsIn(c)
+		tried += len(trials)
+		// One call's trials stay in order, because most can stop early on what the earlier ones have found.
+		runs.Go(func() error {
+			for _, tr := range trials {
+				t.Run(fmt.Sprintf("step%d-%s", tr.step.number, tr.fault), func(t *testing.T) { x.try(t, tr) })
+			}
+			return nil
+		})
 	}
+	_ = runs.Wait() // none returns an error
+	slices.SortStableFunc(x.findings, func(a, b finding) int { return a.step - b.step })
 	if tried == 0 {
 		x.refusal = "there is nothing to explore: the scenario reaches no function that promises anything"
 	}
@@ -124,7 +138,7 @@ func (x *explorer) playCleanly(t *testing.T) string {
 	t.Helper()
 	x.clean = play(t, x.newApp, x.scenario, plan{checked: true, settles: true, keepsWrites: true, describes: true}, hindsight{})
 	later := x.play(t, plan{shift: clockShift, describes: true})
-	x.earlier = hindsight{x.clean.answers, sharedIDs(x.clean.description, later.description), map[state]verdict{}}
+	x.earlier = hindsight{x.clean.answers, sharedIDs(x.clean.description, later.description), new(memo[state, verdict])}
 	x.standard = newStandard(x.ignored, x.clean.outcome, later.outcome)
 	x.answers = newStandard(x.ignored, outcome{facts: x.clean.answerFacts()}, outcome{facts: later.answerFacts()})
 	if mistake := x.clean.clues.mistake(later.clues, x.ignored); mistake != "" {
@@ -143,17 +157,20 @@ func (x *explorer) play(t *testing.T, p plan) transcript {
 	return play(t, x.newApp, x.scenario, p, hindsight{answers: x.clean.answers})
 }
 
-func (x *explorer) trialsAt(s *step) (trials []trial) {
-	for _, f := range faultsAt(s, x.clean.outcome.declared[s.function]) {
-		trials = append(trials, trial{fault: f, step: s})
+func (x *explorer) trialsIn(c *call) (trials []trial) {
+	for _, s := range x.clean.stepsOf(c) {
+		faults := faultsAt(s, x.clean.outcome.declared[s.function])
+		for _, f := range faults {
+			trials = append(trials, trial{fault: f, step: s})
+		}
+		if len(faults) > 0 {
+			trials = append(trials, x.racesAt(s)...)
+		}
 	}
-	if len(trials) == 0 {
-		return nil
-	}
-	return append(trials, x.racesAt(s)...)
+	return trials
 }
 
-func (x *explorer) try(t *testing.T, number int, tr trial) {
+func (x *explorer) try(t *testing.T, tr trial) {
 	var run transcript
 	var v verdict
 	switch tr.fault {
@@ -164,6 +181,8 @@ func (x *explorer) try(t *testing.T, number int, tr trial) {
 	default:
 		run, v = x.tryFault(t, tr)
 	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
 	if v.stranded {
 		x.stranded++
 	}
@@ -172,8 +191,8 @@ func (x *explorer) try(t *testing.T, number int, tr trial) {
 	}
 	s := tr.step
 	x.findings = append(x.findings, finding{
-		test: t.Name(), culprit: fmt.Sprintf("%s, declared %s", s.function, x.clean.outcome.declared[s.function]), advice: v.advice,
-		story: slices.Concat([]string{tr.fault.at(fmt.Sprintf("step %d, %s", number, s.what))}, run.story, []string{v.problem}),
+		test: t.Name(), step: s.number, culprit: fmt.Sprintf("%s, declared %s", s.function, x.clean.outcome.declared[s.function]), advice: v.advice,
+		story: slices.Concat([]string{tr.fault.at(fmt.Sprintf("step %d, %s", s.number, s.what))}, run.story, []string{v.problem}),
 	})
 	t.Log(trace(run, tr.fault))
 }
@@ -182,15 +201,18 @@ func (x *explorer) try(t *testing.T, number int, tr trial) {
 // take the work that is ready together. Many faults share a plan, so they are kept.
 func (x *explorer) reference(t *testing.T, p plan) []standard {
 	t.Helper()
-	if x.references[p] == nil {
-		byDelivery, byStep := p, p
-		byDelivery.reverseDeliveries, byStep.reverseSteps, byStep.shift = true, true, clockShift
-		ends := []outcome{x.play(t, p).outcome, x.play(t, byDelivery).outcome, x.play(t, byStep).outcome}
-		for _, end := range ends {
-			s := newStandard(x.ignored, end, ends...)
-			s.allowForOrder(ends)
-			x.references[p] = append(x.references[p], s)
-		}
+	standards, known := x.references.get(p)
+	if known {
+		return standards
 	}
-	return x.references[p]
+	byDelivery, byStep := p, p
+	byDelivery.reverseDeliveries, byStep.reverseSteps, byStep.shift = true, true, clockShift
+	ends := []outcome{x.play(t, p).outcome, x.play(t, byDelivery).outcome, x.play(t, byStep).outcome}
+	for _, end := range ends {
+		s := newStandard(x.ignored, end, ends...)
+		s.allowForOrder(ends)
+		standards = append(standards, s)
+	}
+	x.references.put(p, standards)
+	return standards
 }

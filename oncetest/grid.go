@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strconv"
 	"time"
@@ -174,7 +173,8 @@ func (w *World) newID() string {
 
 func errandTo(function string, body []byte) errand {
 	return errand{function: function, request: func() *http.Request {
-		return httptest.NewRequest(http.MethodPost, "/"+function, bytes.NewReader(body))
+		r, _ := http.NewRequestWithContext(context.Background(), http.MethodPost, "/"+function, bytes.NewReader(body)) // a function's name is a valid path
+		return r
 	}}
 }
 

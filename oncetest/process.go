@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward/internal/config/services"
 	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/internal/host/logs"
 	"github.com/onceward/onceward/internal/testkit/inprocess"
 	"github.com/onceward/onceward/runtime"
 	"github.com/onceward/onceward/store"
@@ -23,11 +24,11 @@ import (
 // process is one life of the app. Once it is dead its goroutines run on to their
 // ends, but nothing that they do reaches the world.
 type process struct {
-	world    *World
-	instance *inprocess.Instance
-	pool     *sql.DB // what onceward.DB returns, if the world has a database
-	life     context.Context
-	kill     context.CancelFunc
+	world   *World
+	handler *runtime.Handler
+	pool    *sql.DB // what onceward.DB returns, if the world has a database
+	life    context.Context
+	kill    context.CancelFunc
 }
 
 func (w *World) start() *process {
@@ -42,15 +43,29 @@ func (w *World) start() *process {
 		w.db.abort() // the transaction of a dead process, or one that a duplicate is about to overtake
 		rows, p.pool = sqlStore{rowStore{p}}, sql.OpenDB(connector{p})
 	}
-	p.instance = w.open(a, p, &services.Services{
-		Store: rows, Blobs: blobStore{p}, Broadcaster: outlet{p},
+	on := &services.Services{
+		Store: rows, Table: settings.DefaultTable, Blobs: blobStore{p}, Broadcaster: outlet{p},
 		Publishers: map[string]event.Publisher{services.EventGrid: outlet{p}},
-	})
+	}
+	var err error
+	p.handler, err = inprocess.Open(a, on, console{w, p}, console{w, p}, zapcore.DebugLevel)
+	w.must(err)
+	// A closing engine works as ever, but does not wait for writes to batch. So an action takes no time.
+	w.must(p.handler.Close(context.Background()))
 	if w.office == nil {
-		w.functions = p.instance.Manifest.Functions
-		w.office = w.open(a, nil, &services.Services{Store: w.rows}).Engine
+		w.openOffice(a)
 	}
 	return p
+}
+
+// openOffice learns the app's functions, and starts the operator's engine.
+func (w *World) openOffice(a *runtime.App) {
+	w.t.Helper()
+	m, err := manifest.Of(a)
+	w.must(err)
+	out := console{world: w}
+	w.functions, w.office = m.Functions, inprocess.Operator(m, &services.Services{Store: w.rows}, logs.NewConsole(out, out, zapcore.DebugLevel))
+	w.must(w.office.Close(context.Background()))
 }
 
 // Deploy replaces the running app with another version of it, which has the same
@@ -61,17 +76,6 @@ func (w *World) Deploy(newApp func() *runtime.App) {
 		w.process.kill()
 		w.newApp = newApp
 	})
-}
-
-func (w *World) open(a *runtime.App, p *process, on *services.Services) *inprocess.Instance {
-	w.t.Helper()
-	on.Table = settings.DefaultTable
-	out := console{w, p}
-	instance, err := inprocess.Start(a, on, out, out, zapcore.DebugLevel)
-	w.must(err)
-	// A closing engine works as ever, but does not wait for writes to batch. So an action takes no time.
-	w.must(instance.Close(context.Background()))
-	return instance
 }
 
 func (p *process) dead() bool { return p.life.Err() != nil }
@@ -129,7 +133,7 @@ func (w *World) invokeOn(p *process, e errand) *call {
 	go func() {
 		defer close(c.done)
 		answer := httptest.NewRecorder()
-		p.instance.ServeHTTP(answer, request)
+		p.handler.ServeHTTP(answer, request)
 		if !strings.HasPrefix(request.URL.Path, "/api/") {
 			console{w, p}.writeReply(answer.Body.Bytes())
 		}
@@ -175,6 +179,10 @@ func (o observer) Start(ctx context.Context, span work.Span) (context.Context, f
 		end = func(err error) { w.noteFailure(span.Function, err) }
 	case work.SpanCommit:
 		at.commit = span.Name
+		if _, _, item := whereabouts(ctx); item != "" {
+			// A fan-out's commits begin in turn. Otherwise chance would decide which of them share a request.
+			_ = o.do(ctx, step{what: beginning}, func() error { return nil }) // a dead process's commit fails at its first step
+		}
 	case work.SpanOnce:
 		at.once = span.Name
 	case work.SpanStep:

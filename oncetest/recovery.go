@@ -13,7 +13,7 @@ import (
 func (x *explorer) tryFault(t *testing.T, tr trial) (run transcript, v verdict) {
 	t.Helper()
 	died, isDeath := tr.death()
-	if v, known := x.deaths[died]; isDeath && known && !tr.step.commits {
+	if v, known := x.deaths.get(died); isDeath && known && !tr.step.commits {
 		return run, v
 	}
 	p := plan{settles: true, fault: tr.fault, at: tr.step.id}
@@ -22,20 +22,20 @@ func (x *explorer) tryFault(t *testing.T, tr trial) (run transcript, v verdict) 
 		t.Skipf("this run did not come to %s in %s", tr.step.what, tr.step.function)
 	}
 	if run.converged {
-		v = x.earlier.passed[run.recovered]
+		v, _ = x.earlier.passed.get(run.recovered)
 	} else if problem := x.judge(t, run); problem != "" {
 		return run, verdict{problem: problem, advice: adviceFor(tr.fault, run, x.clean)}
 	} else {
 		v.stranded = run.outcome.held > x.clean.outcome.held
 		if run.recovered != (state{}) {
-			x.earlier.passed[run.recovered] = v
+			x.earlier.passed.put(run.recovered, v)
 		}
 	}
 	if wrong := x.judgeAnswer(t, p, run); wrong.problem != "" {
 		return run, wrong
 	}
 	if isDeath {
-		x.deaths[died] = v
+		x.deaths.put(died, v)
 	}
 	return run, v
 }

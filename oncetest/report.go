@@ -11,6 +11,7 @@ import (
 // finding is a fault that broke a promise.
 type finding struct {
 	test    string
+	step    int
 	culprit string
 	story   []string
 	advice  string // the cause and its fix, where the run shows them
@@ -33,8 +34,8 @@ func (f fault) at(step string) string {
 
 func trace(run transcript, f fault) string {
 	var lines strings.Builder
-	for i, s := range run.steps {
-		fmt.Fprintf(&lines, "\n%3d  %s: %s", i+1, s.function, s.what)
+	for _, s := range run.steps {
+		fmt.Fprintf(&lines, "\n%3d  %s: %s", s.number, s.function, s.what)
 		if s.item != "" {
 			fmt.Fprintf(&lines, ", for item %q", s.item)
 		}

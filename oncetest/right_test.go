@@ -318,13 +318,13 @@ func TestIgnore(t *testing.T) {
 
 func TestStepsAndStoriesAreTheSameEveryTime(t *testing.T) {
 	wrong := onPlaced(converges, func(ctx context.Context, _ onceward.Event[order]) error { return fanOut(ctx, "b", "a") })
-	first := oncetest.Examine(t, wrong, oneOrder)
+	first := oncetest.Examine(t, wrong, twoOrders)
 	if len(first.Stories) == 0 {
 		t.Fatal("no story")
 	}
-	for range 2 {
-		if again := oncetest.Examine(t, wrong, oneOrder); !slices.Equal(again.Steps, first.Steps) || !slices.Equal(again.Stories, first.Stories) {
-			t.Fatalf("first:\n%q\n%q\nthen:\n%q\n%q", first.Steps, first.Stories, again.Steps, again.Stories)
-		}
+	for _, options := range [][]oncetest.ExploreOption{nil, {oncetest.Parallel()}} {
+		again := oncetest.Examine(t, wrong, twoOrders, options...)
+		want(t, "steps", again.Steps, first.Steps...)
+		want(t, "stories", again.Stories, first.Stories...)
 	}
 }

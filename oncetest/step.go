@@ -48,6 +48,9 @@ func (f fault) fails() bool { return f != rerun && f != race && f != reorder }
 // replyStep is a call's last step, in which the app answers the host.
 const replyStep = "reply"
 
+// beginning waits for its turn like a step, but is not one: it has no I/O, and gets no fault.
+const beginning = "begin a commit"
+
 // The ranks of steps that are ready together. The lowest goes first.
 const (
 	rankWork = iota
@@ -74,6 +77,7 @@ type step struct {
 	item     string
 	inTail   bool
 	id       stepID
+	number   int    // in its run, from 1
 	after    moment // what had happened when its turn came
 	turn     chan fault
 }
@@ -185,6 +189,9 @@ func (w *World) compareSteps(a, b *step) int {
 
 // admit gives an id to a step whose turn has come, and returns the fault that it gets.
 func (w *World) admit(s *step) fault {
+	if strings.HasPrefix(s.what, beginning) {
+		return noFault
+	}
 	s.id = stepID{function: s.function, what: s.what}
 	w.seen[s.id]++
 	s.id.nth = w.seen[s.id]
@@ -194,6 +201,7 @@ func (w *World) admit(s *step) fault {
 	}
 	if w.plan.settles {
 		w.steps = append(w.steps, s)
+		s.number = len(w.steps)
 	}
 	f := noFault
 	if w.plan.fault != noFault && s.id == w.plan.at {

@@ -77,7 +77,8 @@
 //
 // explorer: oncetest.Explore, in a process of its own, on a scenario that posts
 // that many messages. It plays the scenario again for each fault at each step,
-// so its work is the square of the scenario's length.
+// so its work is the square of the scenario's length. explorer-parallel is the same
+// with oncetest.Parallel.
 //
 // The operator's listings, blob deletion and the idle sweep have Go benchmarks
 // beside their code.

@@ -56,6 +56,7 @@ var rows = []row{
 	{"lint-reference", "app", []int{1}, 0, lintReference},
 	{"lint", "handlers", []int{20, 200}, 0, lintGenerated},
 	{"explorer", "messages", []int{1, 10}, 1, explorer},
+	{"explorer-parallel", "messages", []int{1, 10}, 1, parallelExplorer},
 }
 
 // trialTimeout is far more than any trial needs, even on a busy machine.

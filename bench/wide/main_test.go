@@ -18,7 +18,7 @@ func TestQuickRun(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("measuring a process needs Linux")
 	}
-	names := []string{"notification", "hot-room", "big-room", "jobs", "soak", "explorer"}
+	names := []string{"notification", "hot-room", "big-room", "jobs", "soak", "explorer", "explorer-parallel"}
 	// The race detector cannot work under the memory cap.
 	if build, _ := debug.ReadBuildInfo(); !slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		names = append(names, "limit-request", "limit-event", "limit-depth", "limit-audience")

@@ -237,15 +237,22 @@ func lintGenerated(t *trial, handlers int) error {
 	return t.lint(cli, t.dir, 1)
 }
 
-const messagesSetting = "WIDE_MESSAGES"
+const (
+	messagesSetting = "WIDE_MESSAGES"
+	parallelSetting = "WIDE_PARALLEL"
+)
 
-func explorer(t *trial, messages int) error {
+func explorer(t *trial, messages int) error { return t.explore(messages, false) }
+
+func parallelExplorer(t *trial, messages int) error { return t.explore(messages, true) }
+
+func (t *trial) explore(messages int, parallel bool) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
 	cmd := exec.CommandContext(t.ctx, self, "-test.v")
-	cmd.Env = []string{roleSetting + "=" + asExplorer, messagesSetting + "=" + strconv.Itoa(messages)}
+	cmd.Env = []string{roleSetting + "=" + asExplorer, messagesSetting + "=" + strconv.Itoa(messages), parallelSetting + "=" + strconv.FormatBool(parallel)}
 	output, err := t.command(cmd)
 	if t.found = regexp.MustCompile(`\d+ steps, \d+ faults`).FindString(output); err != nil || t.found == "" {
 		return errors.Join(fmt.Errorf("the exploration failed: %s", output[max(len(output)-1000, 0):]), err)
@@ -256,12 +263,16 @@ func explorer(t *trial, messages int) error {
 // explore is a test binary of one test.
 func explore() {
 	messages, _ := strconv.Atoi(os.Getenv(messagesSetting))
+	var options []oncetest.ExploreOption
+	if os.Getenv(parallelSetting) == "true" {
+		options = append(options, oncetest.Parallel())
+	}
 	testing.Main(regexp.MatchString, []testing.InternalTest{{Name: "Explore", F: func(t *testing.T) {
 		oncetest.Explore(t, referenceApp, func(_ testing.TB, w *oncetest.World) {
 			w.Call(http.MethodPut, roomPath(0), chat.Room{Members: users(2)}).Want(http.StatusOK)
 			for i := range messages {
 				w.Call(http.MethodPost, roomPath(0)+"/messages", chat.Draft{UserID: user(0), Text: fmt.Sprint(text, i)}).Want(http.StatusCreated)
 			}
-		})
+		}, options...)
 	}}}, nil, nil)
 }
