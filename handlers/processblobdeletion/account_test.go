@@ -142,7 +142,7 @@ func TestVersionsGoToo(t *testing.T) {
 				a.failures["r1/leased"] = blobs.ErrProtected
 
 				ev := request(t, d)
-				ev.Time = hourAgo.Add(time.Minute) // which each continuation has to keep
+				ev.Time = hourAgo.Add(time.Minute)
 				h.Deliver(ev)
 				apptest.Equal(t, "the lease is reported", slices.Contains(reported(t, h.Drain()), "r1/leased"), true)
 				apptest.Equal(t, "left", a.left(), []string{"r1/leased", "r1/rewritten", "r1/rewritten", "r2/other", "r2/other"})
@@ -192,23 +192,31 @@ func TestFailingBlobHoldsUpNoPage(t *testing.T) {
 	apptest.Equal(t, "left after the retry", a.left(), nil)
 }
 
-// slowAccount takes 6 ms for each blob, so that one page outlasts an invocation.
-type slowAccount struct{ *account }
+// slowAccount takes its time over each blob, and gives up when its context ends.
+type slowAccount struct {
+	*account
+	perBlob time.Duration
+}
 
 func (a slowAccount) Delete(ctx context.Context, container string, targets []blobs.Target) ([]error, error) {
-	time.Sleep(time.Duration(len(targets)) * 6 * time.Millisecond)
+	if time.Sleep(time.Duration(len(targets)) * a.perBlob); ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
 	return a.account.Delete(ctx, container, targets)
 }
 
-func TestSlowStorageContinuesBeforeTheDeadline(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		a := &account{pageSize: blobs.MaxPage, entries: map[string]blobs.Info{}, afterList: func() {}}
-		a.write(time.Now().Add(-time.Hour), apptest.Names("r1/", blobs.MaxPage)...)
-		h := apptest.Start(t, func(s *services.Services) { s.Blobs = slowAccount{a} }, apptest.SQLite(t))
-		h.Deliver(request(t, chat.BlobDeletion{Prefix: "r1/"}))
-		h.Drain()
-		apptest.Equal(t, "left", len(a.entries), 0)
-	})
+func TestSlowStorageContinuesInJobsBeforeTheDeadline(t *testing.T) {
+	for perBlob, jobs := range map[time.Duration]int{time.Millisecond: 0, 6 * time.Millisecond: 1, 32 * time.Millisecond: 2} {
+		synctest.Test(t, func(t *testing.T) {
+			a := &account{pageSize: blobs.MaxPage, entries: map[string]blobs.Info{}, afterList: func() {}}
+			a.write(time.Now().Add(-time.Hour), apptest.Names("r1/", blobs.MaxPage+1)...)
+			a.write(time.Now().Add(time.Second), "r1/newer") // which each job has to spare
+			h := apptest.Start(t, func(s *services.Services) { s.Blobs = slowAccount{a, perBlob} }, apptest.SQLite(t))
+			h.Deliver(request(t, chat.BlobDeletion{Prefix: "r1/"}))
+			apptest.Equal(t, fmt.Sprint("jobs at ", perBlob), len(h.Drain()), jobs)
+			apptest.Equal(t, "left", a.left(), []string{"r1/newer"})
+		})
+	}
 }
 
 func TestLongListsAreChunked(t *testing.T) {

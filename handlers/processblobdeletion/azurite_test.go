@@ -89,8 +89,8 @@ func TestAzurite(t *testing.T) {
 	apptest.Equal(t, "left", a.left(t), []string{"leased"})
 }
 
-// deleteAll deletes the prefix, and returns the requests that took. That counts
-// the rows of each continuation, and the creation of their tables.
+// deleteAll deletes the prefix, and returns the requests that took, which may be at most 60.
+// That counts the app's start, the rows of each continuation, and the creation of their tables.
 func (a *azurite) deleteAll(t testing.TB) int64 {
 	a.requests.Store(0)
 	a.Deliver(request(t, chat.BlobDeletion{Prefix: a.prefix}))
@@ -100,21 +100,19 @@ func (a *azurite) deleteAll(t testing.TB) int64 {
 	if left := len(a.left(t)); left > 0 {
 		t.Fatalf("%d requests left %d blobs", requests, left)
 	}
+	if requests > 60 {
+		t.Errorf("took %d requests, want at most 60", requests)
+	}
 	return requests
 }
 
-// tenThousandOnAStandIn fails above 60 requests.
 func tenThousandOnAStandIn(t testing.TB) int64 {
 	stub := &blobService{}
 	server := httptest.NewServer(stub)
 	defer server.Close()
 	a := startAzurite(t, "AccountName=stub;AccountKey=a2V5;BlobEndpoint="+server.URL+"/stub", nil)
 	stub.names = apptest.Names(a.prefix, 10_000)
-	requests := a.deleteAll(t)
-	if requests > 60 {
-		t.Errorf("took %d requests, want at most 60", requests)
-	}
-	return requests
+	return a.deleteAll(t)
 }
 
 func TestTenThousandBlobs(t *testing.T) { tenThousandOnAStandIn(t) }
@@ -125,8 +123,8 @@ func BenchmarkTenThousandBlobs(b *testing.B) {
 			b.ReportMetric(float64(tenThousandOnAStandIn(b)), "requests")
 		}
 	})
-	// With so many blobs Azurite takes seconds over each batch. The deadline then
-	// splits the work into many events, each with a listing and a commit of its own.
+	// With so many blobs Azurite takes seconds over each batch, and minutes in all.
+	// So the event hands the work to a job.
 	b.Run("Azurite", func(b *testing.B) {
 		for b.Loop() {
 			a := startAzurite(b, testenv.Azurite(b), apptest.Names("", 10_000))

@@ -25,7 +25,9 @@ type deletion struct {
 	failed  []string // names that another try may yet delete
 	failure error    // why the last of them failed
 
-	// What further events are to do.
+	slowestBatch time.Duration // zero until one has been sent
+
+	// What further events and a job are to do.
 	laterNames chat.BlobDeletion
 	laterPage  *chat.BlobDeletion
 }
@@ -62,7 +64,7 @@ func (d *deletion) conclude(ctx context.Context) error {
 			chat.BlobsKept.Publish(tx, report)
 		}
 		if d.laterPage != nil {
-			chat.BlobDeletionRequested.Publish(tx, *d.laterPage)
+			restOfPrefix.Schedule(tx, time.Now(), *d.laterPage)
 		}
 		chat.RequestBlobDeletion(tx, d.laterNames)
 		return nil

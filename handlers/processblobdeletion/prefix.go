@@ -2,7 +2,6 @@ package processblobdeletion
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/onceward/onceward/blobs"
@@ -10,64 +9,92 @@ import (
 )
 
 const (
-	// roundSize is four whole batches, which the store sends at once.
-	roundSize = 1024
+	// batchSize is how many blobs the store deletes with one request, and batchesAtOnce how many requests it sends together.
+	batchSize     = 256
+	batchesAtOnce = 4
 	// timeReserve is kept for the commit that continues the work, beyond what a round may need.
 	timeReserve = 5 * time.Second
 )
 
 // byPrefix makes two passes over a prefix: one for the blobs, and one for their
 // versions, since where versioning is on a deleted blob only becomes a version.
-// An invocation takes one page of a pass, and a further event takes the next.
+// An invocation takes as many pages as it has time for, and a job takes the rest.
 func (d *deletion) byPrefix(ctx context.Context) error {
-	at := d.request
-	more, err := d.deletePage(ctx, &at)
-	if err == nil && !more && !at.Versions {
-		at.Versions = true
-		more, err = d.deletePage(ctx, &at)
-	}
-	if more {
-		d.laterPage = &at
+	for at := d.request; ; {
+		page, err := d.store.List(ctx, at.Container, blobs.Query{Prefix: at.Prefix, Marker: at.Marker, Versions: at.Versions})
+		if err != nil {
+			return err
+		}
+		whole, err := d.deleteInTime(ctx, d.targetsIn(page, at.Versions))
+		if err != nil {
+			return err
+		}
+		if whole { // otherwise the job lists this page again, without what has gone
+			if page.Next == "" && at.Versions {
+				break
+			}
+			at.Marker, at.Versions = page.Next, at.Versions || page.Next == ""
+		}
+		// The failed names have to fit in one commit.
+		if !whole || d.batchesInTime(ctx) == 0 || len(d.failed) >= chat.NamesPerEvent {
+			d.laterPage = &at
+			break
+		}
 	}
 	// Blobs that failed are retried by name, so that they hold up no later page.
 	// A name reaches into its cut-off's own second, hence the second before.
-	d.laterNames = chat.BlobDeletion{Container: at.Container, Names: chat.Distinct(d.failed), CreatedBefore: d.cutOff().Add(-time.Second)}
-	return err
+	d.laterNames = chat.BlobDeletion{Container: d.request.Container, Names: chat.Distinct(d.failed), CreatedBefore: d.cutOff().Add(-time.Second)}
+	return nil
 }
 
-// deletePage moves at's marker past a page, unless time runs short within it.
-func (d *deletion) deletePage(ctx context.Context, at *chat.BlobDeletion) (more bool, _ error) {
-	page, err := d.store.List(ctx, at.Container, blobs.Query{Prefix: at.Prefix, Marker: at.Marker, Versions: at.Versions})
-	if err != nil {
-		return false, err
-	}
-	var targets []blobs.Target
+// targetsIn returns what a pass deletes of a page, and notes what it has to keep.
+func (d *deletion) targetsIn(page blobs.Page, versions bool) (targets []blobs.Target) {
 	for _, blob := range page.Blobs {
 		switch {
-		case at.Versions && blob.VersionID == "", blob.Modified.After(d.cutOff()):
+		case versions && blob.VersionID == "", blob.Modified.After(d.cutOff()):
 		case blob.Modified.Equal(d.cutOff()):
 			d.kept = append(d.kept, chat.KeptBlob{Name: blob.Name, Reason: "written in the cut-off's own second, so perhaps after it"})
-		case at.Versions:
+		case versions:
 			targets = append(targets, blobs.Target{Name: blob.Name, VersionID: blob.VersionID})
-		case at.CreatedBefore.After(time.Now()):
+		case d.request.CreatedBefore.After(time.Now()):
 			// The blob may be from this very second, in which only its ETag shows an overwrite.
 			targets = append(targets, blobs.Target{Name: blob.Name, ETag: blob.ETag})
 		default:
 			targets = append(targets, blobs.Target{Name: blob.Name, UnmodifiedSince: blob.Modified})
 		}
 	}
-	deadline, _ := ctx.Deadline()
-	var slowest time.Duration
-	for round := range slices.Chunk(targets, roundSize) {
-		if d.deleted > 0 && time.Until(deadline) < timeReserve+2*slowest {
-			return true, nil // what has gone is not listed again
+	return targets
+}
+
+// deleteInTime deletes targets in rounds, and reports whether there was time for them all.
+// It goes on until it has deleted something, or its successor could get no further.
+func (d *deletion) deleteInTime(ctx context.Context, targets []blobs.Target) (whole bool, _ error) {
+	for len(targets) > 0 {
+		batches := d.batchesInTime(ctx)
+		if batches == 0 && d.deleted > 0 {
+			return false, nil
 		}
-		began := time.Now()
-		if err := d.delete(ctx, round); err != nil {
+		batches = max(batches, 1)
+		size, began := min(batches*batchSize, len(targets)), time.Now()
+		if err := d.delete(ctx, targets[:size]); err != nil {
 			return false, err
 		}
-		slowest = max(slowest, time.Since(began))
+		d.slowestBatch = max(d.slowestBatch, time.Since(began)/time.Duration(batches), time.Nanosecond)
+		targets = targets[size:]
 	}
-	at.Marker = page.Next
-	return page.Next != "", nil
+	return true, nil
+}
+
+// batchesInTime returns how many batches the next round can send, and still end
+// in time if storage gets twice as slow. The first round sends one, to learn its pace.
+func (d *deletion) batchesInTime(ctx context.Context) int {
+	deadline, _ := ctx.Deadline()
+	switch left := time.Until(deadline) - timeReserve; {
+	case left <= 0:
+		return 0
+	case d.slowestBatch == 0:
+		return 1
+	default:
+		return int(min(left/(2*d.slowestBatch), batchesAtOnce))
+	}
 }

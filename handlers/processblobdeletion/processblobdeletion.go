@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/blobs"
@@ -30,21 +31,37 @@ func Containers(get func(name string) string) ([]string, error) {
 	return containers, nil
 }
 
-// Register adds the function ProcessBlobDeletion, which may touch only the given containers.
+// restOfPrefix goes on with a prefix that one event had no time for.
+const restOfPrefix onceward.JobType[chat.BlobDeletion] = "chat.blobs.deletion.rest"
+
+// jobTimeout is within the host's five minutes. An event cannot have as long, because Event Grid
+// would deliver it again after 30 seconds, and the two would work side by side. A job is claimed.
+const jobTimeout = 4 * time.Minute
+
+// Register adds the functions ProcessBlobDeletion and ContinueBlobDeletion, which may touch only the given containers.
 func Register(app *runtime.App, containers []string) {
-	runtime.OnEvent(app, "ProcessBlobDeletion", chat.BlobDeletionRequested,
-		idempotency.Converges("an absent blob counts as deleted, and the cut-off spares any written since"), handler{containers}.handle)
+	const harmless = "an absent blob counts as deleted, and the cut-off spares any written since"
+	h := handler{containers}
+	runtime.OnEvent(app, "ProcessBlobDeletion", chat.BlobDeletionRequested, idempotency.Converges(harmless), h.begin)
+	runtime.OnJob(app, "ContinueBlobDeletion", restOfPrefix, idempotency.Leased(harmless), h.goOn, runtime.Timeout(jobTimeout))
 }
 
 type handler struct{ containers []string }
 
-func (h handler) handle(ctx context.Context, e onceward.Event[chat.BlobDeletion]) error {
-	request := e.Data
+func (h handler) begin(ctx context.Context, e onceward.Event[chat.BlobDeletion]) error {
+	if e.Data.CreatedBefore.IsZero() {
+		e.Data.CreatedBefore = e.Time // and so it stays, in all that continues this event
+	}
+	return h.handle(ctx, e.Data)
+}
+
+func (h handler) goOn(ctx context.Context, job onceward.Job[chat.BlobDeletion]) error {
+	return h.handle(ctx, job.Data)
+}
+
+func (h handler) handle(ctx context.Context, request chat.BlobDeletion) error {
 	if !slices.Contains(h.containers, request.Container) {
 		return onceward.Reject(fmt.Errorf("the container %q is not allowed: it is not in %s", request.Container, ContainersSetting))
-	}
-	if request.CreatedBefore.IsZero() {
-		request.CreatedBefore = e.Time // and so it stays, in every event that continues this one
 	}
 	if request.CreatedBefore.IsZero() {
 		return onceward.Reject(errors.New("the event has neither a time nor createdBefore, so newer blobs could not be told from older"))

@@ -1,13 +1,17 @@
 package processblobdeletion_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/handlers/chat"
 	"github.com/onceward/onceward/handlers/internal/apptest"
+	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/oncetest"
+	"github.com/onceward/onceward/runtime"
 )
 
 const container = chat.Attachments
@@ -45,6 +49,29 @@ func TestCutOff(t *testing.T) {
 			})
 		})
 	}
+}
+
+// The kit's storage is never slow, so a function of the test's own schedules the job.
+func TestTheRestOfAPrefixSurvivesEveryFault(t *testing.T) {
+	const rest onceward.JobType[chat.BlobDeletion] = "chat.blobs.deletion.rest"
+	oncetest.Explore(t, func() *runtime.App {
+		app := apptest.NewApp()
+		runtime.OnQueue(app, "HandOver", "rest", idempotency.Receipt("one commit"), func(ctx context.Context, d chat.BlobDeletion) error {
+			_, err := onceward.Commit(ctx, chat.RequestPartition("00"), "hand over", func(tx *onceward.Tx) error {
+				rest.Schedule(tx, time.Now(), d)
+				return nil
+			})
+			return err
+		})
+		return app
+	}, func(t testing.TB, w *oncetest.World) {
+		upload(w, "r1/old")
+		w.Advance(time.Minute)
+		upload(w, "r1/edge")
+		w.Enqueue("rest", chat.BlobDeletion{Container: container, Prefix: "r1/", CreatedBefore: time.Now()})
+		apptest.Equal(t, "left", w.Blobs(container), []string{"r1/edge"})
+		apptest.Equal(t, "reports", len(oncetest.Published(w, chat.BlobsKept)), 1)
+	})
 }
 
 func TestCreatedBeforeOverridesTheEventsTime(t *testing.T) {
