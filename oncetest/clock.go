@@ -1,7 +1,6 @@
 package oncetest
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -59,9 +58,7 @@ func (w *World) settle() {
 	w.t.Helper()
 	for began := time.Now(); ; {
 		next := w.doWhatIsDue()
-		recovering, err := recovering(context.Background(), w.office)
-		w.must(err)
-		if !recovering && len(w.queue) == 0 {
+		if !w.awaitsSweep() && len(w.queue) == 0 {
 			return
 		}
 		if w.recovering && len(w.breaks) > 0 && next.Sub(began) > maxBrokenRecovery {
@@ -97,8 +94,7 @@ func (w *World) doWhatIsDue() time.Time {
 
 // nextSweep returns when the next wake-up is due. If the last sweep left it in place, that is one interval after the sweep.
 func (w *World) nextSweep() time.Time {
-	next, err := nextWakeup(context.Background(), w.office)
-	w.must(err)
+	next := w.nextWakeup()
 	if !next.IsZero() && !next.After(w.idleSweep) {
 		return w.idleSweep.Add(manifest.SweepInterval)
 	}
@@ -106,9 +102,9 @@ func (w *World) nextSweep() time.Time {
 }
 
 func (w *World) sweep() {
-	before, _ := nextWakeup(context.Background(), w.office)
+	before := w.nextWakeup()
 	w.invoke(errandTo(manifest.SweepFunction, nil))
-	if after, _ := nextWakeup(context.Background(), w.office); after.Equal(before) {
+	if w.nextWakeup().Equal(before) {
 		w.idleSweep = time.Now()
 	}
 	if w.recovering {
@@ -116,17 +112,13 @@ func (w *World) sweep() {
 	}
 }
 
-// wait lets time pass before a retry. It sweeps but delivers nothing, so that a
+// retryAfter lets time pass before a retry. It sweeps but delivers nothing, so that a
 // fault changes the order of deliveries as little as possible.
-func (w *World) wait(d time.Duration) {
+func (w *World) retryAfter(d time.Duration, how string) {
 	time.Sleep(d)
 	if next := w.nextSweep(); !next.IsZero() && !next.After(time.Now()) {
 		w.sweep()
 	}
-}
-
-func (w *World) retryAfter(d time.Duration, how string) {
-	w.wait(d)
 	w.tell(how)
 }
 

@@ -49,10 +49,6 @@ type repeat struct {
 	first, second fact
 }
 
-func newClues() clues {
-	return clues{partitions: map[string]store.Partition{}, snoozed: map[string]bool{}}
-}
-
 func (w *World) noteFailure(function string, err error) {
 	if err != nil && (strings.Contains(err.Error(), "the invocation has already") || strings.Contains(err.Error(), "two steps have the name")) {
 		w.locked(func() { w.clues.reusedStep = cmp.Or(w.clues.reusedStep, fmt.Sprintf(reusedStep, function, err)) })
@@ -65,7 +61,7 @@ func (w *World) noteMeasurement(ctx context.Context, m work.Measurement) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	switch c, identity, commit := &w.clues, identityOf(ctx), placeOf(ctx).commit; {
+	switch c, identity, commit := &w.clues, handlingOf(ctx).identity, placeOf(ctx).commit; {
 	case m.Metric == work.MetricOutcome && m.Label == string(work.Snoozed):
 		c.snoozed[identity] = true
 	case m.Metric == work.MetricDuplicate && commit != "" && c.snoozed[identity]:

@@ -1,7 +1,6 @@
 package oncetest
 
 import (
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"iter"
@@ -101,7 +100,7 @@ func (w *World) describe() []byte {
 	}
 	var own []string // without their partitions, since a wake-up's shard is random
 	for _, p := range w.rows.Partitions() {
-		for row := range w.rows.Range(context.Background(), p, store.Range{}) { // a read from memory cannot fail
+		for _, row := range w.rowsIn(p) {
 			if p.Table == settings.DefaultTable {
 				own = append(own, string(appendRow(nil, row)))
 			} else {

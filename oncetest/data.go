@@ -25,12 +25,10 @@ func stored(p onceward.Partition) store.Partition {
 // Put seeds a row, replacing any other at the key.
 func (w *World) Put(p onceward.Partition, key string, row any) {
 	w.t.Helper()
-	w.act(func() {
-		w.t.Helper()
-		encoded, err := codec.EncodeRow(row)
-		w.must(err)
-		_, err = w.rows.Apply(context.Background(), stored(p), []store.Op{{Action: store.Upsert, Key: layout.EscapeKey(key), Columns: encoded.Columns}})
-		w.must(err)
+	encoded, err := codec.EncodeRow(row)
+	w.must(err)
+	w.operate(func(ctx context.Context) error {
+		return errorOf(w.rows.Apply(ctx, stored(p), []store.Op{{Action: store.Upsert, Key: layout.EscapeKey(key), Columns: encoded.Columns}}))
 	})
 }
 
@@ -58,10 +56,7 @@ func Rows[T any](w *World, p onceward.Partition, prefix string) (rows []T) {
 
 // Keys returns the keys of a partition's rows, in order.
 func (w *World) Keys(p onceward.Partition) (keys []string) {
-	w.t.Helper()
-	rows, err := seq.Collect(w.rows.Range(context.Background(), stored(p), store.Range{}))
-	w.must(err)
-	for _, row := range rows {
+	for _, row := range w.rowsIn(stored(p)) {
 		if !strings.HasPrefix(row.Key, layout.ReservedPrefix) {
 			keys = append(keys, layout.UnescapeKey(row.Key))
 		}
@@ -69,23 +64,25 @@ func (w *World) Keys(p onceward.Partition) (keys []string) {
 	return keys
 }
 
+// rowsIn returns all of a partition's rows, Onceward's own included.
+func (w *World) rowsIn(p store.Partition) []store.Row {
+	rows, err := seq.Collect(w.rows.Range(context.Background(), p, store.Range{}))
+	w.must(err)
+	return rows
+}
+
 // PutBlob uploads a blob. As in a storage account, that raises onceward.BlobCreated,
 // and so does a blob that the app writes.
 func (w *World) PutBlob(container, name string, content []byte) {
 	w.t.Helper()
-	w.act(func() {
-		w.t.Helper()
-		w.must(w.putBlob(context.Background(), container, name, content))
-	})
+	w.operate(func(ctx context.Context) error { return w.putBlob(ctx, container, name, content) })
 }
 
 // DeleteBlob removes a blob, which raises onceward.BlobDeleted if there was one.
 func (w *World) DeleteBlob(container, name string) {
 	w.t.Helper()
-	w.act(func() {
-		w.t.Helper()
-		_, err := w.deleteBlobs(context.Background(), container, []blobs.Target{{Name: name}})
-		w.must(err)
+	w.operate(func(ctx context.Context) error {
+		return errorOf(w.deleteBlobs(ctx, container, []blobs.Target{{Name: name}}))
 	})
 }
 

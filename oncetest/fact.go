@@ -106,24 +106,21 @@ func text(v store.Value) string {
 // inside it hides no counter beside it. An array's elements share one name.
 func flatten(fields []field, name, value string) []field {
 	v := jsontext.Value(value)
-	if kind := v.Kind(); kind != '{' && kind != '[' || !v.IsValid(codec.Lenient) {
-		return append(fields, field{name, value})
-	}
-	if v.Kind() == '{' {
+	var elements []jsontext.Value
+	switch {
+	case v.Kind() == '{' && v.IsValid(codec.Lenient):
 		for m, err := range codec.Members(v) {
 			if err != nil {
 				return append(fields, field{name, value})
 			}
 			fields = flatten(fields, strings.TrimPrefix(name+"."+m.Name, "."), string(m.Value))
 		}
-		return fields
-	}
-	var elements []jsontext.Value
-	if codec.Unmarshal(v, &elements) != nil {
-		return append(fields, field{name, value})
-	}
-	for _, element := range elements {
-		fields = flatten(fields, name, string(element))
+	case v.Kind() == '[' && codec.Unmarshal(v, &elements) == nil:
+		for _, element := range elements {
+			fields = flatten(fields, name, string(element))
+		}
+	default:
+		fields = append(fields, field{name, value})
 	}
 	return fields
 }

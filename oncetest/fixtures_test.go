@@ -3,6 +3,9 @@ package oncetest_test
 import (
 	"context"
 	"errors"
+	"io"
+	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/onceward/onceward"
@@ -51,6 +54,16 @@ func onPlaced(declared idempotency.Declaration, handler orderHandler) func() *ru
 	return appOf(func(app *runtime.App) { runtime.OnEvent(app, "Accept", placed, declared, handler) })
 }
 
+func onNote(handler func(context.Context) error, options ...runtime.Option) func() *runtime.App {
+	return appOf(func(app *runtime.App) {
+		runtime.OnQueue(app, "Read", "notes", receipt, func(ctx context.Context, _ string) error { return handler(ctx) }, options...)
+	})
+}
+
+func onRequest(route string, declared idempotency.Declaration, handler http.HandlerFunc, options ...runtime.Option) func() *runtime.App {
+	return appOf(func(app *runtime.App) { runtime.OnHTTP(app, "Order", route, declared, handler, options...) })
+}
+
 func oneOrder(_ testing.TB, w *oncetest.World) { oncetest.Send(w, placed, order{ID: "o1", Count: 1}) }
 
 func twoOrders(t testing.TB, w *oncetest.World) {
@@ -91,6 +104,15 @@ func commit(ctx context.Context, p onceward.Partition, write func(tx *onceward.T
 	return err
 }
 
+// put is a commit that writes one row.
+func put(ctx context.Context, p onceward.Partition, name, key string, row any) error {
+	_, err := onceward.Commit(ctx, p, name, func(tx *onceward.Tx) error {
+		tx.Put(key, row)
+		return nil
+	})
+	return err
+}
+
 func save(ctx context.Context, partition string, o order) (onceward.Tail, error) {
 	return onceward.Commit(ctx, orders.Partition(partition), "save", func(tx *onceward.Tx) error {
 		tx.Put("order", o)
@@ -111,6 +133,21 @@ func add(tx *onceward.Tx, key string) (int, error) {
 func count(ctx context.Context, key string) error {
 	_, _, err := onceward.CommitResult(ctx, totals, "count", func(tx *onceward.Tx) (int, error) { return add(tx, key) })
 	return err
+}
+
+// callAPI sends a request to the fake at api.test, under an Idempotency-Key unless that is "". It returns the answer's body.
+func callAPI(ctx context.Context, method, key, body string) (string, error) {
+	r, _ := http.NewRequestWithContext(ctx, method, "https://api.test/", strings.NewReader(body))
+	if key != "" {
+		r.Header.Set("Idempotency-Key", key)
+	}
+	response, err := oncetest.Client().Do(r)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	return string(answer), err
 }
 
 func email(ctx context.Context, o order) error { return oncetest.Effect(ctx, "email", o) }

@@ -56,17 +56,9 @@ func (w *World) CallWithKey(key, method, target string, body any, options ...Req
 // cannot safely repeat a write that has no idempotency key, so [Explore] puts no fault in one.
 func (w *World) Do(r *http.Request) Response {
 	w.t.Helper()
-	var body []byte
-	if r.Body != nil {
-		var err error
-		body, err = io.ReadAll(r.Body)
-		w.must(err)
-	}
-	e := errand{once: r.Header.Get(idempotencyKey) == "" && !isRead(r), request: func() *http.Request {
-		again := r.Clone(r.Context())
-		again.Body = io.NopCloser(bytes.NewReader(body))
-		return again
-	}}
+	body, again, err := repeatable(r)
+	w.must(err)
+	e := errand{once: r.Header.Get(idempotencyKey) == "" && !isRead(r), request: again}
 	e.content, e.sent = r.Method+" "+r.URL.String()+" "+r.Header.Get(idempotencyKey)+" "+string(body), true
 	var c *call
 	w.act(func() {
@@ -80,6 +72,19 @@ func (w *World) Do(r *http.Request) Response {
 		w.answers = append(w.answers, answer{len(w.spans), c.answer.Code, c.answer.Body.String()})
 	})
 	return Response{Status: c.answer.Code, Header: c.answer.Header(), Body: c.answer.Body.String(), world: w}
+}
+
+// repeatable reads a request's body, and returns it with a function that makes copies of the request.
+func repeatable(r *http.Request) (body []byte, again func() *http.Request, err error) {
+	if r.Body != nil {
+		defer r.Body.Close()
+		body, err = io.ReadAll(r.Body)
+	}
+	return body, func() *http.Request {
+		copied := r.Clone(r.Context())
+		copied.Body = io.NopCloser(bytes.NewReader(body))
+		return copied
+	}, err
 }
 
 // answer is what the client was told in the end, after any retries.

@@ -14,7 +14,6 @@ import (
 	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
-	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/store"
 )
 
@@ -81,21 +80,20 @@ func (w *World) promiseOf(id string) promise {
 
 // promiseAt returns the promise for an outside effect made with ctx.
 func (w *World) promiseAt(ctx context.Context) promise {
-	at := placeOf(ctx)
-	declared, id, _ := whereabouts(ctx)
+	at, h := placeOf(ctx), handlingOf(ctx)
 	return promise{
-		mayLose:   at.tail != "" || w.promiseOf(id).mayLose,
-		mayRepeat: at.once == "" && (declared == idempotency.KindConverges || declared == idempotency.KindLeased),
+		mayLose:   at.tail != "" || w.promiseOf(h.id).mayLose,
+		mayRepeat: at.once == "" && (h.declared == idempotency.KindConverges || h.declared == idempotency.KindLeased),
 	}
 }
 
 func (w *World) noteEffect(ctx context.Context, e effect) {
 	if e.promise = w.promiseAt(ctx); e.kind == published {
 		e.promise = w.promiseOf(e.id) // the sweep may be the one to send it
-	} else if inWorkflow(ctx) && (!placeOf(ctx).inStep || strings.HasPrefix(e.name, http.MethodPost+" ")) {
+	} else if handlingOf(ctx).workflow && (!placeOf(ctx).inStep || strings.HasPrefix(e.name, http.MethodPost+" ")) {
 		e.promise.mayRepeat = false // only a Step may repeat, and its key must keep a POST from counting twice
 	}
-	e.by = identityOf(ctx)
+	e.by = handlingOf(ctx).identity
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	id := e.name + " " + e.id
@@ -128,8 +126,7 @@ func (w *World) noteBlob(ctx context.Context, eventID, container, name string, c
 
 // commit applies a commit's batch, and notes which parts of it a fault may lose or repeat.
 func (w *World) commit(ctx context.Context, p store.Partition, ops []store.Op) ([]store.Version, error) {
-	declared, _, _ := whereabouts(ctx)
-	made := promise{mayLose: w.promiseAt(ctx).mayLose, mayRepeat: declared == idempotency.KindConverges}
+	made := promise{mayLose: w.promiseAt(ctx).mayLose, mayRepeat: handlingOf(ctx).declared == idempotency.KindConverges}
 	before := make([]store.Row, len(ops))
 	for i, op := range ops {
 		before[i], _ = w.rows.Get(ctx, p, op.Key) // an absent row has no columns
@@ -225,9 +222,7 @@ func (w *World) takeStock() outcome {
 }
 
 func (w *World) factsIn(p store.Partition) (facts []fact) {
-	rows, err := seq.Collect(w.rows.Range(context.Background(), p, store.Range{}))
-	w.must(err)
-	for _, row := range rows {
+	for _, row := range w.rowsIn(p) {
 		if job, ok := scheduledIn(row); ok {
 			facts = append(facts, fact{group: group{scheduled, job.Type}, promise: promise{mayLose: w.promiseOf(job.Ref.ID).mayLose}})
 		} else if !strings.HasPrefix(row.Key, layout.ReservedPrefix) {

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -46,14 +45,12 @@ func wantText(t *testing.T, got string, parts ...string) {
 
 // onPost is an app that answers POST /api/orders with a handler's result.
 func onPost(handler func(ctx context.Context) (int, error)) func() *runtime.App {
-	return appOf(func(app *runtime.App) {
-		runtime.OnHTTP(app, "Order", "POST /api/orders", receipt, func(w http.ResponseWriter, r *http.Request) {
-			n, err := handler(r.Context())
-			if err != nil {
-				w.WriteHeader(http.StatusServiceUnavailable)
-			}
-			fmt.Fprintf(w, `{"n":%d,"at":%q}`, n, time.Now())
-		})
+	return onRequest("POST /api/orders", receipt, func(w http.ResponseWriter, r *http.Request) {
+		n, err := handler(r.Context())
+		if err != nil {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		fmt.Fprintf(w, `{"n":%d,"at":%q}`, n, time.Now())
 	})
 }
 
@@ -132,10 +129,7 @@ func TestARandomIDThatTheRetryDoesNotStore(t *testing.T) {
 				w.WriteHeader(http.StatusServiceUnavailable)
 				return
 			}
-			if _, err := onceward.Commit(r.Context(), totals, "save", func(tx *onceward.Tx) error {
-				tx.Put("order "+id, counter{})
-				return nil
-			}); err != nil {
+			if err := put(r.Context(), totals, "save", "order "+id, counter{}); err != nil {
 				w.WriteHeader(http.StatusServiceUnavailable)
 			}
 			fmt.Fprint(w, id)
@@ -148,17 +142,6 @@ func TestARandomIDThatTheRetryDoesNotStore(t *testing.T) {
 		oncetest.Send(w, placed, order{ID: w.Call("POST", "/api/orders", nil).Body})
 	})
 	wantText(t, strings.Join(report.Stories, "\n"), `commit "save"; the client retried; 2 rows in stats, want 1`)
-}
-
-func ship(ctx context.Context, key, parcel string) error {
-	r, _ := http.NewRequestWithContext(ctx, http.MethodPost, "https://api.test/ship",
-		strings.NewReader(fmt.Sprintf(`{"parcel":%q,"at":%q}`, parcel, time.Now())))
-	r.Header.Set("Idempotency-Key", key)
-	response, err := oncetest.Client().Do(r)
-	if err != nil {
-		return err
-	}
-	return response.Body.Close()
 }
 
 func orderWithAPI(t testing.TB, w *oncetest.World) {
@@ -192,10 +175,7 @@ func eachMinute(turn func(ctx context.Context, minute string) error) func() *run
 		if err := turn(ctx, strconv.Itoa(done.N)); err != nil {
 			return err
 		}
-		_, err := onceward.Commit(ctx, stats.Partition("cursor"), fmt.Sprint("past ", done.N), func(tx *onceward.Tx) error {
-			tx.Put("done", counter{done.N + 1})
-			return nil
-		})
+		err := put(ctx, stats.Partition("cursor"), fmt.Sprint("past ", done.N), "done", counter{done.N + 1})
 		if err != nil {
 			return err
 		}
@@ -205,17 +185,14 @@ func eachMinute(turn func(ctx context.Context, minute string) error) func() *run
 
 func shipAs(name func(string) string) func(context.Context, string) error {
 	return func(ctx context.Context, turn string) error {
-		return ship(ctx, onceward.StableID(ctx, name(turn)), turn)
+		_, err := callAPI(ctx, http.MethodPost, onceward.StableID(ctx, name(turn)), fmt.Sprintf(`{"parcel":%q,"at":%q}`, turn, time.Now()))
+		return err
 	}
 }
 
 func commitAs(name func(string) string) func(context.Context, string) error {
 	return func(ctx context.Context, turn string) error {
-		_, err := onceward.Commit(ctx, orders.Partition("o1"), name(turn), func(tx *onceward.Tx) error {
-			tx.Put(turn, order{})
-			return nil
-		})
-		return err
+		return put(ctx, orders.Partition("o1"), name(turn), turn, order{})
 	}
 }
 
@@ -248,19 +225,9 @@ func TestOneNameForEveryTurn(t *testing.T) {
 }
 
 func TestAPartitionFromAnOutsideRead(t *testing.T) {
-	depot := func(ctx context.Context) (string, error) {
-		r, _ := http.NewRequestWithContext(ctx, http.MethodGet, "https://api.test/depot", nil)
-		response, err := oncetest.Client().Do(r)
-		if err != nil {
-			return "", err
-		}
-		defer response.Body.Close()
-		name, err := io.ReadAll(response.Body)
-		return string(name), err
-	}
 	mistake{
 		wrong: onPlaced(receipt, func(ctx context.Context, e onceward.Event[order]) error {
-			name, err := depot(ctx)
+			name, err := callAPI(ctx, http.MethodGet, "", "")
 			if err == nil {
 				_, err = save(ctx, name, e.Data)
 			}
@@ -327,10 +294,7 @@ func TestAReadInOneCommitAndAWriteInTheNext(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			return commit(ctx, totals, func(tx *onceward.Tx) error {
-				tx.Put("orders", counter{seen.N + 1})
-				return nil
-			})
+			return put(ctx, totals, "write", "orders", counter{seen.N + 1})
 		}),
 		right: onPlaced(receipt, countOrders), scenario: thenWant(twoOrders, "orders", counter{2}),
 		says: []string{"has n=1, want n=2", "they pass in either order", "in one commit"},
@@ -353,10 +317,7 @@ func secondNeedsFirst(tooEarly error) func() *runtime.App {
 func TestAHandlerThatDependsOnTheOrderOfEvents(t *testing.T) {
 	t.Run("the older overwrites the newer", mistake{
 		wrong: onPlaced(receipt, func(ctx context.Context, e onceward.Event[order]) error {
-			return commit(ctx, totals, func(tx *onceward.Tx) error {
-				tx.Put("latest", e.Data)
-				return nil
-			})
+			return put(ctx, totals, "write", "latest", e.Data)
 		}),
 		right: onPlaced(receipt, func(ctx context.Context, e onceward.Event[order]) error {
 			return commit(ctx, totals, func(tx *onceward.Tx) error {
@@ -413,4 +374,23 @@ func TestOrdersThatRightlyEndDifferently(t *testing.T) {
 			return nil
 		}), thenWant(twoOrders, "o1ended", counter{2}))
 	})
+}
+
+func TestExploreRetriesAWebhookWhoseKeyIsElsewhere(t *testing.T) {
+	examine := func(partition func() string) string {
+		newApp := onRequest("POST /api/paid", receipt, func(w http.ResponseWriter, r *http.Request) {
+			if put(r.Context(), orders.Partition(partition()), "write", "paid", counter{1}) != nil {
+				w.WriteHeader(http.StatusServiceUnavailable)
+			}
+		}, runtime.IdempotencyKey(func(r *http.Request) string { return r.Header.Get("Webhook-Id") }))
+		return oncetest.Examine(t, newApp, func(_ testing.TB, w *oncetest.World) {
+			w.CallWithKey("", "POST", "/api/paid", nil, oncetest.Header("Webhook-Id", "w1")).Want(http.StatusOK)
+		}).Failure
+	}
+	if failure := examine(func() string { return "o1" }); failure != "" {
+		t.Errorf("the right handler failed: %s", failure)
+	}
+	if examine(rand.Text) == "" {
+		t.Error("a random partition was not caught")
+	}
 }

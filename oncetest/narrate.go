@@ -14,39 +14,32 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
-// This file puts the engine's requests into words. It is the only one in the
-// test kit that knows the stored format.
+// This file puts the engine's requests into words that are the same from run to run: they hold
+// no token or time. It is the only file in the test kit that knows the stored format.
 
-// access is a storage request in words that are the same from run to run: they hold no token or time.
-type access struct {
-	What  string // empty for a poll or a heartbeat, on which no work depends
-	Chore bool   // no reply waits for it
-	Parts int    // how many callers' writes share the request, if it is not one's
-}
-
-// describeRead describes a read of the row at key, or of the rows from there.
-func describeRead(e *engine.Engine, p store.Partition, key string) access {
+// describeRead describes a read of the row at key, or of the rows from there. It returns "" for a poll, on which no work depends.
+func describeRead(e *engine.Engine, p store.Partition, key string) string {
 	switch {
 	case strings.HasPrefix(key, layout.RequestPrefix):
-		return access{}
+		return ""
 	case strings.HasPrefix(key, layout.ReceiptPrefix) && strings.HasSuffix(key, ":"):
-		return access{What: "read the workflow's steps or signals"}
+		return "read the workflow's steps or signals"
 	case strings.HasPrefix(key, layout.ReceiptPrefix):
-		return access{What: "read the receipt"}
+		return "read the receipt"
 	case strings.HasPrefix(key, layout.TaskPrefix):
-		return access{What: "read the job"}
+		return "read the job"
 	case strings.HasPrefix(key, layout.LimitPrefix):
-		return access{What: "read the limit"}
+		return "read the limit"
 	case strings.HasPrefix(key, layout.ReservedPrefix):
-		return access{What: "read Onceward's rows in " + p.Table}
+		return "read Onceward's rows in " + p.Table
 	case e.DB.Table.Holds(p):
-		return access{}
+		return ""
 	}
-	return access{What: "read from " + p.Table}
+	return "read from " + p.Table
 }
 
-// describeWrite describes a batch. A commit's is "commit".
-func describeWrite(e *engine.Engine, p store.Partition, ops []store.Op) access {
+// describeWrite returns the step that writes a batch. A commit's is called "commit", and a heartbeat has no description.
+func describeWrite(e *engine.Engine, p store.Partition, ops []store.Op) step {
 	lane, _, _ := strings.Cut(p.Key, "-")
 	deletes := 0
 	for _, op := range ops {
@@ -56,31 +49,33 @@ func describeWrite(e *engine.Engine, p store.Partition, ops []store.Op) access {
 	}
 	switch key := ops[0].Key; {
 	case p == e.DB.Table.Control(), strings.HasPrefix(key, layout.RequestPrefix):
-		return access{}
+		return step{}
 	case strings.HasPrefix(key, layout.LimitPrefix) && strings.Contains(key, layout.WaiterMark):
-		return access{What: "change the limit's line"}
+		return step{what: "change the limit's line"}
 	case strings.HasPrefix(key, layout.LimitPrefix) && deletes > 0:
-		return access{What: "free a slot"}
+		return step{what: "free a slot"}
 	case strings.HasPrefix(key, layout.LimitPrefix):
-		return access{What: "take a slot"}
+		return step{what: "take a slot"}
 	case deletes == len(ops) && strings.HasPrefix(key, layout.ReservedPrefix):
-		return access{What: "clean up in " + p.Table, Chore: true}
+		return step{what: "clean up in " + p.Table, rank: rankChore}
 	case deletes == len(ops):
-		return access{What: "drop a wake-up (" + lane + ")", Chore: true, Parts: deletes}
+		return step{what: "drop a wake-up (" + lane + ")", rank: rankChore, parts: deletes}
 	case strings.HasPrefix(key, layout.ReceiptPrefix):
-		return access{What: "commit"}
+		return step{what: "commit"}
 	case strings.HasPrefix(key, layout.TaskPrefix) && len(ops) > 1 && strings.HasPrefix(ops[1].Key, layout.ReceiptPrefix) && layout.StateOf(ops[0].Columns) == layout.Claimed:
-		return access{What: "record the workflow's steps"}
+		return step{what: "record the workflow's steps"}
 	case strings.HasPrefix(key, layout.TaskPrefix):
-		return access{What: fmt.Sprintf("mark the job %s", layout.StateOf(ops[0].Columns))}
+		return step{what: fmt.Sprintf("mark the job %s", layout.StateOf(ops[0].Columns))}
 	case strings.HasPrefix(key, layout.TrailPrefix):
-		return access{What: "record the commit's partition", Parts: len(ops)}
+		return step{what: "record the commit's partition", parts: len(ops)}
 	case strings.HasPrefix(key, layout.OutboxPrefix):
-		return access{What: "write to the outbox"}
+		return step{what: "write to the outbox"}
 	case !e.DB.Table.Holds(p):
-		return access{What: "check what the commit read"}
+		return step{what: "check what the commit read"}
+	case lane == layout.ExpiryLane.Name:
+		return step{what: "set a wake-up (" + lane + ")", rank: rankChore, parts: len(ops) - deletes}
 	}
-	return access{What: "set a wake-up (" + lane + ")", Chore: lane == layout.ExpiryLane.Name, Parts: len(ops) - deletes}
+	return step{what: "set a wake-up (" + lane + ")", parts: len(ops) - deletes}
 }
 
 // sweepsWith reports whether a range is a sweep's read of what is due.
@@ -103,29 +98,21 @@ func scheduledIn(row store.Row) (layout.Task, bool) {
 	return job, err == nil && job.Kind == layout.Scheduled
 }
 
-// whereabouts returns the running handler's declaration, the id of its event or
-// job, and the key of its item in a fan-out. Outside a handler all are empty.
-func whereabouts(ctx context.Context) (declared idempotency.Kind, id, item string) {
-	s, err := invocation.Of(ctx)
-	if err != nil {
-		return "", "", ""
-	}
-	return s.Function.Declared(), s.Event.ID, s.Key
+// handling is what the running handler works on. Outside a handler it is the zero value.
+type handling struct {
+	declared idempotency.Kind
+	id       string // of its event or job
+	identity string // what is the same on every delivery
+	item     string // its key in a fan-out
+	workflow bool
 }
 
-// identityOf returns what is the same on every delivery of the running handler's work, or "" outside a handler.
-func identityOf(ctx context.Context) string {
+func handlingOf(ctx context.Context) handling {
 	s, err := invocation.Of(ctx)
 	if err != nil {
-		return ""
+		return handling{}
 	}
-	return s.Identity
-}
-
-// inWorkflow reports whether the running handler is a workflow's.
-func inWorkflow(ctx context.Context) bool {
-	s, err := invocation.Of(ctx)
-	return err == nil && s.Function.Workflow
+	return handling{s.Function.Declared(), s.Event.ID, s.Identity, s.Key, s.Function.Workflow}
 }
 
 // hasKey reports whether the running handler's request has an idempotency key.
@@ -135,33 +122,28 @@ func hasKey(ctx context.Context) bool {
 }
 
 // nextWakeup returns when a sweep will next have work, or the zero time.
-func nextWakeup(ctx context.Context, e *engine.Engine) (next time.Time, err error) {
-	for w, err := range e.Wakeups.In(ctx, e.DB.Table.Shards(layout.Lanes...), time.Time{}, 1) {
-		if err != nil {
-			return next, err
-		}
-		if next.IsZero() || w.Due.Before(next) {
-			next = w.Due
-		}
+func (w *World) nextWakeup() (next time.Time) {
+	for wakeup, err := range w.office.Wakeups.In(context.Background(), w.office.DB.Table.Shards(layout.Lanes...), time.Time{}, 1) {
+		w.must(err)
+		next = earlier(next, wakeup.Due)
 	}
-	return next, nil
+	return next
 }
 
-// recovering reports whether work has been started and waits for a sweep: an
+// awaitsSweep reports whether work has been started and waits for a sweep: an
 // outbox entry, a claim or a retry. Work that waits for its time or a person does not count.
-func recovering(ctx context.Context, e *engine.Engine) (bool, error) {
-	for w, err := range e.Wakeups.In(ctx, e.DB.Table.Shards(layout.OutboxLane, layout.JobLane, layout.ReplayLane), time.Time{}, 0) {
-		if err != nil || w.Lane == layout.OutboxLane.Name {
-			return err == nil, err
+func (w *World) awaitsSweep() bool {
+	ctx, shards := context.Background(), w.office.DB.Table.Shards(layout.OutboxLane, layout.JobLane, layout.ReplayLane)
+	for wakeup, err := range w.office.Wakeups.In(ctx, shards, time.Time{}, 0) {
+		if w.must(err); wakeup.Lane == layout.OutboxLane.Name {
+			return true
 		}
-		job, err := e.Tasks.Load(ctx, w.Task())
-		if err != nil {
-			return false, err
-		}
+		job, err := w.office.Tasks.Load(ctx, wakeup.Task())
+		w.must(err)
 		retrying := job.IsDue() || job.Outcome == work.Failed || strings.Contains(job.Reason, work.ErrClaimed.Error())
-		if job.Generation == w.ID && job.Watched() && (job.State != layout.Pending || retrying) {
-			return true, nil
+		if job.Generation == wakeup.ID && job.Watched() && (job.State != layout.Pending || retrying) {
+			return true
 		}
 	}
-	return false, nil
+	return false
 }

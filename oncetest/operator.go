@@ -50,32 +50,23 @@ func (w *World) ResolveHappened(stranded Held, result any) {
 	w.t.Helper()
 	encoded, err := codec.Marshal(result)
 	w.must(err)
-	w.operate(func(ctx context.Context) (layout.Task, error) {
-		return w.office.Tasks.Resolve(ctx, stranded.job, true, encoded)
+	w.operate(func(ctx context.Context) error {
+		return errorOf(w.office.Tasks.Resolve(ctx, stranded.job, true, encoded))
 	})
 }
 
 // ResolveNotHappened says that a stranded effect did not happen, so it is run again.
 func (w *World) ResolveNotHappened(stranded Held) {
 	w.t.Helper()
-	w.operate(func(ctx context.Context) (layout.Task, error) {
-		return w.office.Tasks.Resolve(ctx, stranded.job, false, nil)
+	w.operate(func(ctx context.Context) error {
+		return errorOf(w.office.Tasks.Resolve(ctx, stranded.job, false, nil))
 	})
 }
 
 // Retry runs something quarantined again, as a person would once its cause is fixed.
 func (w *World) Retry(quarantined Held) {
 	w.t.Helper()
-	w.operate(func(ctx context.Context) (layout.Task, error) {
-		return w.office.Tasks.Retry(ctx, quarantined.job, task.RetryOptions{Unsafe: true})
-	})
-}
-
-func (w *World) operate(command func(context.Context) (layout.Task, error)) {
-	w.t.Helper()
-	w.act(func() {
-		w.t.Helper()
-		_, err := command(context.Background())
-		w.must(err)
+	w.operate(func(ctx context.Context) error {
+		return errorOf(w.office.Tasks.Retry(ctx, quarantined.job, task.RetryOptions{Unsafe: true}))
 	})
 }

@@ -1,11 +1,9 @@
 package oncetest
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -67,13 +65,9 @@ func (w *World) Fake(host string, handler http.Handler) {
 type transport struct{}
 
 func (transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	var body []byte
-	if r.Body != nil {
-		defer r.Body.Close()
-		var err error
-		if body, err = io.ReadAll(r.Body); err != nil {
-			return nil, err
-		}
+	body, received, err := repeatable(r)
+	if err != nil {
+		return nil, err
 	}
 	ctx := r.Context()
 	c := placeOf(ctx).call
@@ -90,9 +84,8 @@ func (transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		received, answer := r.Clone(ctx), httptest.NewRecorder()
-		received.Body = io.NopCloser(bytes.NewReader(body))
-		fake.ServeHTTP(answer, received)
+		answer := httptest.NewRecorder()
+		fake.ServeHTTP(answer, received())
 		if !isRead(r) && answer.Code < http.StatusBadRequest {
 			w.noteEffect(ctx, effect{kind: request, name: name, id: r.Header.Get(idempotencyKey), subject: r.URL.RequestURI(), data: body})
 		}

@@ -179,9 +179,9 @@ func (o observer) Start(ctx context.Context, span work.Span) (context.Context, f
 		end = func(err error) { w.noteFailure(span.Function, err) }
 	case work.SpanCommit:
 		at.commit = span.Name
-		if _, _, item := whereabouts(ctx); item != "" {
+		if handlingOf(ctx).item != "" {
 			// A fan-out's commits begin in turn. Otherwise chance would decide which of them share a request.
-			_ = o.do(ctx, step{what: beginning}, func() error { return nil }) // a dead process's commit fails at its first step
+			_ = o.do(ctx, step{what: "begin a commit", harmless: true}, func() error { return nil }) // a dead process's commit fails at its first step
 		}
 	case work.SpanOnce:
 		at.once = span.Name

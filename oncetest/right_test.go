@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -44,10 +43,7 @@ func TestABlobWrittenTwiceChangesNoLaterIDOrETag(t *testing.T) {
 			return store.Put(ctx, "exports", e.ID, strings.NewReader(e.Data.ID))
 		})
 		runtime.OnEvent(app, "Index", onceward.BlobCreated, receipt, func(ctx context.Context, e onceward.Event[onceward.Blob]) error {
-			return commit(ctx, totals, func(tx *onceward.Tx) error {
-				tx.Put(e.ID, e.Data)
-				return nil
-			})
+			return put(ctx, totals, "write", e.ID, e.Data)
 		}, runtime.Subject("/blobServices/default/containers/uploads/", ""))
 	})
 	oncetest.Explore(t, newApp, func(t testing.TB, w *oncetest.World) {
@@ -103,14 +99,12 @@ func limited(tx *onceward.Tx) error {
 }
 
 func TestARateLimitThatLapsesDuringRecovery(t *testing.T) {
-	newApp := appOf(func(app *runtime.App) {
-		runtime.OnHTTP(app, "Post", "POST /api/posts", receipt, func(w http.ResponseWriter, r *http.Request) {
-			if err := commit(r.Context(), totals, limited); errors.Is(err, errTooSoon) {
-				w.WriteHeader(http.StatusTooManyRequests)
-			} else if err != nil {
-				w.WriteHeader(http.StatusServiceUnavailable)
-			}
-		})
+	newApp := onRequest("POST /api/posts", receipt, func(w http.ResponseWriter, r *http.Request) {
+		if err := commit(r.Context(), totals, limited); errors.Is(err, errTooSoon) {
+			w.WriteHeader(http.StatusTooManyRequests)
+		} else if err != nil {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
 	})
 	oncetest.Explore(t, newApp, func(_ testing.TB, w *oncetest.World) {
 		w.Call("POST", "/api/posts", nil).Want(http.StatusOK)
@@ -152,9 +146,7 @@ var racingJobs = withJob(leased, func(ctx context.Context, job onceward.Job[orde
 func twoJobs(t testing.TB, w *oncetest.World) {
 	twoOrders(t, w)
 	w.Advance(time.Hour + 5*time.Second)
-	if n := oncetest.Get[counter](w, totals, "posts").N; n != 2 {
-		t.Errorf("%d posts, want 2", n)
-	}
+	want(t, "posts", oncetest.Rows[counter](w, totals, "posts"), counter{2})
 }
 
 func TestJobsThatSnoozeAndOvertakeEachOther(t *testing.T) { oncetest.Explore(t, racingJobs, twoJobs) }
@@ -202,10 +194,8 @@ func TestSequenceNumbersThatAFaultDealsOutDifferently(t *testing.T) {
 }
 
 func TestAnAnswerThatListsEachItem(t *testing.T) {
-	newApp := appOf(func(app *runtime.App) {
-		runtime.OnHTTP(app, "Forward", "POST /api/forwards", receipt, func(w http.ResponseWriter, r *http.Request) {
-			fmt.Fprint(w, fanOut(r.Context(), "a", "b"))
-		})
+	newApp := onRequest("POST /api/forwards", receipt, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, fanOut(r.Context(), "a", "b"))
 	})
 	oncetest.Explore(t, newApp, func(t testing.TB, w *oncetest.World) {
 		w.Call("POST", "/api/forwards", nil).Want(http.StatusOK)
@@ -293,18 +283,13 @@ func TestQueuesAndTimers(t *testing.T) {
 		w.Enqueue("orders", order{ID: "o1"})
 		w.Enqueue("orders", `{"id":"o2"}`)
 		w.Tick("Purge")
-		if keys := w.Keys(totals); !slices.Equal(keys, []string{"o2"}) {
-			t.Errorf("the rows are %q, want only o2", keys)
-		}
+		want(t, "rows", w.Keys(totals), "o2")
 	})
 }
 
 func TestIgnore(t *testing.T) {
 	newApp := withJob(leased, func(ctx context.Context, job onceward.Job[order]) error {
-		return commit(ctx, job.Partition, func(tx *onceward.Tx) error {
-			tx.Put("attempt", counter{job.Attempt})
-			return nil
-		})
+		return put(ctx, job.Partition, "write", "attempt", counter{job.Attempt})
 	})
 	scenario := func(t testing.TB, w *oncetest.World) {
 		oneOrder(t, w)

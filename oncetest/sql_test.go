@@ -102,9 +102,7 @@ func TestWrongSQLHandlersAreCaught(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if report := oncetest.Examine(t, c.app, oneSale); report.Shortest != c.story {
-				t.Errorf("the story is\n\t%s\nwant\n\t%s\nof\n\t%s", report.Shortest, c.story, strings.Join(report.Stories, "\n\t"))
-			}
+			wantStory(t, c.app, oneSale, c.story)
 		})
 	}
 }
@@ -138,10 +136,7 @@ func TestRightSQLHandlersPass(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			oncetest.Explore(t, onPlaced(receipt, c.handler), func(t testing.TB, w *oncetest.World) {
 				oneSale(t, w)
-				got := oncetest.Select[int](w, `SELECT free FROM stock UNION ALL SELECT count(*) FROM sales`)
-				if want := []int{c.free, c.sales}; !slices.Equal(got, want) {
-					t.Errorf("free and sold are %d, want %d", got, want)
-				}
+				want(t, "free and sold", oncetest.Select[int](w, `SELECT free FROM stock UNION ALL SELECT count(*) FROM sales`), c.free, c.sales)
 			})
 		})
 	}

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/idempotency"
-	"github.com/onceward/onceward/internal/host/trigger"
 	"github.com/onceward/onceward/store"
 )
 
@@ -48,14 +47,11 @@ func (f fault) fails() bool { return f != rerun && f != race && f != reorder }
 // replyStep is a call's last step, in which the app answers the host.
 const replyStep = "reply"
 
-// beginning waits for its turn like a step, but is not one: it has no I/O, and gets no fault.
-const beginning = "begin a commit"
-
 // The ranks of steps that are ready together. The lowest goes first.
 const (
 	rankWork = iota
 	rankNextWakeup
-	rankChore
+	rankChore // no reply waits for it
 )
 
 // step is one piece of I/O that waits for its turn.
@@ -63,6 +59,8 @@ type step struct {
 	what      string // describes it in words that are the same in every run; empty if the I/O is not a step
 	detail    string // orders steps that are otherwise alike
 	rank      int
+	parts     int             // how many callers' writes share the request, if it is not one's
+	harmless  bool            // it only waits for its turn, so it is not counted and gets no fault
 	yields    bool            // while a SQL transaction is open, every other step goes first
 	on        string          // the app's own data that it touches, if any: a partition, a container or a host
 	reads     bool            // it changes nothing
@@ -100,7 +98,7 @@ func (p *process) do(ctx context.Context, s step, io func() error) error {
 	if at.tail != "" && s.what != broadcastStep {
 		s.what += fmt.Sprintf(" in tail step %q", at.tail)
 	}
-	_, _, s.item = whereabouts(ctx)
+	s.item = handlingOf(ctx).item
 	s.call, s.commit, s.inTail, s.turn = at.call, at.commit, w.promiseAt(ctx).mayLose, make(chan fault, 1)
 	w.locked(func() {
 		s.function = at.call.function
@@ -189,7 +187,7 @@ func (w *World) compareSteps(a, b *step) int {
 
 // admit gives an id to a step whose turn has come, and returns the fault that it gets.
 func (w *World) admit(s *step) fault {
-	if strings.HasPrefix(s.what, beginning) {
+	if s.harmless {
 		return noFault
 	}
 	s.id = stepID{function: s.function, what: s.what}
@@ -253,7 +251,8 @@ func (w *World) strike(s *step) fault {
 		time.Sleep((time.Second - time.Since(began)%time.Second) % time.Second)
 		w.story = append(w.story, "it ran to its end", "the first went on")
 	case lateDuplicate:
-		w.late = &delivery{function: s.call.delivery.function, Message: trigger.Message{ID: s.call.delivery.ID, Subject: s.call.delivery.Subject, Body: s.call.delivery.Body, Time: s.call.delivery.Time}}
+		w.late = &delivery{function: s.call.delivery.function, Message: s.call.delivery.Message}
+		w.late.Deliveries = 0
 	}
 	return w.plan.fault
 }

@@ -41,7 +41,7 @@ func (s rowStore) Get(ctx context.Context, p store.Partition, key string) (store
 
 // read returns the step that reads a range of rows.
 func (s rowStore) read(p store.Partition, r store.Range) step {
-	read := step{what: describeRead(s.world.office, p, r.From).What, detail: p.Key + "/" + r.From, reads: true, rows: r}
+	read := step{what: describeRead(s.world.office, p, r.From), detail: p.Key + "/" + r.From, reads: true, rows: r}
 	if read.what != "" && !strings.HasPrefix(r.From, layout.ReservedPrefix) {
 		read.on = p.String()
 	}
@@ -59,9 +59,8 @@ func (s rowStore) source(ctx context.Context, read step) store.Reader {
 // copyOf returns a store that holds the rows of one partition as they are now.
 func (w *World) copyOf(p store.Partition) *memory.Store {
 	copied := memory.New()
-	for row, err := range w.rows.Range(context.Background(), p, store.Range{}) {
-		w.must(err)
-		_, err = copied.Apply(context.Background(), p, []store.Op{{Action: store.Insert, Key: row.Key, Columns: row.Columns}})
+	for _, row := range w.rowsIn(p) {
+		_, err := copied.Apply(context.Background(), p, []store.Op{{Action: store.Insert, Key: row.Key, Columns: row.Columns}})
 		w.must(err)
 	}
 	return copied
@@ -105,25 +104,21 @@ func (s rowStore) yieldWakeups(ctx context.Context, rows []store.Row, yield func
 
 func (s rowStore) Apply(ctx context.Context, p store.Partition, ops []store.Op) ([]store.Version, error) {
 	w := s.world
-	access := describeWrite(w.office, p, ops)
-	write := step{what: access.What, detail: p.Key}
-	isCommit := access.What == "commit"
-	if isCommit && isDecision(ops[0]) {
-		write.what, isCommit = "record what a commit decided", false
-	} else if isCommit {
+	write := describeWrite(w.office, p, ops)
+	write.detail = p.Key
+	if write.what == "commit" && isDecision(ops[0]) {
+		write.what = "record what a commit decided"
+	} else if write.what == "commit" {
 		write = commitStep(ctx, p)
 	}
-	if access.Chore {
-		write.rank = rankChore
-	}
 	// Chance decides which writes share a request. One step for each write gives every run the same steps.
-	for range access.Parts - 1 {
+	for range write.parts - 1 {
 		if err := s.do(ctx, write, func() error { return nil }); err != nil {
 			return nil, err
 		}
 	}
 	return fetch(ctx, s.process, write, func() ([]store.Version, error) {
-		if isCommit {
+		if write.commits {
 			return w.commit(ctx, p, ops)
 		}
 		w.noteWakeups(ops)
@@ -198,20 +193,17 @@ func (w *World) putBlob(ctx context.Context, container, name string, content []b
 	return nil
 }
 
-func (w *World) deleteBlobs(ctx context.Context, container string, targets []blobs.Target) ([]error, error) {
-	before := map[string][]byte{}
+func (w *World) deleteBlobs(ctx context.Context, container string, targets []blobs.Target) (outcomes []error, _ error) {
 	for _, target := range targets {
-		if content, ok := w.Blob(container, target.Name); ok {
-			before[target.Name] = content
+		content, existed := w.Blob(container, target.Name)
+		outcome, err := w.blobs.Delete(ctx, container, []blobs.Target{target})
+		if err != nil {
+			return nil, err
 		}
-	}
-	outcomes, err := w.blobs.Delete(ctx, container, targets)
-	for _, target := range targets {
-		content, existed := before[target.Name]
 		if _, exists := w.Blob(container, target.Name); existed && !exists {
-			delete(before, target.Name)
 			w.blobChanged(ctx, container, target.Name, content, false)
 		}
+		outcomes = append(outcomes, outcome...)
 	}
-	return outcomes, err
+	return outcomes, nil
 }

@@ -18,21 +18,23 @@ var tallies = onceward.Table("tallies").Partition("all")
 
 // tally writes one row for each identity, and fails afterwards while failures are left.
 func tally(ctx context.Context, failures *int) error {
-	_, err := onceward.Commit(ctx, tallies, "tally", func(tx *onceward.Tx) error {
-		tx.Put(onceward.StableID(ctx, "row"), struct{ N int }{1})
-		return nil
-	})
+	err := put(ctx, tallies, "tally", onceward.StableID(ctx, "row"), struct{ N int }{1})
 	if *failures--; err == nil && *failures >= 0 {
 		return errors.New("not now")
 	}
 	return err
 }
 
+func wantTallies(t testing.TB, w *oncetest.World, n int) {
+	t.Helper()
+	if rows := len(w.Keys(tallies)); rows != n {
+		t.Errorf("%d rows, want %d", rows, n)
+	}
+}
+
 func TestAFailingMessageIsReplayedUnderItsIdentityAndThenListed(t *testing.T) {
 	for failures, quarantined := range map[int]int{6: 0, 99: 1} {
-		newApp := appOf(func(app *runtime.App) {
-			runtime.OnQueue(app, "Read", "notes", receipt, func(ctx context.Context, _ string) error { return tally(ctx, &failures) })
-		})
+		newApp := onNote(func(ctx context.Context) error { return tally(ctx, &failures) })
 		oncetest.Run(t, newApp, func(t testing.TB, w *oncetest.World) {
 			w.Enqueue("notes", `{"id":"own"}`)
 			w.Settle()
@@ -44,28 +46,23 @@ func TestAFailingMessageIsReplayedUnderItsIdentityAndThenListed(t *testing.T) {
 }
 
 func TestEqualMessagesInOneSecondAreEachAppliedOnceThroughEveryFault(t *testing.T) {
-	newApp := appOf(func(app *runtime.App) {
-		runtime.OnQueue(app, "Read", "notes", receipt, func(ctx context.Context, _ string) error { return count(ctx, "notes") })
-	})
+	newApp := onNote(func(ctx context.Context) error { return count(ctx, "notes") })
 	oncetest.Explore(t, newApp, func(t testing.TB, w *oncetest.World) {
 		w.Enqueue("notes", `{"id":"own"}`)
 		w.Enqueue("notes", `{"id":"own"}`)
+		want(t, "notes", oncetest.Rows[counter](w, totals, "notes"), counter{2})
 	})
 }
 
 func TestLongAfterAnUpgradeEqualMessagesAreStillTwo(t *testing.T) {
-	newApp := appOf(func(app *runtime.App) {
-		runtime.OnQueue(app, "Read", "notes", receipt, func(ctx context.Context, _ string) error { return tally(ctx, new(0)) })
-	})
+	newApp := onNote(func(ctx context.Context) error { return tally(ctx, new(0)) })
 	oncetest.Run(t, newApp, func(t testing.TB, w *oncetest.World) {
 		w.Enqueue("notes", `{"id":"own"}`, oncetest.ID("m1"))
 		w.Advance(48 * time.Hour)
 		for _, id := range []string{"m1", "m2", "m3", "m2"} {
 			w.Enqueue("notes", `{"id":"own"}`, oncetest.ID(id))
 		}
-		if rows := len(w.Keys(tallies)); rows != 3 {
-			t.Errorf("%d rows, want 3", rows)
-		}
+		wantTallies(t, w, 3)
 	})
 }
 
@@ -109,9 +106,7 @@ func TestEverySourcesMessageIsAppliedOnceThroughEveryFault(t *testing.T) {
 			w.Advance(time.Minute)
 			w.Enqueue(name, order{ID: "o1"}, oncetest.ID("m1"))
 		}
-		if rows := len(w.Keys(tallies)); rows != 4 {
-			t.Errorf("%d rows, want one for each function", rows)
-		}
+		wantTallies(t, w, 4) // one for each function
 	})
 }
 
@@ -155,5 +150,16 @@ func TestAMessageIsStoredWholeOrSetAside(t *testing.T) {
 		if !slices.Equal(sizes, []int{largest, largest}) || len(held) != 1 || !strings.Contains(held[0].Reason, "onceward-archive/set-aside/Meter/") {
 			t.Errorf("the handler saw %v, and %v is quarantined", sizes, held)
 		}
+	})
+}
+
+func TestLimitedWorkWaitsAndSurvivesEveryFault(t *testing.T) {
+	newApp := onNote(func(ctx context.Context) error { return tally(ctx, new(0)) }, runtime.Concurrency(1), runtime.Rate(1, time.Hour))
+	oncetest.Explore(t, newApp, func(t testing.TB, w *oncetest.World) {
+		w.Enqueue("notes", "first")
+		w.Enqueue("notes", "second")
+		wantTallies(t, w, 1)
+		w.Settle()
+		wantTallies(t, w, 2)
 	})
 }

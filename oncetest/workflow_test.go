@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"net/http"
-	"slices"
 	"testing"
 	"time"
 
@@ -36,22 +35,13 @@ func asWorkflow(steps func(context.Context) error) func() *runtime.App {
 }
 
 func oneWorkflow(t testing.TB, w *oncetest.World) {
-	w.Fake("cards.test", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	w.Fake("api.test", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	onePost(t, w)
 	w.Advance(25 * time.Hour)
 }
 
-func postCharge(ctx context.Context, key string) (int, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://cards.test/charges", nil)
-	if err != nil {
-		return 0, err
-	}
-	request.Header.Set("Idempotency-Key", key)
-	response, err := oncetest.Client().Do(request)
-	if err != nil {
-		return 0, err
-	}
-	return response.StatusCode, response.Body.Close()
+func postCharge(ctx context.Context, key string) (string, error) {
+	return callAPI(ctx, http.MethodPost, key, "")
 }
 
 func chargeAs(ctx context.Context, name string) error {
@@ -64,15 +54,15 @@ func TestMistakesInAWorkflow(t *testing.T) {
 		steps func(context.Context) error
 		says  string
 	}{
-		"a name that changes": {func(ctx context.Context) error { return chargeAs(ctx, rand.Text()) }, "POST cards.test"},
+		"a name that changes": {func(ctx context.Context) error { return chargeAs(ctx, rand.Text()) }, "POST api.test"},
 		"a name used twice": {func(ctx context.Context) error {
 			_ = chargeAs(ctx, "charge")
 			return chargeAs(ctx, "charge")
 		}, `two steps have the name "charge"`},
 		"a step that drops its key": {func(ctx context.Context) error {
-			_, err := onceward.Step(ctx, "charge", func(ctx context.Context, _ string) (int, error) { return postCharge(ctx, "") })
+			_, err := onceward.Step(ctx, "charge", func(ctx context.Context, _ string) (string, error) { return postCharge(ctx, "") })
 			return err
-		}, "POST cards.test"},
+		}, "POST api.test"},
 		"an effect outside a step": {func(ctx context.Context) error { return oncetest.Effect(ctx, "email", "hello") }, "email"},
 	} {
 		t.Run(name, func(t *testing.T) { wantText(t, oncetest.Examine(t, asWorkflow(c.steps), oneWorkflow).Failure, c.says) })
@@ -97,8 +87,6 @@ func TestDeployShowsWhatAChangeDoesToAWorkflowInFlight(t *testing.T) {
 		onePost(t, w)
 		w.Deploy(version("b", "new", "a"))
 		w.Advance(25 * time.Hour)
-		if got := oncetest.Effects[string](w, "step"); !slices.Equal(got, []string{"a", "b", "new"}) {
-			t.Errorf("the steps were %v", got)
-		}
+		want(t, "the steps", oncetest.Effects[string](w, "step"), "a", "b", "new")
 	})
 }

@@ -1,6 +1,7 @@
 package oncetest
 
 import (
+	"context"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/runtime"
+	"github.com/onceward/onceward/store"
 	"github.com/onceward/onceward/store/memory"
 )
 
@@ -130,7 +132,7 @@ func play(t *testing.T, newApp func() *runtime.App, scenario Scenario, p plan, e
 			poison: map[string][]string{}, arrived: make(chan struct{}, 1), progress: progress,
 			breaks: map[*string]bool{}, fakes: map[string]http.Handler{}, wakeups: map[string]int{}, ledger: newLedger(),
 		}
-		w.seen, w.clues = map[stepID]int{}, newClues()
+		w.seen, w.clues = map[stepID]int{}, clues{partitions: map[string]store.Partition{}, snoozed: map[string]bool{}}
 		if p.shift != 0 {
 			w.skipETags()
 		}
@@ -224,6 +226,17 @@ func (w *World) act(action func()) {
 		w.stopIfConverged()
 	}
 }
+
+// operate is an action that changes the world from outside the app, and must succeed.
+func (w *World) operate(change func(context.Context) error) {
+	w.t.Helper()
+	w.act(func() {
+		w.t.Helper()
+		w.must(change(context.Background()))
+	})
+}
+
+func errorOf[T any](_ T, err error) error { return err }
 
 // must fails the test on an error that only a mistake in the test can cause.
 func (w *World) must(err error) {

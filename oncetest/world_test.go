@@ -115,11 +115,9 @@ func TestAJobRunsAtItsTimeAndReceiptsExpire(t *testing.T) {
 }
 
 func TestHTTPKeys(t *testing.T) {
-	newApp := appOf(func(app *runtime.App) {
-		runtime.OnHTTP(app, "Count", "POST /api/count", receipt, func(w http.ResponseWriter, r *http.Request) {
-			n, _, _ := onceward.CommitResult(r.Context(), totals, "count", func(tx *onceward.Tx) (int, error) { return add(tx, "n") })
-			fmt.Fprintf(w, `{"n":%d}`, n)
-		})
+	newApp := onRequest("POST /api/count", receipt, func(w http.ResponseWriter, r *http.Request) {
+		n, _, _ := onceward.CommitResult(r.Context(), totals, "count", func(tx *onceward.Tx) (int, error) { return add(tx, "n") })
+		fmt.Fprintf(w, `{"n":%d}`, n)
 	})
 	oncetest.Run(t, newApp, func(t testing.TB, w *oncetest.World) {
 		var got []counter
@@ -133,10 +131,8 @@ func TestHTTPKeys(t *testing.T) {
 }
 
 func TestACallTakesHeaders(t *testing.T) {
-	newApp := appOf(func(app *runtime.App) {
-		runtime.OnHTTP(app, "Echo", "POST /api/echo", converges, func(w http.ResponseWriter, r *http.Request) {
-			fmt.Fprint(w, r.Header.Get("Authorization"), ", ", r.Header.Get("Content-Type"))
-		})
+	newApp := onRequest("POST /api/echo", converges, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.Header.Get("Authorization"), ", ", r.Header.Get("Content-Type"))
 	})
 	oncetest.Run(t, newApp, func(t testing.TB, w *oncetest.World) {
 		got := w.Call("POST", "/api/echo", "a=1", oncetest.Header("authorization", "Bearer ann"), oncetest.Header("Content-Type", "text/plain"))
@@ -145,9 +141,7 @@ func TestACallTakesHeaders(t *testing.T) {
 }
 
 func TestAHandlerThatHangsRunsOutOfTime(t *testing.T) {
-	newApp := appOf(func(app *runtime.App) {
-		runtime.OnHTTP(app, "Hang", "GET /api/hang", converges, func(http.ResponseWriter, *http.Request) { time.Sleep(time.Hour) })
-	})
+	newApp := onRequest("GET /api/hang", converges, func(http.ResponseWriter, *http.Request) { time.Sleep(time.Hour) })
 	oncetest.Run(t, newApp, func(_ testing.TB, w *oncetest.World) {
 		w.Call("GET", "/api/hang", nil).Want(http.StatusServiceUnavailable)
 	})
@@ -183,15 +177,12 @@ func TestBlobsRaiseEvents(t *testing.T) {
 func TestFakeAPI(t *testing.T) {
 	post := func(withKey bool) func() *runtime.App {
 		return onPlaced(receipt, func(ctx context.Context, e onceward.Event[order]) error {
-			r, _ := http.NewRequestWithContext(ctx, http.MethodPost, "https://api.test/ship", strings.NewReader(e.Data.ID))
+			key := ""
 			if withKey {
-				r.Header.Set("Idempotency-Key", onceward.StableID(ctx, "ship"))
+				key = onceward.StableID(ctx, "ship")
 			}
-			response, err := oncetest.Client().Do(r)
-			if err != nil {
-				return err
-			}
-			return response.Body.Close()
+			_, err := callAPI(ctx, http.MethodPost, key, e.Data.ID)
+			return err
 		})
 	}
 	scenario := func(t testing.TB, w *oncetest.World) {
@@ -205,10 +196,7 @@ func TestFakeAPI(t *testing.T) {
 		want(t, "shipped", shipped, "o1")
 	}
 	oncetest.Explore(t, post(true), scenario)
-	const story = `died after step 1, POST api.test; redelivered; 2 "POST api.test" requests, want 1`
-	if got := oncetest.Examine(t, post(false), scenario).Shortest; got != story {
-		t.Errorf("without a key the story is %q, want %q", got, story)
-	}
+	wantStory(t, post(false), scenario, `died after step 1, POST api.test; redelivered; 2 "POST api.test" requests, want 1`)
 }
 
 func TestEffectsNeedAHandlersContext(t *testing.T) {

@@ -47,12 +47,10 @@ func saveAndAccept(ctx context.Context, e onceward.Event[order]) error {
 }
 
 func postOrder(onFailure int) func() *runtime.App {
-	return appOf(func(app *runtime.App) {
-		runtime.OnHTTP(app, "Order", "POST /api/orders", receipt, func(w http.ResponseWriter, r *http.Request) {
-			if _, err := save(r.Context(), "o1", order{}); err != nil {
-				w.WriteHeader(onFailure)
-			}
-		})
+	return onRequest("POST /api/orders", receipt, func(w http.ResponseWriter, r *http.Request) {
+		if _, err := save(r.Context(), "o1", order{}); err != nil {
+			w.WriteHeader(onFailure)
+		}
 	})
 }
 
@@ -69,6 +67,13 @@ func keepLatest(newer func(stored, sent order) bool) func() *runtime.App {
 			return nil
 		})
 	})
+}
+
+func wantStory(t *testing.T, newApp func() *runtime.App, scenario oncetest.Scenario, story string) {
+	t.Helper()
+	if report := oncetest.Examine(t, newApp, scenario); report.Shortest != story {
+		t.Errorf("the story is\n\t%s\nwant\n\t%s\nof\n\t%s", report.Shortest, story, strings.Join(report.Stories, "\n\t"))
+	}
 }
 
 func TestWrongHandlersAreCaughtAndRightOnesPass(t *testing.T) {
@@ -202,9 +207,7 @@ func TestWrongHandlersAreCaughtAndRightOnesPass(t *testing.T) {
 			c.scenario = oneOrder
 		}
 		t.Run(c.name, func(t *testing.T) {
-			if report := oncetest.Examine(t, c.wrong, c.scenario); report.Shortest != c.story {
-				t.Errorf("the story is\n\t%s\nwant\n\t%s\nof\n\t%s", report.Shortest, c.story, strings.Join(report.Stories, "\n\t"))
-			}
+			wantStory(t, c.wrong, c.scenario, c.story)
 		})
 		if c.right != nil {
 			t.Run(c.name+", corrected", func(t *testing.T) { oncetest.Explore(t, c.right, withNothingHeld(c.scenario)) })
@@ -235,9 +238,7 @@ func TestScenariosThatProveNothingAreRefused(t *testing.T) {
 			}
 		},
 	} {
-		if got := oncetest.Examine(t, onPlaced(receipt, stablePartition), scenario).Failure; !strings.Contains(got, want) {
-			t.Errorf("the failure is %q, want %q", got, want)
-		}
+		wantText(t, oncetest.Examine(t, onPlaced(receipt, stablePartition), scenario).Failure, want)
 	}
 }
 
@@ -309,8 +310,6 @@ func TestMistakesFailTheTestAndSayWhy(t *testing.T) {
 		"registration": "its handler is nil",
 		"type":         `no function that takes events of type "order.accepted"`,
 	} {
-		if output := failing(t, how, "^TestMeantToFail$"); !strings.Contains(output, want) {
-			t.Errorf("%s: want %q in:\n%s", how, want, output)
-		}
+		wantText(t, failing(t, how, "^TestMeantToFail$"), want)
 	}
 }

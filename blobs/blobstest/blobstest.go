@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -77,10 +78,7 @@ func (f fixture) lists(q blobs.Query, want ...string) (all []blobs.Info) {
 // deletes deletes the targets in one call, and checks each one's outcome.
 func (f fixture) deletes(want map[blobs.Target]error) {
 	f.Helper()
-	var targets []blobs.Target
-	for target := range want {
-		targets = append(targets, target)
-	}
+	targets := slices.Collect(maps.Keys(want))
 	outcomes, err := f.store.Delete(f.Context(), f.container, targets)
 	f.want(err, nil)
 	for i, target := range targets {
