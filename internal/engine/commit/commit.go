@@ -224,10 +224,8 @@ func (c *commit) accept(ctx context.Context, last *Tx, r layout.Receipt, version
 	for _, tx := range c.sent {
 		// Another's receipt bars these runs for good, so they need no tombstone.
 		// The receipt of a decision does not, since it can be withdrawn.
-		if !tx.outbox.Empty() && !c.DB.CommitsWhole() && !r.Unchanged {
-			c.Wakeups.DropLater(ctx, tx.outbox.Wakeup)
-		} else if tx.outbox.Ahead != nil && !c.DB.CommitsWhole() && !r.Unchanged {
-			c.Wakeups.DropLater(ctx, *tx.outbox.Ahead)
+		if !c.DB.CommitsWhole() && !r.Unchanged && (!tx.outbox.Empty() || tx.outbox.Ahead != nil) {
+			c.Background.GoAside(ctx, func(ctx context.Context) { _ = c.Outbox.Drop(ctx, &tx.outbox) }) // or the sweep does
 		}
 	}
 	if err := c.Recognise(ctx, c.name, r.Fingerprint, r.Subject); err != nil {

@@ -106,6 +106,7 @@ func (c *commit) ride(ctx context.Context, ride *rowset.Ride) (*Tx, error) {
 	}
 	if errors.Is(err, errGroupFull) || errors.Is(err, errTooSlow) {
 		c.solitary, err = errors.Is(err, errTooSlow), errAgain
+		delete(c.sent, tx.token)
 	}
 	c.queues = true // if it has to run again
 	return tx, err

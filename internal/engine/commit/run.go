@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/outbox"
 	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/internal/engine/rowset"
 	"github.com/onceward/onceward/store"
@@ -120,9 +121,12 @@ func (c *commit) part(tx *Tx) (part rowset.Part, alone rowset.Batch, err error) 
 		part.Wakeups = []store.Batch{c.Wakeups.Batch(*tx.outbox.Ahead)}
 	} else if !tx.outbox.Empty() {
 		if tx.entry == nil {
-			tx.entry = c.Outbox.Seal(&tx.outbox, c.partition, tx.token, c.Function.Name)
+			tx.entry = c.Outbox.Seal(tx.ctx, &tx.outbox, outbox.Run{Partition: c.partition, Function: c.Function.Name, Token: tx.token, Repeated: len(c.sent) > 0})
+			tx.token = tx.outbox.Wakeup.ID
 		}
-		part.Wakeups = []store.Batch{c.Wakeups.Batch(tx.outbox.Wakeup)}
+		if !tx.outbox.Wakeup.Spare {
+			part.Wakeups = []store.Batch{c.Wakeups.Batch(tx.outbox.Wakeup)}
+		}
 	}
 	if tx.changed {
 		part.Heads = slices.Concat([]store.Op{c.insert(c.receipt(tx), tx.links)}, tx.entry, tx.chunks)

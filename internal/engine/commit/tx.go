@@ -178,4 +178,7 @@ func (tx *Tx) refuse(refusal error) error {
 func (tx *Tx) end() {
 	tx.ended = true
 	tx.endSQL()
+	if tx.commit.sent[tx.token] == nil {
+		tx.commit.Outbox.Unseal(tx.ctx, &tx.outbox)
+	}
 }

@@ -34,7 +34,7 @@ func TestRequestsAtLowTraffic(t *testing.T) {
 		}
 		atMost(f, "a job that is due at once", cost(func() { in.order(order{Type: "Run", Due: time.Now()}) }), 6)
 		atMost(f, "the same under a limit", cost(func() { in.order(order{Type: "Limited", Due: time.Now()}) }), 10)
-		atMost(f, "a job that is due later", cost(func() { in.order(order{Type: "Run", Due: time.Now().Add(200 * time.Millisecond)}) }), 11)
+		atMost(f, "a job that is due later", cost(func() { in.order(order{Type: "Run", Due: time.Now().Add(200 * time.Millisecond)}) }), 8)
 		atMost(f, "a Once", cost(func() { in.send("Once", "once", "{}") }), 4)
 	})
 }

@@ -88,6 +88,7 @@ type Wakeup struct {
 	Since    time.Time `json:"since,omitzero"`  // when the work was first due
 	Tries    int       `json:"tries,omitzero"`  // how often it has fired since
 	Events   int       `json:"events,omitzero"` // in an outbox entry
+	Spare    bool      `json:"spare,omitzero"`  // it was written before its run began, and there may be no such run
 	Parked   bool      `json:"parked,omitzero"` // its function is paused
 	Line     bool      `json:"line,omitzero"`   // it is for the line of a limit, whose id is its ID and its TaskID
 	Fresh    bool      `json:"-"`               // this process has just stored it as if its task had been started, and is to start it

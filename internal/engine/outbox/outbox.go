@@ -4,6 +4,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,7 @@ type Outbox struct {
 	FirstShard   int                    // random, so that processes spread over the shards
 
 	relaying pace.Busy
+	spares   spares
 }
 
 // Entry is everything that must follow one run's commit. However many events it
@@ -44,11 +46,12 @@ type Entry struct {
 	Version store.Version // of the head; empty if the commit's reply was lost
 	Wakeup  layout.Wakeup
 
-	// Ahead, if set, is the watchdog of a job that is due at once. It is stored no later than
+	// Ahead, if set, is the watchdog of the commit's one job. It is stored no later than
 	// the commit, in place of the entry and its wake-up.
 	Ahead *layout.Wakeup
 
-	body layout.Body
+	body  layout.Body
+	block *block // that Wakeup is lent from, if it is a spare
 }
 
 // Empty reports whether nothing has to follow the commit.
@@ -73,29 +76,47 @@ func (e *Entry) key() string { return layout.OutboxPrefix + e.Wakeup.ID }
 
 func (e *Entry) columns() store.Columns { return e.body.In(layout.Encode(&e.Head)) }
 
-// PutAhead empties an entry that is only for one job that is due at once, and sets its
-// Ahead. That saves four requests. It is as safe as any task's wake-up: a sweep that finds
-// it before the commit has landed touches the job's row, so that the commit fails and runs again.
+// PutAhead empties an entry that is only for one job, and sets its Ahead. That saves three
+// requests, or four if the job is due at once. It is as safe as any task's wake-up: a sweep that
+// finds it before the commit has landed touches the job's row, so that the commit fails and runs again.
 func (o *Outbox) PutAhead(e *Entry) {
-	if len(e.Wakeups) != 1 || time.Until(e.Wakeups[0].Due) > time.Microsecond || o.Wakeups.Starter == nil || o.Background.IsClosing() {
+	if len(e.Wakeups) != 1 || len(e.Events)+len(e.Unlist) > 0 {
 		return
 	}
-	rest, w := *e, e.Wakeups[0]
-	if rest.Wakeups = nil; rest.Empty() && len(rest.Retired) == 0 {
+	w := e.Wakeups[0]
+	if time.Until(w.Due) <= time.Microsecond {
+		if o.Wakeups.Starter == nil || o.Background.IsClosing() {
+			return
+		}
 		w.Due, w.Tries, w.Fresh = o.Clock.In(wakeup.Grace), 1, true
-		e.Wakeups, e.Ahead = nil, &w
+	}
+	e.Wakeups, e.Ahead = nil, &w
+}
+
+func (o *Outbox) newWakeup(from source) layout.Wakeup {
+	now := time.Now()
+	return layout.Wakeup{
+		// A process keeps to one shard for a second, so that its commits share batches.
+		Lane: layout.OutboxLane.Name, Shard: (o.FirstShard + int(now.Unix())) % layout.OutboxLane.Shards,
+		Due: now.Add(o.Clock.Scaled(wakeup.Grace)), Since: now,
+		Table: from.partition.Table, Partition: from.partition.Key, Function: from.function,
 	}
 }
 
-// Seal names a run's entry and its wake-up, and returns the entry's rows, the head first.
-func (o *Outbox) Seal(e *Entry, p store.Partition, run, function string) []store.Op {
-	now := time.Now()
-	e.Head.At = now
-	e.Wakeup = layout.Wakeup{
-		// A process keeps to one shard for a second, so that its commits share batches.
-		Lane: layout.OutboxLane.Name, Shard: (o.FirstShard + int(now.Unix())) % layout.OutboxLane.Shards,
-		ID: run, Due: now.Add(o.Clock.Scaled(wakeup.Grace)), Since: now,
-		Table: p.Table, Partition: p.Key, Function: function, Events: len(e.Events),
+// Run is the run of a closure that an entry belongs to.
+type Run struct {
+	Partition       store.Partition
+	Function, Token string
+	Repeated        bool // an earlier one has failed, perhaps because its spare had been swept
+}
+
+// Seal gives a run's entry its wake-up, and returns the entry's rows, the head first. If
+// the wake-up is a spare, it is stored already, and the run must take its id as its token.
+func (o *Outbox) Seal(ctx context.Context, e *Entry, run Run) []store.Op {
+	e.Head.At = time.Now()
+	if from := (source{run.Partition, run.Function}); o.DB.CommitsWhole() || run.Repeated || !o.takeSpare(ctx, e, from) {
+		e.Wakeup = o.newWakeup(from)
+		e.Wakeup.ID, e.Wakeup.Events = run.Token, len(e.Events)
 	}
 	body, err := json.Marshal(&e.OutboxBody)
 	if err != nil {
@@ -104,6 +125,13 @@ func (o *Outbox) Seal(e *Entry, p store.Partition, run, function string) []store
 	var chunks []store.Op
 	e.body, chunks = layout.SplitBody(e.key(), body)
 	return append([]store.Op{{Action: store.Insert, Key: e.key(), Columns: e.columns()}}, chunks...)
+}
+
+// Unseal is for the entry of a run that was never sent. It frees its spare, if it has one.
+func (o *Outbox) Unseal(ctx context.Context, e *Entry) {
+	if e.block != nil && !o.spares.giveBack(e, false) {
+		o.Wakeups.DropLater(ctx, e.Wakeup)
+	}
 }
 
 // load returns the entry that a wake-up names. It returns nil if the entry has
@@ -129,16 +157,8 @@ func (o *Outbox) load(ctx context.Context, w layout.Wakeup) (*Entry, error) {
 		return nil, err
 	}
 	o.Wakeups.NoteExpiry(ctx, w.Target()) // the committer may have died before it could
-	if e.Head, err = layout.Decode[layout.OutboxHead](row); err != nil || e.Head.Tombstone {
+	if stored, err := o.read(ctx, e, row); !stored {
 		return nil, err
-	}
-	e.body, e.Version = layout.BodyOf(row), row.Version
-	body, err := e.body.Load(ctx, o.DB, w.Target(), e.key())
-	if err != nil {
-		return nil, err
-	}
-	if err := json.Unmarshal(body, &e.OutboxBody); err != nil {
-		return nil, fmt.Errorf("outbox entry %q: %w", e.key(), err)
 	}
 	e.Parsed = make([]event.Event, len(e.Events))
 	for i, raw := range e.Events {
@@ -147,6 +167,26 @@ func (o *Outbox) load(ctx context.Context, w layout.Wakeup) (*Entry, error) {
 		}
 	}
 	return e, nil
+}
+
+// read fills an entry in from its head, and reports false for a tombstone. It adds to
+// a spare what an ordinary wake-up says of its entry.
+func (o *Outbox) read(ctx context.Context, e *Entry, head store.Row) (stored bool, err error) {
+	if e.Head, err = layout.Decode[layout.OutboxHead](head); err != nil || e.Head.Tombstone {
+		return false, err
+	}
+	e.body, e.Version = layout.BodyOf(head), head.Version
+	body, err := e.body.Load(ctx, o.DB, e.Wakeup.Target(), e.key())
+	if err != nil {
+		return false, err
+	}
+	if err := json.Unmarshal(body, &e.OutboxBody); err != nil {
+		return false, fmt.Errorf("outbox entry %q: %w", e.key(), err)
+	}
+	if e.Wakeup.Spare {
+		e.Wakeup.Spare, e.Wakeup.Since, e.Wakeup.Events = false, e.Head.At, len(e.Events)
+	}
+	return true, nil
 }
 
 // tidy follows a relay. It removes an entry that is done, and otherwise records what got through.
@@ -170,5 +210,13 @@ func (o *Outbox) clear(ctx context.Context, e *Entry) error {
 	if err := o.DB.Chores.Write(ctx, e.Wakeup.Target(), e.body.Deletes(e.key(), "")...); db.UnlessConflict(err) != nil {
 		return err
 	}
-	return o.Wakeups.Drop(ctx, e.Wakeup)
+	return o.Drop(ctx, e)
+}
+
+// Drop removes the wake-up of an entry that is not in the store, and never will be.
+func (o *Outbox) Drop(ctx context.Context, e *Entry) error {
+	if o.spares.giveBack(e, true) {
+		return nil
+	}
+	return o.Wakeups.Drop(ctx, *cmp.Or(e.Ahead, &e.Wakeup))
 }

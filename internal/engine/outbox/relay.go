@@ -41,6 +41,7 @@ func (o *Outbox) RelayNow(ctx context.Context, e *Entry, log func() *zap.Logger)
 		ctx := context.WithoutCancel(ctx)
 		if e.Ahead != nil {
 			o.Wakeups.Announce(ctx, *e.Ahead)
+			o.retire(ctx, e)
 			close(relayed)
 			return
 		}
@@ -74,6 +75,9 @@ func (o *Outbox) Recover(ctx context.Context, w layout.Wakeup, setAside func(e *
 	e, err := o.load(ctx, w)
 	if err == nil && e == nil {
 		return o.Wakeups.Drop(ctx, w)
+	}
+	if err == nil {
+		w = e.Wakeup // no longer a spare, if it was one
 	}
 	if err == nil && o.Clock.TooOld(e.Head.At) {
 		for i := range e.Events {
@@ -187,8 +191,12 @@ func (o *Outbox) setJobWakeups(ctx context.Context, e *Entry) error {
 	for _, w := range e.Unlist {
 		writes.Go(func() error { return o.Wakeups.Unlist(ctx, w) })
 	}
+	o.retire(ctx, e)
+	return writes.Wait()
+}
+
+func (o *Outbox) retire(ctx context.Context, e *Entry) {
 	for _, w := range e.Retired {
 		o.Wakeups.DropLater(ctx, w)
 	}
-	return writes.Wait()
 }

@@ -90,7 +90,7 @@ func (s *Sweeper) Status(ctx context.Context, limit int) (st Status, err error) 
 // count is Status without the time of the last sweep, for some of each lane's shards.
 func (s *Sweeper) count(ctx context.Context, limit int, shards func(...layout.Lane) []store.Partition) (st Status, err error) {
 	var failingSince time.Time
-	for entry, err := range s.Wakeups.In(ctx, shards(layout.OutboxLane), time.Time{}, limit) {
+	for entry, err := range s.Outbox.Pending(ctx, shards(layout.OutboxLane), limit) {
 		if err != nil {
 			return st, err
 		}

@@ -214,7 +214,7 @@ type OutboxEntry struct {
 // Outbox yields the backlog, up to limit entries of each shard, or all for zero.
 // It includes commits that are still relaying their own.
 func Outbox(ctx context.Context, e *engine.Engine, limit int) iter.Seq2[OutboxEntry, error] {
-	return seq.Map(e.Wakeups.In(ctx, e.DB.Table.Shards(layout.OutboxLane), time.Time{}, limit), func(w layout.Wakeup) OutboxEntry {
+	return seq.Map(e.Outbox.Pending(ctx, e.DB.Table.Shards(layout.OutboxLane), limit), func(w layout.Wakeup) OutboxEntry {
 		return OutboxEntry{w.Function, w.Target(), w.Events, w.Since, w.Tries, w.Due, w.Error}
 	})
 }

@@ -1,0 +1,78 @@
+package outbox
+
+import (
+	"context"
+	"iter"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/store"
+)
+
+// blocksAtOnce is how many blocks of spares Pending looks into at once.
+const blocksAtOnce = 32
+
+// Pending yields the wake-ups of the entries that may not have been relayed. A limit above
+// zero applies to each shard. A spare counts only if a run has stored an entry under it.
+func (o *Outbox) Pending(ctx context.Context, shards []store.Partition, limit int) iter.Seq2[layout.Wakeup, error] {
+	return func(yield func(layout.Wakeup, error) bool) {
+		var blocks [][]layout.Wakeup // the keys of a block's spares are next to each other
+		for w, err := range o.Wakeups.In(ctx, shards, time.Time{}, limit) {
+			switch last := len(blocks) - 1; {
+			case err != nil || !w.Spare:
+				if !yield(w, err) {
+					return
+				}
+			case last >= 0 && blockID(blocks[last][0]) == blockID(w):
+				blocks[last] = append(blocks[last], w)
+			default:
+				blocks = append(blocks, []layout.Wakeup{w})
+			}
+		}
+		var reads errgroup.Group
+		reads.SetLimit(blocksAtOnce)
+		for i := range blocks {
+			reads.Go(func() (err error) {
+				blocks[i], err = o.inUse(ctx, blocks[i])
+				return err
+			})
+		}
+		err := reads.Wait()
+		for _, block := range blocks {
+			for _, w := range block {
+				if !yield(w, nil) {
+					return
+				}
+			}
+		}
+		if err != nil {
+			yield(layout.Wakeup{}, err)
+		}
+	}
+}
+
+func blockID(spare layout.Wakeup) string { return spare.ID[:min(len(spare.ID), blockIDLength)] }
+
+// inUse returns those of a block's spares that have an entry, as the ordinary wake-ups that they stand for.
+func (o *Outbox) inUse(ctx context.Context, block []layout.Wakeup) (found []layout.Wakeup, _ error) {
+	for row, err := range o.DB.Range(ctx, block[0].Target(), layout.WithPrefix(layout.OutboxPrefix+blockID(block[0]), 0)) {
+		if err != nil {
+			return found, err
+		}
+		for _, w := range block {
+			if w.ID != strings.TrimPrefix(row.Key, layout.OutboxPrefix) {
+				continue
+			}
+			e := &Entry{Wakeup: w}
+			if stored, err := o.read(ctx, e, row); err != nil {
+				return found, err
+			} else if stored {
+				found = append(found, e.Wakeup)
+			}
+		}
+	}
+	return found, nil
+}
