@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/idempotency"
@@ -19,24 +21,48 @@ import (
 	"github.com/onceward/onceward/store/memory"
 )
 
-// The size of these two is the events in a run.
+// The size of these is the events in a run.
 var (
 	exactlyOnce = comparison{
 		name: "write", title: "One exactly-once write", full: 6400, quick: 1280,
-		prepare: commits(false, "claim, write, complete", claimWriteComplete),
+		prepare: commits(chore{}, "claim, write, complete", claimWriteComplete),
 		targets: []target{{metric: throughput, times: 2.5}},
 	}
 	publishing = comparison{
 		name: "publish", title: "The same, publishing one event", full: 3200, quick: 384,
-		prepare: commits(true, "read, commit, publish, mark", readCommitPublishMark),
+		prepare: commits(chore{publishes: true}, "read, commit, publish, mark", readCommitPublishMark),
 		targets: []target{{metric: latency, times: 1}, {metric: perEvent, atMost: 2.5}},
 	}
+	publishingOften = comparison{
+		name: "publish-often", title: "The same, in partitions that publish often", full: 6400, quick: 1280,
+		prepare: commits(chore{publishes: true, often: true}, "read, commit, publish, mark", readCommitPublishMark),
+		targets: []target{{metric: latency, times: 2}},
+	}
+	readmeHandler = comparison{
+		name: "readme", title: "The README's handler", full: 6400, quick: 1280,
+		prepare: commits(chore{publishes: true, often: true, updates: true}, "read, read, commit, publish, mark", readCommitPublishMark),
+		targets: []target{{metric: latency, times: 2}, {metric: perEvent, times: 2}},
+	}
 )
+
+// chore is what has to be done for each order.
+type chore struct {
+	publishes bool
+	often     bool // each sender keeps to one partition. Otherwise every order has its own
+	updates   bool // it adds to the partition's tally and broadcasts, in place of writing a new row
+}
+
+func (j chore) partition(order int) int {
+	if j.often {
+		return order % deliveriesAtOnce
+	}
+	return order
+}
 
 const deliveriesAtOnce = 64
 
 // A method handles one order exactly once, by hand.
-type method func(ctx context.Context, rows store.Store, topic event.Publisher, e gridEvent[order]) error
+type method func(ctx context.Context, w world, e gridEvent[order]) error
 
 // A handler takes the host's requests. finish waits for whatever it does after replying.
 type handler struct {
@@ -44,7 +70,7 @@ type handler struct {
 	finish func(ctx context.Context) error
 }
 
-func commits(publishes bool, rival string, byHand method) func(context.Context, *stage) ([]contender, error) {
+func commits(j chore, rival string, byHand method) func(context.Context, *stage) ([]contender, error) {
 	return func(_ context.Context, s *stage) ([]contender, error) {
 		bodies := make([][]byte, s.size)
 		for i := range bodies {
@@ -52,8 +78,8 @@ func commits(publishes bool, rival string, byHand method) func(context.Context, 
 		}
 		return []contender{
 			{name: "Onceward", run: func(ctx context.Context) (figures, error) {
-				w := newWorld(bodies, publishes)
-				in, err := start(reserveApp(publishes), &services.Services{Store: w.store, Publishers: map[string]event.Publisher{services.EventGrid: w.topic}})
+				w := newWorld(j, bodies)
+				in, err := start(j.app(), &services.Services{Store: w.store, Broadcaster: w.topic, Publishers: map[string]event.Publisher{services.EventGrid: w.topic}})
 				if err != nil {
 					return nil, err
 				}
@@ -63,14 +89,14 @@ func commits(publishes bool, rival string, byHand method) func(context.Context, 
 				})
 			}},
 			{name: rival, run: func(ctx context.Context) (figures, error) {
-				w := newWorld(bodies, publishes)
+				w := newWorld(j, bodies)
 				return w.deliver(ctx, handler{
 					handle: func(ctx context.Context, body []byte) error {
 						var d delivery[order]
 						if err := json.Unmarshal(body, &d); err != nil {
 							return err
 						}
-						return byHand(ctx, w.store, w.topic, d.Data.Event)
+						return byHand(ctx, w, d.Data.Event)
 					},
 					finish: func(context.Context) error { return nil },
 				})
@@ -81,25 +107,27 @@ func commits(publishes bool, rival string, byHand method) func(context.Context, 
 
 // world is an empty store and topic, and the deliveries that are to fill them.
 type world struct {
-	bodies    [][]byte
-	publishes bool
-	store     remoteStore
-	topic     remoteTopic
+	chore
+	bodies [][]byte
+	store  remoteStore
+	topic  remoteTopic
 }
 
-func newWorld(bodies [][]byte, publishes bool) world {
+func newWorld(j chore, bodies [][]byte) world {
 	net := new(network)
-	return world{bodies, publishes, remoteStore{net, memory.New()}, remoteTopic{net, newLedger("events", len(bodies))}}
+	return world{j, bodies, remoteStore{net, memory.New()}, remoteTopic{net, newLedger("events", len(bodies)), newLedger("broadcasts", len(bodies))}}
 }
 
 // deliver times every delivery. Then it repeats some, which must change nothing.
 func (w world) deliver(ctx context.Context, h handler) (figures, error) {
 	n := len(w.bodies)
 	latencies, began := make([]float64, n), time.Now()
-	err := harness.InParallel(ctx, n, deliveriesAtOnce, func(ctx context.Context, i int) error {
-		sent := time.Now()
-		err := h.handle(ctx, w.bodies[i])
-		latencies[i] = milliseconds(time.Since(sent))
+	err := harness.InParallel(ctx, deliveriesAtOnce, deliveriesAtOnce, func(ctx context.Context, sender int) (err error) {
+		for i := sender; i < n && err == nil; i += deliveriesAtOnce {
+			sent := time.Now()
+			err = h.handle(ctx, w.bodies[i])
+			latencies[i] = milliseconds(time.Since(sent))
+		}
 		return err
 	})
 	took := time.Since(began)
@@ -113,38 +141,48 @@ func (w world) deliver(ctx context.Context, h handler) (figures, error) {
 	return got, errors.Join(err, h.finish(ctx), w.check(ctx))
 }
 
-func (w world) check(ctx context.Context) error {
+func (w world) check(ctx context.Context) (err error) {
+	if w.publishes {
+		err = w.topic.received.check()
+	}
+	if w.updates {
+		return errors.Join(err, w.topic.broadcast.check(), checkTallies(ctx, w.store.rows, deliveriesAtOnce, int64(len(w.bodies))))
+	}
 	written := newLedger("rows", len(w.bodies))
-	for i := range w.bodies {
-		for row, err := range w.store.rows.Range(ctx, partitionOf(i), rowKeys) {
+	for _, p := range w.store.rows.Partitions() {
+		for row, err := range w.store.rows.Range(ctx, p, rowKeys) {
 			if err != nil {
 				return err
 			}
 			written.mark(int(row.Columns["order"].Int()))
 		}
 	}
-	if w.publishes {
-		return errors.Join(written.check(), w.topic.received.check())
-	}
-	return written.check()
+	return errors.Join(err, written.check())
 }
 
-// reserveApp writes a row under a new key each time, so that a double would show.
-func reserveApp(publishes bool) *runtime.App {
+func (j chore) app() *runtime.App {
 	app := runtime.New()
-	runtime.OnEvent(app, function, placed, idempotency.Receipt("one commit"), reserve(func(_ context.Context, tx *onceward.Tx, r reservation) error {
-		if tx.Put(newRowKey(), r); publishes {
-			reserved.Publish(tx, r)
-		}
-		return nil
-	}))
+	runtime.OnEvent(app, function, placed, idempotency.Receipt("one commit"), j.reserve(j.write))
 	return app
 }
 
-// reserve is a handler that makes one commit, in the order's own partition.
-func reserve(write func(context.Context, *onceward.Tx, reservation) error) func(context.Context, onceward.Event[order]) error {
+// write gives a new row a new key each time, so that a double would show.
+func (j chore) write(_ context.Context, tx *onceward.Tx, r reservation) error {
+	if j.publishes {
+		reserved.Publish(tx, r)
+	}
+	if j.updates {
+		tx.Broadcast(r.Customer, r)
+		return countOrder(tx)
+	}
+	tx.Put(newRowKey(), r)
+	return nil
+}
+
+// reserve is a handler that makes one commit, in the order's partition.
+func (j chore) reserve(write func(context.Context, *onceward.Tx, reservation) error) func(context.Context, onceward.Event[order]) error {
 	return func(ctx context.Context, e onceward.Event[order]) error {
-		_, err := onceward.Commit(ctx, reservations.Partition(strconv.Itoa(e.Data.Number)), "reserve", func(tx *onceward.Tx) error {
+		_, err := onceward.Commit(ctx, reservations.Partition(strconv.Itoa(j.partition(e.Data.Number))), "reserve", func(tx *onceward.Tx) error {
 			return write(ctx, tx, e.Data.reservation())
 		})
 		return err
@@ -167,9 +205,9 @@ func insertRow(r reservation) store.Op {
 }
 
 // claimWriteComplete is the method of AWS Lambda Powertools' idempotency utility.
-func claimWriteComplete(ctx context.Context, rows store.Store, _ event.Publisher, e gridEvent[order]) error {
-	return underClaim(ctx, rows, e.ID, func() error {
-		_, err := rows.Apply(ctx, partitionOf(e.Data.Number), []store.Op{insertRow(e.Data.reservation())})
+func claimWriteComplete(ctx context.Context, w world, e gridEvent[order]) error {
+	return underClaim(ctx, w.store, e.ID, func() error {
+		_, err := w.store.Apply(ctx, partitionOf(e.Data.Number), []store.Op{insertRow(e.Data.reservation())})
 		return err
 	})
 }
@@ -198,22 +236,26 @@ func underClaim(ctx context.Context, rows store.Store, id string, write func() e
 	return mark(store.Upsert, "completed")
 }
 
-// readCommitPublishMark is the method of NServiceBus's outbox.
-func readCommitPublishMark(ctx context.Context, rows store.Store, topic event.Publisher, e gridEvent[order]) error {
-	p, key := partitionOf(e.Data.Number), "outbox-"+e.ID
-	record, err := rows.Get(ctx, p, key)
+// readCommitPublishMark is the method of NServiceBus's outbox. It broadcasts while it publishes.
+func readCommitPublishMark(ctx context.Context, w world, e gridEvent[order]) error {
+	p, key := partitionOf(w.partition(e.Data.Number)), "outbox-"+e.ID
+	var tail errgroup.Group
+	record, err := w.store.Get(ctx, p, key)
 	if errors.Is(err, store.ErrNotFound) {
 		r := e.Data.reservation()
 		record.Columns = store.Columns{"unsent": store.String(string(encode(r)))}
-		_, err = rows.Apply(ctx, p, []store.Op{insertRow(r), {Action: store.Insert, Key: key, Columns: record.Columns}})
+		if insert := (store.Op{Action: store.Insert, Key: key, Columns: record.Columns}); !w.updates {
+			_, err = w.store.Apply(ctx, p, []store.Op{insertRow(r), insert})
+		} else if err = addOne(ctx, w.store, p, insert); err == nil {
+			tail.Go(func() error { return w.topic.Broadcast(ctx, r.Customer, encode(r)) })
+		}
 	}
 	unsent := record.Columns["unsent"].Text()
 	if err != nil || unsent == "" {
 		return err
 	}
-	if err := topic.Publish(ctx, []event.Event{{ID: key, Source: "/shop", Type: string(reserved), Data: []byte(unsent)}}); err != nil {
-		return err
+	if err = w.topic.Publish(ctx, []event.Event{{ID: key, Source: "/shop", Type: string(reserved), Data: []byte(unsent)}}); err == nil {
+		_, err = w.store.Apply(ctx, p, []store.Op{{Action: store.Upsert, Key: key, Columns: store.Columns{"sent": store.Time(time.Now())}}})
 	}
-	_, err = rows.Apply(ctx, p, []store.Op{{Action: store.Upsert, Key: key, Columns: store.Columns{"sent": store.Time(time.Now())}}})
-	return err
+	return errors.Join(err, tail.Wait())
 }

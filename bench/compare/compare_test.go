@@ -10,7 +10,6 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/testkit/pgserver"
 	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/store"
@@ -23,9 +22,9 @@ func TestMain(m *testing.M) {
 
 var once = plan{rounds: 1, progress: io.Discard}
 
-// The next test has write and publish. Start is left out: it compiles an app and installs packages.
+// The next test has write, publish and readme. Start is left out: it compiles an app and installs packages.
 func TestEveryContenderDoesTheWork(t *testing.T) {
-	for _, c := range []comparison{dispatchLarge, onPostgres, workflows, hotRow, blobDeletion} {
+	for _, c := range []comparison{dispatchLarge, onPostgres, withSQL, workflows, hotRow, blobDeletion} {
 		t.Run(c.name, func(t *testing.T) {
 			if c.name == dispatchLarge.name && runtime.GOOS != "linux" {
 				t.Skip("needs Linux, to read a process's CPU time")
@@ -51,23 +50,23 @@ func TestEveryContenderDoesTheWork(t *testing.T) {
 // On a simulated clock only round trips take time, so the machine has no say.
 func TestRoundTripsMeetTheirTargets(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		write, publish := exactlyOnce, publishing
-		write.full, publish.full = 2048, 512 // an app's very first event also waits four round trips for its roster and pauses
+		write, publish, readme := exactlyOnce, publishing, readmeHandler
+		write.full, publish.full, readme.full = 2048, 512, 2048 // an app's very first event also waits four round trips for its roster and pauses
 		var out strings.Builder
-		if err := run(t.Context(), []comparison{write, publish}, once, &out, false); err != nil {
+		if err := run(t.Context(), []comparison{write, publish, readme}, once, &out, false); err != nil {
 			t.Error(err, out.String())
 		}
 	})
 }
 
 func TestALossOrADoubleFailsTheRun(t *testing.T) {
-	careless := func(ctx context.Context, rows store.Store, _ event.Publisher, e gridEvent[order]) (err error) {
+	careless := func(ctx context.Context, w world, e gridEvent[order]) (err error) {
 		if e.Data.Number != 1 {
-			_, err = rows.Apply(ctx, partitionOf(e.Data.Number), []store.Op{insertRow(e.Data.reservation())})
+			_, err = w.store.Apply(ctx, partitionOf(e.Data.Number), []store.Op{insertRow(e.Data.reservation())})
 		}
 		return err
 	}
-	c := comparison{name: "write", full: 3, prepare: commits(false, "careless", careless)}
+	c := comparison{name: "write", full: 3, prepare: commits(chore{}, "careless", careless)}
 	err := run(t.Context(), []comparison{c}, once, io.Discard, false)
 	if want := "write: careless: of 3 rows, 1 were lost and 2 doubled"; err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)

@@ -8,12 +8,16 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/pprof"
 	"slices"
 	"strings"
 )
 
 // comparisons are the table's rows, in order.
-var comparisons = []comparison{dispatchSmall, dispatchLarge, exactlyOnce, publishing, update, hotRow, onPostgres, workflows, workflowRequests, resuming, limited, blobDeletion, startUp}
+var comparisons = []comparison{
+	dispatchSmall, dispatchLarge, exactlyOnce, publishing, publishingOften, readmeHandler, update, hotRow, onTheWire,
+	onPostgres, withSQL, workflows, workflowRequests, resuming, limited, blobDeletion, startUp,
+}
 
 func main() {
 	serveIfAsked()
@@ -21,10 +25,11 @@ func main() {
 	for _, c := range comparisons {
 		names = append(names, c.name)
 	}
-	quick := flag.Bool("quick", false, "do less work in each round: under 40 seconds in all, and noisier")
+	quick := flag.Bool("quick", false, "do less work in each round: quicker, and noisier")
 	markdown := flag.Bool("markdown", false, "print the tables as Markdown")
 	rows := flag.String("rows", strings.Join(names, ","), "the comparisons to run")
 	rounds := flag.Int("rounds", minRounds, "how often each contender runs")
+	profile := flag.String("cpuprofile", "", "write a CPU profile of this process to that file")
 	flag.Parse()
 
 	var chosen []comparison
@@ -39,12 +44,29 @@ func main() {
 		exit(2, fmt.Errorf("it takes only flags, and -rounds is at least %d", minRounds))
 	}
 
+	stopProfile, err := startProfile(*profile)
+	if err != nil {
+		exit(2, err)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, chosen, plan{quick: *quick, rounds: *rounds, progress: os.Stderr}, os.Stdout, *markdown)
+	err = run(ctx, chosen, plan{quick: *quick, rounds: *rounds, progress: os.Stderr}, os.Stdout, *markdown)
 	stop()
+	stopProfile()
 	if err != nil {
 		exit(1, err)
 	}
+}
+
+// startProfile does nothing for the empty path.
+func startProfile(path string) (stop func(), err error) {
+	if path == "" {
+		return func() {}, nil
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	return pprof.StopCPUProfile, pprof.StartCPUProfile(file)
 }
 
 func exit(status int, err error) {

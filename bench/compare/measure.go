@@ -77,6 +77,17 @@ type result struct {
 	entries []entry
 }
 
+// metrics returns the common ones, and then any that only this row has.
+func (r result) metrics() []metric {
+	all := slices.Clone(metrics)
+	for _, t := range r.targets {
+		if !slices.Contains(all, t.metric) {
+			all = append(all, t.metric)
+		}
+	}
+	return all
+}
+
 // entry is one contender's figures from every round, sorted.
 type entry struct {
 	contender

@@ -19,12 +19,19 @@ import (
 	"github.com/onceward/onceward/store/postgres"
 )
 
-// onPostgres's size is the events in a run.
-var onPostgres = comparison{
-	name: "postgres", title: "Event in, row, event out, on PostgreSQL", full: 4000, quick: 500,
-	targets: []target{{metric: throughput, times: 2}},
-	prepare: pipelines(0, oncewardRows, oncewardSQL, riverJobs, dbosWorkflows),
-}
+// The size of these two is the events in a run.
+var (
+	onPostgres = comparison{
+		name: "postgres", title: "Event in, row, event out, on PostgreSQL", full: 4000, quick: 500,
+		targets: []target{{metric: throughput, times: 2}},
+		prepare: pipelines(0, oncewardRows, riverJobs, dbosWorkflows),
+	}
+	withSQL = comparison{
+		name: "postgres-sql", title: "The same, with the row written by tx.SQL", full: 4000, quick: 500,
+		targets: []target{{metric: throughput, times: 2}},
+		prepare: pipelines(0, oncewardSQL, riverJobs),
+	}
+)
 
 // pipelines compares systems on one server. After its throughput, each handles lone orders, for their latency.
 func pipelines(lone int, systems ...pipeline) func(context.Context, *stage) ([]contender, error) {
@@ -39,7 +46,7 @@ func pipelines(lone int, systems ...pipeline) func(context.Context, *stage) ([]c
 			if err := db.create(ctx, s, server); err != nil {
 				return nil, err
 			}
-			contenders = append(contenders, contender{name: system.name, aside: system.aside, run: db.run})
+			contenders = append(contenders, contender{name: system.name, run: db.run})
 		}
 		return contenders, nil
 	}
@@ -57,8 +64,7 @@ const (
 
 // A pipeline takes orders in, writes a row for each, and sends an event on to a subscriber.
 type pipeline struct {
-	name  string
-	aside bool
+	name string
 	// start migrates the database if it must, and starts the workers.
 	start func(ctx context.Context, url string, subscriber func(reservation)) (running, error)
 	// written is a query for the order of each row, and unsettled for whether any bookkeeping remains.
@@ -169,14 +175,10 @@ var (
 	oncewardRows = pipeline{
 		name: "Onceward", unsettled: oncewardUnsettled,
 		written: `SELECT (columns->>'order')::bigint FROM onceward_rows WHERE row_key LIKE 'row-%'`,
-		start: startOnceward(func(_ context.Context, tx *onceward.Tx, r reservation) error {
-			tx.Put(newRowKey(), r)
-			reserved.Publish(tx, r)
-			return nil
-		}),
+		start:   startOnceward(chore{publishes: true}.write),
 	}
 	oncewardSQL = pipeline{
-		name: "Onceward, row by tx.SQL", aside: true, unsettled: oncewardUnsettled, written: selectSQL,
+		name: "Onceward", unsettled: oncewardUnsettled, written: selectSQL,
 		start: startOnceward(func(ctx context.Context, tx *onceward.Tx, r reservation) error {
 			db, err := tx.SQL()
 			if err != nil {
@@ -192,7 +194,7 @@ var (
 func startOnceward(write func(context.Context, *onceward.Tx, reservation) error) func(context.Context, string, func(reservation)) (running, error) {
 	return func(_ context.Context, url string, subscriber func(reservation)) (running, error) {
 		app := runtime.New()
-		runtime.OnEvent(app, function, placed, idempotency.Receipt("one commit"), reserve(write), runtime.Batch(eventsPerBatch))
+		runtime.OnEvent(app, function, placed, idempotency.Receipt("one commit"), chore{}.reserve(write), runtime.Batch(eventsPerBatch))
 		runtime.OnEvent(app, "Subscriber", reserved, idempotency.Converges("it stores nothing"), func(_ context.Context, e onceward.Event[reservation]) error {
 			subscriber(e.Data)
 			return nil

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"iter"
 	"sync/atomic"
 	"time"
@@ -47,20 +48,30 @@ func (s remoteStore) Apply(ctx context.Context, p store.Partition, ops []store.O
 	return s.rows.Apply(ctx, p, ops)
 }
 
-// remoteTopic takes the events of reservations across a network.
+// remoteTopic takes the events and the broadcasts of reservations across a network.
 type remoteTopic struct {
 	*network
-	received *ledger
+	received, broadcast *ledger
 }
 
-func (t remoteTopic) Publish(_ context.Context, events []event.Event) error {
+func (t remoteTopic) Publish(_ context.Context, events []event.Event) (err error) {
 	t.cross()
 	for _, e := range events {
-		var r reservation
-		if err := json.Unmarshal(e.Data, &r); err != nil {
-			return err
-		}
-		t.received.mark(r.Order)
+		err = errors.Join(err, markOrder(t.received, e.Data))
 	}
+	return err
+}
+
+func (t remoteTopic) Broadcast(_ context.Context, _ string, message []byte) error {
+	t.cross()
+	return markOrder(t.broadcast, message)
+}
+
+func markOrder(in *ledger, data []byte) error {
+	var r reservation
+	if err := json.Unmarshal(data, &r); err != nil {
+		return err
+	}
+	in.mark(r.Order)
 	return nil
 }

@@ -57,7 +57,7 @@ func report(out io.Writer, results []result, p plan, markdown bool) error {
 	all := table{{"Row", "Contender", "Figure", "Median", "Least", "Most", "Onceward's lead"}}
 	targets := table{{"Work", "Figure", "Onceward", "Best rival", "Ratio", "Target", "Result"}}
 	for _, r := range results {
-		for _, m := range metrics {
+		for _, m := range r.metrics() {
 			for _, e := range r.entries {
 				if s := e.samples[m]; s != nil {
 					lead := fmt.Sprintf("%.2fx", m.lead(median(r.entries[0].samples[m]), median(s)))

@@ -99,29 +99,42 @@ func writeFor(ctx context.Context, lasting time.Duration, rows, instances int, o
 		return err
 	})
 	err = errors.Join(err, harness.InParallel(ctx, rows, rows, first)) // duplicates, which must change nothing
-	counted := int64(-rows)
-	for i := range rows {
-		row, readErr := on.rows.Get(ctx, partitionOf(i), tallyKey)
-		counted, err = counted+row.Columns["orders"].Int(), errors.Join(err, readErr)
-	}
-	if err == nil && counted != sent.Load() {
-		err = fmt.Errorf("%d orders were counted as %d", sent.Load(), counted)
+	if err == nil {
+		err = checkTallies(ctx, on.rows, rows, int64(rows)+sent.Load())
 	}
 	return float64(timed.Load()) / lasting.Seconds(), err
+}
+
+// checkTallies fails unless the tallies of so many partitions add up to the orders.
+func checkTallies(ctx context.Context, rows store.Store, partitions int, orders int64) error {
+	var counted int64
+	for i := range partitions {
+		row, err := rows.Get(ctx, partitionOf(i), tallyKey)
+		if err != nil {
+			return err
+		}
+		counted += row.Columns["orders"].Int()
+	}
+	if counted != orders {
+		return fmt.Errorf("%d orders were counted as %d", orders, counted)
+	}
+	return nil
 }
 
 func tallyApp(rows int) *runtime.App {
 	app := runtime.New()
 	runtime.OnEvent(app, function, placed, idempotency.Receipt("one commit"), func(ctx context.Context, e onceward.Event[order]) error {
-		_, err := onceward.Commit(ctx, reservations.Partition(strconv.Itoa(e.Data.Number%rows)), "count", func(tx *onceward.Tx) error {
-			return onceward.Update(tx, tallyKey, func(t *orderCount) error {
-				t.Orders++
-				return nil
-			})
-		})
+		_, err := onceward.Commit(ctx, reservations.Partition(strconv.Itoa(e.Data.Number%rows)), "count", countOrder)
 		return err
 	})
 	return app
+}
+
+func countOrder(tx *onceward.Tx) error {
+	return onceward.Update(tx, tallyKey, func(t *orderCount) error {
+		t.Orders++
+		return nil
+	})
 }
 
 // addOne reads the tally, and writes it conditionally in one batch with the other operations.
