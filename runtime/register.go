@@ -39,7 +39,9 @@ func OnEvent[T any](a *App, name string, eventType onceward.EventType[T], declar
 			Subject: ev.Subject, Time: ev.Time, DataVersion: ev.DataVersion, Data: data,
 		}
 		return workOn(r, data, func(ctx context.Context) error {
-			warnIfMisread(ctx, r.versions, ev, data)
+			if r.versions.isFirstOfVersion(ev) {
+				warnIfMisread(ctx, ev, new(typed.Data))
+			}
 			return handler(ctx, typed)
 		})
 	}

@@ -73,19 +73,25 @@ func decodeVersion[T any](v *versions, ev event.Event) (data T, _ error) {
 	return data, fmt.Errorf("unknown data version %.100q: the function reads %q; add runtime.Upcast, then replay it", ev.DataVersion, known)
 }
 
+// isFirstOfVersion reports whether an event is the first that warnIfMisread should look at for its version.
+func (v *versions) isFirstOfVersion(ev event.Event) bool {
+	const mostVersions = 100 // publishers choose them, so bound the memory
+	if v.own != "" || ev.DataVersion == "" || v.checks.Load() >= mostVersions {
+		return false
+	}
+	if _, seen := v.checked.Load([2]string{ev.Type, ev.DataVersion}); seen { // unlike LoadOrStore, it does not allocate
+		return false
+	}
+	_, seen := v.checked.LoadOrStore([2]string{ev.Type, ev.DataVersion}, true)
+	v.checks.Add(1)
+	return !seen
+}
+
 // warnIfMisread is for a type that states no version. It compares the fields of the first
 // event of each version with the type's. If each has one that the other lacks, that may be
 // a rename. It may also be an optional field beside an ignored one, so the event is handled.
-func warnIfMisread[T any](ctx context.Context, v *versions, ev event.Event, data T) {
-	const mostVersions = 100 // publishers choose them, so bound the memory
-	if v.own != "" || ev.DataVersion == "" || v.checks.Load() >= mostVersions {
-		return
-	}
-	if _, seen := v.checked.LoadOrStore([2]string{ev.Type, ev.DataVersion}, true); seen {
-		return
-	}
-	v.checks.Add(1)
-	read, _ := codec.Marshal(new(data)) // what cannot be encoded has no fields to compare
+func warnIfMisread(ctx context.Context, ev event.Event, data any) {
+	read, _ := codec.Marshal(data) // what cannot be encoded has no fields to compare
 	sent, wanted := fieldsOf(ev.Data), fieldsOf(read)
 	if missing, ignored := without(wanted, sent), without(sent, wanted); len(missing) > 0 && len(ignored) > 0 {
 		onceward.Logger(ctx).Warn("this version of the data may have a renamed field, which is read as zero: give the handler's type a DataVersion method, and use runtime.Upcast",

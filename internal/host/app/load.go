@@ -52,6 +52,7 @@ var (
 
 // admit reads a request's body, unless that would pass a limit. If it succeeds, the caller must call done.
 func admit(load *invocation.Load, w http.ResponseWriter, r *http.Request, fn *Function) (*admission, error) {
+	defer startAnswer(r.Context()) // a refusal too, which may first wait for the console
 	a := admissions.Get().(*admission)
 	a.load, a.function, a.taken = load, fn.Name, invocation.Amount{}
 	a.source = timedBody{r.Body, http.NewResponseController(w), time.Now().Add(max(bodyTimeout, fn.Timeout()))}
@@ -65,7 +66,6 @@ func admit(load *invocation.Load, w http.ResponseWriter, r *http.Request, fn *Fu
 		return nil, err
 	}
 	_ = a.source.connection.SetReadDeadline(time.Time{}) // or it would end the handler's context
-	startWork(r.Context())
 	return a, nil
 }
 

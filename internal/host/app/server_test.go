@@ -35,7 +35,8 @@ type served struct {
 	closed  chan struct{}
 	stop    context.CancelFunc
 	ended   chan error
-	release func() // lets the handlers of "stuck" return
+	console atomic.Int64 // how long its next line takes
+	release func()       // lets the handlers of "stuck" return
 }
 
 func (s *served) Accept() (net.Conn, error) {
@@ -45,6 +46,11 @@ func (s *served) Accept() (net.Conn, error) {
 	case <-s.closed:
 		return nil, net.ErrClosed
 	}
+}
+
+func (s *served) Write(line []byte) (int, error) {
+	time.Sleep(time.Duration(s.console.Swap(0)))
+	return len(line), nil
 }
 
 func (s *served) Close() error   { close(s.closed); return nil }
@@ -70,7 +76,7 @@ func withServer(t *testing.T, test func(*served)) {
 		}
 		var err error
 		s.in, err = a.Open(Environment{
-			Given: services.Services{Store: memory.New(), Native: true}, Settings: func(string) string { return "" }, Stdout: io.Discard, Stderr: io.Discard,
+			Given: services.Services{Store: memory.New(), Native: true}, Settings: func(string) string { return "" }, Stdout: io.Discard, Stderr: s,
 		}, false)
 		if err != nil {
 			t.Fatal(err)
@@ -229,6 +235,21 @@ func TestIdleConnectionsMakeWay(t *testing.T) {
 		s.want("/"+manifest.SweepFunction, "{}", http.StatusOK)
 		s.equal("the sweep was quick", time.Since(since) <= connectionGrace, true)
 		s.equal("the oldest connection, which has a handler", working(), http.StatusOK)
+	})
+}
+
+// A flood's refusals are logged faster than the host reads them.
+func TestRefusalThatWaitsForTheConsoleKeepsItsConnection(t *testing.T) {
+	withServer(t, func(s *served) {
+		for range share {
+			s.begin("/api/slow", 0, "")
+		}
+		synctest.Wait()
+		s.console.Store(int64(3 * connectionGrace))
+		_, refused := s.begin("/api/slow", 0, "")
+		time.Sleep(connectionGrace / 2)
+		s.stop() // which closes every connection that has had its grace
+		s.equal("the answer", refused(), http.StatusServiceUnavailable)
 	})
 }
 
