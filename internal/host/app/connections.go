@@ -15,9 +15,12 @@ const (
 	maxConnections = 4096
 	// Past crowded, a connection is closed after its answer, which makes room without surprising its client.
 	crowded = 3072
-	// connectionGrace is how long a connection has to bring a whole request, when its place is needed.
-	connectionGrace = 2 * time.Second
-	graceStep       = 10 * time.Millisecond
+	// connectionGrace is how long a connection has to bring a whole request, when its place is
+	// needed. In a flood the host can take seconds between opening a connection and using it.
+	connectionGrace = 6 * time.Second
+	// stopGrace is the same for a process that has been asked to stop.
+	stopGrace = 2 * time.Second
+	graceStep = 10 * time.Millisecond
 )
 
 // connections bounds a server's connections, each of which costs a goroutine and two buffers.
@@ -41,7 +44,7 @@ type connectionKey struct{}
 
 // accept makes room for a new connection. The server accepts no other meanwhile.
 func (cs *connections) accept(ctx context.Context, conn net.Conn) context.Context {
-	for !cs.closeWaiting(maxConnections - 1) {
+	for !cs.closeWaiting(maxConnections-1, connectionGrace) {
 		time.Sleep(graceStep)
 	}
 	c := &connection{Conn: conn}
@@ -95,17 +98,17 @@ func startAnswer(ctx context.Context) {
 
 // closeWaiting closes connections that have had their grace, until no more than
 // keep are open. It reports whether it got that far.
-func (cs *connections) closeWaiting(keep int64) bool {
+func (cs *connections) closeWaiting(keep int64, grace time.Duration) bool {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	for cs.open.Load() > keep {
 		if len(cs.stale) == 0 {
-			if cs.findStale(); len(cs.stale) == 0 {
+			if cs.findStale(grace); len(cs.stale) == 0 {
 				return false
 			}
 		}
 		last := len(cs.stale) - 1
-		if c := cs.stale[last]; c.waited() >= connectionGrace {
+		if c := cs.stale[last]; c.waited() >= grace {
 			_ = c.Close() // its goroutine finds out, and ends
 			cs.forget(c.Conn)
 		}
@@ -114,9 +117,9 @@ func (cs *connections) closeWaiting(keep int64) bool {
 	return true
 }
 
-func (cs *connections) findStale() {
+func (cs *connections) findStale(grace time.Duration) {
 	for _, c := range cs.all.Range {
-		if c := c.(*connection); c.waited() >= connectionGrace {
+		if c := c.(*connection); c.waited() >= grace {
 			cs.stale = append(cs.stale, c)
 		}
 	}

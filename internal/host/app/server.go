@@ -50,7 +50,7 @@ func (in *Instance) serve(ctx context.Context, listener net.Listener) error {
 		case err := <-drained:
 			return errors.Join(reason, err, in.Close(ctx))
 		case <-time.After(graceStep):
-			open.closeWaiting(0)
+			open.closeWaiting(0, stopGrace)
 		}
 	}
 }

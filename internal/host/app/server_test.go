@@ -194,7 +194,7 @@ func TestShutdownWaitsForHandlersButNotForStalledBodies(t *testing.T) {
 		since := time.Now()
 		s.stop()
 		s.equal("error", <-s.ended, nil)
-		s.equal("it was quick", time.Since(since) < 2*connectionGrace, true)
+		s.equal("it was quick", time.Since(since) < 2*stopGrace, true)
 	})
 	withServer(t, func(s *served) {
 		_, status := s.begin("/api/slow", 0, "")
@@ -245,9 +245,9 @@ func TestRefusalThatWaitsForTheConsoleKeepsItsConnection(t *testing.T) {
 			s.begin("/api/slow", 0, "")
 		}
 		synctest.Wait()
-		s.console.Store(int64(3 * connectionGrace))
+		s.console.Store(int64(3 * stopGrace))
 		_, refused := s.begin("/api/slow", 0, "")
-		time.Sleep(connectionGrace / 2)
+		time.Sleep(stopGrace / 2)
 		s.stop() // which closes every connection that has had its grace
 		s.equal("the answer", refused(), http.StatusServiceUnavailable)
 	})
