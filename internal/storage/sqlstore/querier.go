@@ -27,6 +27,9 @@ func (t *transaction) ExecContext(ctx context.Context, query string, args ...any
 		t.aborted = nil
 	case "TRUNCATE": // which PostgreSQL does not count as writing rows
 		t.changed = true
+	case "INSERT", "UPDATE", "DELETE": // this saves asking the database afterwards
+		rows, _ := result.RowsAffected()
+		t.changed = t.changed || rows > 0 && isOneStatement(query)
 	}
 	return result, nil
 }
@@ -63,7 +66,7 @@ func (t *transaction) admit(ctx context.Context, query string) context.Context {
 	case rollbackTo:
 		return ctx
 	case "SET": // SET TRANSACTION must come before any query, even the one that counts writes
-		if alone := !strings.Contains(strings.TrimRight(query, "; \t\r\n"), ";"); alone {
+		if isOneStatement(query) {
 			return ctx
 		}
 	}
@@ -76,6 +79,11 @@ func (t *transaction) admit(ctx context.Context, query string) context.Context {
 		return refuse(ctx, err)
 	}
 	return ctx
+}
+
+// isOneStatement may report false for one that has a semicolon in a literal.
+func isOneStatement(query string) bool {
+	return !strings.Contains(strings.TrimRight(query, "; \t\r\n"), ";")
 }
 
 // refusal is an ended context that reports an error of our own. There is no other
