@@ -1,6 +1,11 @@
 package layout
 
-import "github.com/onceward/onceward/internal/engine/work"
+import (
+	"maps"
+	"slices"
+
+	"github.com/onceward/onceward/internal/engine/work"
+)
 
 // Kind is what a task stands for. A row with no kind only bars a write that was
 // in flight, and counts as absent.
@@ -15,9 +20,13 @@ const (
 	Forwarded Kind = "signal"    // a signal on its way to a workflow in another partition
 )
 
-// Traits is how one kind of task differs from the others. The rest of the engine
-// asks about traits, and never about the kind itself.
+// Traits is how one kind of task differs from the others. The rest of the engine,
+// and the operator's tools, ask about traits and never about the kind itself.
 type Traits struct {
+	Name string // what a person calls it
+	// Summary says what one task of the kind is, for a trace.
+	Summary func(*Task) string
+
 	Lane Lane // holds its wake-up and its entry on the attention list
 
 	// Handler finds the function that the task belongs to. It is nil if the task needs none.
@@ -26,20 +35,56 @@ type Traits struct {
 	UsersOwn   bool // it lives in a user's partition, and the user chose when it is first due
 	HoldsEvent bool // its payload is an event, which can grow too old to run unasked
 	Passive    bool // no wake-up runs it: the delivery that wants it comes back and claims it
+	Staged     bool // a commit staged it, so a trace shows it as work that the commit caused
+	Strands    bool // it may be left in doubt, for a person to say whether it happened
 }
 
 // Kinds lists every kind with its traits. A kind that is not Passive also needs
 // an entry in package dispatch's runners.
 var Kinds = map[Kind]Traits{
-	Scheduled: {Lane: JobLane, Handler: byJobType, UsersOwn: true},
-	Replay:    {Lane: ReplayLane, Handler: byName, HoldsEvent: true},
-	Unsent:    {Lane: ReplayLane, HoldsEvent: true},
-	Effect:    {Lane: JobLane, Handler: byName, Passive: true},
-	Forwarded: {Lane: JobLane},
+	Scheduled: {Name: "job", Summary: jobSummary, Lane: JobLane, Handler: byJobType, UsersOwn: true, Staged: true, Strands: true},
+	Replay:    {Name: "stored event", Summary: replaySummary, Lane: ReplayLane, Handler: byName, HoldsEvent: true},
+	Unsent:    {Name: "unsent event", Summary: says("held back after too long in the outbox"), Lane: ReplayLane, HoldsEvent: true},
+	Effect:    {Name: "effect", Summary: effectSummary, Lane: JobLane, Handler: byName, Passive: true, Strands: true},
+	Forwarded: {Name: "signal", Summary: says("signal for another partition"), Lane: JobLane, Staged: true},
+}
+
+// KindsWith returns the kinds whose traits match, in the order of their names.
+func KindsWith(match func(Traits) bool) []Kind {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(Kinds)), func(k Kind) bool { return !match(Kinds[k]) })
+}
+
+func says(text string) func(*Task) string { return func(*Task) string { return text } }
+
+func jobSummary(t *Task) string {
+	switch {
+	case t.IsPlan():
+		return t.Plan.String()
+	case t.Workflow.On:
+		return "workflow"
+	}
+	return "job"
+}
+
+func replaySummary(t *Task) string {
+	if len(t.Diagnostics) > 0 {
+		return "dead letter, stored for replay"
+	}
+	return "stored for replay"
+}
+
+func effectSummary(t *Task) string {
+	if t.Name == "" {
+		return "claim on the event"
+	}
+	return `Once "` + t.Name + `"`
 }
 
 func byName(in work.Functions, t *Task) *work.Function    { return in.ByName[t.Function] }
 func byJobType(in work.Functions, t *Task) *work.Function { return in.ByJobType[t.Type] }
+
+// Traits returns the kind's traits. They are zero for a kind that a later version defined.
+func (k Kind) Traits() Traits { return Kinds[k] }
 
 // Traits returns the traits of the task's kind.
 func (t *Task) Traits() Traits { return Kinds[t.Kind] }

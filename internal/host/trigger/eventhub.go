@@ -40,6 +40,7 @@ var EventHub = define("eventhub", Trigger{
 	Retry:      always(untilTaken),
 	Stores:     true,
 	Connects:   namespaceSettings,
+	Namespaced: true,
 	Needs:      eventHubNeeds,
 })
 

@@ -36,6 +36,7 @@ var Queue = define(manifest.Queue, Trigger{
 		})
 	},
 	Entity:     func(f manifest.Function) string { return f.Queue },
+	Polled:     true,
 	Read:       readQueue,
 	Deliveries: dequeueCount,
 	// The host's own five tries, with no pause, would not outlast the shortest outage of the store.

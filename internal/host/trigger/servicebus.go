@@ -31,6 +31,7 @@ var ServiceBus = define("servicebus", Trigger{
 	Retry:      always(Retry{Wait: serviceBusWait}),
 	Stores:     true,
 	Connects:   namespaceSettings,
+	Namespaced: true,
 	Needs:      serviceBusNeeds,
 })
 

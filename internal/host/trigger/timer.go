@@ -20,6 +20,7 @@ var Timer = define(manifest.Timer, Trigger{
 	Config: func(f manifest.Function) Config {
 		return input("timerTrigger", "timer", members{"schedule": f.Schedule}).retried(tickRetry(f))
 	},
+	Ticks:      func(f manifest.Function) (schedule.Schedule, error) { return schedule.Parse(f.Schedule) },
 	Retry:      tickRetry,
 	Deliveries: deliveries,
 	Write: func(f manifest.Function, messages ...Message) []byte {

@@ -17,6 +17,7 @@ import (
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/config/schedule"
 	"github.com/onceward/onceward/internal/engine/dispatch"
 )
 
@@ -46,6 +47,10 @@ type Trigger struct {
 	// HostDefaults are the settings of host.json that it wants, unless the user has others.
 	HostDefaults map[string]any
 
+	// Ticks, if set, returns the times at which the host starts the function by itself.
+	Ticks func(manifest.Function) (schedule.Schedule, error)
+	// Polled reports that the host takes its messages from the storage queue that Entity names.
+	Polled bool
 	// Entity, if set, returns the name that senders know the function's source by.
 	Entity func(manifest.Function) string
 	// Admit, if set, refuses a body that the service itself would not hold.
@@ -55,6 +60,8 @@ type Trigger struct {
 
 	// EventGrid reports that the function needs a subscription, with its filter.
 	EventGrid bool
+	// Namespaced reports that its connection is to a namespace, which may be one that exists.
+	Namespaced bool
 	// Needs, if set, returns what else the function needs of the app's Bicep.
 	Needs func(manifest.Function, Existing) Needs
 }
@@ -163,6 +170,13 @@ func Of(f manifest.Function) Trigger { return all[f.Trigger] }
 
 // Storable reports whether the function's work can be stored, to wait or to be replayed. A request or a tick cannot.
 func Storable(f manifest.Function) bool { return Of(f).Read != nil }
+
+// Pausable reports whether a person may make the function's work wait. A trigger
+// that a later version defined gets the benefit of the doubt.
+func Pausable(f manifest.Function) bool {
+	_, known := all[f.Trigger]
+	return !f.BuiltIn && (Storable(f) || !known)
+}
 
 // Readers returns the functions that get a body which is sent to a queue, a topic, a hub or a container.
 func Readers(functions []manifest.Function, entity string, body []byte) (readers []manifest.Function, err error) {

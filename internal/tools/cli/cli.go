@@ -11,14 +11,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
 
 	"github.com/onceward/onceward/handlers/demo"
+	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/tools/terminal"
 )
 
@@ -100,6 +103,10 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 
 func run(ctx context.Context, args []string, con *console) error {
 	helped := false
+	var kinds []string
+	for _, kind := range slices.Sorted(maps.Keys(layout.Kinds)) {
+		kinds = append(kinds, string(kind))
+	}
 	parser, err := kong.New(new(commands),
 		kong.Name("onceward"),
 		kong.Description("Run, build and operate Azure Functions event handlers that survive duplicates and crashes."),
@@ -108,6 +115,7 @@ func run(ctx context.Context, args []string, con *console) error {
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(con),
+		kong.Vars{"kinds": strings.Join(kinds, ",")},
 	)
 	if err != nil {
 		return err

@@ -23,7 +23,7 @@ type jobsCmd struct {
 
 type jobsListCmd struct {
 	listFlags
-	Kind []layout.Kind `enum:"scheduled,effect,replay,unsent" placeholder:"KIND" help:"Only of these kinds: ${enum}."`
+	Kind []layout.Kind `enum:"${kinds}" placeholder:"KIND" help:"Only of these kinds: ${enum}."`
 }
 
 // Run lists tasks.

@@ -82,7 +82,7 @@ func (o Options) check(m manifest.Manifest) error {
 	}
 	unused := maps.Clone(o.Namespaces)
 	for _, f := range m.Functions {
-		if f.Trigger == trigger.ServiceBus || f.Trigger == trigger.EventHub {
+		if trigger.Of(f).Namespaced {
 			delete(unused, f.Source.Connection)
 		}
 		// The host keeps a consumer group's leases in the account, under a path that does not name the app.

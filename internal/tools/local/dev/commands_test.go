@@ -51,7 +51,7 @@ func TestDevCommand(t *testing.T) {
 	dir, marks := newModule(t), t.TempDir()
 	t.Chdir(dir)
 	write(t, marks, "block", "")
-	cmd, url, _ := devProcess(t, dir, marks)
+	cmd, url, _ := devProcess(t, dir, marks, "--time-scale", "20") // the retries that it sets outlive it
 
 	// Killed with events in every state, it loses none, and takes its app along.
 	app := "127.0.0.1:" + strings.TrimPrefix(fetch(t, "GET", url+"/api/settings/FUNCTIONS_CUSTOMHANDLER_PORT", ""), "200 one ")

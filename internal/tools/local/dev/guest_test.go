@@ -16,7 +16,7 @@ func TestTwoAppsShareEventsAndKeepTheirOwnWork(t *testing.T) {
 	binary, err := compileApp("billing")
 	must(t, err)
 	data, billed := t.TempDir(), t.TempDir()
-	shop := start(t, dev.Options{DataDir: data, TimeScale: 100, Guests: []dev.Guest{
+	shop := start(t, dev.Options{DataDir: data, TimeScale: 500, Guests: []dev.Guest{
 		{Name: "billing", Binary: binary, Settings: map[string]string{"MARKS": billed}},
 	}})
 	billing := shop.Guests[0]

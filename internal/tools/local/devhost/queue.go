@@ -35,7 +35,8 @@ func (w *worker) queue(f manifest.Function) (func(context.Context), error) {
 	if err != nil {
 		return nil, errors.New("the storage connection string has no usable queue endpoint")
 	}
-	return (&queueTrigger{w, f, service.NewQueueClient(f.Queue), service.NewQueueClient(f.Queue + "-poison")}).run, nil
+	name := trigger.Of(f).Entity(f)
+	return (&queueTrigger{w, f, service.NewQueueClient(name), service.NewQueueClient(name + "-poison")}).run, nil
 }
 
 func (q *queueTrigger) run(ctx context.Context) {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/config/manifest"
-	"github.com/onceward/onceward/internal/config/schedule"
 	"github.com/onceward/onceward/internal/host/trigger"
 	"github.com/onceward/onceward/internal/tools/local/harness"
 )
@@ -20,10 +19,10 @@ func (w *worker) triggers() (loops []func(context.Context), err error) {
 	}
 	for _, f := range w.app.Manifest.Functions {
 		var loop func(context.Context)
-		switch {
-		case f.Trigger == manifest.Timer:
+		switch on := trigger.Of(f); {
+		case on.Ticks != nil:
 			loop, err = w.timer(f)
-		case f.Trigger != manifest.Queue:
+		case !on.Polled:
 			continue
 		case w.host.opts.Queues == "":
 			w.host.opts.Logf("%s gets only what onceward send --message sends: a real queue needs Azurite (--azurite)", f.Name)
@@ -42,7 +41,7 @@ func (w *worker) triggers() (loops []func(context.Context), err error) {
 // timer fires f on its schedule in UTC, one run at a time. The sweep also fires at once,
 // to pick up what an earlier run left.
 func (w *worker) timer(f manifest.Function) (func(context.Context), error) {
-	times, err := schedule.Parse(f.Schedule)
+	times, err := trigger.Of(f).Ticks(f)
 	if err != nil {
 		return nil, err
 	}

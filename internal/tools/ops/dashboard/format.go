@@ -11,7 +11,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/host/trigger"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
 	"github.com/onceward/onceward/internal/tools/ops/trace"
@@ -20,21 +19,19 @@ import (
 
 // formats are the templates' functions. They return plain text, which the templates escape.
 var formats = template.FuncMap{
-	"number":   func(n int) string { return atLeast(n, false) },
-	"ago":      humanize.Time,
-	"stamp":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
-	"instant":  trace.Stamp,
-	"millis":   func(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) },
-	"kind":     func(k layout.Kind) string { return kindNames[k] },
+	"number":  func(n int) string { return atLeast(n, false) },
+	"ago":     humanize.Time,
+	"stamp":   func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
+	"instant": trace.Stamp,
+	"millis":  func(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) },
+
 	"pretty":   operator.Pretty,
 	"trigger":  trigger.Describe,
-	"pausable": operator.Pausable,
+	"pausable": trigger.Pausable,
 	"visible":  terminal.Lines, // spells out characters that would hide or reorder text
 	"brief":    brief,
 	"token":    rand.Text,
 }
-
-var kindNames = map[layout.Kind]string{layout.Scheduled: "job", layout.Replay: "stored event", layout.Unsent: "unsent event", layout.Effect: "effect", layout.Forwarded: "signal"}
 
 // brief returns the start of a text, on one line.
 func brief(text string) string {

@@ -19,6 +19,13 @@ import (
 // width is how many rows are read at once.
 const width = 32
 
+// The states, in the groups whose tasks the store lists together.
+var (
+	Waiting = []layout.State{layout.Quarantined, layout.Stranded} // for a person
+	Open    = []layout.State{layout.Pending, layout.Claimed}
+	Ended   = []layout.State{layout.Done, layout.Cancelled}
+)
+
 // Query selects tasks. An empty list selects all.
 type Query struct {
 	States []layout.State

@@ -180,7 +180,7 @@ func (o *Operator) apply(ctx context.Context, t layout.Task, action Action) (Res
 		return result(Cancelled, "it will not run again, but whatever an earlier try did stays done")
 	case action.Cancel:
 		return result(Cancelled, "it will not run")
-	case t.State == layout.Pending && t.Kind == layout.Scheduled && len(t.History) == 0:
+	case t.State == layout.Pending && t.Traits().UsersOwn && len(t.History) == 0:
 		return result(Unchanged, "it has not been tried yet, and keeps its time")
 	}
 	if doubt := task.Doubt(t); doubt != nil {
@@ -193,7 +193,7 @@ func (o *Operator) apply(ctx context.Context, t layout.Task, action Action) (Res
 func (o *Operator) promise(t layout.Task) string {
 	fn, known := o.App.Find(t.Function)
 	switch {
-	case t.Kind == layout.Unsent:
+	case t.Traits().HoldsEvent && t.Traits().Handler == nil:
 		return "it is published under its first id"
 	case !known:
 		return "its function is not known here, so the app decides"

@@ -53,7 +53,7 @@ func (o *Operator) Describe(ctx context.Context, t layout.Task) (Detail, error) 
 	if err == nil {
 		d.Steps, err = inspect.Steps(ctx, o.Engine, t)
 	}
-	if d.Payload = asJSON(payload); err != nil || t.Kind != layout.Effect {
+	if d.Payload = asJSON(payload); err != nil || !t.Traits().Passive {
 		return d, err
 	}
 	if t.ResultIsPayload {

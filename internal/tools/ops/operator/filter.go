@@ -14,7 +14,7 @@ import (
 
 var (
 	// DeadLetters are the kinds of task that hold an event.
-	DeadLetters = []layout.Kind{layout.Replay, layout.Unsent}
+	DeadLetters = layout.KindsWith(func(k layout.Traits) bool { return k.HoldsEvent })
 	// Unfinished are the states of a task that has not ended.
 	Unfinished = []layout.State{layout.Quarantined, layout.Stranded, layout.Pending, layout.Claimed}
 	// States are all of a task's states, the most urgent first.

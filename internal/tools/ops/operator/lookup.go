@@ -29,9 +29,9 @@ func (o *Operator) lookUp(ctx context.Context, f Filter, searches ...inspect.Que
 	}
 	// The last search is the costly one: it reads every partition that has receipts.
 	searches = append(searches,
-		inspect.Query{Kinds: []layout.Kind{layout.Replay, layout.Unsent, layout.Effect}},
-		inspect.Query{Kinds: []layout.Kind{layout.Scheduled, layout.Forwarded}, Unfinished: true},
-		inspect.Query{Kinds: []layout.Kind{layout.Scheduled}, States: []layout.State{layout.Done, layout.Cancelled}})
+		inspect.Query{Kinds: layout.KindsWith(func(k layout.Traits) bool { return !k.Staged })},
+		inspect.Query{Kinds: layout.KindsWith(func(k layout.Traits) bool { return k.Staged }), Unfinished: true},
+		inspect.Query{Kinds: layout.KindsWith(func(k layout.Traits) bool { return k.UsersOwn }), States: inspect.Ended})
 	for _, q := range searches {
 		if len(missing) == 0 || len(q.Kinds) > 0 && !slices.ContainsFunc(q.Kinds, func(k layout.Kind) bool { return among(f.Kinds, k) }) {
 			continue
@@ -108,7 +108,7 @@ func (o *Operator) Get(ctx context.Context, id string) (layout.Task, error) {
 
 // One returns the task that the filter's one id names. Of an event's several, it takes the one that needs a person.
 func (o *Operator) One(ctx context.Context, f Filter) (layout.Task, error) {
-	tasks, err := o.lookUp(ctx, f, inspect.Query{Kinds: f.Kinds, States: []layout.State{layout.Quarantined, layout.Stranded}})
+	tasks, err := o.lookUp(ctx, f, inspect.Query{Kinds: f.Kinds, States: inspect.Waiting})
 	if err != nil {
 		return layout.Task{}, err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/internal/host/trigger"
 	"github.com/onceward/onceward/internal/tools/ops/inspect"
 	"github.com/onceward/onceward/store"
 )
@@ -74,18 +75,13 @@ func (o *Operator) Function(name string) (manifest.Function, error) {
 	return manifest.Function{}, fmt.Errorf("the app has no function %q of its own: it has %s", name, strings.Join(names, ", "))
 }
 
-// Pausable reports whether the function's work can wait as tasks. A request or a tick cannot.
-func Pausable(fn manifest.Function) bool {
-	return !fn.BuiltIn && fn.Trigger != manifest.HTTP && fn.Trigger != manifest.Timer
-}
-
 // Pause returns once no instance starts the function any more. Runs already under way finish.
 func (o *Operator) Pause(ctx context.Context, name string) error {
 	fn, err := o.Function(name)
 	if err != nil {
 		return err
 	}
-	if !Pausable(fn) {
+	if !trigger.Pausable(fn) {
 		return fmt.Errorf("%s cannot be paused: only events, jobs and queue messages can wait, and its trigger is %s", fn.Name, fn.Trigger)
 	}
 	if err := o.Engine.Pauses.Pause(ctx, fn.Name); err != nil {

@@ -62,7 +62,7 @@ type Resolution struct {
 // Resolve settles a stranded task with what really happened. The id may also be its
 // event's. To repeat the decision that stands changes nothing, and is no error.
 func (o *Operator) Resolve(ctx context.Context, id string, d Decision) (Resolution, error) {
-	t, err := o.One(ctx, Filter{IDs: []string{id}, Kinds: []layout.Kind{layout.Scheduled, layout.Effect}})
+	t, err := o.One(ctx, Filter{IDs: []string{id}, Kinds: layout.KindsWith(func(k layout.Traits) bool { return k.Strands })})
 	if err != nil {
 		return Resolution{}, err
 	}
@@ -134,9 +134,9 @@ func (o *Operator) waiter(ctx context.Context, effect layout.Task) (layout.Task,
 // whatFollows says what the app does about a task that has been resolved.
 func whatFollows(t, waiter layout.Task) string {
 	switch {
-	case t.Kind != layout.Effect && t.State == layout.Done:
+	case !t.Traits().Passive && t.State == layout.Done:
 		return "The job does not run again."
-	case t.Kind != layout.Effect:
+	case !t.Traits().Passive:
 		return "The job runs again."
 	case t.Parent == "":
 		return "Nothing waits for it. A request goes on when its caller repeats it with the same Idempotency-Key."

@@ -48,7 +48,7 @@ func RowOf(t layout.Task) Row {
 	if t.Plan.Last != "" {
 		r.LastJob = layout.TaskRef{Partition: t.Ref.Partition, ID: t.Plan.Last}.String()
 	}
-	if t.Kind == layout.Scheduled {
+	if t.Traits().UsersOwn {
 		r.ID = t.Ref.String() // a job lives in a partition of the user's
 		r.Partition = t.Ref.Partition.Table + "/" + layout.UnescapeKey(t.Ref.Partition.Key)
 	}
@@ -74,7 +74,7 @@ func reasonOf(t layout.Task) string {
 
 func timeOf(t layout.Task) time.Time {
 	switch {
-	case t.Kind == layout.Scheduled:
+	case t.Traits().UsersOwn:
 		return t.Due
 	case t.Published.IsZero():
 		return t.Created

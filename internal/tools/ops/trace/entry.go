@@ -109,26 +109,15 @@ func requestEntry(r layout.Request) *Entry {
 
 func taskEntries(t layout.Task) []*Entry {
 	row := operator.RowOf(t)
-	e := &Entry{At: t.Created.UTC(), Function: t.Function, Kind: string(t.Kind), State: string(t.State), Name: t.Name, Task: row.ID}
-	switch {
-	case t.Kind == layout.Effect && t.Name != "":
-		e.Kind, e.Summary = "once", named("Once", t.Name)
-	case t.Kind == layout.Effect:
-		e.Kind, e.Summary = "claim", "claim on the event"
-	case t.Kind == layout.Replay && len(t.Diagnostics) > 0:
-		e.Summary = "dead letter, stored for replay"
-	case t.Kind == layout.Replay:
-		e.Summary = "stored for replay"
-	case t.Kind == layout.Unsent:
-		e.Summary = "held back after too long in the outbox"
-	case t.Kind == layout.Forwarded:
-		e.Summary = "signal for another partition"
-	case t.IsPlan():
-		e.Summary = t.Plan.String()
-	case t.Workflow.On:
-		e.Summary = "workflow"
-	default:
-		e.Summary = "job"
+	e := &Entry{At: t.Created.UTC(), Function: t.Function, Kind: string(t.Kind), State: string(t.State), Name: t.Name, Task: row.ID, Summary: string(t.Kind)}
+	traits := t.Traits()
+	if traits.Summary != nil {
+		e.Summary = traits.Summary(&t)
+	}
+	if traits.Passive {
+		if e.Kind = "claim"; t.Name != "" {
+			e.Kind = "once"
+		}
 	}
 	if t.Waiting() {
 		e.Due = row.Due
@@ -139,7 +128,7 @@ func taskEntries(t layout.Task) []*Entry {
 	}
 	entries := []*Entry{e}
 	for _, a := range t.History {
-		if t.Kind == layout.Effect && len(t.History) == 1 && t.State == layout.Done {
+		if traits.Passive && len(t.History) == 1 && t.State == layout.Done {
 			e.Invocation = a.Invocation // there is nothing more to say of it
 			break
 		}

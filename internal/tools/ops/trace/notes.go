@@ -16,7 +16,7 @@ import (
 func (t *tracer) gaps(w *Work) (notes []string) {
 	switch w.Kind {
 	case Job:
-		if !slices.ContainsFunc(w.Entries, func(e *Entry) bool { return e.Kind == string(layout.Scheduled) || e.Kind == string(layout.Forwarded) }) {
+		if !slices.ContainsFunc(w.Entries, func(e *Entry) bool { return layout.Kind(e.Kind).Traits().Staged }) {
 			notes = append(notes, "It has no row of its own: that has expired, a later job has taken its key, or only a signal has come so far.")
 		}
 	case Event:

@@ -87,7 +87,7 @@ func recordOf(own layout.Table, p store.Partition, row store.Row) (r record, err
 		r.task.Body, r.task.Result = layout.Body{}, nil
 		switch t := r.task; {
 		case !t.Exists():
-		case t.Traits().UsersOwn, t.Kind == layout.Forwarded:
+		case t.Traits().Staged:
 			r.at, r.digest, job = t.Created, t.Instance, t.Ref.String()
 		default:
 			r.at, r.digest, eventID, run = t.Created, t.Key, t.EventID, t.Ref.ID
