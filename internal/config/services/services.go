@@ -62,12 +62,7 @@ func OpenWith(get settings.Lookup, given Services) (*Services, error) {
 // OpenStorage is Open without backbones or a broadcaster. It is for the CLI, which
 // reads an app's settings but does not link the brokers that they may name.
 func OpenStorage(get settings.Lookup) (*Services, error) {
-	return Open(func(name string) string {
-		if name == settings.Backbone || name == settings.TopicEndpoint || name == settings.WebPubSub {
-			return ""
-		}
-		return get(name)
-	})
+	return Open(get.With(map[string]string{settings.Backbone: "", settings.TopicEndpoint: "", settings.WebPubSub: ""}))
 }
 
 // opener holds what the services share while they are built.

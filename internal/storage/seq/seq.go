@@ -1,20 +1,40 @@
 // Package seq works on sequences of values that come with errors, as a store's rows do.
 package seq
 
-import "iter"
+import (
+	"iter"
+	"slices"
+)
+
+// From makes a sequence of a function that yields items, and may then fail. Once
+// yield has returned false, further items and the error are dropped.
+func From[T any](produce func(yield func(T) bool) error) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		wanted := true
+		err := produce(func(item T) bool {
+			wanted = wanted && yield(item, nil)
+			return wanted
+		})
+		if err != nil && wanted {
+			yield(*new(T), err)
+		}
+	}
+}
 
 // Of yields the items, or only the error if there is one.
 func Of[T any](items []T, err error) iter.Seq2[T, error] {
+	return From(func(yield func(T) bool) error {
+		if err == nil {
+			slices.Values(items)(yield)
+		}
+		return err
+	})
+}
+
+// Filter yields the items that match, and every error.
+func Filter[T any](items iter.Seq2[T, error], match func(T) bool) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		if err != nil {
-			yield(*new(T), err)
-			return
-		}
-		for _, item := range items {
-			if !yield(item, nil) {
-				return
-			}
-		}
+		items(func(item T, err error) bool { return err == nil && !match(item) || yield(item, err) })
 	}
 }
 

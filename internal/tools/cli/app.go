@@ -5,7 +5,6 @@ import (
 
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/tools/local/dev"
-	"github.com/onceward/onceward/internal/tools/project"
 )
 
 // appFlag is embedded by the commands that need the user's app.
@@ -13,14 +12,10 @@ type appFlag struct {
 	App string `placeholder:"PACKAGE" help:"The app's main package (default: ./cmd/functions, else .)."`
 }
 
-func (f appFlag) project(ctx context.Context) (project.Project, error) {
-	return dev.FindProject(ctx, f.App)
-}
-
 // manifest compiles the app and asks it to describe itself.
 func (f appFlag) manifest(ctx context.Context, con *console, flags ...string) (manifest.Manifest, error) {
 	defer con.progress("Compiling the app").Done()
-	p, err := f.project(ctx)
+	p, err := dev.FindProject(ctx, f.App)
 	if err != nil {
 		return manifest.Manifest{}, err
 	}

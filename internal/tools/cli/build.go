@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/tools/build/bundle"
+	"github.com/onceward/onceward/internal/tools/local/dev"
 	"github.com/onceward/onceward/internal/tools/project"
 	"github.com/onceward/onceward/internal/tools/terminal"
 )
@@ -21,7 +22,7 @@ type buildCmd struct {
 
 // Run writes the folder, and the zip if one is asked for.
 func (c *buildCmd) Run(ctx context.Context, con *console) error {
-	p, err := c.project(ctx)
+	p, err := dev.FindProject(ctx, c.App)
 	if err != nil {
 		return err
 	}

@@ -19,9 +19,13 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward/handlers/demo"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/storage/codec"
+	"github.com/onceward/onceward/internal/tools/ops/operator"
 	"github.com/onceward/onceward/internal/tools/terminal"
 )
 
@@ -64,6 +68,19 @@ func (c *console) progress(status string) *terminal.Progress {
 	return terminal.StartProgress(c.Err, status)
 }
 
+// print writes a command's one result, as JSON or as the text for a person.
+func (c *console) print(asJSON bool, result any, text string) error {
+	if asJSON {
+		encoded, err := json.Marshal(result, json.Deterministic(true), codec.Lenient, jsontext.PreserveRawStrings(true))
+		if err != nil {
+			return err
+		}
+		text = terminal.JSON(operator.Pretty(encoded)) + "\n"
+	}
+	_, err := io.WriteString(c.Out, text)
+	return err
+}
+
 // usageError is a mistake in the command line.
 type usageError struct{ error }
 
@@ -103,10 +120,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 
 func run(ctx context.Context, args []string, con *console) error {
 	helped := false
-	var kinds []string
-	for _, kind := range slices.Sorted(maps.Keys(layout.Kinds)) {
-		kinds = append(kinds, string(kind))
-	}
+
 	parser, err := kong.New(new(commands),
 		kong.Name("onceward"),
 		kong.Description("Run, build and operate Azure Functions event handlers that survive duplicates and crashes."),
@@ -115,7 +129,7 @@ func run(ctx context.Context, args []string, con *console) error {
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(con),
-		kong.Vars{"kinds": strings.Join(kinds, ",")},
+		vars(),
 	)
 	if err != nil {
 		return err
@@ -135,4 +149,13 @@ func run(ctx context.Context, args []string, con *console) error {
 		return usageError{err}
 	}
 	return command.Run()
+}
+
+// vars are the values that the commands' tags refer to.
+func vars() kong.Vars {
+	var kinds []string
+	for _, kind := range slices.Sorted(maps.Keys(layout.Kinds)) {
+		kinds = append(kinds, string(kind))
+	}
+	return kong.Vars{"kinds": strings.Join(kinds, ",")}
 }

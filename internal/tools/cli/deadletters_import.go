@@ -14,6 +14,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/host/deadletter"
+	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
 	"github.com/onceward/onceward/internal/tools/terminal"
 )
@@ -81,12 +82,9 @@ func (c *deadLettersImportCmd) report(ctx context.Context, con *console, run *im
 		return run.files(ctx, c.Files, func(imported) { n++; working.Set("Imported %d", n) })
 	}
 	rows := listing[imported]{Header: deadLetterListing.Header, Row: func(i imported) []string { return deadLetterListing.Row(i.Row) }}
-	return rows.print(con.Out, c.jsonFlag, func(yield func(imported, error) bool) {
-		wanted := true
-		if err := run.files(ctx, c.Files, func(i imported) { wanted = wanted && yield(i, nil) }); err != nil && wanted {
-			yield(imported{}, err)
-		}
-	})
+	return rows.print(con.Out, c.jsonFlag, seq.From(func(yield func(imported) bool) error {
+		return run.files(ctx, c.Files, func(i imported) { yield(i) })
+	}))
 }
 
 // files imports each file, and those in each folder. The error is the store's.

@@ -27,7 +27,7 @@ func (c *devCmd) Run(ctx context.Context, con *console) error {
 	if inRange := c.TimeScale >= 1 && c.TimeScale <= 1e6; !inRange {
 		return usagef("--time-scale must be from 1 to 1000000")
 	}
-	p, err := c.project(ctx)
+	p, err := dev.FindProject(ctx, c.App)
 	if err != nil {
 		return err
 	}

@@ -46,7 +46,7 @@ func (c *doctorCmd) Run(ctx context.Context, con *console) error {
 // checkSource returns the manifest of the app's source, or an empty one.
 func (c *doctorCmd) checkSource(ctx context.Context, con *console, report *doctor.Report) (app manifest.Manifest) {
 	defer con.progress("Compiling the app").Done()
-	p, err := appFlag{c.App}.project(ctx)
+	p, err := dev.FindProject(ctx, c.App)
 	if err != nil && c.App == "" {
 		report.Add("app", doctor.Skipped, "there is no app in this folder, so host.json is not checked", "Name its main package with --app.")
 		return app
@@ -68,7 +68,7 @@ func (c *doctorCmd) checkStore(ctx context.Context, con *console, report *doctor
 	flags := storeFlags{Data: c.Data, Settings: c.Settings}
 	get, err := flags.locate()
 	devSettings, _ := dev.Storage(dataDir) // where that matters, locate has failed too
-	isDev := err == nil && storageSetting(get) == storageSetting(settings.From(devSettings))
+	isDev := err == nil && get.Rows() == settings.From(devSettings).Rows()
 	switch {
 	case err != nil && (c.Settings || c.Data != ""):
 		report.Add("storage", doctor.Problem, err.Error(), "Name the store to check.")

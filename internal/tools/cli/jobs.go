@@ -89,10 +89,6 @@ func (c *jobsResolveCmd) Run(ctx context.Context, con *console) error {
 		if err != nil {
 			return err
 		}
-		if c.JSON {
-			return printJSON(con.Out, row)
-		}
-		_, err = fmt.Fprintln(con.Out, terminal.Line(fmt.Sprintf("%s is %s. %s", row.ID, row.Outcome, row.Next)))
-		return err
+		return con.print(c.JSON, row, terminal.Line(fmt.Sprintf("%s is %s. %s", row.ID, row.Outcome, row.Next))+"\n")
 	})
 }

@@ -80,10 +80,8 @@ func (c bulkFlags) report(ctx context.Context, con *console, s session, f operat
 	if (c.JSON || c.DryRun) && !c.Group {
 		return tally, resultListing.print(con.Out, c.jsonFlag, results)
 	}
-	var (
-		groups   operator.Groups
-		refusals []operator.Result
-	)
+	groups := operator.Groups{}
+	var refusals []operator.Result
 	working := con.progress("Working on " + s.where)
 	defer working.Done()
 	for r, err := range results {

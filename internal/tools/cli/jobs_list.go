@@ -11,11 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/onceward/onceward/internal/engine/layout"
-	"github.com/onceward/onceward/internal/storage/codec"
 	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
 	"github.com/onceward/onceward/internal/tools/terminal"
@@ -39,7 +35,7 @@ func (c listFlags) list(ctx context.Context, con *console, kinds []layout.Kind, 
 		selected := func(yield func(operator.Row, error) bool) {
 			var n uint
 			for found, err := range s.Tasks(ctx, f) {
-				if n++; !yield(operator.RowOf(found.Task), err) || n == c.Limit {
+				if n++; !yield(operator.RowOf(found), err) || n == c.Limit {
 					return
 				}
 			}
@@ -50,7 +46,7 @@ func (c listFlags) list(ctx context.Context, con *console, kinds []layout.Kind, 
 		if !c.Group {
 			return rows.print(con.Out, c.jsonFlag, selected)
 		}
-		var groups operator.Groups
+		groups := operator.Groups{}
 		counting := con.progress("Counting")
 		defer counting.Done()
 		for row, err := range selected {
@@ -102,9 +98,7 @@ func (c showFlags) show(ctx context.Context, con *console, kinds []layout.Kind) 
 		if err != nil {
 			return err
 		}
-		if c.JSON {
-			return printJSON(con.Out, d)
-		}
+
 		var text fields
 		text.add("Job", d.ID, "Kind", string(d.Kind), "Function", d.Function, "Type", d.Type, "Event", d.EventID,
 			"Partition", d.Partition, "Effect", d.Effect, "Key", d.ProviderKey, "Work", d.Work, "Item", d.Item, "Shape", shapeOf(d),
@@ -125,8 +119,7 @@ func (c showFlags) show(ctx context.Context, con *console, kinds []layout.Kind) 
 			text.add("History", strings.TrimSpace(entry+"\n"+a.Error))
 		}
 		text.add("Payload", operator.Pretty(d.Payload))
-		_, err = io.WriteString(con.Out, text.String())
-		return err
+		return con.print(c.JSON, d, text.String())
 	})
 }
 
@@ -150,12 +143,4 @@ func (f *fields) add(pairs ...string) {
 			fmt.Fprintf(f, "%-*s%s\n", len(indent), pair[0], strings.ReplaceAll(terminal.Lines(pair[1]), "\n", "\n"+indent))
 		}
 	}
-}
-
-func printJSON[T any](out io.Writer, v T) error {
-	text, err := json.Marshal(v, json.Deterministic(true), codec.Lenient, jsontext.PreserveRawStrings(true))
-	if err == nil {
-		_, err = fmt.Fprintln(out, terminal.JSON(operator.Pretty(text)))
-	}
-	return err
 }

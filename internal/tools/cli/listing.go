@@ -2,14 +2,15 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"io"
 	"iter"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/onceward/onceward/internal/storage/codec"
 	"github.com/onceward/onceward/internal/tools/terminal"
 )
 
@@ -35,11 +36,7 @@ func (l listing[T]) print(out io.Writer, format jsonFlag, items iter.Seq2[T, err
 	if format.JSON {
 		write = l.array
 	}
-	if err := write(w, items); err != nil {
-		_ = w.Flush()
-		return err
-	}
-	return w.Flush()
+	return cmp.Or(write(w, items), w.Flush())
 }
 
 func (l listing[T]) array(w *bufio.Writer, items iter.Seq2[T, error]) error {
@@ -48,8 +45,7 @@ func (l listing[T]) array(w *bufio.Writer, items iter.Seq2[T, error]) error {
 		if err != nil {
 			return err
 		}
-		text, err := json.Marshal(item, json.Deterministic(true),
-			jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+		text, err := json.Marshal(item, json.Deterministic(true), codec.Lenient)
 		if err != nil {
 			return err
 		}
@@ -67,8 +63,7 @@ func (l listing[T]) table(w *bufio.Writer, items iter.Seq2[T, error]) error {
 	t.add(l.Header)
 	for item, err := range items {
 		if err != nil {
-			_ = t.flush()
-			return err
+			return cmp.Or(err, t.flush())
 		}
 		if t.add(l.Row(item)); len(t.rows) >= sampleRows {
 			if err := t.flush(); err != nil {

@@ -24,7 +24,7 @@ func TestReferenceMatchesTheCommands(t *testing.T) {
 	var text strings.Builder
 	text.WriteString(intro + marker)
 	rows := map[string]string{} // a flag's row, to the command that first showed it
-	for _, command := range kong.Must(new(commands)).Model.Leaves(true) {
+	for _, command := range kong.Must(new(commands), vars()).Model.Leaves(true) {
 		describe(&text, command, rows)
 	}
 	if *updateReference {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/storage/seq"
@@ -48,10 +47,6 @@ func (c *rowsCmd) Run(ctx context.Context, con *console) error {
 		if err != nil {
 			return err
 		}
-		if c.JSON {
-			return printJSON(con.Out, row)
-		}
-		_, err = fmt.Fprintln(con.Out, terminal.JSON(operator.Pretty(row.Columns)))
-		return err
+		return con.print(c.JSON, row, terminal.JSON(operator.Pretty(row.Columns))+"\n")
 	})
 }

@@ -167,12 +167,8 @@ func (c *sendCmd) target() (settings.Lookup, error) {
 	case err != nil:
 		return nil, err
 	case dev.IsLocal(configured(settings.TopicEndpoint)) && !c.Topic:
-		return func(name string) string {
-			if name == settings.TopicKey { // without one, a token would be sought
-				return cmp.Or(configured(name), dev.TopicKey)
-			}
-			return configured(name)
-		}, nil
+		key := cmp.Or(configured(settings.TopicKey), dev.TopicKey) // without one, a token would be sought
+		return configured.With(map[string]string{settings.TopicKey: key}), nil
 	case !c.Topic:
 		return local("http://127.0.0.1:7071")
 	case configured(settings.TopicEndpoint) == "":

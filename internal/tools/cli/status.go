@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
 	"time"
@@ -44,15 +43,10 @@ func (c *statusCmd) Run(ctx context.Context, con *console) error {
 			return err
 		}
 		r := reportOf(status, s.where)
-		if c.JSON {
-			err = printJSON(con.Out, r)
-		} else {
-			_, err = io.WriteString(con.Out, r.text())
+		if err := con.print(c.JSON, r, r.text()); err != nil || !r.NeedsPerson {
+			return err
 		}
-		if err == nil && r.NeedsPerson {
-			return errReported
-		}
-		return err
+		return errReported
 	})
 }
 

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/onceward/onceward/internal/config/services"
@@ -46,12 +45,8 @@ func (f storeFlags) operate(ctx context.Context, con *console, need needs, comma
 		return err
 	}
 	s := session{where: describeStore(get)}
-	s.services, err = services.OpenStorage(func(name string) string {
-		if name == settings.TimeScale { // the app's may be another, and a wait must outlast its own
-			return ""
-		}
-		return get(name)
-	})
+	// The app's time scale may be another, and a wait must outlast its own.
+	s.services, err = services.OpenStorage(get.With(map[string]string{settings.TimeScale: ""}))
 	if err != nil {
 		return err
 	}
@@ -83,29 +78,20 @@ func (f storeFlags) locate() (settings.Lookup, error) {
 	if err != nil {
 		return nil, err
 	}
-	exported := slices.ContainsFunc(os.Environ(), func(pair string) bool {
-		name, value, _ := strings.Cut(strings.ToUpper(pair), "=")
-		return value != "" && (name == settings.Store || strings.HasPrefix(name, strings.ToUpper(settings.Storage)))
-	})
+	exported := false
+	for name, value := range settings.Exported() {
+		exported = exported || value != "" && (strings.EqualFold(name, settings.Store) || settings.OfStorage(name))
+	}
 	_, noDev := os.Stat(here.DataDir())
 	if f.Data == "" && (f.Settings || exported || noDev != nil) {
 		get, err := file.Lookup(filepath.Dir(here.File(file.Name)))
-		if err == nil && !exported && storageSetting(get) == "" {
+		if err == nil && !exported && get.Rows() == "" {
 			err = fmt.Errorf("no store found: run this in the app's folder after onceward dev, name a data folder with --data, or set %s or %s", settings.Storage, settings.Store)
 		}
 		return get, err
 	}
 	values, err := dev.Storage(cmp.Or(string(f.Data), here.DataDir()))
-	return func(name string) string {
-		if name == settings.Table {
-			return cmp.Or(values[name], os.Getenv(name))
-		}
-		return values[name]
-	}, err
-}
-
-func storageSetting(get settings.Lookup) string {
-	return cmp.Or(get(settings.Store), get(settings.Storage), get(settings.StorageAccount), get(settings.StorageTableURI))
+	return settings.From(values).With(map[string]string{settings.Table: cmp.Or(values[settings.Table], os.Getenv(settings.Table))}), err
 }
 
 // sqlitePath returns the file that the settings keep rows in, if they do.

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/onceward/onceward/internal/tools/ops/trace"
@@ -24,15 +23,10 @@ func (c *traceCmd) Run(ctx context.Context, con *console) error {
 		if scanning.Done(); err != nil {
 			return err
 		}
-		if c.JSON {
-			err = printJSON(con.Out, t)
-		} else {
-			_, err = io.WriteString(con.Out, traceText(t))
+		if err := con.print(c.JSON, t, traceText(t)); err != nil || t.Found {
+			return err
 		}
-		if err == nil && !t.Found {
-			return errReported
-		}
-		return err
+		return errReported
 	})
 }
 

@@ -106,7 +106,7 @@ func (p Project) Compile(ctx context.Context, binary string, t Target) error {
 	if err != nil {
 		return err
 	}
-	cmd := p.goCommand(ctx, slices.Concat([]string{"build", "-buildvcs=false", "-o", binary}, t.Flags, []string{p.Dir})...)
+	cmd := goCommand(ctx, p.Root, slices.Concat([]string{"build", "-buildvcs=false", "-o", binary}, t.Flags, []string{p.Dir})...)
 	cmd.Env = append(cmd.Env, t.Env...)
 	if _, err := output(cmd); err != nil {
 		return fmt.Errorf("the app does not compile:\n%w", err)
@@ -117,7 +117,7 @@ func (p Project) Compile(ctx context.Context, binary string, t Target) error {
 // Manifest compiles the app with the flags and asks it to describe itself. Go
 // caches the executable, so asking an unchanged app again is quick.
 func (p Project) Manifest(ctx context.Context, flags ...string) (manifest.Manifest, error) {
-	cmd := p.goCommand(ctx, slices.Concat([]string{"run"}, flags, []string{p.Dir, manifest.DescribeFlag})...)
+	cmd := goCommand(ctx, p.Root, slices.Concat([]string{"run"}, flags, []string{p.Dir, manifest.DescribeFlag})...)
 	cmd.Env = slices.Concat(cmd.Env, p.Env, []string{"GOOS=", "GOARCH="})
 	return describe(cmd)
 }
@@ -147,11 +147,7 @@ func describe(cmd *exec.Cmd) (m manifest.Manifest, err error) {
 	return manifest.Manifest{}, errors.New("the app did not describe itself: its main function must end by calling the app's Main")
 }
 
-// goCommand runs Go in the module's root, for this machine whatever the shell has exported.
-func (p Project) goCommand(ctx context.Context, args ...string) *exec.Cmd {
-	return goCommand(ctx, p.Root, args...)
-}
-
+// goCommand runs Go for this machine, whatever the shell has exported.
 func goCommand(ctx context.Context, dir string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir = dir

@@ -11,7 +11,7 @@ import (
 func (p Project) Sources(ctx context.Context) (dirs, embedded []string, err error) {
 	const format = `{{with .Module}}{{if or .Main (and .Replace (not .Replace.Version))}}` +
 		`{{$.Dir}}{{range $.EmbedFiles}}{{"\t"}}{{.}}{{end}}{{end}}{{end}}`
-	out, err := output(p.goCommand(ctx, "list", "-e", "-deps", "-f", format, p.Dir))
+	out, err := output(goCommand(ctx, p.Root, "list", "-e", "-deps", "-f", format, p.Dir))
 	for line := range strings.Lines(string(out)) {
 		fields := strings.Split(strings.TrimRight(line, "\r\n"), "\t")
 		dirs = append(dirs, fields[0])

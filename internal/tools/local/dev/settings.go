@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/onceward/onceward/blobs"
@@ -31,8 +30,8 @@ func (s *Server) userSettings() (map[string]string, error) {
 		return nil, err
 	}
 	exported := map[string]string{}
-	for _, pair := range os.Environ() {
-		if name, value, _ := strings.Cut(pair, "="); name != "" && (value != "" || values[settings.Canonical(name)] == "") {
+	for name, value := range settings.Exported() {
+		if value != "" || values[settings.Canonical(name)] == "" {
 			exported[settings.Canonical(name)] = value
 		}
 	}
@@ -43,8 +42,7 @@ func (s *Server) userSettings() (map[string]string, error) {
 		value, why := values[name], ""
 		switch {
 		case value == "" || IsLocal(value):
-		case strings.HasPrefix(strings.ToLower(name), strings.ToLower(settings.Storage)),
-			slices.Contains([]string{settings.Store, settings.Blobs, settings.TopicEndpoint, settings.WebPubSub}, name):
+		case settings.OfStorage(name), slices.Contains([]string{settings.Store, settings.Blobs, settings.TopicEndpoint, settings.WebPubSub}, name):
 			why = "it does not point at this machine"
 		case exported[name] == "" && azureSecret.MatchString(value):
 			why = "it points at Azure; to use it all the same, export it"
@@ -96,9 +94,7 @@ func (s *Server) environment() ([]string, error) {
 	if _, ok := values["BLOB_DELETION_CONTAINERS"]; !ok {
 		values["BLOB_DELETION_CONTAINERS"] = defaultContainer
 	}
-	maps.Copy(values, s.storage)
-	values[settings.TopicEndpoint], values[settings.TopicKey] = s.URL+PublishPath, TopicKey
-	values[settings.TimeScale] = strconv.FormatFloat(s.opts.TimeScale, 'f', -1, 64)
+	maps.Copy(values, s.ownSettings())
 	values["AZURE_FUNCTIONS_ENVIRONMENT"] = "Development"
 	if s.guest != "" { // Core Tools keeps its timers' leases under this id, in the account that the apps share
 		values["AzureFunctionsWebHost__hostid"] = s.guest.Table()

@@ -1,8 +1,10 @@
 package dev
 
 import (
+	"cmp"
 	"context"
 	"io"
+	"maps"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -42,21 +44,19 @@ func (s *Server) openStorage(ctx context.Context) error {
 
 // openServices opens the app's stores for dev's own use.
 func (s *Server) openServices() (err error) {
-	s.Services, err = services.Open(func(name string) string {
-		switch name {
-		case settings.TopicEndpoint:
-			return s.URL + PublishPath
-		case settings.TopicKey:
-			return TopicKey
-		case settings.TimeScale:
-			return strconv.FormatFloat(s.opts.TimeScale, 'f', -1, 64)
-		}
-		return s.storage[name]
-	})
+	s.Services, err = services.Open(settings.From(s.ownSettings()))
 	if err == nil {
 		s.closers.Add(s.Services.Close)
 	}
 	return err
+}
+
+// ownSettings returns the settings that dev decides for the app.
+func (s *Server) ownSettings() map[string]string {
+	values := maps.Clone(s.storage)
+	values[settings.TopicEndpoint], values[settings.TopicKey] = s.URL+PublishPath, TopicKey
+	values[settings.TimeScale] = strconv.FormatFloat(s.opts.TimeScale, 'f', -1, 64)
+	return values
 }
 
 // anchor makes a relative path mean to dev what it means to the app, which runs in the module's root.
@@ -79,11 +79,7 @@ func (s *Server) azurite(ctx context.Context, configured string) (string, error)
 		say("using the Azurite that is running on port %d", ports.Blob)
 		return ports.ConnectionString(), nil
 	}
-	progress := io.Discard
-	if s.opts.Log != nil {
-		progress = s.opts.Log
-	}
-	if err := azurite.Install(ctx, progress); err != nil {
+	if err := azurite.Install(ctx, cmp.Or(s.opts.Log, io.Discard)); err != nil {
 		return "", err
 	}
 	server, err := azurite.Start(ctx, azurite.Options{Ports: ports, Dir: s.path("azurite")})

@@ -10,6 +10,7 @@ import (
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/services"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/tools/ops/inspect"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
 )
 
@@ -22,11 +23,7 @@ const (
 	ended
 )
 
-var shelves = [...][]layout.State{
-	waiting: {layout.Quarantined, layout.Stranded},
-	open:    {layout.Pending, layout.Claimed},
-	ended:   {layout.Done, layout.Cancelled},
-}
+var shelves = [...][]layout.State{waiting: inspect.Waiting, open: inspect.Open, ended: inspect.Ended}
 
 // censusLimit bounds the dashboard's memory.
 const censusLimit = 250_000
@@ -54,7 +51,7 @@ func (d *dashboard) counter(s shelf) reader[*census] {
 	return func(ctx context.Context, work *meter) (*census, error) {
 		o := operator.New(&services.Services{Store: metered{d.services.Store, work}, Table: d.services.Table}, manifest.Manifest{})
 		c := &census{counts: map[layout.State]int{}}
-		var groups operator.Groups
+		groups := operator.Groups{}
 		for found, err := range o.Tasks(ctx, operator.Filter{States: shelves[s]}) {
 			if err != nil {
 				return nil, err
@@ -62,9 +59,9 @@ func (d *dashboard) counter(s shelf) reader[*census] {
 			if c.partial = len(c.entries) == censusLimit; c.partial {
 				break
 			}
-			e := &entry{Row: operator.RowOf(found.Task)}
+			e := &entry{Row: operator.RowOf(found)}
 			if found.Traits().UsersOwn {
-				data, _ := o.Engine.Tasks.Payload(ctx, found.Task) // its own page reports an error
+				data, _ := o.Engine.Tasks.Payload(ctx, found) // its own page reports an error
 				e.Data = strings.Clone(brief(string(data)))
 			}
 			e.words = strings.ToLower(strings.Join([]string{e.ID, e.EventID, e.Function, e.Type, e.Effect, brief(e.Reason), e.Data}, "\n"))

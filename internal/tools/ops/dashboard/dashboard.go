@@ -11,6 +11,7 @@ import (
 	"embed"
 	"errors"
 	"html/template"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -21,6 +22,7 @@ import (
 	"github.com/onceward/onceward/internal/config/services"
 	"github.com/onceward/onceward/internal/tools/local/dev"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
+	"github.com/onceward/onceward/internal/tools/ops/trace"
 )
 
 //go:embed style.css templates
@@ -51,10 +53,11 @@ type dashboard struct {
 	dev       *dev.Server // nil outside dev
 	templates *template.Template
 
-	actions  actions
-	catalogs catalogs
-	traces   traces
-	censuses [len(shelves)]memo[*census]
+	actions    actions
+	tables     memo[[]string]
+	partitions memos[[]string]     // by table
+	traces     memos[*trace.Trace] // by id
+	censuses   [len(shelves)]memo[*census]
 }
 
 // New returns the dashboard of a store, which where names to a person. It asks
@@ -125,10 +128,7 @@ type visit struct {
 // link returns the page's own address, with the parameters that are given as
 // names and values in turn. An empty value removes one.
 func (v *visit) link(pairs ...string) string {
-	query := url.Values{}
-	for name := range v.query {
-		query.Set(name, v.query.Get(name))
-	}
+	query := maps.Clone(v.query)
 	for pair := range slices.Chunk(append(pairs, noticeParameter, ""), 2) {
 		if query.Set(pair[0], pair[1]); pair[1] == "" {
 			query.Del(pair[0])

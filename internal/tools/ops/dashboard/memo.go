@@ -30,6 +30,25 @@ type memo[T any] struct {
 	running *meter // nil if no reading is under way
 }
 
+// memos holds a memo for each of the last few things that were asked for.
+type memos[T any] struct {
+	mu    sync.Mutex
+	byKey map[string]*memo[T]
+}
+
+// of returns the memo of a key. If there are most already, it forgets them.
+func (m *memos[T]) of(key string, most int) *memo[T] {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.byKey[key] == nil {
+		if m.byKey == nil || len(m.byKey) == most {
+			m.byKey = map[string]*memo[T]{}
+		}
+		m.byKey[key] = new(memo[T])
+	}
+	return m.byKey[key]
+}
+
 // A reader takes a reading, and counts its work on the meter.
 type reader[T any] func(context.Context, *meter) (T, error)
 

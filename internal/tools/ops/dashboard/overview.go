@@ -35,7 +35,7 @@ type function struct {
 }
 
 func overviewPage(v *visit) (page overview, err error) {
-	if page.Causes, err = causesOf(v); err != nil {
+	if page.Causes.census, err = v.census(waiting); err != nil {
 		return page, err
 	}
 	if page.Status, err = v.Engine.Sweeper.Status(v.ctx, glanceShard); err != nil {
@@ -44,9 +44,8 @@ func overviewPage(v *visit) (page overview, err error) {
 	if page.Trends, err = trendsOf(v); err != nil {
 		return page, err
 	}
-	if all := page.Causes.Groups; len(all) > glanceCauses {
-		page.Causes.Groups, page.Causes.Others = all[:glanceCauses], len(all)-glanceCauses
-	}
+	all := page.Causes.groups
+	page.Causes.Groups, page.Causes.Others = all[:min(len(all), glanceCauses)], max(len(all)-glanceCauses, 0)
 	for _, fn := range v.App.Functions {
 		paused := slices.ContainsFunc(v.Paused, func(name string) bool { return name == fn.Name || slices.Contains(fn.Formerly, name) })
 		page.Functions = append(page.Functions, function{fn, paused})
@@ -73,11 +72,6 @@ type causes struct {
 	Pager  pager
 }
 
-func causesOf(v *visit) (causes, error) {
-	c, err := v.census(waiting)
-	return causes{census: c, Groups: c.groups}, err
-}
-
 // Size writes the number of tasks in a group.
 func (c causes) Size(g operator.Group) string { return atLeast(g.Count, c.partial) }
 
@@ -95,20 +89,20 @@ type groupActions struct {
 	Size string
 }
 
-func quarantinePage(v *visit) (causes, error) {
-	c, err := causesOf(v)
-	c.Groups, c.Pager = paged(v, c.Groups, c.partial)
+func quarantinePage(v *visit) (c causes, err error) {
+	c.census, err = v.census(waiting)
+	c.Groups, c.Pager = paged(v, c.groups, c.partial)
 	return c, err
 }
 
 type backlog struct {
-	Entries []inspect.OutboxEntry
+	Entries []layout.Wakeup
 	Pager   pager
 }
 
 func outboxPage(v *visit) (page backlog, _ error) {
 	all, err := seq.Collect(inspect.Outbox(v.ctx, v.Engine, glanceShard))
-	slices.SortFunc(all, func(a, b inspect.OutboxEntry) int { return a.Since.Compare(b.Since) })
+	slices.SortFunc(all, func(a, b layout.Wakeup) int { return a.Since.Compare(b.Since) })
 	page.Entries, page.Pager = paged(v, all, len(all) >= glanceShard)
 	return page, err
 }

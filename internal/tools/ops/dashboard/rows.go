@@ -5,10 +5,10 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/internal/tools/ops/inspect"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
 	"github.com/onceward/onceward/store"
@@ -21,27 +21,6 @@ const (
 	// The store scans for those, so their work cannot be counted in rows.
 	scanPatience = 200 * time.Millisecond
 )
-
-// catalogs keeps the store's tables, and the partitions of the table that was last asked for.
-type catalogs struct {
-	tables memo[[]string]
-
-	mu         sync.Mutex
-	table      string
-	partitions *memo[[]string]
-}
-
-func (c *catalogs) of(table string) *memo[[]string] {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if table == "" {
-		return &c.tables
-	}
-	if table != c.table {
-		c.table, c.partitions = table, new(memo[[]string])
-	}
-	return c.partitions
-}
 
 type rowList struct {
 	Table, Partition, Prefix string
@@ -65,22 +44,22 @@ func rowsPage(v *visit) (page rowList, _ error) {
 		}
 		return page, err
 	}
-	var all []inspect.Row
-	for row, err := range inspect.Rows(v.ctx, v.Engine, page.Table, page.Partition, layout.Range{Prefix: page.Prefix, Limit: listedRows}) {
-		if err != nil {
-			return page, err
-		}
-		row.Columns = []byte(brief(string(row.Columns)))
-		all = append(all, row)
-	}
+	rows := inspect.Rows(v.ctx, v.Engine, page.Table, page.Partition, layout.Range{Prefix: page.Prefix, Limit: listedRows})
+	all, err := seq.Collect(seq.Map(rows, func(row inspect.Row) inspect.Row {
+		return inspect.Row{Key: row.Key, Columns: []byte(brief(string(row.Columns)))}
+	}))
 	page.Rows, page.Pager = paged(v, all, len(all) == listedRows)
 	page.Empty = len(all) == 0
-	return page, nil
+	return page, err
 }
 
 func (page *rowList) listNames(v *visit) error {
 	e, table := v.Engine, page.Table
-	names, err := v.dashboard.catalogs.of(table).get(v, func(ctx context.Context, work *meter) (names []string, _ error) {
+	list := &v.dashboard.tables
+	if table != "" {
+		list = v.dashboard.partitions.of(table, 1)
+	}
+	names, err := list.get(v, func(ctx context.Context, work *meter) (names []string, _ error) {
 		defer time.AfterFunc(scanPatience, func() { work.add(smallRows + 1) }).Stop()
 		if table == "" {
 			return inspect.Tables(ctx, e)

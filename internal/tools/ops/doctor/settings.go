@@ -43,12 +43,12 @@ func (r *Report) Settings(dir string) (hasStore bool) {
 		r.Add(settingsCheck, Problem, err.Error(), "Correct the file. Until then none of its settings count.")
 		return false
 	}
-	get := func(name string) string { return strings.TrimSpace(cmp.Or(os.Getenv(name), values[name])) }
+	get := settings.Lookup(func(name string) string { return strings.TrimSpace(cmp.Or(os.Getenv(name), values[name])) })
 	r.coreTools(dir, values)
 	r.names(values)
 	r.logLevel(get(settings.LogLevel))
 
-	where := cmp.Or(get(settings.Store), get(settings.Storage), get(settings.StorageAccount), get(settings.StorageTableURI))
+	where := get.Rows()
 	if where == "" {
 		r.Add(settingsCheck, Warning, "no storage is set, so the app can run only under onceward dev",
 			"To run it elsewhere, or to check a deployed app, set "+settings.Storage+" or "+settings.StorageAccount+".")
@@ -79,17 +79,10 @@ func (r *Report) opens(s *services.Services, err error) bool {
 
 // eventSettings stands sound values in for those of storage, so that a mistake there hides none here.
 func eventSettings(get settings.Lookup) settings.Lookup {
-	return func(name string) string {
-		switch name {
-		case settings.Storage:
-			return "UseDevelopmentStorage=true"
-		case settings.Store, settings.Blobs, settings.Table, settings.TimeScale:
-			return ""
-		case settings.Backbone:
-			return brokerName.ReplaceAllString(get(name), "")
-		}
-		return get(name)
-	}
+	return get.With(map[string]string{
+		settings.Storage: "UseDevelopmentStorage=true", settings.Store: "", settings.Blobs: "", settings.Table: "", settings.TimeScale: "",
+		settings.Backbone: brokerName.ReplaceAllString(get(settings.Backbone), ""),
+	})
 }
 
 // coreTools finds what Onceward accepts in the file but "func start" does not.
@@ -98,11 +91,7 @@ func (r *Report) coreTools(dir string, values map[string]string) {
 		return
 	}
 	text, _ := file.ReadJSON(filepath.Join(dir, file.Name)) // it has just been loaded
-	stated := false
-	for member, err := range codec.Members(text) {
-		stated = stated || err == nil && strings.EqualFold(member.Name, "IsEncrypted")
-	}
-	if !stated {
+	if _, err := codec.Lookup(text, "IsEncrypted"); err != nil {
 		r.Add(settingsCheck, Warning, file.Name+" has no IsEncrypted: Onceward reads it as plain text, but Core Tools takes it for encrypted and fails",
 			`Add "IsEncrypted": false beside "Values".`)
 	}
@@ -113,13 +102,9 @@ func (r *Report) coreTools(dir string, values map[string]string) {
 
 // names finds misspelt settings, which would otherwise be ignored in silence.
 func (r *Report) names(values map[string]string) {
-	names := slices.Collect(maps.Keys(values))
-	for _, pair := range os.Environ() {
-		name, _, _ := strings.Cut(pair, "=")
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
+	all := settings.Exported()
+	maps.Copy(all, values)
+	for _, name := range slices.Sorted(maps.Keys(all)) {
 		if strings.HasPrefix(name, "ONCEWARD_") && !slices.Contains(knownSettings, name) && !brokerSetting.MatchString(name) {
 			r.Add(settingsCheck, Warning, "Onceward has no setting "+name, "Check its spelling against "+strings.Join(knownSettings, ", ")+".")
 		}

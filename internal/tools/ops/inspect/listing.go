@@ -5,7 +5,6 @@ import (
 	"context"
 	"iter"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -33,55 +32,30 @@ type Query struct {
 	// Unfinished keeps to tasks that have a wake-up or need a person. The cost then
 	// follows their number, and not that of all the tasks that have ended.
 	Unfinished bool
-	After      string // a Cursor from the same query
-}
-
-// Found is a task and its place in a listing.
-type Found struct {
-	layout.Task
-	Cursor string
 }
 
 func selects[T comparable](list []T, anyOf ...T) bool {
 	return len(list) == 0 || slices.ContainsFunc(anyOf, func(v T) bool { return slices.Contains(list, v) })
 }
 
-// Tasks is Find without the cursors.
-func Tasks(ctx context.Context, e *engine.Engine, q Query) iter.Seq2[layout.Task, error] {
-	return seq.Map(Find(ctx, e, q), func(found Found) layout.Task { return found.Task })
-}
-
-// Find yields tasks a page at a time, those that need a person first, in an order
+// Tasks yields tasks a page at a time, those that need a person first, in an order
 // that is stable while nothing changes. Those come from the attention list,
 // without their payload or earlier history; Tasks.Get reads one whole.
-func Find(ctx context.Context, e *engine.Engine, q Query) iter.Seq2[Found, error] {
-	return func(yield func(Found, error) bool) {
-		after := q.After
+func Tasks(ctx context.Context, e *engine.Engine, q Query) iter.Seq2[layout.Task, error] {
+	return seq.From(func(yield func(layout.Task) bool) error {
 		for s, err := range shelves(ctx, e, q) {
 			if err != nil {
-				yield(Found{}, err)
-				return
+				return err
 			}
-			name, rows := s.partition.String()+"/", layout.WithPrefix(s.prefix, 0)
-			if after != "" {
-				if !strings.HasPrefix(after, name+s.prefix) {
-					continue
-				}
-				rows.From, after = after[len(name):]+" ", "" // a space is the lowest character in a key
-			}
-			for found, err := range tasksOn(ctx, e, s, rows) {
-				if err != nil {
-					yield(Found{}, err)
-					return
-				}
-				found.Cursor = name + found.Cursor
-				wanted := found.Exists() && selects(s.states, found.State) && selects(q.States, found.State) && selects(q.Kinds, found.Kind)
-				if wanted && !yield(found, nil) {
-					return
+			for t, err := range tasksOn(ctx, e, s) {
+				wanted := t.Exists() && selects(s.states, t.State) && selects(q.States, t.State) && selects(q.Kinds, t.Kind)
+				if err != nil || wanted && !yield(t) {
+					return err
 				}
 			}
 		}
-	}
+		return nil
+	})
 }
 
 // A shelf is a range of rows that each lead to a task: entries of the attention
@@ -96,8 +70,6 @@ type shelf struct {
 // shelves yields those that may hold what the query selects.
 func shelves(ctx context.Context, e *engine.Engine, q Query) iter.Seq2[shelf, error] {
 	var (
-		waiting, open, ended = []layout.State{layout.Stranded, layout.Quarantined}, []layout.State{layout.Pending, layout.Claimed}, []layout.State{layout.Done, layout.Cancelled}
-
 		lanes                []layout.Lane
 		fixed                []shelf
 		usersOwn, frameworks bool // which tables the selected kinds are kept in
@@ -111,17 +83,17 @@ func shelves(ctx context.Context, e *engine.Engine, q Query) iter.Seq2[shelf, er
 		}
 	}
 	for _, p := range e.DB.Table.Shards(lanes...) {
-		fixed = append(fixed, shelf{partition: p, prefix: layout.AttentionPrefix, states: waiting})
+		fixed = append(fixed, shelf{partition: p, prefix: layout.AttentionPrefix, states: Waiting})
 	}
 	if !q.Unfinished { // the other kinds are in the framework's table, which is read whole below
 		lanes = slices.DeleteFunc(lanes, func(l layout.Lane) bool { return l != layout.JobLane })
 	}
 	for _, p := range e.DB.Table.Shards(lanes...) {
-		fixed = append(fixed, shelf{partition: p, prefix: layout.WakeupPrefix, states: open, scheduled: !q.Unfinished})
+		fixed = append(fixed, shelf{partition: p, prefix: layout.WakeupPrefix, states: Open, scheduled: !q.Unfinished})
 	}
 	if !q.Unfinished && frameworks {
 		for _, p := range e.DB.Table.Shards(layout.OwnTasks) {
-			fixed = append(fixed, shelf{partition: p, prefix: layout.TaskPrefix, states: slices.Concat(open, ended)})
+			fixed = append(fixed, shelf{partition: p, prefix: layout.TaskPrefix, states: slices.Concat(Open, Ended)})
 		}
 	}
 	return func(yield func(shelf, error) bool) {
@@ -130,7 +102,7 @@ func shelves(ctx context.Context, e *engine.Engine, q Query) iter.Seq2[shelf, er
 				return
 			}
 		}
-		if q.Unfinished || !usersOwn || !selects(q.States, ended...) {
+		if q.Unfinished || !usersOwn || !selects(q.States, Ended...) {
 			return
 		}
 		// Ended tasks in users' partitions are found by the wake-ups that will expire
@@ -140,42 +112,38 @@ func shelves(ctx context.Context, e *engine.Engine, q Query) iter.Seq2[shelf, er
 			if err == nil && (seen[w.ID] || e.DB.Table.Holds(w.Target())) {
 				continue
 			}
-			if seen[w.ID] = true; !yield(shelf{partition: w.Target(), prefix: layout.TaskPrefix, states: ended}, err) {
+			if seen[w.ID] = true; !yield(shelf{partition: w.Target(), prefix: layout.TaskPrefix, states: Ended}, err) {
 				return
 			}
 		}
 	}
 }
 
-// tasksOn yields the tasks that a shelf's rows lead to, each with its row's key as
-// the cursor. It follows several rows at once, since a wake-up's task costs a read.
-func tasksOn(ctx context.Context, e *engine.Engine, s shelf, r store.Range) iter.Seq2[Found, error] {
-	return func(yield func(Found, error) bool) {
+// tasksOn yields the tasks that a shelf's rows lead to. It follows several rows at
+// once, since a wake-up's task costs a read.
+func tasksOn(ctx context.Context, e *engine.Engine, s shelf) iter.Seq2[layout.Task, error] {
+	return func(yield func(layout.Task, error) bool) {
 		var rows []store.Row
 		flush := func() bool {
-			page := make([]Found, len(rows))
+			page := make([]layout.Task, len(rows))
 			var reads errgroup.Group
 			for i, row := range rows {
 				reads.Go(func() (err error) {
-					page[i].Cursor = row.Key
-					page[i].Task, err = follow(ctx, e, s, row)
+					page[i], err = follow(ctx, e, s, row)
 					return err
 				})
 			}
-			if err := reads.Wait(); err != nil {
-				yield(Found{}, err)
-				return false
-			}
+			err := reads.Wait()
 			rows = rows[:0]
-			return !slices.ContainsFunc(page, func(found Found) bool { return !yield(found, nil) })
+			return !slices.ContainsFunc(page, func(t layout.Task) bool { return !yield(t, err) || err != nil })
 		}
-		for row, err := range e.DB.Range(ctx, s.partition, r) {
+		for row, err := range e.DB.Range(ctx, s.partition, layout.WithPrefix(s.prefix, 0)) {
 			if err != nil {
-				yield(Found{}, err)
+				yield(layout.Task{}, err)
 				return
 			}
 			if s.prefix != layout.WakeupPrefix {
-				if task, err := follow(ctx, e, s, row); !yield(Found{task, row.Key}, err) {
+				if !yield(follow(ctx, e, s, row)) {
 					return
 				}
 			} else if rows = append(rows, row); len(rows) == width && !flush() {
@@ -207,21 +175,8 @@ func follow(ctx context.Context, e *engine.Engine, s shelf, row store.Row) (layo
 	return task, err
 }
 
-// OutboxEntry is one commit whose events or tasks have not all been relayed.
-type OutboxEntry struct {
-	Function  string
-	Partition store.Partition
-	Events    int
-	Since     time.Time
-	Tries     int
-	NextTry   time.Time
-	Error     string
-}
-
-// Outbox yields the backlog, up to limit entries of each shard, or all for zero.
-// It includes commits that are still relaying their own.
-func Outbox(ctx context.Context, e *engine.Engine, limit int) iter.Seq2[OutboxEntry, error] {
-	return seq.Map(e.Outbox.Pending(ctx, e.DB.Table.Shards(layout.OutboxLane), limit), func(w layout.Wakeup) OutboxEntry {
-		return OutboxEntry{w.Function, w.Target(), w.Events, w.Since, w.Tries, w.Due, w.Error}
-	})
+// Outbox yields the wake-up of each commit whose events or tasks have not all been relayed, up
+// to limit of each shard, or all for zero. It includes commits that are still relaying their own.
+func Outbox(ctx context.Context, e *engine.Engine, limit int) iter.Seq2[layout.Wakeup, error] {
+	return e.Outbox.Pending(ctx, e.DB.Table.Shards(layout.OutboxLane), limit)
 }

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/pace"
+	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/store"
 )
 
@@ -55,19 +57,18 @@ func orphaned(e *engine.Engine, t layout.Task) bool {
 func surveyTasks(ctx context.Context, e *engine.Engine, s *Survey) error {
 	var suspects []layout.Wakeup
 	for _, shard := range e.DB.Table.Shards(layout.TaskLanes...) {
-		if err := surveyAttention(ctx, e, s, shard); err != nil {
+		listed, listErr := firstRows[layout.Listed](ctx, e, s, shard, layout.WithPrefix(layout.AttentionPrefix, 0), surveyRows)
+		wakeups, err := seq.Collect(e.Wakeups.In(ctx, []store.Partition{shard}, time.Time{}, surveyRows))
+		if err = cmp.Or(listErr, err); err != nil {
 			return err
 		}
-		read := 0
-		for w, err := range e.Wakeups.In(ctx, []store.Partition{shard}, time.Time{}, surveyRows) {
-			if err != nil {
-				return err
-			}
-			if read++; lacks(e, w.Function) || resent(w) {
-				suspects = append(suspects, w)
+		for _, entry := range listed {
+			if orphaned(e, entry.Task) {
+				s.LostJobs[entry.Function]++
 			}
 		}
-		s.Partial = s.Partial || read == surveyRows
+		s.Partial = s.Partial || len(wakeups) == surveyRows
+		suspects = append(suspects, slices.DeleteFunc(wakeups, func(w layout.Wakeup) bool { return !lacks(e, w.Function) && !resent(w) })...)
 	}
 	return sample(ctx, s, suspects, surveyedTasks, func(ctx context.Context, w layout.Wakeup) (func(), error) {
 		task, err := e.Tasks.Load(ctx, w.Task())
@@ -85,19 +86,12 @@ func surveyTasks(ctx context.Context, e *engine.Engine, s *Survey) error {
 	})
 }
 
-func surveyAttention(ctx context.Context, e *engine.Engine, s *Survey, shard store.Partition) error {
-	r, read := layout.WithPrefix(layout.AttentionPrefix, 0), 0
-	r.Limit = surveyRows
-	for entry, err := range layout.Records[layout.Listed](e.DB.Range(ctx, shard, r)) {
-		if err != nil {
-			return err
-		}
-		if read++; orphaned(e, entry.Task) {
-			s.LostJobs[entry.Function]++
-		}
-	}
-	s.Partial = s.Partial || read == surveyRows
-	return nil
+// firstRows reads up to limit records of a range, and notes in the survey if there may be more.
+func firstRows[T any](ctx context.Context, e *engine.Engine, s *Survey, p store.Partition, r store.Range, limit int) ([]T, error) {
+	r.Limit = limit
+	records, err := seq.Collect(layout.Records[T](e.DB.Range(ctx, p, r)))
+	s.Partial = s.Partial || len(records) == limit
+	return records, err
 }
 
 // resent reports whether the sweep has had to start a pending task more than once.
@@ -109,47 +103,36 @@ func findLostReceipts(ctx context.Context, e *engine.Engine, s *Survey) error {
 	var partitions []store.Partition
 	seen := map[string]bool{}
 	r := layout.WithPrefix(layout.WakeupPrefix, 0)
-	r.Limit = surveyPartitions
-	for read := r.Limit; read == r.Limit; {
-		read = 0
-		for w, err := range layout.Records[layout.Wakeup](e.DB.Range(ctx, e.DB.Table.Shards(layout.ExpiryLane)[0], r)) {
-			if err != nil {
-				return err
-			}
-			if read++; !seen[w.ID] {
+	for more := true; more; {
+		day, err := firstRows[layout.Wakeup](ctx, e, s, e.DB.Table.Shards(layout.ExpiryLane)[0], r, surveyPartitions)
+		if err != nil {
+			return err
+		}
+		for _, w := range day {
+			if !seen[w.ID] {
 				seen[w.ID], partitions = true, append(partitions, w.Target())
 			}
 			r.From = layout.DueKey(w.Due.Truncate(pace.Day).Add(pace.Day))
 		}
-		s.Partial = s.Partial || read == r.Limit
+		more = len(day) == surveyPartitions
 	}
 	return sample(ctx, s, partitions, surveyPartitions, func(ctx context.Context, p store.Partition) (func(), error) {
-		functions, read, err := receiptsIn(ctx, e, p)
+		r := layout.WithPrefix(layout.ReceiptPrefix, 0)
+		if e.DB.Table.Holds(p) { // where a finished claim is a receipt
+			r = layout.WithPrefix(layout.TaskPrefix, 0)
+		}
+		r.Limit = surveyReceipts
+		rows, err := seq.Collect(e.DB.Range(ctx, p, r))
 		return func() {
-			s.Partial = s.Partial || read == surveyReceipts
-			for _, name := range slices.DeleteFunc(functions, func(name string) bool { return !lacks(e, name) }) {
-				s.LostReceipts[name]++
+			s.Partial = s.Partial || len(rows) == surveyReceipts
+			for _, row := range rows {
+				isReceipt := strings.HasPrefix(row.Key, layout.ReceiptPrefix) || layout.StateOf(row.Columns) == layout.Done
+				if name := row.Columns["function"].Text(); isReceipt && lacks(e, name) {
+					s.LostReceipts[name]++
+				}
 			}
 		}, err
 	})
-}
-
-// receiptsIn returns the function of each receipt. In the framework's table, a finished claim is one.
-func receiptsIn(ctx context.Context, e *engine.Engine, p store.Partition) (functions []string, read int, err error) {
-	r := layout.WithPrefix(layout.ReceiptPrefix, 0)
-	if e.DB.Table.Holds(p) {
-		r = layout.WithPrefix(layout.TaskPrefix, 0)
-	}
-	r.Limit = surveyReceipts
-	for row, err := range e.DB.Range(ctx, p, r) {
-		if err != nil {
-			return nil, 0, err
-		}
-		if read++; strings.HasPrefix(row.Key, layout.ReceiptPrefix) || layout.StateOf(row.Columns) == layout.Done {
-			functions = append(functions, row.Columns["function"].Text())
-		}
-	}
-	return functions, read, nil
 }
 
 // sample reads up to most items, evenly spaced and side by side. What each read

@@ -8,6 +8,7 @@ import (
 
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/storage/seq"
 )
 
 // Step is one step of a workflow, for people.
@@ -25,15 +26,11 @@ func Steps(ctx context.Context, e *engine.Engine, t layout.Task) ([]Step, error)
 	if !t.Workflow.On {
 		return nil, nil
 	}
-	var journal []layout.Receipt
-	for entry, err := range layout.Records[layout.Receipt](e.DB.Range(ctx, t.Ref.Partition, layout.WithPrefix(t.ReceiptPrefix(), 0))) {
-		if err != nil {
-			return nil, fmt.Errorf("read the steps of %s: %w", t.Ref, err)
-		}
-		if entry.Step.Kind != "" {
-			journal = append(journal, entry)
-		}
+	journal, err := seq.Collect(layout.Records[layout.Receipt](e.DB.Range(ctx, t.Ref.Partition, layout.WithPrefix(t.ReceiptPrefix(), 0))))
+	if err != nil {
+		return nil, fmt.Errorf("read the steps of %s: %w", t.Ref, err)
 	}
+	journal = slices.DeleteFunc(journal, func(entry layout.Receipt) bool { return entry.Step.Kind == "" })
 	slices.SortFunc(journal, func(a, b layout.Receipt) int { return a.Step.Order - b.Step.Order })
 	steps := make([]Step, len(journal))
 	for i, entry := range journal {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
+	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/store"
 )
 
@@ -60,25 +61,21 @@ type Result struct {
 // results as they come. A refusal holds back no other task; an error ends it. It
 // keeps no record of its own, so after a kill it can simply be run again.
 func (o *Operator) Apply(ctx context.Context, f Filter, action Action) iter.Seq2[Result, error] {
-	return func(yield func(Result, error) bool) {
+	return seq.From(func(yield func(Result) bool) (err error) {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
 		results := make(chan Result, width)
-		var err error
 		go func() {
 			defer close(results)
 			err = o.applyAll(ctx, f, action, results)
 		}()
-		wanted := true
-		for result := range results {
-			if wanted = wanted && yield(result, nil); !wanted {
+		for result := range results { // to the end, so that every worker can finish
+			if !yield(result) {
 				stop()
 			}
 		}
-		if wanted && err != nil {
-			yield(Result{}, err)
-		}
-	}
+		return err
+	})
 }
 
 func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, results chan<- Result) error {
@@ -97,15 +94,15 @@ func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, result
 			break
 		}
 		if len(f.IDs) > 0 && !action.DryRun && !found.State.NeedsPerson() && len(found.History) > 0 {
-			settled = append(settled, found.Task)
+			settled = append(settled, found)
 		}
 		workers.Go(func() error {
 			if !action.DryRun && !action.Cancel {
-				if again, err := o.cameBack(working, found.Task, start); again || err != nil {
+				if again, err := o.cameBack(working, found, start); again || err != nil {
 					return err
 				}
 			}
-			result, err := o.apply(working, found.Task, action)
+			result, err := o.apply(working, found, action)
 			if err == nil {
 				results <- result
 			}
@@ -128,7 +125,7 @@ func (o *Operator) cameBack(ctx context.Context, listed layout.Task, start time.
 	if errors.Is(err, store.ErrNotFound) {
 		return false, nil
 	}
-	return retriedSince(t, start), err
+	return slices.ContainsFunc(t.History, func(a layout.Attempt) bool { return a.Outcome == task.Retried && !a.At.Before(start) }), err
 }
 
 // waysPast says how the command line overrides each obstacle.
@@ -206,15 +203,11 @@ type Tally map[Verdict]int
 
 // String returns the counts as "3 queued, 1 refused".
 func (t Tally) String() string {
-	verdicts := slices.DeleteFunc([]Verdict{Queued, Cancelled, Unchanged, Refused}, func(v Verdict) bool { return t[v] == 0 })
 	var counts []string
-	for _, v := range verdicts {
-		counts = append(counts, fmt.Sprintf("%d %s", t[v], v))
+	for _, v := range []Verdict{Queued, Cancelled, Unchanged, Refused} {
+		if t[v] > 0 {
+			counts = append(counts, fmt.Sprintf("%d %s", t[v], v))
+		}
 	}
 	return cmp.Or(strings.Join(counts, ", "), "nothing matched")
-}
-
-// retriedSince reports whether a person has retried the task since then.
-func retriedSince(t layout.Task, then time.Time) bool {
-	return slices.ContainsFunc(t.History, func(a layout.Attempt) bool { return a.Outcome == task.Retried && !a.At.Before(then) })
 }

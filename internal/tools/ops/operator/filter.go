@@ -16,9 +16,9 @@ var (
 	// DeadLetters are the kinds of task that hold an event.
 	DeadLetters = layout.KindsWith(func(k layout.Traits) bool { return k.HoldsEvent })
 	// Unfinished are the states of a task that has not ended.
-	Unfinished = []layout.State{layout.Quarantined, layout.Stranded, layout.Pending, layout.Claimed}
+	Unfinished = slices.Concat(inspect.Waiting, inspect.Open)
 	// States are all of a task's states, the most urgent first.
-	States = append(slices.Clone(Unfinished), layout.Done, layout.Cancelled)
+	States = slices.Concat(Unfinished, inspect.Ended)
 )
 
 // Filter selects the tasks that meet all of its fields that are set. Letter case is ignored.
@@ -35,25 +35,16 @@ type Filter struct {
 	Since, Until time.Time // a Row's Time: from Since, and before Until
 	AsOf         time.Time // not changed after this
 
-	After string // where an earlier listing stopped
 }
 
 // Tasks yields what the filter selects. Memory does not grow with their number.
-func (o *Operator) Tasks(ctx context.Context, f Filter) iter.Seq2[inspect.Found, error] {
+func (o *Operator) Tasks(ctx context.Context, f Filter) iter.Seq2[layout.Task, error] {
 	if len(f.IDs) > 0 {
 		// Nothing is yielded until every id has been found, so that a mistyped one stops a command before it acts.
-		return seq.Map(seq.Of(o.lookUp(ctx, f)), func(t layout.Task) inspect.Found { return inspect.Found{Task: t} })
+		return seq.Of(o.lookUp(ctx, f))
 	}
-	q := inspect.Query{States: f.States, Kinds: f.Kinds, After: f.After}
-	q.Unfinished = !among(f.States, layout.Done) && !among(f.States, layout.Cancelled)
-	matches := o.matcher(f)
-	return func(yield func(inspect.Found, error) bool) {
-		for found, err := range inspect.Find(ctx, o.Engine, q) {
-			if (err != nil || matches(found.Task)) && !yield(found, err) {
-				return
-			}
-		}
-	}
+	unfinished := !among(f.States, layout.Done) && !among(f.States, layout.Cancelled)
+	return seq.Filter(inspect.Tasks(ctx, o.Engine, inspect.Query{States: f.States, Kinds: f.Kinds, Unfinished: unfinished}), o.matcher(f))
 }
 
 func among[T comparable](list []T, v T) bool { return len(list) == 0 || slices.Contains(list, v) }

@@ -35,16 +35,14 @@ func (g Group) Key() string {
 	return layout.Hash(g.Function, string(g.State), string(g.Kind), g.Effect, g.Reason)
 }
 
-// Groups adds rows up. The zero value is ready to use.
-type Groups struct {
-	byCause map[Group]*Group
-}
+// Groups adds rows up, by their cause.
+type Groups map[Group]*Group
 
 // Add counts a row, and returns its group.
-func (gs *Groups) Add(r Row) *Group { return gs.add(groupOf(r), r) }
+func (gs Groups) Add(r Row) *Group { return gs.add(groupOf(r), r) }
 
 // AddResult counts a result. Refusals are grouped by why they were refused.
-func (gs *Groups) AddResult(r Result) {
+func (gs Groups) AddResult(r Result) {
 	key := groupOf(r.Row)
 	if key.Verdict = r.Verdict; r.Verdict == Refused {
 		key.Reason = r.Why
@@ -52,17 +50,15 @@ func (gs *Groups) AddResult(r Result) {
 	gs.add(key, r.Row)
 }
 
-func (gs *Groups) add(key Group, r Row) *Group {
-	if gs.byCause[key] == nil && len(gs.byCause) >= maxGroups {
+func (gs Groups) add(key Group, r Row) *Group {
+	if gs[key] == nil && len(gs) >= maxGroups {
 		key.Effect, key.Reason, key.Mixed = "", "(other reasons)", true
 	}
-	g := gs.byCause[key]
+	g := gs[key]
 	if g == nil {
-		if gs.byCause == nil {
-			gs.byCause = map[Group]*Group{}
-		}
+
 		g = new(key)
-		g.Oldest, g.Example, gs.byCause[key] = r.Time, r.ID, g
+		g.Oldest, g.Example, gs[key] = r.Time, r.ID, g
 	}
 	g.Count++
 	if r.Time.Before(g.Oldest) {
@@ -75,8 +71,8 @@ func (gs *Groups) add(key Group, r Row) *Group {
 }
 
 // Sorted returns the groups, the largest first.
-func (gs *Groups) Sorted() (sorted []Group) {
-	for _, g := range gs.byCause {
+func (gs Groups) Sorted() (sorted []Group) {
+	for _, g := range gs {
 		sorted = append(sorted, *g)
 	}
 	slices.SortFunc(sorted, func(a, b Group) int {

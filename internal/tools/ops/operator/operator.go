@@ -118,7 +118,7 @@ func (o *Operator) tidy(ctx context.Context, tasks ...layout.Task) error {
 	if len(tasks) == 0 {
 		return nil
 	}
-	refs, q := map[layout.TaskRef]bool{}, inspect.Query{States: []layout.State{layout.Quarantined, layout.Stranded}}
+	refs, q := map[layout.TaskRef]bool{}, inspect.Query{States: inspect.Waiting}
 	for _, t := range tasks {
 		refs[t.Ref], q.Kinds = true, append(q.Kinds, t.Kind)
 	}

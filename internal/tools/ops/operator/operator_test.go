@@ -87,21 +87,16 @@ func tally(t *testing.T, o *operator.Operator, f operator.Filter, action operato
 	return counts, nil
 }
 
-func TestPagesCoverEveryTaskOnce(t *testing.T) {
+func TestAListingHasEveryTaskOnce(t *testing.T) {
 	withQuarantine(t, 90, func(t *testing.T, o *operator.Operator, _ *dying) {
 		_, retryErr := tally(t, o, operator.Filter{Reason: "0 is", States: quarantined.States}, operator.Action{})
 		_, cancelErr := tally(t, o, operator.Filter{Reason: "1 is", States: quarantined.States}, operator.Action{Cancel: true})
 		must(t, errors.Join(retryErr, cancelErr))
 		for want, states := range map[int][]layout.State{90: nil, 81: operator.Unfinished, 72: quarantined.States, 9: {layout.Cancelled}} {
-			f, ids := operator.Filter{States: states}, []string{}
-			for before := -1; len(ids) > before && len(ids) <= want; {
-				before = len(ids)
-				for found, err := range o.Tasks(t.Context(), f) {
-					must(t, err)
-					if ids, f.After = append(ids, found.EventID), found.Cursor; len(ids)%7 == 0 {
-						break
-					}
-				}
+			var ids []string
+			for found, err := range o.Tasks(t.Context(), operator.Filter{States: states}) {
+				must(t, err)
+				ids = append(ids, found.EventID)
 			}
 			if slices.Sort(ids); len(ids) != want || len(slices.Compact(ids)) != want {
 				t.Errorf("%v: want %d, each once: %v", states, want, ids)
@@ -159,7 +154,7 @@ func TestRunningAgainFinishesForAKilledCommand(t *testing.T) {
 }
 
 func TestGroupsStayFewWhateverTheReasons(t *testing.T) {
-	var groups operator.Groups
+	groups := operator.Groups{}
 	for i := range 1500 {
 		groups.Add(operator.Row{Reason: fmt.Sprintf("café %d of 3f2a-%x failed\ngoroutine %d", i, i, i)})
 		groups.Add(operator.Row{Reason: strings.Repeat("x", i)})
@@ -185,7 +180,7 @@ func TestGroupsKeepDifferentCausesApart(t *testing.T) {
 		{"item 1 is bad\nitem 2 is bad", "item 7 is bad", false},
 		{"panic: oh\ngoroutine 7 [running]:\na()", "panic: oh\ngoroutine 9 [running]:\nb()", false},
 	} {
-		var groups operator.Groups
+		groups := operator.Groups{}
 		if apart := groups.Add(operator.Row{Reason: c.a}) != groups.Add(operator.Row{Reason: c.b}); apart != c.apart {
 			t.Errorf("%q and %q are grouped as %+v", c.a, c.b, groups.Sorted())
 		}

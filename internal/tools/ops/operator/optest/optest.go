@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -37,8 +36,8 @@ func Main(m *testing.M) {
 	if filepath.Base(os.Args[0]) == "onceward" {
 		os.Exit(cli.Main())
 	}
-	for _, pair := range os.Environ() { // a test must never find the developer's own store
-		if name, _, _ := strings.Cut(pair, "="); name == settings.Store || name == settings.Table || strings.HasPrefix(strings.ToUpper(name), strings.ToUpper(settings.Storage)) {
+	for name := range settings.Exported() { // a test must never find the developer's own store
+		if name == settings.Store || name == settings.Table || settings.OfStorage(name) {
 			_ = os.Unsetenv(name)
 		}
 	}
@@ -158,7 +157,7 @@ func (s *Shop) Applied(function, order string) (count int, note string) {
 func (s *Shop) Rows(function string, state layout.State) (rows []operator.Row) {
 	for found, err := range s.Tasks(s.t.Context(), operator.Filter{Function: function, States: []layout.State{state}}) {
 		testenv.Must(s.t, err)
-		rows = append(rows, operator.RowOf(found.Task))
+		rows = append(rows, operator.RowOf(found))
 	}
 	return rows
 }
