@@ -38,6 +38,8 @@ type azurite struct {
 
 func (a *azurite) Do(r *http.Request) (*http.Response, error) {
 	a.requests.Add(1)
+	// While Azurite works on a batch, it resets connections that it takes for idle. The SDK would send their requests again.
+	r.Close = true
 	return http.DefaultClient.Do(r)
 }
 
@@ -124,10 +126,11 @@ func BenchmarkTenThousandBlobs(b *testing.B) {
 		}
 	})
 	// With so many blobs Azurite takes seconds over each batch, and minutes in all.
-	// So the event hands the work to a job.
+	// So the event hands the work to a job. The blobs have an Azurite of their own, because
+	// one that is busy with a batch does not answer for its tables either.
 	b.Run("Azurite", func(b *testing.B) {
 		for b.Loop() {
-			a := startAzurite(b, testenv.Azurite(b), apptest.Names("", 10_000))
+			a := startAzurite(b, testenv.OwnAzurite(b), apptest.Names("", 10_000))
 			time.Sleep(time.Second) // out of the last upload's second
 			b.ReportMetric(float64(a.deleteAll(b)), "requests")
 		}

@@ -47,6 +47,21 @@ func Missing(t testing.TB, what string) {
 func Azurite(t testing.TB) string {
 	t.Helper()
 	server, err := sharedAzurite()
+	return connectionTo(t, server, err)
+}
+
+// OwnAzurite is Azurite with a server of the test's own, which it may keep busy.
+func OwnAzurite(t testing.TB) string {
+	t.Helper()
+	server, err := azurite.Start(t.Context(), azurite.Options{})
+	if err == nil {
+		t.Cleanup(func() { Must(t, server.Stop()) })
+	}
+	return connectionTo(t, server, err)
+}
+
+func connectionTo(t testing.TB, server *azurite.Server, err error) string {
+	t.Helper()
 	if errors.Is(err, azurite.ErrNotInstalled) {
 		Missing(t, "Azurite: install Node.js 20 or later, then run `go run ./internal/tools/local/azurite/install`")
 	}
