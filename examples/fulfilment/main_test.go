@@ -64,7 +64,7 @@ func TestAnOrderIsFulfilled(t *testing.T) {
 			t.Errorf("the result is %v, want %v", got, parcel)
 		}
 		want(3, "/charges")
-	})
+	}, oncetest.Parallel())
 }
 
 func TestAnOrderThatNeverShipsIsRefunded(t *testing.T) {
@@ -73,7 +73,7 @@ func TestAnOrderThatNeverShipsIsRefunded(t *testing.T) {
 		w.Advance(49 * time.Hour)
 		w.Call("GET", "/api/orders/o1", nil).Want(http.StatusGone)
 		want(5, "/charges /refunds")
-	})
+	}, oncetest.Parallel())
 }
 
 func TestACancelledOrderIsRefunded(t *testing.T) {
@@ -83,7 +83,7 @@ func TestACancelledOrderIsRefunded(t *testing.T) {
 		w.Call("DELETE", "/api/orders/o1", nil).Want(http.StatusAccepted)
 		w.Call("GET", "/api/orders/o1", nil).Want(http.StatusGone)
 		want(5, "/charges /refunds")
-	})
+	}, oncetest.Parallel())
 }
 
 func TestAnOrderThatIsRefusedLeavesNothingBehind(t *testing.T) {
@@ -94,7 +94,7 @@ func TestAnOrderThatIsRefusedLeavesNothingBehind(t *testing.T) {
 				t.Errorf("the answer is %q, want it to say %q", got, reason)
 			}
 			want(5, "")
-		})
+		}, oncetest.Parallel())
 	}
 }
 

@@ -22,7 +22,7 @@ func TestAnOrderUnderFaults(t *testing.T) {
 		if reminders := oncetest.Published(w, Reminded); len(reminders) != 1 {
 			t.Errorf("%d reminders, want 1", len(reminders))
 		}
-	})
+	}, oncetest.Parallel())
 }
 
 func TestRefusedOrdersUnderFaults(t *testing.T) {
@@ -35,5 +35,5 @@ func TestRefusedOrdersUnderFaults(t *testing.T) {
 		if state := w.Call("GET", "/api/orders/2", nil).Want(http.StatusOK).Body; state != "sold out" {
 			t.Errorf("the order is %s, want sold out", state)
 		}
-	})
+	}, oncetest.Parallel())
 }

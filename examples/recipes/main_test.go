@@ -53,7 +53,7 @@ func TestMessageIsForwardedOnce(t *testing.T) {
 	oncetest.Explore(t, newApp, func(t testing.TB, w *oncetest.World) {
 		w.Enqueue("scans", Parcel{"1"})
 		want(t, published(w, ParcelScanned), "[{1}]")
-	})
+	}, oncetest.Parallel())
 }
 
 func TestOldAndNewCreditsBothCount(t *testing.T) {
@@ -61,7 +61,7 @@ func TestOldAndNewCreditsBothCount(t *testing.T) {
 		oncetest.Send(w, onceward.EventType[oldCredit](Credited), oldCredit{Account: "a", Euros: 7})
 		oncetest.Send(w, Credited, Credit{Account: "a", Cents: 5})
 		want(t, oncetest.Decode[BalancePage](w.Call("GET", "/api/balances", nil)).Cents, "map[a:705]")
-	})
+	}, oncetest.Parallel())
 }
 
 func TestBurstOfEditsIsAnnouncedOnce(t *testing.T) {
@@ -70,7 +70,7 @@ func TestBurstOfEditsIsAnnouncedOnce(t *testing.T) {
 		oncetest.Send(w, Edited, Edit{"d", 2, "last"})
 		w.Advance(time.Hour)
 		want(t, published(w, Settled), "[{d 2 last}]")
-	})
+	}, oncetest.Parallel())
 }
 
 func TestDigestComesEachLocalMorningUntilTheReaderLeaves(t *testing.T) {
@@ -80,7 +80,7 @@ func TestDigestComesEachLocalMorningUntilTheReaderLeaves(t *testing.T) {
 		oncetest.Send(w, Left, "r")
 		w.Advance(48 * time.Hour)
 		want(t, published(w, DigestDue), "[{r 2000-01-02} {r 2000-01-03}]")
-	})
+	}, oncetest.Parallel())
 }
 
 func TestTrialStartsOnce(t *testing.T) {
@@ -90,7 +90,7 @@ func TestTrialStartsOnce(t *testing.T) {
 		}
 		w.Advance(15 * 24 * time.Hour)
 		want(t, published(w, TrialEnded), "[c]")
-	})
+	}, oncetest.Parallel())
 }
 
 func TestBusyHostWaitsAndDelaysNoOther(t *testing.T) {

@@ -349,6 +349,7 @@ func atMost[T int64 | time.Duration](f *fleet, what string, got, limit T) {
 func everywhere(t *testing.T, test func(f *fleet)) {
 	for _, name := range []string{"eventgrid", "native", "frozen between invocations"} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			onFakeClock(t, func(f *fleet) {
 				f.native, f.freezes = name == "native", strings.HasPrefix(name, "frozen")
 				test(f)

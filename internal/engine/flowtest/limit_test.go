@@ -30,9 +30,11 @@ func (f *fleet) limitRows() (n int64) {
 }
 
 func TestConcurrencyHoldsAcrossInstancesAtMostOfTheIdealRate(t *testing.T) {
+	t.Parallel()
 	const limit, calls, takes = 5, 1000, 100 * time.Millisecond
 	for _, kind := range []string{"jobs", "events"} {
 		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
 			everywhere(t, func(f *fleet) {
 				options, o := []runtime.Option{runtime.Concurrency(limit), runtime.MaxAttempts(1)}, order{Type: "Call", Count: calls}
 				var r *runs
@@ -56,6 +58,7 @@ func TestConcurrencyHoldsAcrossInstancesAtMostOfTheIdealRate(t *testing.T) {
 }
 
 func TestWaitingWorkIsWokenAndIsNotOverdue(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(f *fleet) {
 		const takes = 4 * time.Minute
 		r := f.job("Call", takes, runtime.Concurrency(1), runtime.Timeout(takes+time.Second))
@@ -108,6 +111,7 @@ func TestNewWorkDoesNotOvertakeWaitingWork(t *testing.T) {
 }
 
 func TestRateHoldsInEverySpan(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		n, concurrency int
 		per            time.Duration
@@ -147,6 +151,7 @@ func TestRateHoldsInEverySpan(t *testing.T) {
 
 // Each round kills the instance that makes a later request than the last round's.
 func TestCrashAtAnyRequestLeaksNoSlotAndLosesNoWork(t *testing.T) {
+	t.Parallel()
 	const jobs = 4
 	for n, struck := int64(1), true; struck; n++ {
 		onFakeClock(t, func(f *fleet) {
@@ -261,6 +266,7 @@ func TestLineSurvivesFailuresCancelsAndAPause(t *testing.T) {
 }
 
 func TestDeployThatChangesTheLimit(t *testing.T) {
+	t.Parallel()
 	for _, after := range []int64{0, 1, 20} {
 		onFakeClock(t, func(f *fleet) {
 			old := f.job("Call", time.Second, runtime.Concurrency(4))

@@ -45,6 +45,7 @@ func TestSlowSubscriberHoldsUpNothingElse(t *testing.T) {
 }
 
 func TestBacklogIsPaced(t *testing.T) {
+	t.Parallel()
 	for instances, backlog := range map[int]int{1: 20_000, 3: 3_000} {
 		onFakeClock(t, func(f *fleet) {
 			late, healthy, live := f.job("Late", 2*time.Second), f.job("Healthy", 0), f.subscriber("Live", "made", 0)
