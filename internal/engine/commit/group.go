@@ -3,7 +3,6 @@ package commit
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/rowset"
@@ -68,12 +67,12 @@ func (g *group) recruit(turn *rowset.Turn) (called bool) {
 }
 
 func (g *group) admit(part *rowset.Part, outcome chan<- rowset.Outcome) bool {
-	heads := slices.Concat(g.Heads, part.Heads)
+	heads := g.Heads.Then(part.Heads)
 	batch := part.Set.Batch(heads)
-	if !part.Set.Fits(batch.Ops) {
+	if !part.Set.Fits(heads, batch.Ops) {
 		return false
 	}
-	g.riders = append(g.riders, rider{outcome, len(g.Heads)})
+	g.riders = append(g.riders, rider{outcome, len(g.Heads.Ops)})
 	g.Set, g.Heads, g.Wakeups, g.batch = part.Set, heads, append(g.Wakeups, part.Wakeups...), batch
 	return true
 }

@@ -129,7 +129,7 @@ func (c *commit) part(tx *Tx) (part rowset.Part, alone rowset.Batch, err error) 
 		}
 	}
 	if tx.changed {
-		part.Heads = slices.Concat([]store.Op{c.insert(c.receipt(tx), tx.links)}, tx.entry, tx.chunks)
+		part.Heads = tx.rows.Heads(slices.Concat([]store.Op{c.insert(c.receipt(tx), tx.links)}, tx.entry, tx.chunks))
 	}
 	if alone = tx.rows.Batch(part.Heads); len(alone.Ops) == 0 {
 		return part, alone, nil

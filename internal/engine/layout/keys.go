@@ -17,23 +17,23 @@ func UserPartition(table, key string) store.Partition {
 // EscapeKey makes any text a legal key, by percent-encoding the characters that
 // need it. A prefix of the text is a prefix of the key.
 func EscapeKey(text string) string {
-	var key strings.Builder
+	var key []byte
 	copied := 0
 	for i, r := range text {
 		if !needsEscape(text[:i], r) {
 			continue
 		}
 		_, size := utf8.DecodeRuneInString(text[i:])
-		key.WriteString(text[copied:i])
+		key = append(key, text[copied:i]...)
 		for _, b := range []byte(text[i : i+size]) {
-			fmt.Fprintf(&key, "%%%02X", b)
+			key = fmt.Appendf(key, "%%%02X", b)
 		}
 		copied = i + size
 	}
 	if copied == 0 {
 		return text
 	}
-	return key.String() + text[copied:]
+	return string(key) + text[copied:]
 }
 
 func needsEscape(before string, r rune) bool {
@@ -54,7 +54,7 @@ func needsEscape(before string, r rune) bool {
 
 // UnescapeKey reverses EscapeKey. A key that EscapeKey would not have written is returned as it is.
 func UnescapeKey(key string) string {
-	if text, err := url.PathUnescape(key); err == nil && EscapeKey(text) == key {
+	if text, err := url.PathUnescape(key); err == nil && text != key && EscapeKey(text) == key {
 		return text
 	}
 	return key

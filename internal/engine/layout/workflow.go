@@ -3,6 +3,8 @@ package layout
 import (
 	"fmt"
 	"time"
+
+	"github.com/onceward/onceward/store"
 )
 
 // A workflow keeps its journal and its signals in its job's partition, as receipts.
@@ -27,6 +29,12 @@ type Workflow struct {
 	GaveUp    bool   `json:"gaveUp,omitzero"`    // it ran out of attempts, so a person must hear of it
 	Undoing   bool   `json:"undoing,omitzero"`   // it will take no more steps forward
 	Undone    bool   `json:"undone,omitzero"`
+}
+
+// IsPendingWorkflow reports whether a task's row may be that of a pending workflow, without decoding it.
+func IsPendingWorkflow(columns store.Columns) bool {
+	_, has := columns["workflow"]
+	return has && StateOf(columns) == Pending
 }
 
 // Stopping reports whether the workflow has been cancelled, or has failed for good.

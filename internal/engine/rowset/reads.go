@@ -46,8 +46,8 @@ type scanned struct {
 
 // Batch returns heads, then the set's writes, then those that make the batch fail
 // if a read no longer holds. With no heads, the set must have changed nothing.
-func (s *Set) Batch(heads []store.Op) Batch {
-	b := Batch{Ops: slices.Clip(heads)}
+func (s *Set) Batch(heads Heads) Batch {
+	b := Batch{Ops: slices.Clip(heads.Ops)}
 	var touches []store.Op
 	var recalled []string
 	deletes, reads := false, len(s.scans)*2 // a scan is never just one read
@@ -69,14 +69,14 @@ func (s *Set) Batch(heads []store.Op) Batch {
 			touches = append(touches, row.touch(key))
 		}
 	}
-	if len(heads) == 0 && reads <= 1 && !s.InTransaction {
+	if len(heads.Ops) == 0 && reads <= 1 && !s.InTransaction {
 		return Batch{loose: recalled} // a single read was true at the moment when it was made
 	}
 	var guard []store.Op
 	if b.guarded = len(b.loose)+len(s.scans) > 0; b.guarded || deletes {
 		guard = []store.Op{guardOp()}
 	}
-	if len(touches) > 0 && !s.Fits(slices.Concat(b.Ops, touches, guard)) {
+	if len(touches) > 0 && !s.Fits(heads, slices.Concat(b.Ops, touches, guard)) {
 		for _, op := range touches {
 			b.loose = append(b.loose, op.Key)
 		}
@@ -86,13 +86,30 @@ func (s *Set) Batch(heads []store.Op) Batch {
 	return b
 }
 
-// Fits reports whether one batch has room for the operations.
-func (s *Set) Fits(ops []store.Op) bool {
-	size := 0
+// Heads is the rows that a batch starts with: the receipts and outbox entries of its commits.
+// It keeps their size, so that each commit that joins does not measure the others' again.
+type Heads struct {
+	Ops  []store.Op
+	size int
+}
+
+// Heads returns the operations as the heads of one commit.
+func (s *Set) Heads(ops []store.Op) Heads {
+	h := Heads{Ops: ops}
 	for _, op := range ops {
-		size += op.Size(s.Partition)
+		h.size += op.Size(s.Partition)
 	}
-	return len(ops) <= store.MaxBatchOps && size <= store.MaxBatchBytes
+	return h
+}
+
+// Then returns these heads followed by more.
+func (h Heads) Then(more Heads) Heads {
+	return Heads{slices.Concat(h.Ops, more.Ops), h.size + more.size}
+}
+
+// Fits reports whether one batch has room for the operations, which start with the heads.
+func (s *Set) Fits(heads Heads, ops []store.Op) bool {
+	return len(ops) <= store.MaxBatchOps && heads.size+s.Heads(ops[len(heads.Ops):]).size <= store.MaxBatchBytes
 }
 
 // Contested returns the keys on which the batch can conflict with another.

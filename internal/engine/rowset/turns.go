@@ -62,7 +62,7 @@ type Ride struct {
 // Part is one commit's share of a batch.
 type Part struct {
 	Set     *Set
-	Heads   []store.Op    // its receipt and the other rows that only it writes; none if it changed nothing
+	Heads   Heads         // its receipt and the other rows that only it writes; none if it changed nothing
 	Wakeups []store.Batch // to store no later than the batch
 }
 

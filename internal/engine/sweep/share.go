@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/dispatch"
@@ -31,6 +32,8 @@ type shares struct {
 	mu    sync.Mutex
 	all   map[shareID]*share
 	total int
+
+	endElsewhere atomic.Bool // the last recount found tasks that had ended, so the next is worth making sooner
 }
 
 type shareID struct {
@@ -97,8 +100,8 @@ func (ss *shares) sending(sh *share, watchdog layout.Wakeup) {
 	sh.sent[watchdog.Key()] = watchdog
 }
 
-// ended frees the place of a task that this process sent to Event Grid. It ignores any other.
-func (ss *shares) ended(watchdog layout.Wakeup) {
+// ended frees the place of a task that this process sent to Event Grid. It reports false for any other.
+func (ss *shares) ended(watchdog layout.Wakeup) bool {
 	ss.mu.Lock()
 	sh, sent := ss.all[shareOf(watchdog)], false
 	if sh != nil {
@@ -109,6 +112,7 @@ func (ss *shares) ended(watchdog layout.Wakeup) {
 	if sent {
 		ss.release(sh)
 	}
+	return sent
 }
 
 // admit takes a place for a due task. If there is none, or others wait for one,
@@ -174,7 +178,7 @@ func (s *Sweeper) awaitRoom(ctx context.Context, sh *share) bool {
 		var recount <-chan time.Time
 		if !sh.inProcess {
 			recount = time.After(recountEvery)
-			if !recounted {
+			if !recounted && s.shares.endElsewhere.Load() {
 				recount = time.After(recountEvery / 10)
 			}
 		}
@@ -196,6 +200,7 @@ func (s *Sweeper) recount(ctx context.Context) {
 		ctx, cancel := pace.Aside(ctx)
 		defer cancel()
 		var reads sync.WaitGroup
+		s.shares.endElsewhere.Store(false)
 		for shard, sent := range s.sentByShard() {
 			reads.Go(func() {
 				keys := slices.Sorted(maps.Keys(sent))
@@ -206,7 +211,9 @@ func (s *Sweeper) recount(ctx context.Context) {
 					delete(sent, row.Key)
 				}
 				for _, gone := range sent {
-					s.shares.ended(gone)
+					if s.shares.ended(gone) {
+						s.shares.endElsewhere.Store(true)
+					}
 				}
 			})
 		}

@@ -66,7 +66,7 @@ func New(d *dispatch.Dispatcher, on Platform) *Sweeper {
 	s := &Sweeper{Dispatcher: d, on: on}
 	s.alarms.phase, s.alarms.horizon = rand.N(alarmStep), map[alarm]time.Time{}
 	s.shares.all = map[shareID]*share{}
-	d.Watch, d.Ran = s.watch, s.shares.ended
+	d.Watch, d.Ran = s.watch, func(w layout.Wakeup) { s.shares.ended(w) }
 	if on.Serves {
 		d.Wakeups.Starter = s.soon
 	}

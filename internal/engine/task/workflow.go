@@ -32,7 +32,7 @@ func (ts *Tasks) Amend(ctx context.Context, owner string, t *layout.Task, change
 // row has changed by then, the claim fails and reads it after all.
 func (ts *Tasks) Committed(p store.Partition, ops []store.Op, versions []store.Version) {
 	for i, op := range ops {
-		if !strings.HasPrefix(op.Key, layout.TaskPrefix) {
+		if !strings.HasPrefix(op.Key, layout.TaskPrefix) || !layout.IsPendingWorkflow(op.Columns) {
 			continue
 		}
 		t, err := layout.TaskFrom(p, store.Row{Key: op.Key, Columns: op.Columns, Version: versions[i]})

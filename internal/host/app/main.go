@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -48,6 +49,7 @@ func (a *App) Run(ctx context.Context, env Environment) error {
 		return err
 	}
 	limitGarbage(os.DirFS("/"))
+	defer runtime.KeepAlive(make([]byte, ballastBytes))
 	// Nothing authenticates the host, so nothing but the host may connect.
 	listener, err := net.Listen("tcp4", net.JoinHostPort("127.0.0.1", port))
 	if err != nil {

@@ -8,6 +8,10 @@ import (
 	"strings"
 )
 
+// ballastBytes is the size of an allocation that is never touched, and so takes no memory. The
+// collector counts it as live. Without it a busy app, whose heap is small, would collect many times a second.
+const ballastBytes = 16 << 20
+
 // limitGarbage has Go's collector keep the process within three quarters of its container's
 // memory, or half of a small one's. The rest is for the Functions host, for fragments, and for
 // what is allocated while a collection runs.
