@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -41,17 +42,12 @@ func (a *App) environment() app.Environment {
 	c := a.config
 	env := app.Environment{
 		Given:    services.Services{Store: c.Store, Blobs: c.Blobs, Broadcaster: c.Broadcaster, Publishers: c.Backbones, Native: c.Native},
-		Settings: c.Settings, Stdout: c.Stdout, Stderr: c.Stderr,
+		Settings: c.Settings, Stdout: cmp.Or[io.Writer](c.Stdout, os.Stdout), Stderr: cmp.Or[io.Writer](c.Stderr, os.Stderr),
 	}
 	if env.Settings == nil {
 		env.Settings = os.Getenv
 	}
-	if env.Stdout == nil {
-		env.Stdout = os.Stdout
-	}
-	if env.Stderr == nil {
-		env.Stderr = os.Stderr
-	}
+
 	return env
 }
 

@@ -76,8 +76,14 @@ func Sessions() Option {
 func onSource[T any](a *App, name string, on manifest.Trigger, source manifest.Source, declared idempotency.Declaration,
 	handler func(context.Context, onceward.Event[T]) error, options []Option,
 ) {
+	r := messageRegistration(name, on, handler)
+	r.Source = source
+	r.register(a, declared, handler == nil, options)
+}
+
+func messageRegistration[T any](name string, on manifest.Trigger, handler func(context.Context, onceward.Event[T]) error) *registration {
 	r := newRegistration(name, on, reflect.TypeFor[T]())
-	r.Source, r.Filter.Types = source, []string{trigger.MessageType(on)}
+	r.Filter.Types = []string{trigger.MessageType(on)}
 	r.Decode = func(ev event.Event) (work.Unit, error) {
 		data, err := messageData[T](ev)
 		if err != nil {
@@ -86,7 +92,7 @@ func onSource[T any](a *App, name string, on manifest.Trigger, source manifest.S
 		typed := onceward.Event[T]{ID: ev.ID, Source: ev.Source, Type: onceward.EventType[T](ev.Type), Subject: ev.Subject, Time: ev.Time, Data: data}
 		return workOn(r, data, func(ctx context.Context) error { return handler(ctx, typed) })
 	}
-	r.register(a, declared, handler == nil, options)
+	return r
 }
 
 // messageData decodes the body of the message that an event carries.

@@ -118,15 +118,8 @@ func OnTimer(a *App, name, schedule string, declared idempotency.Declaration, ha
 func OnQueue[T any](a *App, name, queue string, declared idempotency.Declaration,
 	handler func(ctx context.Context, message T) error, options ...Option,
 ) {
-	r := newRegistration(name, trigger.Queue, reflect.TypeFor[T]())
-	r.Queue, r.Filter.Types = queue, []string{trigger.MessageType(trigger.Queue)}
-	r.Decode = func(ev event.Event) (work.Unit, error) {
-		data, err := messageData[T](ev)
-		if err != nil {
-			return work.Unit{}, err
-		}
-		return workOn(r, data, func(ctx context.Context) error { return handler(ctx, data) })
-	}
+	r := messageRegistration(name, trigger.Queue, func(ctx context.Context, e onceward.Event[T]) error { return handler(ctx, e.Data) })
+	r.Queue = queue
 	r.register(a, declared, handler == nil, options)
 }
 

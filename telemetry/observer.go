@@ -35,8 +35,6 @@ type reporter struct {
 	close       func(context.Context) error
 }
 
-func newObserver(open func() providers) *observer { return &observer{open: open} }
-
 func (o *observer) reporter() *reporter {
 	if r := o.current.Load(); r != nil {
 		return r

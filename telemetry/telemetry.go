@@ -24,7 +24,7 @@ import (
 // along. A failure to export is logged, and never fails an invocation.
 func Enable(a *runtime.App) {
 	if exports(traces) || exports(metrics) {
-		a.Observe(newObserver(openExporters))
+		a.Observe(&observer{open: openExporters})
 	}
 }
 
@@ -40,7 +40,7 @@ func EnableWith(a *runtime.App, tracers trace.TracerProvider, meters metric.Mete
 		}
 		return err
 	}
-	a.Observe(newObserver(func() providers { return providers{tracers, meters, flush} }))
+	a.Observe(&observer{open: func() providers { return providers{tracers, meters, flush} }})
 }
 
 // providers is where an observer reports to.

@@ -77,7 +77,7 @@ func (r *rig) topic(w http.ResponseWriter, req *http.Request) {
 func (r *rig) flakyTables(ports azurite.Ports) azurite.Ports {
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: "127.0.0.1:" + strconv.Itoa(ports.Table)})
 	proxy.Transport, proxy.ErrorLog = &http.Transport{MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Second}, log.New(io.Discard, "", 0)
-	address, _ := url.Parse(r.serve(func(w http.ResponseWriter, req *http.Request) {
+	address, _ := url.Parse(r.closers.Serve(func(w http.ResponseWriter, req *http.Request) {
 		switch mishap := ledger.Mishap(req.Method != http.MethodGet); {
 		case mishap == nil:
 			proxy.ServeHTTP(w, req)

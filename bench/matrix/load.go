@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -81,8 +80,8 @@ func (l *load) write(ctx context.Context, number int) error {
 		return err
 	}
 	for repeat := number%isRepeated == 0; ; {
-		status, err := l.post(ctx, number, body)
-		switch {
+		reply, err := harness.Fetch(ctx, l.rig, http.MethodPost, nodeURL(rand.N(l.rig.nodes))+ledger.Path, body, "Idempotency-Key", strconv.Itoa(number))
+		switch status := reply.Status; {
 		case err != nil:
 			return err
 		case status == http.StatusCreated && repeat:
@@ -100,19 +99,6 @@ func (l *load) write(ctx context.Context, number int) error {
 			return err
 		}
 	}
-}
-
-func (l *load) post(ctx context.Context, number int, body []byte) (status int, err error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, nodeURL(rand.N(l.rig.nodes))+ledger.Path, bytes.NewReader(body))
-	if err != nil {
-		return 0, err
-	}
-	req.Header.Set("Idempotency-Key", strconv.Itoa(number))
-	resp, err := l.rig.RoundTrip(req)
-	if err != nil {
-		return 0, err
-	}
-	return resp.StatusCode, resp.Body.Close()
 }
 
 func (l *load) record(number, status int) {

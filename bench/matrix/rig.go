@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +20,7 @@ import (
 	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/internal/testkit/pgserver"
 	"github.com/onceward/onceward/internal/tools/local/azurite"
+	"github.com/onceward/onceward/internal/tools/local/dev"
 	"github.com/onceward/onceward/internal/tools/local/devhost"
 	"github.com/onceward/onceward/internal/tools/local/harness"
 	"github.com/onceward/onceward/internal/tools/local/localgrid"
@@ -56,13 +56,6 @@ type rig struct {
 	injected, lostReplies atomic.Int64
 	lastLine              atomic.Pointer[string] // of the app's log
 	closers               harness.Closers
-}
-
-// serve returns the URL of a loopback server.
-func (r *rig) serve(h http.HandlerFunc) string {
-	server := httptest.NewServer(h)
-	r.closers.AddFunc(server.Close)
-	return server.URL
 }
 
 func (r *rig) start(ctx context.Context) (err error) {
@@ -122,7 +115,7 @@ func (r *rig) startBackbone(ctx context.Context) (err error) {
 			return err
 		}
 		r.closers.Add(r.grid.Close)
-		r.settings[settings.TopicEndpoint], r.settings[settings.TopicKey] = r.serve(r.topic), "bG9jYWw="
+		r.settings[settings.TopicEndpoint], r.settings[settings.TopicKey] = r.closers.Serve(r.topic), dev.TopicKey
 	default:
 		if r.broker, err = brokertest.Start(ctx, r.backbone); err != nil {
 			return err
@@ -143,7 +136,7 @@ func (r *rig) startNodes(ctx context.Context) (err error) {
 	if r.app, err = devhost.Self(ctx, r.app.Dir, r.settings); err != nil {
 		return err
 	}
-	r.closers.AddFunc(r.stopNodes)
+	r.closers.AddFunc(func() { devhost.CloseAll(r.hosts) })
 	opts := devhost.Options{TimeScale: float64(manifest.LocalSweepInterval) / float64(sweepEvery) / float64(r.nodes), OnLine: r.readLine}
 	var urls []string
 	for node := range r.nodes {
@@ -156,23 +149,13 @@ func (r *rig) startNodes(ctx context.Context) (err error) {
 	if r.grid == nil {
 		return nil
 	}
+	r.closers.AddFunc(r.grid.StopDelivering)
 	return r.grid.Subscribe(ctx, localgrid.Subscriptions(r.app.Manifest, urls...)...)
 }
 
 // launch tries again if a node does not start: a connection can take the free port that it was given.
 func launch[T any](ctx context.Context, start func() (T, error)) (T, error) {
 	return backoff.Retry(ctx, start, backoff.WithMaxTries(3))
-}
-
-func (r *rig) stopNodes() {
-	if r.grid != nil {
-		r.grid.StopDelivering()
-	}
-	var wg sync.WaitGroup
-	for _, host := range r.hosts {
-		wg.Go(host.Close)
-	}
-	wg.Wait()
 }
 
 func (r *rig) readLine(l devhost.Line) {

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -98,13 +97,9 @@ func (t table) line(text func(column) string) {
 		}
 		cells = append(cells, fmt.Sprintf("%*s", width, text(c)))
 	}
-	separator := " "
 	if t.markdown {
-		cells, separator = slices.Concat([]string{""}, cells, []string{""}), " | "
+		fmt.Fprintln(t.out, "|", strings.Join(cells, " | "), "|")
+	} else {
+		fmt.Fprintln(t.out, strings.TrimRight(strings.Join(cells, " "), " "))
 	}
-	line := strings.TrimRight(strings.Join(cells, separator), " ")
-	if t.markdown {
-		line = line[1:]
-	}
-	fmt.Fprintln(t.out, line)
 }

@@ -41,20 +41,18 @@ const (
 
 // playRole returns only if this process has no role.
 func playRole() {
-	switch role := os.Getenv(roleSetting); {
+	role := os.Getenv(roleSetting)
+	if role == asCapped || role == asCappedApp {
+		if err := capMemory(memoryCap); err != nil {
+			log.Fatal(err)
+		}
+	}
+	switch {
 	case role == asExplorer:
 		explore()
 	case role == asCapped:
-		if err := capMemory(memoryCap); err != nil {
-			log.Fatal(err)
-		}
 		log.Fatal(become(os.Getenv(binarySetting)))
-	case role == asCappedApp:
-		if err := capMemory(memoryCap); err != nil {
-			log.Fatal(err)
-		}
-		serve()
-	case role == asApp, slices.Equal(os.Args[1:], []string{manifest.DescribeFlag}):
+	case role == asApp, role == asCappedApp, slices.Equal(os.Args[1:], []string{manifest.DescribeFlag}):
 		serve()
 	default:
 		return
@@ -157,17 +155,12 @@ func reportVitals(w http.ResponseWriter, r *http.Request) {
 // releaseFile, in the app's working directory, is how an app that takes no more requests is told to go on.
 const releaseFile = "release"
 
-var released = sync.OnceValue(func() <-chan struct{} {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		for range time.Tick(5 * time.Millisecond) {
-			if _, err := os.Stat(releaseFile); err == nil {
-				return
-			}
+var awaitRelease = sync.OnceFunc(func() {
+	for range time.Tick(5 * time.Millisecond) {
+		if _, err := os.Stat(releaseFile); err == nil {
+			return
 		}
-	}()
-	return done
+	}
 })
 
-func hold(http.ResponseWriter, *http.Request) { <-released() }
+func hold(http.ResponseWriter, *http.Request) { awaitRelease() }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"net"
 	"net/url"
 	"time"
@@ -51,6 +52,6 @@ func delay(from, to net.Conn) {
 	}()
 	buffer := make([]byte, 32<<10)
 	for n, err := from.Read(buffer); err == nil; n, err = from.Read(buffer) {
-		packets <- packet{time.Now().Add(oneWay), append([]byte(nil), buffer[:n]...)}
+		packets <- packet{time.Now().Add(oneWay), bytes.Clone(buffer[:n])}
 	}
 }

@@ -5,8 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,6 +15,7 @@ import (
 	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/internal/testkit/pgserver"
 	"github.com/onceward/onceward/internal/tools/build/bundle"
+	"github.com/onceward/onceward/internal/tools/local/dev"
 	"github.com/onceward/onceward/internal/tools/local/devhost"
 	"github.com/onceward/onceward/internal/tools/local/localgrid"
 	"github.com/onceward/onceward/internal/tools/project"
@@ -132,7 +131,7 @@ func (f *fleet) start() error {
 	if f.native {
 		app.Env = append(app.Env, settings.Backbone+"=native")
 	} else {
-		app.Env = append(app.Env, settings.TopicEndpoint+"="+f.serve(grid)+"/api/events", settings.TopicKey+"=bG9jYWw=")
+		app.Env = append(app.Env, settings.TopicEndpoint+"="+f.closers.Serve(grid.ServeHTTP)+dev.PublishPath, settings.TopicKey+"="+dev.TopicKey)
 	}
 	if app.Binary, err = os.Executable(); err != nil {
 		return err
@@ -143,18 +142,14 @@ func (f *fleet) start() error {
 	var urls []string
 	defer f.closers.AddFunc(func() {
 		grid.StopDelivering()
-		var closing sync.WaitGroup
-		for _, host := range f.hosts {
-			closing.Go(host.Close)
-		}
-		closing.Wait()
+		devhost.CloseAll(f.hosts)
 	})
 	for range max(f.instances, 1) {
 		host, err := devhost.Start(f.ctx, app, devhost.Options{Logf: f.hear, OnLine: f.read})
 		if err != nil {
 			return err
 		}
-		f.hosts, urls = append(f.hosts, host), append(urls, f.serve(host))
+		f.hosts, urls = append(f.hosts, host), append(urls, f.closers.Serve(host.ServeHTTP))
 	}
 	for i := range f.hosts {
 		if !f.deliver(i, "Live", order{Row: "warm"}, "") {
@@ -162,12 +157,6 @@ func (f *fleet) start() error {
 		}
 	}
 	return grid.Subscribe(f.ctx, localgrid.Subscriptions(app.Manifest, urls...)...)
-}
-
-func (f *fleet) serve(h http.Handler) (url string) {
-	server := httptest.NewServer(h)
-	f.closers.AddFunc(server.Close)
-	return server.URL
 }
 
 // hear takes the host's news.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/tools/local/harness"
 )
 
 // address is where the first instance itself listens.
@@ -25,12 +26,8 @@ func (f *fleet) address() (address string, err error) {
 
 // sweeps fires the sweep over a new connection, and reports whether it succeeded.
 func (f *fleet) sweeps(address string) bool {
-	request, err := http.NewRequestWithContext(f.ctx, http.MethodPost, "http://"+address+"/"+manifest.SweepFunction, strings.NewReader("{}"))
-	if err != nil {
-		return false
-	}
-	reply, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
-	return err == nil && reply.Body.Close() == nil && reply.StatusCode == http.StatusOK
+	reply, err := harness.Fetch(f.ctx, harness.OneOff, http.MethodPost, "http://"+address+"/"+manifest.SweepFunction, []byte("{}"))
+	return err == nil && reply.Status == http.StatusOK
 }
 
 // crowd is connections that say something, or nothing, and then stay open until the app closes them.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/onceward/onceward/handlers/chat"
 	"github.com/onceward/onceward/internal/tools/local/child"
+	"github.com/onceward/onceward/internal/tools/local/harness"
 	"github.com/onceward/onceward/oncetest"
 )
 
@@ -171,17 +171,8 @@ func (t *trial) dev(cli string) (p *child.Process, url string, err error) {
 // answers waits until the generated app answers with an edit.
 func (t *trial) answers(url, edit string) error {
 	return t.until("the app to answer "+edit, func() (bool, error) {
-		request, err := http.NewRequestWithContext(t.ctx, http.MethodGet, url+"/api/edit", nil)
-		if err != nil {
-			return false, err
-		}
-		reply, err := http.DefaultClient.Do(request)
-		if err != nil {
-			return false, err
-		}
-		defer reply.Body.Close()
-		body, err := io.ReadAll(reply.Body)
-		return string(body) == edit, err
+		reply, err := harness.Fetch(t.ctx, http.DefaultTransport, http.MethodGet, url+"/api/edit", nil)
+		return string(reply.Body) == edit, err
 	})
 }
 

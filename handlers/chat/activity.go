@@ -43,12 +43,10 @@ func mentionsKey(roomID string) string { return mentionsPrefix + roomID }
 
 func countMention(ctx context.Context, userID, roomID string) error {
 	_, err := onceward.Commit(ctx, Users.Partition(userID), "count mention", func(tx *onceward.Tx) error {
-		var row MentionCount
-		if err := optional(tx.Get(mentionsKey(roomID), &row)); err != nil {
-			return err
-		}
-		tx.Put(mentionsKey(roomID), MentionCount{RoomID: roomID, Count: row.Count + 1})
-		return nil
+		return onceward.Update(tx, mentionsKey(roomID), func(row *MentionCount) error {
+			*row = MentionCount{RoomID: roomID, Count: row.Count + 1}
+			return nil
+		})
 	})
 	return err
 }

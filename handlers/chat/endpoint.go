@@ -31,16 +31,14 @@ func EndpointPartition(sub webpush.Subscription) onceward.Partition {
 // It passes from one user to another only with the same keys. Those are the browser's
 // secret, so they show that the new user has signed in on that very browser.
 func TakeEndpoint(tx *onceward.Tx, userID string, sub webpush.Subscription) error {
-	var holder holderRow
-	if err := optional(tx.Get(holderKey, &holder)); err != nil {
-		return err
-	}
 	taker := newHolder(userID, sub, time.Now())
-	if holder.UserID != "" && holder.UserID != userID && holder.Keys != taker.Keys {
-		return &Refusal{Code: EndpointTaken, Detail: "the endpoint belongs to another user's browser"}
-	}
-	tx.Put(holderKey, taker)
-	return nil
+	return onceward.Update(tx, holderKey, func(holder *holderRow) error {
+		if holder.UserID != "" && holder.UserID != userID && holder.Keys != taker.Keys {
+			return &Refusal{Code: EndpointTaken, Detail: "the endpoint belongs to another user's browser"}
+		}
+		*holder = taker
+		return nil
+	})
 }
 
 // holdsEndpoint reports whether a session's endpoint is still its user's.

@@ -19,6 +19,13 @@ type forward struct {
 	RoomIDs []string `json:"roomIds"`
 }
 
+func (f forward) validate() error {
+	if len(f.RoomIDs) == 0 {
+		return errors.New("roomIds is missing or empty")
+	}
+	return cmp.Or(chat.ValidateIDs("roomIds", f.RoomIDs, maxForwardRooms), chat.Draft{UserID: f.UserID, Text: f.Text}.Validate())
+}
+
 // forwarded is one room's result. Status is what posting there alone would have answered.
 type forwarded struct {
 	RoomID string    `json:"roomId"`
@@ -30,17 +37,11 @@ type forwarded struct {
 
 // forwardMessage posts in each room alone, so one room's refusal or failure stops no other.
 func forwardMessage(ctx context.Context, r *http.Request) (reply, error) {
-	f, err := decode[forward](r)
+	f, err := decode(r, forward.validate)
 	if err != nil {
 		return reply{}, err
 	}
-	if len(f.RoomIDs) == 0 {
-		return reply{}, invalid(errors.New("roomIds is missing or empty"))
-	}
 	draft := chat.Draft{UserID: f.UserID, Text: f.Text}
-	if err := cmp.Or(chat.ValidateIDs("roomIds", f.RoomIDs, maxForwardRooms), draft.Validate()); err != nil {
-		return reply{}, invalid(err)
-	}
 	// A receipt protects only its own partition. This one has a reused key refused
 	// before anything is posted, even if the second request names other rooms.
 	_, err = onceward.Commit(ctx, chat.RequestPartition(onceward.StableID(ctx, "forward")), "take key", func(*onceward.Tx) error { return nil })

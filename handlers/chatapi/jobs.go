@@ -54,13 +54,13 @@ func view(job onceward.JobInfo, err error) (jobView, error) {
 }
 
 func scheduleJob(ctx context.Context, r *http.Request) (reply, error) {
-	request, err := decode[jobRequest](r)
+	var s chat.Scheduled
+	request, err := decode(r, func(request jobRequest) error {
+		s = chat.Scheduled{Type: request.Type, RoomID: r.PathValue("room"), Draft: request.Draft}
+		return cmp.Or(s.Validate(), s.CheckAttachments(s.RoomID), request.validate())
+	})
 	if err != nil {
 		return reply{}, err
-	}
-	s := chat.Scheduled{Type: request.Type, RoomID: r.PathValue("room"), Draft: request.Draft}
-	if err := cmp.Or(s.Validate(), s.CheckAttachments(s.RoomID), request.validate()); err != nil {
-		return reply{}, invalid(err)
 	}
 	result, _, err := onceward.CommitResult(ctx, chat.Rooms.Partition(s.RoomID), "schedule", func(tx *onceward.Tx) (chat.Result[jobView], error) {
 		// The other guards are about the moment of posting, and wait for it.
@@ -79,13 +79,11 @@ func getJob(ctx context.Context, r *http.Request) (reply, error) {
 }
 
 func rescheduleJob(ctx context.Context, r *http.Request) (reply, error) {
-	s, err := decode[schedule](r)
+	s, err := decode(r, schedule.validate)
 	if err != nil {
 		return reply{}, err
 	}
-	if err := s.validate(); err != nil {
-		return reply{}, invalid(err)
-	}
+
 	return changeJob(ctx, r, func(tx *onceward.Tx, id string) error { return tx.RescheduleJob(id, s.RunAt.utc) })
 }
 

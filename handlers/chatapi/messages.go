@@ -16,13 +16,11 @@ type created struct {
 
 func postMessage(ctx context.Context, r *http.Request) (reply, error) {
 	roomID := r.PathValue("room")
-	draft, err := decode[chat.Draft](r)
+	draft, err := decode(r, func(d chat.Draft) error { return cmp.Or(d.Validate(), d.CheckAttachments(roomID)) })
 	if err != nil {
 		return reply{}, err
 	}
-	if err := cmp.Or(draft.Validate(), draft.CheckAttachments(roomID)); err != nil {
-		return reply{}, invalid(err)
-	}
+
 	result, tail, err := onceward.CommitResult(ctx, chat.Rooms.Partition(roomID), "post", func(tx *onceward.Tx) (chat.Result[created], error) {
 		id, err := chat.Post(ctx, tx, roomID, draft)
 		result, err := chat.Decide(created{id}, err)

@@ -10,11 +10,10 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/handlers/chat"
+	"github.com/onceward/onceward/internal/config/textfile"
 	"github.com/onceward/onceward/internal/storage/codec"
 )
 
@@ -49,17 +48,17 @@ func checkPath(r *http.Request) error {
 	return nil
 }
 
-// decode reads a request's JSON object, in UTF-8 or with any byte order mark.
-func decode[T any](r *http.Request) (T, error) {
+// decode reads a request's JSON object, in UTF-8 or with any byte order mark, and validates it.
+func decode[T any](r *http.Request, validate func(T) error) (T, error) {
 	var body *T
 	if r.ContentLength > maxBodyBytes {
 		return *new(T), newProblem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d bytes (4 MiB)", maxBodyBytes))
 	}
-	err := json.UnmarshalRead(transform.NewReader(r.Body, unicode.BOMOverride(transform.Nop)), &body, json.MatchCaseInsensitiveNames(true))
+	err := json.UnmarshalRead(textfile.NewReader(r.Body), &body, json.MatchCaseInsensitiveNames(true))
 	wrongType, _ := errors.AsType[*json.SemanticError](err)
 	switch {
 	case err == nil && body != nil:
-		return *body, nil
+		return *body, invalid(validate(*body))
 	case wrongType != nil && wrongType.JSONPointer != "":
 		err = invalid(fmt.Errorf("%s must be %s", wrongType.JSONPointer[1:], describe(wrongType.GoType)))
 	case err == nil, wrongType != nil:

@@ -17,13 +17,11 @@ type roomView struct {
 
 func putRoom(ctx context.Context, r *http.Request) (reply, error) {
 	roomID := r.PathValue("room")
-	room, err := decode[chat.Room](r)
+	room, err := decode(r, chat.Room.Validate)
 	if err != nil {
 		return reply{}, err
 	}
-	if err := room.Validate(); err != nil {
-		return reply{}, invalid(err)
-	}
+
 	_, err = onceward.Commit(ctx, chat.Rooms.Partition(roomID), "put room", func(tx *onceward.Tx) error {
 		return chat.PutRoom(tx, room)
 	})

@@ -40,13 +40,11 @@ type subscriber struct {
 }
 
 func (s subscriber) put(ctx context.Context, r *http.Request) (reply, error) {
-	sub, err := decode[webpush.Subscription](r)
+	sub, err := decode(r, s.check)
 	if err != nil {
 		return reply{}, err
 	}
-	if err := s.check(sub); err != nil {
-		return reply{}, invalid(err)
-	}
+
 	userID := r.PathValue("user")
 	taken, _, err := onceward.CommitResult(ctx, chat.EndpointPartition(sub), "take endpoint", func(tx *onceward.Tx) (chat.Result[struct{}], error) {
 		return chat.Decide(struct{}{}, chat.TakeEndpoint(tx, userID, sub))

@@ -1,12 +1,9 @@
 package demo
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"maps"
-	"net"
 	"net/http"
 	"strconv"
 	"sync"
@@ -46,7 +43,7 @@ type stage struct {
 	storage *services.Services
 	engine  *engine.Engine // only to read jobs and the outbox
 	traps   traps
-	client  *http.Client
+	client  *http.Transport
 	closers harness.Closers
 
 	notificationsDown atomic.Bool            // deliveries to that function fail
@@ -82,7 +79,8 @@ func (s *stage) open(ctx context.Context, onAzurite bool) error {
 	s.closers.AddFunc(s.push.Close)
 	maps.Copy(values, s.push.Settings())
 
-	s.client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}, Timeout: patience}
+	s.client = &http.Transport{MaxIdleConnsPerHost: 64}
+	s.closers.AddFunc(s.client.CloseIdleConnections)
 	if s.grid, err = localgrid.Open(localgrid.Options{DeadLetters: s.storage.Blobs, TimeScale: timeScale}); err != nil {
 		return err
 	}
@@ -91,13 +89,7 @@ func (s *stage) open(ctx context.Context, onAzurite bool) error {
 }
 
 func (s *stage) startApp(ctx context.Context, dir string, values map[string]string) error {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	server := &http.Server{Handler: dev.LocalOnly(http.HandlerFunc(s.route)), ReadHeaderTimeout: patience}
-	s.closers.AddFunc(func() { _ = listener.Close(); _ = server.Close(); s.client.CloseIdleConnections() })
-	s.url = "http://" + listener.Addr().String()
+	s.url = s.closers.Serve(dev.LocalOnly(http.HandlerFunc(s.route)).ServeHTTP)
 
 	maps.Copy(values, map[string]string{
 		trapsSetting: dir, settings.TopicEndpoint: s.url + dev.PublishPath, settings.TopicKey: dev.TopicKey,
@@ -115,7 +107,6 @@ func (s *stage) startApp(ctx context.Context, dir string, values map[string]stri
 		return s.explain(err)
 	}
 	s.closers.AddFunc(func() { s.grid.StopDelivering(); s.host.Kill(); s.host.Close() })
-	go server.Serve(listener) //nolint:errcheck // it returns when close closes the listener
 
 	outsider := localgrid.Subscription{Name: "outsider", Filter: manifest.Filter{Types: []string{string(chat.MessageCreated)}}, Receive: s.receive}
 	return s.grid.Subscribe(ctx, append(localgrid.Subscriptions(child.Manifest, s.url), outsider)...)
@@ -158,22 +149,13 @@ func (s *stage) call(ctx context.Context, method, path string, body any, want in
 	if err != nil {
 		return nil, err
 	}
-	req, err := http.NewRequestWithContext(ctx, method, s.url+path, bytes.NewReader(encoded))
-	if err != nil {
-		return nil, err
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	reply, err := harness.Fetch(ctx, s.client, method, s.url+path, encoded, "Content-Type", "application/json", "Aeg-Event-Type", "Notification")
+	if err == nil && reply.Status != want {
+		err = fmt.Errorf("%s %s was answered %d, not %d: %s", method, path, reply.Status, want, reply.Body)
 	}
-	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set("Aeg-Event-Type", "Notification") // only the webhook looks
-	resp, err := s.client.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-	answer, err := io.ReadAll(resp.Body)
-	if err == nil && resp.StatusCode != want {
-		err = fmt.Errorf("%s %s was answered %d, not %d: %s", method, path, resp.StatusCode, want, answer)
-	}
-	return answer, err
+	return reply.Body, err
 }
 
 // await polls until what it is told of has happened.

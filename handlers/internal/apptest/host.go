@@ -143,12 +143,7 @@ func (h *Host) Drain() (all []event.Event) {
 }
 
 // Must fails the test on an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var Must = testenv.Must
 
 // Concurrently calls do for 0 to n-1, width at a time.
 func Concurrently(n, width int, do func(i int)) {

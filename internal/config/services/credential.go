@@ -17,24 +17,13 @@ import (
 	"github.com/onceward/onceward/internal/config/settings"
 )
 
-// credential returns the one identity used for every service that has no key.
+// chooseCredential returns the one identity used for every service that has no key.
 // It follows from the settings alone: nothing is probed, and nothing falls back.
 //
 //  1. A client secret means that service principal.
 //  2. Else, where the platform offers a token endpoint, the managed identity.
 //  3. Else, on Azure, there is none, which is an error.
 //  4. Else this is someone's own machine: whoever is signed in to the Azure CLI.
-func (o *opener) credential() (azcore.TokenCredential, error) {
-	if o.identity == nil {
-		identity, err := o.chooseCredential()
-		if err != nil {
-			return nil, err
-		}
-		o.identity = identity
-	}
-	return o.identity, nil
-}
-
 func (o *opener) chooseCredential() (azcore.TokenCredential, error) {
 	kind, tenant, client := o.get(settings.StorageCredential), o.get(settings.StorageTenantID), o.get(settings.StorageClientID)
 	if kind != "" && !strings.EqualFold(kind, "managedidentity") {

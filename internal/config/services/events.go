@@ -111,5 +111,5 @@ func (o *opener) broadcaster(s *Services) (err error) {
 
 // OpenTopic builds only the Event Grid publisher, for a command that needs no storage.
 func OpenTopic(get settings.Lookup) (event.Publisher, error) {
-	return (&opener{lookup: get, http: endpoint.NewClient(endpoint.NewTransport())}).topic()
+	return newOpener(get, endpoint.NewTransport()).topic()
 }

@@ -3,7 +3,6 @@ package services
 import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue"
 
-	"github.com/onceward/onceward/internal/config/endpoint"
 	"github.com/onceward/onceward/internal/config/settings"
 )
 
@@ -12,7 +11,7 @@ var queueService = storageService{"queue", settings.Storage + "__queueServiceUri
 // OpenQueues returns the storage account's queue service, or nil if the settings
 // name none. It shares the connections of s, and does no I/O.
 func (s *Services) OpenQueues(get settings.Lookup) (*azqueue.ServiceClient, error) {
-	o := &opener{lookup: get, http: endpoint.NewClient(s.transport)}
+	o := newOpener(get, s.transport)
 	a, err := o.access(queueService)
 	if err != nil || a.url == "" {
 		return nil, err

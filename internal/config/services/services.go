@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 
@@ -67,14 +68,19 @@ func OpenStorage(get settings.Lookup) (*Services, error) {
 
 // opener holds what the services share while they are built.
 type opener struct {
-	lookup   settings.Lookup
-	http     *endpoint.Client
-	identity azcore.TokenCredential // set by the first call of credential
+	lookup     settings.Lookup
+	http       *endpoint.Client
+	credential func() (azcore.TokenCredential, error) // chooses once
+}
+
+func newOpener(get settings.Lookup, transport *http.Transport) *opener {
+	o := &opener{lookup: get, http: endpoint.NewClient(transport)}
+	o.credential = sync.OnceValues(o.chooseCredential)
+	return o
 }
 
 func open(get settings.Lookup, transport *http.Transport, given Services) (*Services, error) {
-	o := &opener{lookup: get, http: endpoint.NewClient(transport)}
-	s := &given
+	o, s := newOpener(get, transport), &given
 	s.transport, s.Publishers = transport, maps.Clone(s.Publishers)
 	s.PlatformAuth = strings.EqualFold(o.get(settings.PlatformAuth), "true")
 	s.MayFreeze = o.onConsumptionPlan()

@@ -24,6 +24,7 @@ import (
 	"github.com/onceward/onceward/internal/config/settings/file"
 	"github.com/onceward/onceward/internal/config/textfile"
 	"github.com/onceward/onceward/internal/tools/local/dev"
+	"github.com/onceward/onceward/internal/tools/local/harness"
 	"github.com/onceward/onceward/internal/tools/project"
 	"github.com/onceward/onceward/internal/tools/terminal"
 )
@@ -78,17 +79,12 @@ func (c *sendCmd) Run(ctx context.Context, con *console) error {
 func (c *sendCmd) sendMessage(ctx context.Context, con *console, devURL string, body []byte) error {
 	id := cmp.Or(c.ID, uuid.NewString())
 	query := url.Values{"id": {id}, "subject": {c.Subject}}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, devURL+dev.MessagePath+url.PathEscape(c.Type)+"?"+query.Encode(), bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	resp, err := http.DefaultClient.Do(req)
+	reply, err := harness.Fetch(ctx, harness.OneOff, http.MethodPost, devURL+dev.MessagePath+url.PathEscape(c.Type)+"?"+query.Encode(), body)
 	if err != nil {
 		return fmt.Errorf("%w\nIs onceward dev running? Name its port with --port", err)
 	}
-	defer resp.Body.Close()
-	if why, _ := io.ReadAll(io.LimitReader(resp.Body, 1000)); resp.StatusCode != http.StatusOK {
-		return errors.New(terminal.Line(string(bytes.TrimSpace(why))))
+	if reply.Status != http.StatusOK {
+		return errors.New(terminal.Line(fmt.Sprintf("%.1000s", bytes.TrimSpace(reply.Body))))
 	}
 	fmt.Fprintln(con.Out, terminal.Line(fmt.Sprintf("Sent message %s to %s", id, c.Type)))
 	return nil

@@ -77,8 +77,9 @@ func run(t *testing.T, wantCode int, args ...string) (stdout, stderr string) {
 }
 
 func TestCommandAndVetAgree(t *testing.T) {
+	// A tool stamped with its commit would make vet analyse every dependency again after each commit.
 	vettool := filepath.Join(t.TempDir(), "oncewardvet.exe")
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", vettool, "../../../cmd/oncewardvet").CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", vettool, "../../../cmd/oncewardvet").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	enterApp(t, map[string]string{"app.go": byLibrary, "app_test.go": strings.Replace(byLibrary, "func Save", "func saveInATest", 1)})

@@ -21,9 +21,10 @@ func (p *program) applyIgnores(file *ast.File) {
 			if words[0] != IgnoreDirective {
 				continue
 			}
-			if len(words) < 3 || !isCheck(words[1]) {
+			checks := slices.Sorted(maps.Keys(losesWork))
+			if len(words) < 3 || !slices.Contains(checks, words[1]) {
 				p.report(comment, invalidIgnore, nil, "this comment suppresses nothing. Write %s, then the name of a check, then why the code is right. The checks are %s",
-					IgnoreDirective, strings.Join(slices.Sorted(maps.Keys(losesWork)), ", "))
+					IgnoreDirective, strings.Join(checks, ", "))
 				continue
 			}
 			line := p.line(comment)
@@ -35,11 +36,6 @@ func (p *program) applyIgnores(file *ast.File) {
 			})
 		}
 	}
-}
-
-func isCheck(name string) bool {
-	_, ok := losesWork[name]
-	return ok
 }
 
 // followsCode reports whether a comment shares its line with code.

@@ -10,20 +10,14 @@ import (
 
 // ancestors yields each node around the given one, innermost first, with its child on the way there.
 func (p *program) ancestors(node ast.Node) iter.Seq2[ast.Node, ast.Node] {
-	return func(yield func(child, parent ast.Node) bool) {
-		for child := node; p.parents[child] != nil && yield(child, p.parents[child]); {
-			child = p.parents[child]
-		}
-	}
+	return p.ancestorsIn(nil, node)
 }
 
 // ancestorsIn is like ancestors, but stops once it has yielded top.
 func (p *program) ancestorsIn(top, node ast.Node) iter.Seq2[ast.Node, ast.Node] {
 	return func(yield func(child, parent ast.Node) bool) {
-		for child, parent := range p.ancestors(node) {
-			if child == top || !yield(child, parent) {
-				return
-			}
+		for child := node; child != top && p.parents[child] != nil && yield(child, p.parents[child]); {
+			child = p.parents[child]
 		}
 	}
 }

@@ -5,17 +5,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"go/ast"
-	"go/format"
-	"go/parser"
-	"go/token"
 	"os"
 	"slices"
-	"strconv"
 
 	"golang.org/x/tools/go/analysis"
-	"golang.org/x/tools/go/ast/astutil"
 	"golang.org/x/tools/go/packages"
+	"golang.org/x/tools/imports"
 )
 
 // rewrite is a suggested fix, in terms of its file's bytes.
@@ -23,7 +18,6 @@ type rewrite struct {
 	file    string
 	size    int // the size that the file had when it was checked
 	splices []splice
-	imports map[string]string // the package's imports: each one's name, by path
 }
 
 type splice struct {
@@ -33,13 +27,11 @@ type splice struct {
 
 func newRewrite(pkg *packages.Package, fix analysis.SuggestedFix) rewrite {
 	file := pkg.Fset.File(fix.TextEdits[0].Pos)
-	r := rewrite{file: file.Name(), size: file.Size(), imports: map[string]string{}}
+	r := rewrite{file: file.Name(), size: file.Size()}
 	for _, e := range fix.TextEdits {
 		r.splices = append(r.splices, splice{file.Offset(e.Pos), file.Offset(e.End), e.NewText})
 	}
-	for _, imported := range pkg.Types.Imports() {
-		r.imports[imported.Path()] = imported.Name()
-	}
+
 	return r
 }
 
@@ -84,39 +76,11 @@ func rewriteFile(file string, rewrites []rewrite) (applied int, _ error) {
 	for _, s := range splices {
 		text = slices.Replace(text, s.from, s.to, s.text...)
 	}
-	if text, err = tidy(file, text, rewrites[0].imports); err != nil {
+	if text, err = imports.Process(file, text, nil); err != nil { // a fix can leave an import unused
 		return 0, err
 	}
 	if bytes.Contains(before, []byte("\r\n")) {
 		text = bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))
 	}
 	return applied, os.WriteFile(file, text, 0)
-}
-
-// tidy formats a file, without the imports that a fix has left unused.
-func tidy(name string, text []byte, imports map[string]string) ([]byte, error) {
-	fset := token.NewFileSet()
-	file, err := parser.ParseFile(fset, name, text, parser.ParseComments|parser.SkipObjectResolution)
-	if err != nil {
-		return nil, err
-	}
-	used := map[string]bool{"_": true, ".": true, "": true}
-	for sel := range anywhere[*ast.SelectorExpr](file) {
-		if id, ok := sel.X.(*ast.Ident); ok {
-			used[id.Name] = true
-		}
-	}
-	for _, spec := range slices.Clone(file.Imports) {
-		path, _ := strconv.Unquote(spec.Path.Value) // The parser has accepted it, so it unquotes.
-		alias := ""
-		if spec.Name != nil {
-			alias = spec.Name.Name
-		}
-		if !used[cmp.Or(alias, imports[path])] {
-			astutil.DeleteNamedImport(fset, file, alias, path)
-		}
-	}
-	var out bytes.Buffer
-	err = format.Node(&out, fset, file)
-	return out.Bytes(), err
 }

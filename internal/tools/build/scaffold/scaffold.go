@@ -15,9 +15,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"testing/fstest"
 
 	"golang.org/x/mod/modfile"
 	"golang.org/x/mod/module"
+
+	"github.com/onceward/onceward"
 )
 
 // CopyDir is where, in the app, the framework's copy goes.
@@ -51,16 +54,10 @@ func Write(dir, modulePath string) error {
 		return err
 	}
 	defer root.Close()
-	names := slices.Sorted(maps.Keys(files))
-	if err := checkFree(root, names); err != nil {
+	if err := checkFree(root, slices.Sorted(maps.Keys(files))); err != nil {
 		return err
 	}
-	for _, name := range names {
-		if err := create(root, name, files[name]); err != nil {
-			return err
-		}
-	}
-	return nil
+	return os.CopyFS(dir, files)
 }
 
 func defaultModule(dir string) string {
@@ -72,30 +69,42 @@ func defaultModule(dir string) string {
 	return name
 }
 
-// layOut returns every file of the app, by path.
-func layOut(modulePath string) (map[string][]byte, error) {
+// layOut returns every file of the app.
+func layOut(modulePath string) (fstest.MapFS, error) {
 	if err := module.CheckImportPath(modulePath); err != nil {
 		return nil, fmt.Errorf("--module: %w", err)
 	}
-	copied, err := framework()
-	if err != nil {
-		return nil, err
+	files := fstest.MapFS{}
+	err := errors.Join(
+		collect(files, onceward.SourceCode(), inCopy),
+		collect(files, app, func(name string) string { return cmp.Or(renamed[path.Base(name)], path.Base(name)) }))
+	if err == nil {
+		files["go.mod"].Data, err = renameModule(files["go.mod"].Data, modulePath)
 	}
-	files := map[string][]byte{}
-	for name, content := range copied {
-		files[path.Join(CopyDir, name)] = content
-	}
-	entries, err := app.ReadDir("app")
-	if err != nil {
-		return nil, err
-	}
-	for _, entry := range entries {
-		if files[cmp.Or(renamed[entry.Name()], entry.Name())], err = app.ReadFile("app/" + entry.Name()); err != nil {
-			return nil, err
-		}
-	}
-	files["go.mod"], err = renameModule(files["go.mod"], modulePath)
 	return files, err
+}
+
+// inCopy places the files that a build of Onceward needs. They are those that this
+// CLI was built from, so "new" needs no clone, module cache or network.
+func inCopy(name string) string {
+	// The copy keeps one test, since its own "new" hands that on.
+	const appTest = "internal/tools/build/scaffold/app/main_test.go"
+	if strings.Contains("/"+name, "/testdata/") || strings.HasSuffix(name, "_test.go") && name != appTest {
+		return ""
+	}
+	return path.Join(CopyDir, name)
+}
+
+// collect adds each file of from under the name that place gives it, unless that is "".
+func collect(files fstest.MapFS, from fs.FS, place func(name string) string) error {
+	return fs.WalkDir(from, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || place(name) == "" {
+			return err
+		}
+		content, err := fs.ReadFile(from, name)
+		files[place(name)] = &fstest.MapFile{Data: content}
+		return err
+	})
 }
 
 // renameModule returns the app's go.mod under another module path.
@@ -128,16 +137,4 @@ func checkFree(root *os.Root, names []string) error {
 		return fmt.Errorf("%s already has %s, so nothing was written: choose a new or empty folder", root.Name(), strings.Join(taken, ", "))
 	}
 	return nil
-}
-
-func create(root *os.Root, name string, content []byte) error {
-	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
-		return err
-	}
-	f, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(content)
-	return errors.Join(err, f.Close())
 }

@@ -2,6 +2,7 @@ package azurite
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -12,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/onceward/onceward/internal/tools/local/harness"
 )
 
 // The account that every Azurite accepts. Microsoft publishes its key.
@@ -56,16 +59,8 @@ func (p Ports) Running(ctx context.Context) bool {
 }
 
 func answers(ctx context.Context, url, server string) bool {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return false
-	}
-	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
-	if err != nil {
-		return false
-	}
-	defer resp.Body.Close()
-	return strings.HasPrefix(resp.Header.Get("Server"), server)
+	reply, _ := harness.Fetch(ctx, harness.OneOff, http.MethodGet, url, nil)
+	return strings.HasPrefix(reply.Header.Get("Server"), server)
 }
 
 func endpoint(port int) string { return fmt.Sprintf("http://127.0.0.1:%d/%s", port, Account) }
@@ -118,10 +113,7 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 	defer context.AfterFunc(ctx, func() { _ = s.cmd.Process.Kill() })()
 	if s.Ports, err = awaitPorts(output); err != nil {
 		_ = s.Stop()
-		if ctx.Err() != nil {
-			err = ctx.Err()
-		}
-		return nil, fmt.Errorf("starting Azurite: %w", err)
+		return nil, fmt.Errorf("starting Azurite: %w", cmp.Or(ctx.Err(), err))
 	}
 	// With --silent it prints nothing more until it stops, so the pipe cannot fill.
 	return s, nil

@@ -2,8 +2,8 @@ package dev
 
 import (
 	"errors"
-	"net"
 	"net/http"
+	"net/url"
 
 	"github.com/onceward/onceward/blobs"
 	"github.com/onceward/onceward/internal/config/endpoint"
@@ -52,11 +52,7 @@ func (s *Server) upload(w http.ResponseWriter, r *http.Request) {
 func LocalOnly(next http.Handler) http.Handler {
 	next = http.NewCrossOriginProtection().Handler(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		host, _, err := net.SplitHostPort(r.Host)
-		if err != nil {
-			host = r.Host
-		}
-		if !endpoint.IsLoopback(host) {
+		if !endpoint.IsLoopback((&url.URL{Host: r.Host}).Hostname()) {
 			http.Error(w, "this server answers only to localhost and 127.0.0.1", http.StatusForbidden)
 			return
 		}

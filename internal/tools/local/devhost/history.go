@@ -2,10 +2,10 @@ package devhost
 
 import (
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/google/uuid"
 
 	"github.com/onceward/onceward/internal/config/manifest"
@@ -128,19 +128,10 @@ func (h *Host) line(l Line) {
 
 // consoleLine ties a line to the invocation that it names, which the real host does not.
 func (h *Host) consoleLine(text string) {
-	l := Line{Console: true, Text: text}
-	if strings.HasPrefix(text, "{") {
-		for m, err := range codec.Members([]byte(text)) {
-			if err != nil {
-				break
-			}
-			switch m.Name {
-			case "invocation":
-				l.Invocation, _ = codec.Text(m.Value)
-			case "function":
-				l.Function, _ = codec.Text(m.Value)
-			}
-		}
+	var names struct {
+		Invocation string `json:"invocation"`
+		Function   string `json:"function"`
 	}
-	h.line(l)
+	_ = json.Unmarshal([]byte(text), &names, codec.Lenient) // a line that is not JSON names nothing
+	h.line(Line{Invocation: names.Invocation, Function: names.Function, Console: true, Text: text})
 }

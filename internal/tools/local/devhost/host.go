@@ -112,6 +112,15 @@ func (h *Host) Close() {
 	h.transport.CloseIdleConnections()
 }
 
+// CloseAll closes hosts side by side, so that their apps drain together.
+func CloseAll(hosts []*Host) {
+	var closing sync.WaitGroup
+	for _, h := range hosts {
+		closing.Go(h.Close)
+	}
+	closing.Wait()
+}
+
 // Manifest describes the app that is running.
 func (h *Host) Manifest() manifest.Manifest { return h.current.Load().app.Manifest }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/internal/tools/local/child"
+	"github.com/onceward/onceward/internal/tools/local/harness"
 )
 
 // coreToolsTimeout allows for the extension bundle, which its first start downloads.
@@ -61,14 +62,6 @@ func (w *worker) launch(ctx context.Context) (*process, error) {
 
 // probe returns the status of a request, or zero if there was no answer.
 func (h *Host) probe(ctx context.Context, method, target string) int {
-	req, err := http.NewRequestWithContext(ctx, method, "http://"+target, nil)
-	if err != nil {
-		return 0
-	}
-	resp, err := h.transport.RoundTrip(req)
-	if err != nil {
-		return 0
-	}
-	defer resp.Body.Close()
-	return resp.StatusCode
+	reply, _ := harness.Fetch(ctx, h.transport, method, "http://"+target, nil)
+	return reply.Status
 }

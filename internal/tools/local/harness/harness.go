@@ -1,10 +1,14 @@
 // Package harness is what the programs that run an app on this machine share:
-// dev, the demo and the benchmarks.
+// dev, the demo, the benchmarks and the commands that talk to them.
 package harness
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"slices"
 	"sync/atomic"
@@ -27,6 +31,13 @@ func (c *Closers) TempDir(prefix string) (string, error) {
 	dir, err := os.MkdirTemp("", prefix)
 	c.Add(func() error { return os.RemoveAll(dir) })
 	return dir, err
+}
+
+// Serve returns the URL of a loopback server that Close stops.
+func (c *Closers) Serve(h http.HandlerFunc) string {
+	server := httptest.NewServer(h)
+	c.AddFunc(server.Close)
+	return server.URL
 }
 
 // Close calls each function once, and returns all their errors.
@@ -74,4 +85,32 @@ func InParallel(ctx context.Context, n, width int, do func(ctx context.Context, 
 		})
 	}
 	return group.Wait()
+}
+
+// Reply is an answer that has been read whole. It is zero if there was none.
+type Reply struct {
+	Status int
+	Header http.Header
+	Body   []byte
+}
+
+// OneOff is a transport that uses no proxy, and keeps no connection.
+var OneOff = &http.Transport{DisableKeepAlives: true}
+
+// Fetch makes one request, and follows no redirect. Headers are names and values in turn.
+func Fetch(ctx context.Context, via http.RoundTripper, method, url string, body []byte, headers ...string) (Reply, error) {
+	req, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
+	if err != nil {
+		return Reply{}, err
+	}
+	for pair := range slices.Chunk(headers, 2) {
+		req.Header.Set(pair[0], pair[1])
+	}
+	resp, err := via.RoundTrip(req)
+	if err != nil {
+		return Reply{}, err
+	}
+	defer resp.Body.Close()
+	answer, err := io.ReadAll(io.LimitReader(resp.Body, 1<<20)) // what answers on a port may be any program
+	return Reply{resp.StatusCode, resp.Header, answer}, err
 }

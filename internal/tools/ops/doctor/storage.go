@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/blobs"
-	"github.com/onceward/onceward/internal/config/endpoint"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/services"
 	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/internal/tools/local/dev"
+	"github.com/onceward/onceward/internal/tools/local/harness"
 )
 
 // Timeout bounds each check that uses the network.
@@ -68,16 +68,6 @@ func (r *Report) Storage(ctx context.Context, on *services.Services, get setting
 // refusesNewVersions needs no key: Azurite looks at the version first.
 func refusesNewVersions(ctx context.Context, blobURL string) bool {
 	account, _, _ := strings.Cut(blobURL, "?")
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, account+"?comp=list", nil)
-	if err != nil {
-		return false
-	}
-	req.Close = true
-	req.Header.Set("x-ms-version", "2999-01-01")
-	resp, err := endpoint.NewClient(endpoint.NewTransport()).Do(req)
-	if err != nil {
-		return false
-	}
-	defer resp.Body.Close()
-	return resp.Header.Get("x-ms-error-code") == versionRefused
+	reply, _ := harness.Fetch(ctx, harness.OneOff, http.MethodGet, account+"?comp=list", nil, "x-ms-version", "2999-01-01")
+	return reply.Header.Get("x-ms-error-code") == versionRefused
 }
