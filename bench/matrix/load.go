@@ -38,7 +38,16 @@ type load struct {
 	answers answers
 }
 
-func account(number int) string { return "a" + strconv.Itoa(number%accounts) }
+func account(n int) string { return "a" + strconv.Itoa(n) }
+
+// accountOf gives half of the requests to one account, so that even on a slow store it
+// publishes often enough to have its wake-ups written in advance.
+func accountOf(request int) string {
+	if request%(2*accounts) >= accounts {
+		return account(0)
+	}
+	return account(request % accounts)
+}
 
 // run keeps a fixed number of requests in flight, until the cell has had its writes and its faults.
 func (l *load) run(ctx context.Context) error {
@@ -71,7 +80,7 @@ func (l *load) subscriberKeepsUp() bool {
 }
 
 func (l *load) write(ctx context.Context, number int) error {
-	req := ledger.Request{Number: number, Account: account(number), Refuse: number%isRefused == 0, Workflow: number%startsWorkflow == 0}
+	req := ledger.Request{Number: number, Account: accountOf(number), Refuse: number%isRefused == 0, Workflow: number%startsWorkflow == 0}
 	if number%schedulesJob == 0 {
 		req.JobAt = time.Now().Add(rand.N(time.Second))
 	}
