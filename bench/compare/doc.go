@@ -1,6 +1,6 @@
 // Command compare measures Onceward beside its alternatives.
 //
-//	go -C bench run ./compare [-quick] [-markdown] [-rows NAME,...] [-rounds N]
+//	go -C bench run ./compare [-quick] [-markdown] [-rows NAME,...] [-rounds N] [-cpuprofile FILE]
 //
 // In each row the contenders take turns on the same payloads, for five rounds or
 // more, and medians are compared. After every turn the work is counted. The exit
@@ -32,13 +32,18 @@
 // written by hand: claim, write, complete. Afterwards some events are delivered
 // again, and each order must have exactly one row.
 //
-// # publish
+// # publish, publish-often and readme
 //
 // As write, but each commit also publishes an event, to a topic that is 10 ms away
 // too. The rival is the method of NServiceBus's outbox, written by hand: read the
 // receipt, commit, publish, mark as sent. Latency runs to the reply, by which time
 // both have published. Requests include publishes, and the clean-up that Onceward
 // does after replying. The topic must get each event exactly once.
+//
+// In publish every order has a partition of its own. In publish-often each of the 64
+// senders keeps to one. The readme row has the README's handler, in such partitions: it
+// updates a row, publishes and broadcasts. Its rival also reads the row, and broadcasts
+// while it publishes. A broadcast is a request for both.
 //
 // # update and hot-row
 //
@@ -49,7 +54,14 @@
 // conditionally with a receipt, and tries again at once if it lost. No delivery may
 // fail, and the counts must add up.
 //
-// # postgres
+// # wire
+//
+// An instance on Azurite, with the real table client and the native backbone, does each
+// piece of work 16 times, and the README's handler 96 times. It is quiet for 150 ms after
+// each, so they share almost no requests. The client's transport counts every request
+// until the instance has closed. Publishes are not counted.
+//
+// # postgres and postgres-sql
 //
 // One PostgreSQL server, with fsync and synchronous_commit on, holds a database for
 // each contender, which gets a pool of 20 connections. "Event in": the events are
@@ -60,7 +72,7 @@
 // and the database shows no unfinished work.
 //
 //   - Onceward takes the host's batch format, commits the row with tx.Put, and sends
-//     the event on its native backbone. Also shown is the same with tx.SQL, into the
+//     the event on its native backbone. In postgres-sql it writes with tx.SQL, into the
 //     very table that the rivals write.
 //   - River takes a batch with InsertMany, unique by event id. Its worker writes the
 //     row, calls InsertTx and JobCompleteTx, and commits once. It has the settings of

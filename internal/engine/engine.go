@@ -46,7 +46,8 @@
 // among all the user's partitions. So before the commit, the engine writes a
 // wake-up in its own table. The sweep reads the wake-ups that are due, and sends
 // the entries that they point to. A commit that lives to send its own events
-// deletes the entry, and then the wake-up.
+// deletes the entry, and then the wake-up. Where a partition publishes often, the
+// process writes wake-ups in advance, so that a commit need not wait for its own.
 //
 // The sweep may find no entry because the commit is still on its way. Before it
 // drops the wake-up, it puts a tombstone at the entry's key, so that such a commit

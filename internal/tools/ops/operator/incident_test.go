@@ -146,7 +146,7 @@ func BenchmarkListings(b *testing.B) {
 
 	for _, line := range []string{
 		"status --json", "deadletters list", "deadletters list --json", "deadletters list --group", "deadletters list --limit 20",
-		"jobs list --all --json", "deadletters show order-1000", "deadletters replay --all --dry-run",
+		"jobs list --all --json", "deadletters show order-1000", "deadletters replay --all --dry-run", "trace order-1000",
 	} {
 		b.Run(line, func(b *testing.B) {
 			for b.Loop() {
