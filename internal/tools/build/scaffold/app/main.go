@@ -45,22 +45,20 @@ func newApp() *runtime.App {
 }
 
 func credit(ctx context.Context, e onceward.Event[Deposit]) error {
-	var balance Balance
-	tail, err := onceward.Commit(ctx, Accounts.Partition(e.Data.Account), "credit", func(tx *onceward.Tx) error {
-		balance = Balance{} // the closure runs again if another write gets in first
-		if err := tx.Get("balance", &balance); err != nil && !errors.Is(err, onceward.ErrNotFound) {
-			return err
-		}
-		balance.Cents += e.Data.Cents
-		tx.Put("balance", balance)
-		Credited.Publish(tx, e.Data) // stored with the row, so never lost
-		return nil
+	cents, tail, err := onceward.CommitResult(ctx, Accounts.Partition(e.Data.Account), "credit", func(tx *onceward.Tx) (cents int64, err error) {
+		err = onceward.Update(tx, "balance", func(balance *Balance) error {
+			balance.Cents += e.Data.Cents
+			cents = balance.Cents
+			Credited.Publish(tx, e.Data) // stored with the row, so never lost
+			return nil
+		})
+		return cents, err
 	})
 	if err != nil {
 		return err // Event Grid delivers it again
 	}
 	tail.Do("log the balance", "one log line is missing", func(ctx context.Context) error {
-		onceward.Slog(ctx).Info("credited", "account", e.Data.Account, "balance", balance.Cents)
+		onceward.Slog(ctx).Info("credited", "account", e.Data.Account, "balance", cents)
 		return nil
 	})
 	return nil
