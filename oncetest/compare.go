@@ -80,13 +80,6 @@ func (o outcome) count(g group) (n int) {
 	return n
 }
 
-func (s standard) steady(c column, value string) string {
-	if s.volatile[c] && !s.constant[cell{c, value}] {
-		return varies
-	}
-	return value
-}
-
 func (s standard) ignores(g group, field string) bool {
 	return slices.ContainsFunc(s.ignored, func(name string) bool {
 		return name == g.name || strings.HasPrefix(g.name+"."+field+".", name+".")
@@ -107,14 +100,16 @@ func (s standard) shapes(facts []fact, dropped func(column) bool) map[group][]sh
 		if s.ignores(f.group, "") {
 			continue
 		}
-		kept := make([]field, 0, len(f.fields))
+		kept, namesVary := make([]field, 0, len(f.fields)), s.volatile[column{f.group, varies}]
 		for _, fd := range f.fields {
 			switch c := (column{f.group, fd.name}); {
 			case dropped(c) || s.ignores(f.group, fd.name):
-			case s.steady(column{f.group, varies}, fd.name) == varies:
+			case namesVary && !s.constant[cell{column{f.group, varies}, fd.name}]:
 				kept = append(kept, field{varies, varies})
+			case s.volatile[c] && !s.constant[cell{c, fd.value}]:
+				kept = append(kept, field{fd.name, varies})
 			default:
-				kept = append(kept, field{fd.name, s.steady(c, fd.value)})
+				kept = append(kept, fd)
 			}
 		}
 		slices.SortFunc(kept, func(a, b field) int { return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.value, b.value)) })

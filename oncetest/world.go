@@ -252,6 +252,7 @@ type muted struct {
 	world *World
 }
 
+func (muted) Helper()                 {}
 func (muted) Log(...any)              {}
 func (muted) Logf(string, ...any)     {}
 func (m muted) Fail()                 { m.world.failedIn = len(m.world.spans) }
