@@ -1,8 +1,14 @@
 package engine_test
 
 import (
+	"context"
+	"strconv"
 	"testing"
 	"time"
+
+	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/runtime"
+	"github.com/onceward/onceward/store"
 )
 
 // eachWait runs a test for a job that is due at once, and for one that is due later.
@@ -55,5 +61,60 @@ func lateCommitOfALoneJob(t *testing.T, wait time.Duration) {
 		other.deliver("e1", keyA)
 		other.recover()
 		want(r, "count", r.count("a"), 1)
+	})
+}
+
+// Each Start guesses that the key is free, and so writes a watchdog before it finds out.
+func TestStartsUnderATakenKeyLeaveNoWatchdogs(t *testing.T) {
+	bubble(t, func(r *rig) {
+		due := time.Now().AddDate(1, 0, 0)
+		runtime.OnJob(r.app, "Run", addLater, leased, func(context.Context, onceward.Job[input]) error { return nil })
+		r.commits(func(tx *onceward.Tx) error {
+			addLater.Start(tx, "renewal", input{Key: "a"}, onceward.At(due))
+			return nil
+		})
+		p := r.start()
+		for n := range 20 {
+			p.deliver(strconv.Itoa(n), keyA)
+		}
+		p.recover()
+		want(r, "wake-ups", len(r.keys("w|")), 1)
+	})
+}
+
+// The commit seems to fail, so its watchdog is brought forward. Then it lands after all.
+func TestLoneJobThatLandsAfterItsFailureRunsOnTime(t *testing.T) {
+	bubble(t, func(r *rig) {
+		s := r.schedules(leased, incrementAndFinish)
+		p := r.start()
+		var inFlight func() error
+		p.once(isCommit, func(_ request, do func() error) error {
+			inFlight = do
+			return errInjected
+		})
+		want(r, "acknowledged", p.send("e1", keyA), false)
+		time.Sleep(time.Second)
+		r.must(inFlight())
+		p.pass(time.Until(s.at)-2*time.Minute, time.Minute)
+		want(r, "count before its time", r.count("a"), 0)
+		p.pass(3*time.Minute, time.Minute)
+		want(r, "count", r.count("a"), 1)
+	})
+}
+
+func TestFenceDoesNotChangeAJobsID(t *testing.T) {
+	bubble(t, func(r *rig) {
+		s := r.schedules(leased, incrementAndFinish)
+		s.at = time.Now().Add(time.Second)
+		victim, survivor := r.start(), r.start()
+		var first []store.Op
+		victim.once(isCommit, func(q request, do func() error) error {
+			first = q.ops
+			return victim.dieBefore(q, do)
+		})
+		victim.send("e1", keyA)
+		survivor.recover()
+		survivor.deliver("e1", keyA)
+		want(r, "the job's row", "!ow:j:"+*s.id.Load(), first[len(first)-1].Key)
 	})
 }

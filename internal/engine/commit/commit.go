@@ -97,6 +97,7 @@ func Commit(ctx context.Context, p store.Partition, name string, build func(*Tx)
 	spanCtx, end := s.Start(ctx, work.Span{Kind: work.SpanCommit, Name: name})
 	result, applied, err := c.settle(spanCtx)
 	end(err)
+	c.abandon(ctx, applied)
 	if err != nil {
 		release() // the handler may try again
 		return nil, tail, err
@@ -221,11 +222,12 @@ func (c *commit) accept(ctx context.Context, last *Tx, r layout.Receipt, version
 		return r.Result, applied, nil
 	}
 	c.Wakeups.NoteExpiry(ctx, c.partition) // the first delivery may have died before it could
-	for _, tx := range c.sent {
+	for token, tx := range c.sent {
 		// Another's receipt bars these runs for good, so they need no tombstone.
 		// The receipt of a decision does not, since it can be withdrawn.
 		if !c.DB.CommitsWhole() && !r.Unchanged && (!tx.outbox.Empty() || tx.outbox.Ahead != nil) {
 			c.Background.GoAside(ctx, func(ctx context.Context) { _ = c.Outbox.Drop(ctx, &tx.outbox) }) // or the sweep does
+			delete(c.sent, token)
 		}
 	}
 	if err := c.Recognise(ctx, c.name, r.Fingerprint, r.Subject); err != nil {
@@ -235,6 +237,15 @@ func (c *commit) accept(ctx context.Context, last *Tx, r layout.Receipt, version
 		return r.Result, nil, c.recall(last, r, version)
 	}
 	return r.Result, nil, nil
+}
+
+// abandon sees to the wake-ups of the runs that were sent and, as far as is known, not applied.
+func (c *commit) abandon(ctx context.Context, applied *Tx) {
+	for _, tx := range c.sent {
+		if tx != applied {
+			c.Outbox.BringForward(ctx, &tx.outbox)
+		}
+	}
 }
 
 // notify does what follows an applied run, none of which can fail it.

@@ -84,7 +84,7 @@ func (tx *Tx) freeJobID() (string, error) {
 		if !tx.commit.readFirst {
 			return id, nil
 		}
-		if row, err := tx.fetch(layout.TaskPrefix + id); err != nil || row.Stored.Version == "" {
+		if job, err := tx.loadJob(id); err != nil || !job.Exists() { // an earlier try's fence is no job
 			return id, err
 		}
 	}

@@ -93,6 +93,18 @@ func (o *Outbox) PutAhead(e *Entry) {
 	e.Wakeups, e.Ahead = nil, &w
 }
 
+// BringForward is for the entry of a run that seems to have failed. Its Ahead would otherwise stay
+// until the job's time, which may be years away. The run may yet land, so only the sweep can drop it.
+func (o *Outbox) BringForward(ctx context.Context, e *Entry) {
+	due := o.Clock.In(wakeup.Grace)
+	if e.Ahead == nil || o.DB.CommitsWhole() || !e.Ahead.Due.After(due) {
+		return
+	}
+	soon := *e.Ahead
+	soon.Due, soon.Tries = due, 1 // as if it had fired, so that the sweep reads the job and sends no event
+	o.Background.GoAside(ctx, func(ctx context.Context) { _, _ = o.Wakeups.Take(ctx, *e.Ahead, soon) })
+}
+
 func (o *Outbox) newWakeup(from source) layout.Wakeup {
 	now := time.Now()
 	return layout.Wakeup{
