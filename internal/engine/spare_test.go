@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -172,5 +173,44 @@ func TestEventOnASpareIsReportedAndSentAfterAnOutage(t *testing.T) {
 		p.mend()
 		time.Sleep(time.Minute)
 		want(r, "events, with no sweep", len(r.published("eventgrid")), often+1)
+	})
+}
+
+// An entry that keeps failing is put off for longer than a spare lasts, so it comes after them in its shard.
+func TestSparesDoNotHideAStuckEntry(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.commits(incrementAndPublish)
+		p := r.start()
+		p.always(isPublish, failBefore)
+		p.deliver("stuck", keyA)
+		p.recover()
+		p.mend()
+		for n := range 4 * often { // in each shard
+			p.deliver(strconv.Itoa(n), `{"Key":"`+strconv.Itoa(n/often)+`"}`)
+			time.Sleep(time.Second / often)
+		}
+		time.Sleep(3 * time.Second)
+		want(r, "entries in all", p.status().Outbox, 1)
+		st, err := p.in.Engine.Sweeper.Status(p.Context(), often)
+		r.must(err)
+		want(r, "entries at a glance", st.Outbox, 1)
+	})
+}
+
+func TestStatusPassesOverALargeEntryThatGoesWhileItIsRead(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.commits(func(tx *onceward.Tx) error {
+			counted.Publish(tx, output{Text: strings.Repeat("x", 500_000)})
+			return nil
+		})
+		p, operator := r.start(), r.start()
+		p.warm()
+		time.Sleep(3 * time.Second)
+		p.deliver("large", keyA)
+		operator.once(func(q request) bool { return strings.HasPrefix(q.read, "!ow:c:") }, func(_ request, do func() error) error {
+			time.Sleep(3 * time.Second)
+			return do()
+		})
+		want(r, "entries", operator.status().Outbox, 0)
 	})
 }

@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"strings"
 	"time"
@@ -20,7 +21,7 @@ const blocksAtOnce = 32
 func (o *Outbox) Pending(ctx context.Context, shards []store.Partition, limit int) iter.Seq2[layout.Wakeup, error] {
 	return func(yield func(layout.Wakeup, error) bool) {
 		var blocks [][]layout.Wakeup // the keys of a block's spares are next to each other
-		for w, err := range o.Wakeups.In(ctx, shards, time.Time{}, limit) {
+		for w, err := range o.firstOfEach(ctx, shards, limit) {
 			switch last := len(blocks) - 1; {
 			case err != nil || !w.Spare:
 				if !yield(w, err) {
@@ -54,6 +55,29 @@ func (o *Outbox) Pending(ctx context.Context, shards []store.Partition, limit in
 	}
 }
 
+// firstOfEach yields up to limit ordinary wake-ups of each shard, and as many spares. It reads
+// on past the other spares, because an entry that keeps failing is due later than all of them.
+func (o *Outbox) firstOfEach(ctx context.Context, shards []store.Partition, limit int) iter.Seq2[layout.Wakeup, error] {
+	return func(yield func(layout.Wakeup, error) bool) {
+		for _, shard := range shards {
+			ordinary, spares := 0, 0
+			for w, err := range o.Wakeups.In(ctx, []store.Partition{shard}, time.Time{}, 0) {
+				if !w.Spare {
+					ordinary++
+				} else if spares++; limit > 0 && spares > limit {
+					continue
+				}
+				if !yield(w, err) {
+					return
+				}
+				if limit > 0 && ordinary == limit {
+					break
+				}
+			}
+		}
+	}
+}
+
 func blockID(spare layout.Wakeup) string { return spare.ID[:min(len(spare.ID), blockIDLength)] }
 
 // inUse returns those of a block's spares that have an entry, as the ordinary wake-ups that they stand for.
@@ -67,10 +91,10 @@ func (o *Outbox) inUse(ctx context.Context, block []layout.Wakeup) (found []layo
 				continue
 			}
 			e := &Entry{Wakeup: w}
-			if stored, err := o.read(ctx, e, row); err != nil {
-				return found, err
-			} else if stored {
+			if stored, err := o.read(ctx, e, row); stored {
 				found = append(found, e.Wakeup)
+			} else if err != nil && !errors.Is(err, store.ErrNotFound) { // its parts go once it is relayed
+				return found, err
 			}
 		}
 	}

@@ -70,7 +70,7 @@ func (st Status) Problems() (problems []string) {
 	return problems
 }
 
-// Status counts the backlogs. With a limit, it reads that many rows of each
+// Status counts the backlogs. With a limit, it counts that many rows of each
 // shard at most, and a count that reaches the limit may fall short.
 func (s *Sweeper) Status(ctx context.Context, limit int) (st Status, err error) {
 	if st, err = s.count(ctx, limit, s.DB.Table.Shards); err != nil {
