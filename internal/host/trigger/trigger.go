@@ -1,7 +1,7 @@
 // Package trigger holds all that is particular to each way of starting a function.
 // A trigger is one value in one file. The runtime, the stand-in host, the test kit,
-// the build and the Bicep read it, so a new one needs only that file and its
-// registration in package runtime.
+// the build and the Bicep read it, so a new one needs only that file, a function in
+// package runtime that registers it, and that function's name in the linter's list.
 package trigger
 
 import (

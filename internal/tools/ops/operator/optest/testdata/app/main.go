@@ -50,6 +50,7 @@ func main() {
 	runtime.OnJob(app, "SendReminder", Remind, idempotency.Leased("finishes in its commit"), func(context.Context, onceward.Job[Order]) error { return nil })
 	runtime.OnEvent(app, "RefundCard", Returned, idempotency.Receipt("the refund is a Once, and the rest a commit"), refund)
 	runtime.OnHTTP(app, "GetOrder", "GET /api/orders/{id}", idempotency.Converges("only reads"), http.NotFound)
+	registerLoans(app)
 	app.Main()
 }
 
