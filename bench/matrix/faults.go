@@ -21,7 +21,7 @@ import (
 // inject spreads the cell's faults over its writes, and returns when all have
 // happened. The load goes on until then, so none can fall on an idle system.
 func (r *rig) inject(ctx context.Context, l *load) error {
-	if r.fault == storage { // these happen by themselves, to the cell's very end
+	if r.fault == storage { // Storage faults happen at random throughout the cell, so just wait for enough.
 		return until(ctx, func() bool { return r.lostReplies.Load() >= int64(r.faults) })
 	}
 	gap := max(r.writes/(r.faults+1), 20)
@@ -44,7 +44,7 @@ func (r *rig) inject(ctx context.Context, l *load) error {
 func (r *rig) strike(ctx context.Context, l *load, turn int) (happened bool, err error) {
 	switch r.fault {
 	case kill:
-		time.Sleep(rand.N(20 * time.Millisecond)) // or it would always come just after a reply
+		time.Sleep(rand.N(20 * time.Millisecond)) // Otherwise the kill would always come just after a reply.
 		return r.hosts[rand.N(r.nodes)].Kill(), nil
 	case rolling:
 		return launch(ctx, func() (bool, error) { return true, r.hosts[turn%r.nodes].Replace(ctx, r.app) })

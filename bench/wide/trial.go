@@ -82,7 +82,7 @@ func (t *trial) until(what string, done func() (bool, error)) error {
 		select {
 		case <-t.ctx.Done():
 			return fmt.Errorf("waiting for %s: %w", what, context.Cause(t.ctx))
-		case <-time.After(time.Millisecond + time.Since(began)/200): // costs little, and errs by half a percent
+		case <-time.After(time.Millisecond + time.Since(began)/200): // This is cheap, and adds at most half a percent to a timing.
 		}
 	}
 }

@@ -34,7 +34,8 @@ type BlobDeletion struct {
 	Versions bool   `json:"versions,omitempty"`
 }
 
-// Validate has a request that could reach the wrong blobs quarantined, with nothing deleted.
+// Validate refuses a request that could reach the wrong blobs. It is then quarantined, and nothing is
+// deleted.
 func (d BlobDeletion) Validate() error {
 	if err := blobs.ValidateContainer(d.Container); err != nil {
 		return err

@@ -57,8 +57,8 @@ func holdsEndpoint(ctx context.Context, userID string, s Session) (bool, error) 
 	return held, err
 }
 
-// settleEndpoint judges a session that was stored without [TakeEndpoint], as that would
-// have: with the same keys the later subscriber has the endpoint, and with others the earlier.
+// settleEndpoint applies the rule of [TakeEndpoint] to a session that was stored without it. If two
+// subscribers have the same keys, the later one holds the endpoint. Otherwise the earlier one does.
 func settleEndpoint(tx *onceward.Tx, session holderRow) (held bool, _ error) {
 	var holder holderRow
 	if err := optional(tx.Get(holderKey, &holder)); err != nil {

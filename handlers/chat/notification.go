@@ -59,7 +59,7 @@ type Notification struct {
 	ExcludeSessionID string   `json:"excludeSessionId,omitempty"` // gets no push
 }
 
-// Validate has a notification that can never be delivered quarantined.
+// Validate refuses a notification that can never be delivered. It is then quarantined.
 func (n Notification) Validate() error {
 	if _, known := channels[n.Type]; !known {
 		return fmt.Errorf("type %.40q is not one of %q", n.Type, slices.Sorted(maps.Keys(channels)))

@@ -42,8 +42,9 @@ func forwardMessage(ctx context.Context, r *http.Request) (reply, error) {
 		return reply{}, err
 	}
 	draft := chat.Draft{UserID: f.UserID, Text: f.Text}
-	// A receipt protects only its own partition. This one has a reused key refused
-	// before anything is posted, even if the second request names other rooms.
+	// A receipt protects only its own partition. This empty commit leaves one in a partition that the key
+	// chooses, so a reused key is refused before anything is posted, even if the second request names
+	// other rooms.
 	_, err = onceward.Commit(ctx, chat.RequestPartition(onceward.StableID(ctx, "forward")), "take key", func(*onceward.Tx) error { return nil })
 	if err != nil {
 		return reply{}, err

@@ -160,7 +160,7 @@ func (d *demo) crashAfterClaim(ctx context.Context) error {
 }
 
 func (d *demo) deadLetter(ctx context.Context) error {
-	if err := d.settle(ctx); err != nil { // or other events would meet the outage too
+	if err := d.settle(ctx); err != nil { // Otherwise other events would meet the outage too.
 		return err
 	}
 	e, err := notification(deadTitle, member)

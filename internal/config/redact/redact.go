@@ -99,7 +99,7 @@ func quoted(s string, start int) (from, to int) {
 	case len(rest) < 2:
 	case rest[0] == '\'':
 		return from, valueEnd(s, from, "'")
-	case rest[0] == '"' && !strings.ContainsAny(rest[1:2], ",:]}"): // or this quote ends a JSON string
+	case rest[0] == '"' && !strings.ContainsAny(rest[1:2], ",:]}"): // A quote before one of these closes a JSON string, and opens nothing.
 		return from, valueEnd(s, from, "")
 	}
 	return 0, 0

@@ -145,9 +145,9 @@ func (im Import) named() manifest.Function {
 	return fn
 }
 
-// functionFor returns the function that a letter failed in, or "" if it is not to
-// be replayed: a job's watchdog sends a job-due event again, and the listing of
-// the container stands in for a notice of a file.
+// functionFor returns the function that a letter failed in, or "" for one of the framework's own
+// events. Those need no replay: a job's watchdog sends its job-due event again, and listing the
+// container finds a file whose notice was lost.
 func (im Import) functionFor(letter Letter, named manifest.Function) (string, error) {
 	ev, notEvent := event.Parse(letter.Event)
 	if strings.EqualFold(ev.Type, manifest.JobDueType) {

@@ -119,7 +119,7 @@ func (in *Inbox) take(ctx context.Context, n notice) error {
 		n = notice{container: n.container, name: n.name, ETag: info.ETag}
 	}
 	if info.Size > MaxFileBytes {
-		if n.Fault != "" { // this is the report of it, replayed
+		if n.Fault != "" { // A person has replayed the report of this file.
 			return work.Reject(n.unread())
 		}
 		n.Fault = fmt.Sprintf("it is over the limit of %d MiB: download it, run onceward deadletters import on it, and delete it", MaxFileBytes>>20)
@@ -127,7 +127,7 @@ func (in *Inbox) take(ctx context.Context, n notice) error {
 	}
 	im := Import{Engine: in.Engine, App: in.App, Call: invocation.CallOf(ctx), Path: n.name, Skip: n.Skip}
 	if deadline, ok := ctx.Deadline(); ok {
-		im.Until = time.Now().Add(time.Until(deadline) / 2) // the other half is for the archive
+		im.Until = time.Now().Add(time.Until(deadline) / 2) // The other half of the time is for copying the file to the archive.
 	}
 	report, err := im.Run(ctx, file)
 	if err != nil {

@@ -29,7 +29,7 @@ var EventHub = define("eventhub", Trigger{
 	},
 	Write: func(f manifest.Function, messages ...Message) []byte {
 		m, sequence := messages[0], fnv.New64a()
-		sequence.Write([]byte(m.ID)) // a hub has no ids, so one id stands for one place
+		sequence.Write([]byte(m.ID)) // A hub's events have no ids, so the id is turned into a sequence number.
 		return wire.Request(f.Name, "message", wire.Bytes(m.Body), wire.Metadata{
 			"PartitionContext": []byte(`{"PartitionId":"0"}`), "SequenceNumber": wire.Number(int(sequence.Sum64() >> 1)),
 			"PartitionKey": wire.Text(m.Subject), "EnqueuedTimeUtc": wire.Time(m.Time), "RetryContext": retryContext(m),

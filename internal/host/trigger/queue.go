@@ -72,7 +72,8 @@ func readQueue(f manifest.Function, request []byte) ([]Delivery, error) {
 	if d.Event, err = ev.MarshalJSON(); err != nil {
 		return nil, err
 	}
-	// Earlier versions took messages as text, whose own fields then stood in for the queue's.
+	// Earlier versions took messages as text. The host then let a message's own Id and InsertionTime
+	// fields overwrite the queue's, which gave the event another id. Its receipts may be under that one.
 	if former := layout.Hash(wire.Overwritten(id, "Id", body), wire.Overwritten(inserted, "InsertionTime", body), text); former != ev.ID {
 		ev.ID = former
 		d.Former, err = ev.MarshalJSON()

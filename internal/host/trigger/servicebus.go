@@ -35,7 +35,8 @@ var ServiceBus = define("servicebus", Trigger{
 	Needs:      serviceBusNeeds,
 })
 
-// serviceBusWait is nothing for the ten deliveries that Service Bus makes by default. Then the second function takes over.
+// serviceBusWait is zero for the ten deliveries that Service Bus makes by default. After those the
+// rescue function gets the message, and it pauses after each failure.
 func serviceBusWait(failures int) time.Duration {
 	if failures <= 10 {
 		return 0
@@ -71,7 +72,8 @@ func readServiceBus(f manifest.Function, request []byte) ([]Delivery, error) {
 	}
 	d, err := carry(f, m)
 	if wire.About(request, "sys", "MethodName") == f.Name+RescueSuffix {
-		// Any other has expired, been refused, or lain there since before its receipts could be trusted.
+		// Only a recent message that ran out of deliveries is run. Any other has expired, was refused, or is
+		// too old for its receipts to be trusted.
 		reason := wire.About(request, "ApplicationProperties", "DeadLetterReason")
 		if d.Repeated = true; reason != "MaxDeliveryCountExceeded" || time.Since(m.Time) > 24*time.Hour {
 			d.Refusal = fmt.Errorf("it was sent on %s, and was in Service Bus's dead-letter queue for the reason %.200q", m.Time.Format(time.DateOnly), reason)

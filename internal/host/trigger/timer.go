@@ -33,7 +33,7 @@ var Timer = define(manifest.Timer, Trigger{
 })
 
 func tickRetry(f manifest.Function) Retry {
-	if f.BuiltIn || f.Declaration == string(idempotency.KindUnsafe) { // the next sweep is the last one's retry
+	if f.BuiltIn || f.Declaration == string(idempotency.KindUnsafe) { // A sweep needs no retry, because the next one does its work.
 		return Retry{Attempts: 1}
 	}
 	return Retry{Attempts: 11, Wait: fixed(30 * time.Second)}

@@ -60,7 +60,7 @@ func Event(body []byte, binding string, data any) (ev event.Event, raw []byte, o
 		return ev, nil, false
 	}
 	ev, err = event.Parse(slices.Concat(text.Before, []byte("null"), text.After))
-	if err != nil || ev.Data != nil { // it has more data than one member's
+	if err != nil || ev.Data != nil { // The event has a second data member.
 		return ev, nil, false
 	}
 	ev.Data = text.Value

@@ -44,7 +44,7 @@ func (r Row) Over(stored store.Columns) store.Columns {
 			continue
 		}
 		delete(merged, name)
-		for _, other := range others { // or the next read would take it for the field's value
+		for _, other := range others { // Otherwise the next read would take this column for the field's value.
 			delete(merged, other)
 		}
 	}

@@ -30,7 +30,7 @@ type deadLettersImportCmd struct {
 // imported is the task of one event in a file.
 type imported struct {
 	operator.Row
-	Added bool `json:"added"` // false if the event had it already
+	Added bool `json:"added"` // false if the event was stored already
 }
 
 // importing is one run of the command.
@@ -87,7 +87,8 @@ func (c *deadLettersImportCmd) report(ctx context.Context, con *console, run *im
 	}))
 }
 
-// files imports each file, and those in each folder. The error is the store's.
+// files imports each named file, and the files in each named folder. It returns an error only if the
+// store fails. A file that cannot be opened, or has a bad entry, is added to problems.
 func (run *importing) files(ctx context.Context, names []string, each func(imported)) error {
 	run.Stored = func(stored layout.Task, added bool) {
 		if added && stored.State == layout.Quarantined {
@@ -125,7 +126,7 @@ func (run *importing) file(ctx context.Context, path string) error {
 			return nil
 		}
 	}
-	run.Path, _ = filepath.Abs(path) // without one, the type has to settle the function
+	run.Path, _ = filepath.Abs(path) // If this fails, the event's type alone decides which function it is for.
 	report, err := run.Run(ctx, file)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)

@@ -47,7 +47,7 @@ func (c *devCmd) Run(ctx context.Context, con *console) error {
 		Azurite: c.Azurite, AzuritePorts: azurite.DefaultPorts, CoreTools: c.Func, Log: con.Out, Dashboard: dashboard.InDev,
 	})
 	if err != nil {
-		return cmp.Or(context.Cause(ctx), err) // an interrupted compiler is not a broken app
+		return cmp.Or(context.Cause(ctx), err) // After an interrupt, the compiler's error would mislead.
 	}
 	<-ctx.Done()
 	return server.Close()

@@ -34,7 +34,7 @@ func (c *doctorCmd) Run(ctx context.Context, con *console) error {
 	app := c.checkSource(ctx, con, &report)
 	report.Connections(filepath.Dir(here.File(file.Name)), app)
 	c.checkStore(ctx, con, &report, app, cmp.Or(string(c.Data), here.DataDir()), hasStore)
-	if ctx.Err() != nil { // an interrupted check has found nothing
+	if ctx.Err() != nil { // The findings of an interrupted check would mislead.
 		return context.Cause(ctx)
 	}
 	if err := c.print(con, report.Findings); err != nil || !report.Failed() {
@@ -62,12 +62,12 @@ func (c *doctorCmd) checkSource(ctx context.Context, con *console, report *docto
 	return app
 }
 
-// checkStore prefers the source's functions to the stored ones, so that a
-// function is missed before the deployment that removes it.
+// checkStore goes by the functions in the source if it has them, and not by those that the app stored.
+// That way it warns about a removed function before the removal is deployed.
 func (c *doctorCmd) checkStore(ctx context.Context, con *console, report *doctor.Report, app manifest.Manifest, dataDir string, hasStore bool) {
 	flags := storeFlags{Data: c.Data, Settings: c.Settings}
 	get, err := flags.locate()
-	devSettings, _ := dev.Storage(dataDir) // where that matters, locate has failed too
+	devSettings, _ := dev.Storage(dataDir) // If this fails for the store being checked, locate has reported it.
 	isDev := err == nil && get.Rows() == settings.From(devSettings).Rows()
 	switch {
 	case err != nil && (c.Settings || c.Data != ""):

@@ -79,7 +79,7 @@ func (c *jobsResolveCmd) Run(ctx context.Context, con *console) error {
 		return usagef("what did not happen has no result")
 	}
 	if c.Result != "" && !jsontext.Value(c.Result).IsValid() && jsontext.Value(c.ID).IsValid() {
-		c.ID, c.Result = c.Result, c.ID // written as --happened RESULT ID
+		c.ID, c.Result = c.Result, c.ID // The person gave the result before the id.
 	}
 	return c.operate(ctx, con, needs{}, func(s session) error {
 		row, err := s.Resolve(ctx, c.ID, operator.Decision{Happened: c.Happened, Result: []byte(c.Result), Correct: c.Correct, Unchecked: c.Unchecked})

@@ -64,7 +64,8 @@ func (c bulkFlags) apply(ctx context.Context, con *console, f operator.Filter, a
 	})
 }
 
-// report prints every result if that was asked for, and otherwise their groups or the first refusals.
+// report applies the action and counts the results. With --group it prints their groups, with --json
+// or --dry-run it prints each one, and otherwise it prints only the first refusals.
 func (c bulkFlags) report(ctx context.Context, con *console, s session, f operator.Filter, action operator.Action) (operator.Tally, error) {
 	tally := operator.Tally{}
 	results := func(yield func(operator.Result, error) bool) {

@@ -24,7 +24,8 @@ type selection struct {
 	Group    bool           `help:"Count them by function and reason."`
 }
 
-// filter takes the usual states unless ids, states or an outcome say which.
+// filter returns the flags as a Filter. If they name no ids and no states, it selects the usual
+// states.
 func (s selection) filter(kinds []layout.Kind, usual ...layout.State) operator.Filter {
 	f := operator.Filter{
 		IDs: s.IDs, Kinds: kinds, States: s.State, Function: string(s.Function), Type: string(s.Type),
@@ -36,8 +37,8 @@ func (s selection) filter(kinds []layout.Kind, usual ...layout.State) operator.F
 	return f
 }
 
-// misspelt explains why nothing matched, if the app has no such function. It
-// is not asked earlier, since a function that was removed may have left tasks.
+// misspelt returns an error if --function names no function of the app. Call it only after nothing has
+// matched, because a function that was removed may have left tasks.
 func (s selection) misspelt(on session) error {
 	if _, known := on.App.Find(string(s.Function)); known || s.Function == "" || len(on.App.Functions) == 0 {
 		return nil

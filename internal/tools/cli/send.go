@@ -163,7 +163,7 @@ func (c *sendCmd) target() (settings.Lookup, error) {
 	case err != nil:
 		return nil, err
 	case dev.IsLocal(configured(settings.TopicEndpoint)) && !c.Topic:
-		key := cmp.Or(configured(settings.TopicKey), dev.TopicKey) // without one, a token would be sought
+		key := cmp.Or(configured(settings.TopicKey), dev.TopicKey) // Without a key, the client would try to sign in to Azure.
 		return configured.With(map[string]string{settings.TopicKey: key}), nil
 	case !c.Topic:
 		return local("http://127.0.0.1:7071")

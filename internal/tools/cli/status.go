@@ -16,7 +16,8 @@ type statusCmd struct {
 	JSON bool `help:"Print one JSON object."`
 }
 
-// statusReport has the names of the line that the sweep logs.
+// statusReport is the command's JSON. Its fields are named like those of the status line that the
+// sweep logs.
 type statusReport struct {
 	Store            string     `json:"store"`
 	NeedsPerson      bool       `json:"needsPerson"`

@@ -45,7 +45,7 @@ func (f storeFlags) operate(ctx context.Context, con *console, need needs, comma
 		return err
 	}
 	s := session{where: describeStore(get)}
-	// The app's time scale may be another, and a wait must outlast its own.
+	// The time scale is ignored. The app may run on a slower one, and pause must wait long enough for it.
 	s.services, err = services.OpenStorage(get.With(map[string]string{settings.TimeScale: ""}))
 	if err != nil {
 		return err

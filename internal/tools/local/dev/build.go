@@ -28,7 +28,7 @@ type built struct {
 func (s *Server) build(ctx context.Context) (app built, err error) {
 	binary := s.opts.Binary
 	if binary == "" {
-		binary = s.path(buildsDir, "latest.exe") // always the same file, which Go then links only after a change
+		binary = s.path(buildsDir, "latest.exe") // With a fixed name, Go links it again only after a change.
 		if err := s.compile(ctx, binary); err != nil {
 			return app, err
 		}
@@ -72,7 +72,7 @@ func (s *Server) build(ctx context.Context) (app built, err error) {
 }
 
 func (s *Server) compile(ctx context.Context, binary string) error {
-	if s.Host == nil { // later, the running app's log has the terminal
+	if s.Host == nil { // During a rebuild, the running app's log is using the terminal.
 		defer terminal.StartProgress(s.opts.Log, "Compiling the app").Done()
 	}
 	return s.opts.Project.Compile(ctx, binary, project.Target{})
@@ -101,7 +101,7 @@ func (s *Server) rebuild(ctx context.Context) {
 		_ = os.RemoveAll(app.folder)
 		say("the last good build is still running, because %v", err)
 	default:
-		_ = os.RemoveAll(s.folder) // else it goes with the rest, on Close
+		_ = os.RemoveAll(s.folder) // If this fails, Close removes it with the other builds.
 		s.folder = app.folder
 		say("reloaded in %s", time.Since(start).Round(10*time.Millisecond))
 		s.startLint(ctx)

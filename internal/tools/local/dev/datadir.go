@@ -38,7 +38,7 @@ func (s *Server) lockDataDir(ctx context.Context) error {
 		return fmt.Errorf("use %s as the data folder: %w", s.opts.DataDir, err)
 	}
 	s.closers.Add(lock.Close)
-	tidy := func() error { // after a kill too
+	tidy := func() error { // This also runs now, for what a killed dev left.
 		return errors.Join(os.RemoveAll(s.path(addressFile)), os.RemoveAll(s.path(buildsDir, "running")))
 	}
 	s.closers.Add(tidy)

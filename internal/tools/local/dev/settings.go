@@ -74,8 +74,9 @@ func FindProject(ctx context.Context, app string) (project.Project, error) {
 // defaultContainer is where the reference app may delete blobs, unless the settings say otherwise.
 const defaultContainer = "attachments"
 
-// createDefaultContainer spares the first deletion a missing container, which
-// the reference app takes for a mistake. A store makes one only on a write.
+// createDefaultContainer makes the container, because the reference app treats a deletion in a missing
+// one as a mistake. A blob store makes a container only on a write, so this writes a blob and deletes
+// it.
 func (s *Server) createDefaultContainer(ctx context.Context) error {
 	const placeholder = "onceward-dev"
 	if err := s.Services.Blobs.Put(ctx, defaultContainer, placeholder, strings.NewReader("")); err != nil {

@@ -15,7 +15,7 @@ func (h *Host) routes(m manifest.Manifest) *http.ServeMux {
 	for _, f := range m.Functions {
 		if f.Trigger == manifest.HTTP {
 			mux.HandleFunc(strings.TrimSpace(f.Method+" "+f.Path), func(w http.ResponseWriter, r *http.Request) {
-				if f.Method != "" && r.Method != f.Method { // to the host, HEAD is not a kind of GET
+				if f.Method != "" && r.Method != f.Method { // Unlike net/http, the host does not route HEAD to a GET function.
 					http.NotFound(w, r)
 					return
 				}

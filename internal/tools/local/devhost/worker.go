@@ -67,7 +67,8 @@ func startWorker(ctx context.Context, h *Host, app App) (*worker, error) {
 	return w, nil
 }
 
-// awaitRequests lets those that have chosen this build reach it before it stops listening.
+// awaitRequests waits for the requests that were routed to this build, so that they reach it before it
+// stops listening.
 func (w *worker) awaitRequests() {
 	idle := make(chan struct{})
 	go func() {
@@ -86,7 +87,8 @@ func (w *worker) close() {
 	w.running.Wait()
 }
 
-// supervise restarts the app: at once, unless it keeps dying young.
+// supervise restarts the app whenever it ends. It does so at once, unless the app keeps ending within
+// a second of its start.
 func (w *worker) supervise(ctx context.Context) {
 	pace := backoff.NewExponentialBackOff()
 	pace.InitialInterval, pace.MaxInterval = 50*time.Millisecond, 5*time.Second

@@ -26,8 +26,8 @@ const (
 	actionPatience = 8 * time.Second
 )
 
-// notice is what an action came to. The address carries only its key, so no link
-// can put words on a page.
+// notice is the message that shows how an action ended. A page's address carries only the notice's
+// key, so nobody can make a link that puts their own words on a page.
 type notice struct {
 	Text    string
 	Failed  bool
@@ -73,7 +73,7 @@ func (s *submission) progress(text string) { s.notice.Store(&notice{Text: text, 
 type actions struct {
 	mu     sync.Mutex
 	recent []*submission
-	ended  atomic.Int64 // counts them, so that a page can tell what was read before the last
+	ended  atomic.Int64 // how many have ended, so that a page can tell if a reading predates one
 }
 
 // admit returns the submission that has the key, and whether it is new.

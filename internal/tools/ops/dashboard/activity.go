@@ -30,8 +30,8 @@ type activity struct {
 	Notice      *notice
 }
 
-// invocation is what the host saw, corrected by what the app logged. The host
-// takes a delivery that was stored for a success, and every replay for one function.
+// invocation is what the host saw, corrected by what the app logged. To the host, a delivery that was
+// only stored looks like a success, and every replay looks like a call of one built-in function.
 type invocation struct {
 	devhost.Invocation
 	Replay bool
@@ -93,7 +93,7 @@ func describe(seen devhost.Invocation) invocation {
 		switch {
 		case logged.Message == work.LogStored && strings.Contains(logged.Reason, "is paused"):
 			mark("paused")
-		case logged.Message == work.LogDuplicate && inv.Replay: // of one step; its outcome tells whether all were
+		case logged.Message == work.LogDuplicate && inv.Replay: // Only one step was a duplicate. The replay's outcome says whether all were.
 		case logged.Message == work.LogStored, logged.Message == work.LogTaskRan:
 			mark(logged.Outcome)
 		default:

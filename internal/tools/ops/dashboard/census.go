@@ -34,7 +34,7 @@ type census struct {
 	entries []*entry // in the order that lists show them
 	counts  map[layout.State]int
 	groups  []operator.Group
-	asOf    time.Time // of the latest change, by the app's clock, which is the one that a filter compares
+	asOf    time.Time // the latest change to any of them, by the app's clock, for Filter.AsOf
 	partial bool      // there were more than censusLimit
 }
 
@@ -61,7 +61,7 @@ func (d *dashboard) counter(s shelf) reader[*census] {
 			}
 			e := &entry{Row: operator.RowOf(found)}
 			if found.Traits().UsersOwn {
-				data, _ := o.Engine.Tasks.Payload(ctx, found) // its own page reports an error
+				data, _ := o.Engine.Tasks.Payload(ctx, found) // If this fails, the task's own page shows why.
 				e.Data = strings.Clone(brief(string(data)))
 			}
 			e.words = strings.ToLower(strings.Join([]string{e.ID, e.EventID, e.Function, e.Type, e.Effect, brief(e.Reason), e.Data}, "\n"))

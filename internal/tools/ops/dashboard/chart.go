@@ -78,7 +78,8 @@ func trendsOf(v *visit) (trends, error) {
 
 func (c *chart) total(s layout.Sample) int { return c.Lower.of(s) + c.Upper.of(s) }
 
-// draw takes samples in order of time. Each stands until the next, or until it is too old.
+// draw makes the bars from samples that are in order of time. Each sample counts until the next one,
+// or until it is too old.
 func (c *chart) draw(samples []layout.Sample, from time.Time, step time.Duration) {
 	var peak layout.Sample
 	for i, s := range samples {

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// smallRows is the most rows that a page waits for a reading to get through.
+	// smallRows is the size of the largest reading that a page waits for. A larger one goes on in the
+	// background.
 	smallRows = 2000
 	// requestRows is what one request to the store counts for, in rows.
 	requestRows = 10
@@ -88,7 +89,8 @@ func (m *memo[T]) start(d *dashboard, read reader[T]) *meter {
 	return m.running
 }
 
-// poll returns the last reading. If that will not do for the visit, it starts another, and returns its meter too.
+// poll returns the last reading. If that is too old for the visit, it also starts a new one, and
+// returns the new one's meter.
 func (m *memo[T]) poll(v *visit, read reader[T]) (last reading[T], next *meter) {
 	m.mu.Lock()
 	last = m.last
@@ -99,8 +101,8 @@ func (m *memo[T]) poll(v *visit, read reader[T]) (last reading[T], next *meter) 
 	return last, m.start(v.dashboard, read)
 }
 
-// get returns a new reading if that is small, and otherwise the last, whose age it
-// tells the frame. The value is zero until the first reading has ended.
+// get waits for a new reading as long as that stays small. Otherwise it returns the last reading, and
+// notes its age in the frame. The value is zero until the first reading has ended.
 func (m *memo[T]) get(v *visit, read reader[T]) (T, error) {
 	last, next := m.poll(v, read)
 	for next != nil && !last.large && next.endsSmall(v.ctx) {

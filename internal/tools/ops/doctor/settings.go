@@ -77,7 +77,8 @@ func (r *Report) opens(s *services.Services, err error) bool {
 	return true
 }
 
-// eventSettings stands sound values in for those of storage, so that a mistake there hides none here.
+// eventSettings replaces the storage settings with valid ones, so that a mistake in them does not hide
+// a mistake in the settings for events.
 func eventSettings(get settings.Lookup) settings.Lookup {
 	return get.With(map[string]string{
 		settings.Storage: "UseDevelopmentStorage=true", settings.Store: "", settings.Blobs: "", settings.Table: "", settings.TimeScale: "",

@@ -63,11 +63,11 @@ func Tasks(ctx context.Context, e *engine.Engine, q Query) iter.Seq2[layout.Task
 type shelf struct {
 	partition store.Partition
 	prefix    string
-	states    []layout.State // a task in any other is found on another shelf
-	scheduled bool           // and so is one that is not Scheduled
+	states    []layout.State // A task in any other state is skipped, since another shelf has it.
+	scheduled bool           // If set, tasks in the framework's own table are skipped for the same reason.
 }
 
-// shelves yields those that may hold what the query selects.
+// shelves yields the shelves that may hold a task which the query selects.
 func shelves(ctx context.Context, e *engine.Engine, q Query) iter.Seq2[shelf, error] {
 	var (
 		lanes                []layout.Lane

@@ -118,7 +118,7 @@ func findLostReceipts(ctx context.Context, e *engine.Engine, s *Survey) error {
 	}
 	return sample(ctx, s, partitions, surveyPartitions, func(ctx context.Context, p store.Partition) (func(), error) {
 		r := layout.WithPrefix(layout.ReceiptPrefix, 0)
-		if e.DB.Table.Holds(p) { // where a finished claim is a receipt
+		if e.DB.Table.Holds(p) { // In the framework's table, a finished claim serves as a receipt.
 			r = layout.WithPrefix(layout.TaskPrefix, 0)
 		}
 		r.Limit = surveyReceipts
@@ -135,8 +135,8 @@ func findLostReceipts(ctx context.Context, e *engine.Engine, s *Survey) error {
 	})
 }
 
-// sample reads up to most items, evenly spaced and side by side. What each read
-// returns records its result, and runs alone.
+// sample picks up to most items, evenly spaced, and reads them concurrently. Each read returns a
+// function that records its result, and those functions run one at a time.
 func sample[T any](ctx context.Context, s *Survey, items []T, most int, read func(context.Context, T) (record func(), err error)) error {
 	taken := min(len(items), most)
 	s.Partial = s.Partial || taken < len(items)

@@ -48,7 +48,7 @@ const (
 	Refused   Verdict = "refused"
 )
 
-// Result is one task's. Its Row is the task as it was found.
+// Result is what an Action did to one task. Its Row shows the task as it was before.
 type Result struct {
 	Row
 	Verdict Verdict `json:"action"`
@@ -69,7 +69,7 @@ func (o *Operator) Apply(ctx context.Context, f Filter, action Action) iter.Seq2
 			defer close(results)
 			err = o.applyAll(ctx, f, action, results)
 		}()
-		for result := range results { // to the end, so that every worker can finish
+		for result := range results { // Read to the end, so that every worker can finish.
 			if !yield(result) {
 				stop()
 			}
@@ -81,12 +81,13 @@ func (o *Operator) Apply(ctx context.Context, f Filter, action Action) iter.Seq2
 func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, results chan<- Result) error {
 	start, limiter := time.Now(), rate.NewLimiter(rate.Inf, 1)
 	if action.Rate > 0 && !action.DryRun {
-		limiter = rate.NewLimiter(rate.Limit(action.Rate), 1+int(min(action.Rate/100, width))) // timers are coarser than a high rate
+		// A high rate needs a burst, because timers are too coarse to space its tasks one by one.
+		limiter = rate.NewLimiter(rate.Limit(action.Rate), 1+int(min(action.Rate/100, width)))
 	}
 	workers, working := errgroup.WithContext(ctx)
 	workers.SetLimit(width)
 	var (
-		settled []layout.Task // named by id, and perhaps by a command that was killed
+		settled []layout.Task // tasks named by id that a killed command may have left on the attention list
 		listErr error
 	)
 	for found, err := range o.Tasks(working, f) {
@@ -115,8 +116,8 @@ func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, result
 	return o.tidy(ctx, settled...)
 }
 
-// cameBack reports whether this very command has retried the task. The app may
-// have quarantined it again further down the list, and once is what was asked for.
+// cameBack reports whether this command has retried the task already. The app may have quarantined it
+// again, at a place that the listing had not reached, and it must not be retried a second time.
 func (o *Operator) cameBack(ctx context.Context, listed layout.Task, start time.Time) (bool, error) {
 	if listed.Updated.Before(start.Add(-clockError)) {
 		return false, nil

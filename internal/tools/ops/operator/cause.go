@@ -8,7 +8,7 @@ import (
 	"unicode"
 )
 
-// codeWords come before a number that says what went wrong, and not to what.
+// codeWords are the words after which a number is an error's code, as in "status 503", and not an id.
 var codeWords = []string{"status", "statuscode", "code", "http", "sqlstate", "errno", "error", "response", "returned", "answered", "responded", "replied"}
 
 // causeOf drops what differs between two failures of one kind: the stack, ids and

@@ -15,8 +15,8 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
-// lookUp reads the tasks that the ids name. An event's id, or a job's
-// without its partition, takes searches, which end once every id has been found.
+// lookUp reads the tasks that the ids name. A task's full id takes one read. For an event's id, or a
+// job's id without its partition, it searches the store, and stops once every id has been found.
 func (o *Operator) lookUp(ctx context.Context, f Filter, searches ...inspect.Query) ([]layout.Task, error) {
 	l := lookup{engine: o.Engine, matches: o.matcher(f), seen: map[layout.TaskRef]bool{}}
 	missing := map[string]bool{}
@@ -56,7 +56,7 @@ type lookup struct {
 // search reads every task that has one of the ids, and then strikes those ids off.
 func (l *lookup) search(ctx context.Context, q inspect.Query, missing map[string]bool) error {
 	sought := maps.Clone(missing)
-	delete(sought, "") // which every task without an event would match
+	delete(sought, "") // Every task that has no event would match the empty id.
 	for t, err := range inspect.Tasks(ctx, l.engine, q) {
 		found := false
 		if err == nil && (sought[t.EventID] || sought[t.Ref.ID]) {

@@ -96,7 +96,7 @@ func (o *Operator) Resume(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if !slices.Contains(paused, name) { // which may be of a function that the app no longer has
+	if !slices.Contains(paused, name) { // A pause can be ended even if the app no longer has the function.
 		fn, err := o.Function(name)
 		if err != nil {
 			return err
@@ -112,8 +112,8 @@ func (o *Operator) Resume(ctx context.Context, name string) error {
 	return o.Engine.Pauses.Unpark(ctx, name, time.Now())
 }
 
-// tidy finishes for a command that was killed after it changed these tasks, and
-// before it took them off the attention list.
+// tidy takes the tasks off the attention list. An earlier command may have changed them, and been
+// killed before it did that.
 func (o *Operator) tidy(ctx context.Context, tasks ...layout.Task) error {
 	if len(tasks) == 0 {
 		return nil

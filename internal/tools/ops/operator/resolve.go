@@ -21,7 +21,7 @@ type Decision struct {
 	Happened bool
 	Result   []byte // the JSON that its Once returns from now on
 
-	Revision  string // of the Detail that the person read; empty if they go by the task as it is now
+	Revision  string // the Detail's Revision that the person read; if empty, the task may be in any revision
 	Correct   bool   // it is meant to replace an earlier decision
 	Unchecked bool   // the result need not have the recorded shape, as when its type has changed since
 }
@@ -67,7 +67,7 @@ func (o *Operator) Resolve(ctx context.Context, id string, d Decision) (Resoluti
 		return Resolution{}, err
 	}
 	d.Result = bytes.TrimSpace(bytes.TrimPrefix(d.Result, []byte("\ufeff")))
-	waiting, err := o.waiter(ctx, t) // before it is woken
+	waiting, err := o.waiter(ctx, t) // This is read first, because resolving the effect wakes it.
 	after := t
 	switch {
 	case err != nil:
@@ -118,7 +118,8 @@ func (d Decision) check(t layout.Task) error {
 	return nil
 }
 
-// takesResult reports whether the task is a Once whose result holds something, or may.
+// takesResult reports whether the task is a Once that needs a result. One whose result's type was not
+// recorded is taken to need one.
 func takesResult(t layout.Task) bool {
 	return t.Name != "" && !codec.ResultShape(t.ResultShape).IsEmpty()
 }

@@ -64,7 +64,8 @@ func RowOf(t layout.Task) Row {
 	return r
 }
 
-// reasonOf keeps Event Grid's reason in sight for a dead letter that was quarantined without a run.
+// reasonOf says why a task is not done. For a dead letter that was quarantined without ever running,
+// it starts with the reason why Event Grid gave up.
 func reasonOf(t layout.Task) string {
 	if gaveUp := t.Diagnostics[deadletter.ReasonField]; gaveUp != "" && gaveUp != t.Reason && len(t.History) == 0 {
 		return gaveUp + "; " + t.Reason

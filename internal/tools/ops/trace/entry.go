@@ -47,13 +47,14 @@ func (r record) entries() []*Entry {
 	return journalEntries(r.receipt.Receipt)
 }
 
-// journalEntries is for a workflow's step or signal, which is kept as a receipt that no commit's run wrote.
+// journalEntries describes a workflow's step or signal. Each is stored as a receipt, which differs
+// from a commit's in naming no run.
 func journalEntries(r layout.Receipt) []*Entry {
 	step := r.Step
 	e := &Entry{At: r.At.UTC(), Function: r.Function, Kind: "step", State: string(layout.Done), Name: step.Name, Summary: named(string(step.Kind), step.Name)}
 	switch {
 	case step.Kind == layout.CommitStep, step.Kind == layout.OnceStep:
-		return nil // it is a copy of a row that says more
+		return nil // The commit or the Once has a row of its own, which says more.
 	case step.Kind == "":
 		e.Kind, e.State, e.Summary = "inbox", "untaken", "a signal came"
 	case len(r.Refusal) > 0:
@@ -157,7 +158,8 @@ func Stamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05.000Z
 
 func (e *Entry) isTask() bool { return e.Task != "" && e.Kind != "attempt" }
 
-// Status is State for a person. A task's is of now, and not of the entry's time.
+// Status returns State for a person to read. For a task it adds "now", because that state is the
+// current one, and not the one at the entry's time.
 func (e *Entry) Status() string {
 	if e.isTask() {
 		return "now " + e.State

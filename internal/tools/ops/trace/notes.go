@@ -10,7 +10,8 @@ import (
 	"github.com/onceward/onceward/internal/engine/pace"
 )
 
-// This file says what the rows cannot, so that nobody takes silence for an answer.
+// This file writes the notes that say what a trace cannot know, so that nobody concludes from a
+// missing entry that nothing happened.
 
 // gaps returns notes on what one piece of work lacks.
 func (t *tracer) gaps(w *Work) (notes []string) {

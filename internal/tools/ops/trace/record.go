@@ -24,7 +24,8 @@ type record struct {
 	request layout.Request
 }
 
-// lastStarted is the act of a recurrence, which no commit stores.
+// lastStarted links a recurrence to the job that it started last. Only traces use it, and it is never
+// stored.
 const lastStarted layout.Act = "last started"
 
 // owner is the work that a record belongs to.
@@ -49,12 +50,12 @@ func refLabel(ref layout.TaskRef) string {
 	return ref.String()
 }
 
-// label tells the work from all other work.
+// label returns a text that identifies the work uniquely.
 func (o owner) label() string {
 	if o.kind == Job {
 		return refLabel(o.job)
 	}
-	return "\x00" + string(o.kind) + " " + o.id // which nothing that a person types can equal
+	return "\x00" + string(o.kind) + " " + o.id // The NUL keeps it from matching anything that a person types.
 }
 
 // names returns what a person may call the work.
@@ -148,7 +149,8 @@ func (r record) target(link layout.Link) owner {
 	return jobOwner(layout.TaskRef{Partition: r.partition, ID: link.ID})
 }
 
-// isOf reports whether the record may belong to that one of the jobs which have had a key.
+// isOf reports whether the record may belong to the job with that instance token. Several jobs can
+// have had the same key, one after another. The empty token matches them all.
 func (r record) isOf(instance string) bool {
 	if instance != "" && r.receipt.Step.Kind != "" {
 		workflow := layout.Task{Instance: instance, Workflow: layout.Workflow{On: true}}
