@@ -9,6 +9,10 @@ MODULES = . brokers bench examples/thumbnails internal/tools/ops/dashboard/brows
 # Everything, with the race detector. Azurite is installed through npm on first
 # use. A test whose server is missing says so and is skipped, unless CI=true.
 # Vet is part of lint. Three packages at a time keep two cores busy while servers start.
+# Much of a run is the compiler's garbage collector, and by default each program
+# that has the race detector sleeps for a second as it exits.
+test: export GOGC ?= 400
+test: export GORACE ?= atexit_sleep_ms=0
 test:
 	go run ./internal/tools/local/azurite/install
 	for module in $(MODULES); do go -C $$module test -race -vet=off -p 3 ./... || exit; done

@@ -39,7 +39,6 @@ func (c *buildCmd) Run(ctx context.Context, con *console) error {
 	}
 	defer os.RemoveAll(scratch)
 	b := builder{p, host, filepath.Join(scratch, "app.exe")}
-
 	if err := b.folder(ctx, con, c.Output); err != nil {
 		return err
 	}

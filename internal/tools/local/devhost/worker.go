@@ -111,23 +111,20 @@ func (w *worker) supervise(ctx context.Context) {
 		} else if harness.Sleep(ctx, pace.NextBackOff()) != nil {
 			return
 		}
-		next, err := backoff.Retry(ctx, func() (*process, error) { return w.launch(ctx) },
-			backoff.WithBackOff(keepPace{pace}), backoff.WithMaxElapsedTime(0),
-			backoff.WithNotify(func(err error, _ time.Duration) { w.host.opts.Logf("%v", err) }))
-		if err != nil {
-			return
+		next, err := w.launch(ctx)
+		for ; err != nil; next, err = w.launch(ctx) {
+			if ctx.Err() == nil {
+				w.host.opts.Logf("%v", err)
+			}
+			if harness.Sleep(ctx, pace.NextBackOff()) != nil {
+				return
+			}
 		}
 		w.process.Store(next)
 		close(p.replaced)
 		p = next
 	}
 }
-
-// keepPace stops backoff.Retry from forgetting the crashes before it.
-type keepPace struct{ backoff.BackOff }
-
-// Reset does nothing.
-func (keepPace) Reset() {}
 
 // live returns the process if it is running.
 func (w *worker) live() *process {
