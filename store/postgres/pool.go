@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -74,8 +75,8 @@ func (p *pool) Connect(ctx context.Context) (driver.Conn, error) {
 	}))
 	if err != nil {
 		err = backoff.AsRetryError(err).LastErr
-		if full != nil && ctx.Err() != nil {
-			err = fmt.Errorf("%w: %w", ctx.Err(), full)
+		if full != nil && (ctx.Err() != nil || !isFull(err)) { // a dial can time out a moment before ctx does
+			err = fmt.Errorf("%w: %w", cmp.Or(ctx.Err(), err), full)
 		}
 		return nil, err
 	}
