@@ -95,6 +95,7 @@ type Wakeup struct {
 	Watch    bool      `json:"watch,omitzero"`  // never stored: it asks an instance to watch the shard from this time on
 	Cursor   string    `json:"cursor,omitempty"`
 	Error    string    `json:"error,omitempty"`
+	Awaits   string    `json:"awaits,omitempty"` // the backbones whose failure was all that went wrong, separated by spaces
 }
 
 // DueKey is the start of the keys of the wake-ups that are due at that millisecond.

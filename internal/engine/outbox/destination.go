@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/onceward/onceward/event"
+	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/pace"
 )
 
@@ -36,9 +38,27 @@ type Destination interface {
 
 // AddBackbone makes a publisher one of the destinations.
 func (o *Outbox) AddBackbone(name string, publisher event.Publisher) {
-	b := &backbone{publisher: publisher, rest: o.Clock.Scaled(restFor)}
+	b := &backbone{publisher: publisher, rest: o.Clock.Scaled(restFor), probing: make(pace.Slots, 1)}
 	b.requests = &pace.Batcher[struct{}, event.Event]{Background: o.Background, Full: maxEventsPerRequest, Fits: fitsOneRequest, Send: b.request}
 	o.Destinations[name] = b
+}
+
+// Retry calls try for a due wake-up, unless every backbone that it awaits is still down. The
+// wake-up then stays due, for the next sweep. Reading and moving each one of a growing
+// backlog, again and again, would leave the store no time for live work.
+func (o *Outbox) Retry(ctx context.Context, w layout.Wakeup, try func()) {
+	if w.Awaits == "" || o.Clock.TooOld(w.Since) {
+		try()
+		return
+	}
+	for name := range strings.FieldsSeq(w.Awaits) {
+		if b, ok := o.Destinations[name].(*backbone); !ok || !b.isDown() {
+			try()
+			return
+		} else if b.probe(ctx, try) {
+			return
+		}
+	}
 }
 
 // backbone is a destination outside the process. Concurrent relays share its requests.
@@ -46,6 +66,7 @@ type backbone struct {
 	publisher event.Publisher
 	requests  *pace.Batcher[struct{}, event.Event]
 	rest      time.Duration
+	probing   pace.Slots // held by the one retry that finds out whether it is back
 
 	mu       sync.Mutex
 	failures int // in a row
@@ -64,6 +85,30 @@ func (b *backbone) WorthWaitingFor() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.failures == 0
+}
+
+func (b *backbone) isDown() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.failures >= failuresToRest
+}
+
+// probe calls try, and reports true, if the backbone has had its rest or is back. While
+// it is down one call runs at a time, and those that wait learn from it.
+func (b *backbone) probe(ctx context.Context, try func()) bool {
+	if b.probing.Acquire(ctx) != nil {
+		return false
+	}
+	release := sync.OnceFunc(b.probing.Release)
+	defer release()
+	if b.resting() != nil {
+		return false
+	}
+	if !b.isDown() {
+		release()
+	}
+	try()
+	return true
 }
 
 func (b *backbone) resting() error {

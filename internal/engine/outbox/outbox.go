@@ -50,8 +50,9 @@ type Entry struct {
 	// the commit, in place of the entry and its wake-up.
 	Ahead *layout.Wakeup
 
-	body  layout.Body
-	block *block // that Wakeup is lent from, if it is a spare
+	body   layout.Body
+	awaits string // for the wake-up, after a relay that failed
+	block  *block // that Wakeup is lent from, if it is a spare
 }
 
 // Empty reports whether nothing has to follow the commit.

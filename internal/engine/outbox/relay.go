@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -72,6 +73,7 @@ func (o *Outbox) Recover(ctx context.Context, w layout.Wakeup, setAside func(e *
 		return nil
 	}
 	defer o.relaying.Hold(w.ID, RelayTimeout)() // an alarm and a sweep may both come for it
+	w.Awaits = ""
 	e, err := o.load(ctx, w)
 	if err == nil && e == nil {
 		return o.Wakeups.Drop(ctx, w)
@@ -89,7 +91,7 @@ func (o *Outbox) Recover(ctx context.Context, w layout.Wakeup, setAside func(e *
 	}
 	if err == nil {
 		err = o.Relay(ctx, e)
-		err = errors.Join(err, o.tidy(ctx, e, err == nil))
+		err, w.Awaits = errors.Join(err, o.tidy(ctx, e, err == nil)), e.awaits
 	}
 	if err == nil {
 		return nil
@@ -120,10 +122,11 @@ func (o *Outbox) Relay(ctx context.Context, e *Entry) (err error) {
 	defer cancel()
 
 	var (
-		wg   sync.WaitGroup
-		mu   sync.Mutex
-		errs []error
-		sent = map[string]layout.Progress{}
+		wg     sync.WaitGroup
+		mu     sync.Mutex
+		errs   []error
+		failed []string
+		sent   = map[string]layout.Progress{}
 	)
 	for name, d := range o.Destinations {
 		wg.Go(func() {
@@ -134,7 +137,7 @@ func (o *Outbox) Relay(ctx context.Context, e *Entry) (err error) {
 				sent[name] = done
 			}
 			if err != nil {
-				errs = append(errs, fmt.Errorf("%s: %w", name, err))
+				errs, failed = append(errs, fmt.Errorf("%s: %w", name, err)), append(failed, name)
 			}
 		})
 	}
@@ -143,7 +146,9 @@ func (o *Outbox) Relay(ctx context.Context, e *Entry) (err error) {
 		e.Head.JobsSet = err == nil
 	}
 	wg.Wait()
-	e.Head.Sent = sent
+	if e.Head.Sent = sent; err == nil {
+		e.awaits = strings.Join(failed, " ")
+	}
 	if len(o.Destinations) == 0 && len(e.Parsed) > 0 {
 		errs = append(errs, errors.New("the app has no backbone to send to"))
 	}

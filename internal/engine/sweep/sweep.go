@@ -32,8 +32,8 @@ const (
 	budget = 8 * time.Second
 	// subscriberPatience is how long a sweep waits for the native subscribers of the events that it recovers.
 	subscriberPatience = 2 * time.Second
-	// width is how many wake-ups of a shard are handled at once. Their writes
-	// and publishes share requests.
+	// width is how many wake-ups of a shard are handled at once, by all passes together.
+	// Their writes and publishes share requests.
 	width = 200
 	// statusEvery has every tick of the host's timer log the status line, even an early one.
 	statusEvery = manifest.SweepInterval - 5*time.Second
@@ -52,6 +52,7 @@ type Sweeper struct {
 
 	on Platform
 
+	slots      map[store.Partition]pace.Slots // of each shard
 	alarms     alarms
 	shares     shares
 	recounting singleflight.Group
@@ -65,6 +66,10 @@ type Sweeper struct {
 func New(d *dispatch.Dispatcher, on Platform) *Sweeper {
 	s := &Sweeper{Dispatcher: d, on: on}
 	s.alarms.phase, s.alarms.horizon = rand.N(alarmStep), map[alarm]time.Time{}
+	s.slots = map[store.Partition]pace.Slots{}
+	for _, shard := range d.DB.Table.Shards(layout.Lanes...) {
+		s.slots[shard] = make(pace.Slots, width)
+	}
 	s.shares.all = map[shareID]*share{}
 	d.Watch, d.Ran = s.watch, func(w layout.Wakeup) { s.shares.ended(w) }
 	if on.Serves {
@@ -147,7 +152,7 @@ func (p *pass) shard(ctx context.Context, shard store.Partition, since time.Time
 	defer cancel()
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	slots, until := make(pace.Slots, width), p.start
+	slots, until := p.slots[shard], p.start
 	if p.horizon.After(until) {
 		until = p.horizon
 	}
@@ -167,7 +172,7 @@ func (p *pass) shard(ctx context.Context, shard store.Partition, since time.Time
 			defer slots.Release()
 			switch w.Lane {
 			case layout.OutboxLane.Name:
-				p.failed.Add(p.recoverEntry(ctx, w))
+				p.Outbox.Retry(inBudget, w, func() { p.failed.Add(p.recoverEntry(ctx, w)) })
 			case layout.ExpiryLane.Name:
 				p.failed.Add(p.expire(ctx, inBudget, w))
 			default:

@@ -41,7 +41,18 @@ func (s *Sweeper) offer(ctx context.Context, call work.Call, w layout.Wakeup) er
 }
 
 // start starts a task that has a place in its share, and sees that the place is given back.
-func (s *Sweeper) start(ctx context.Context, call work.Call, sh *share, w layout.Wakeup) error {
+func (s *Sweeper) start(ctx context.Context, call work.Call, sh *share, w layout.Wakeup) (err error) {
+	tried := false
+	s.Outbox.Retry(ctx, w, func() { tried, err = true, s.launch(ctx, call, sh, w) })
+	if !tried {
+		s.shares.release(sh)
+	}
+	return err
+}
+
+// launch runs the task here, or sends it to Event Grid.
+func (s *Sweeper) launch(ctx context.Context, call work.Call, sh *share, w layout.Wakeup) error {
+	w.Awaits = ""
 	ctx, cancel := pace.Aside(ctx)
 	defer cancel()
 	watchdog, taken, err := s.take(ctx, call, w)
@@ -59,6 +70,7 @@ func (s *Sweeper) start(ctx context.Context, call work.Call, sh *share, w layout
 	s.shares.sending(sh, watchdog)
 	if err := s.Outbox.Destinations[outbox.EventGrid].Send(ctx, []event.Event{s.DueEvent(watchdog)})[0]; err != nil {
 		s.shares.ended(watchdog)
+		watchdog.Awaits = outbox.EventGrid
 		return s.Wakeups.BackOff(ctx, watchdog, 1, fmt.Errorf("publish a job-due event: %w", err))
 	}
 	return nil
