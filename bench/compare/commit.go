@@ -79,7 +79,7 @@ func commits(j chore, rival string, byHand method) func(context.Context, *stage)
 		return []contender{
 			{name: "Onceward", run: func(ctx context.Context) (figures, error) {
 				w := newWorld(j, bodies)
-				in, err := start(j.app(), &services.Services{Store: w.store, Broadcaster: w.topic, Publishers: map[string]event.Publisher{services.EventGrid: w.topic}})
+				in, err := start(handling(j.reserve(j.write)), &services.Services{Store: w.store, Broadcaster: w.topic, Publishers: map[string]event.Publisher{services.EventGrid: w.topic}})
 				if err != nil {
 					return nil, err
 				}
@@ -160,9 +160,13 @@ func (w world) check(ctx context.Context) (err error) {
 	return errors.Join(err, written.check())
 }
 
-func (j chore) app() *runtime.App {
+// inBatches has a function take the host's batch format.
+var inBatches = runtime.Batch(eventsPerBatch)
+
+// handling returns an app whose one function takes the orders.
+func handling(handler func(context.Context, onceward.Event[order]) error, options ...runtime.Option) *runtime.App {
 	app := runtime.New()
-	runtime.OnEvent(app, function, placed, idempotency.Receipt("one commit"), j.reserve(j.write))
+	runtime.OnEvent(app, function, placed, idempotency.Receipt("one step"), handler, options...)
 	return app
 }
 

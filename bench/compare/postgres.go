@@ -193,8 +193,7 @@ var (
 
 func startOnceward(write func(context.Context, *onceward.Tx, reservation) error) func(context.Context, string, func(reservation)) (running, error) {
 	return func(_ context.Context, url string, subscriber func(reservation)) (running, error) {
-		app := runtime.New()
-		runtime.OnEvent(app, function, placed, idempotency.Receipt("one commit"), chore{}.reserve(write), runtime.Batch(eventsPerBatch))
+		app := handling(chore{}.reserve(write), inBatches)
 		runtime.OnEvent(app, "Subscriber", reserved, idempotency.Converges("it stores nothing"), func(_ context.Context, e onceward.Event[reservation]) error {
 			subscriber(e.Data)
 			return nil

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/config/services"
 	"github.com/onceward/onceward/internal/tools/local/harness"
 	"github.com/onceward/onceward/runtime"
@@ -122,12 +121,10 @@ func checkTallies(ctx context.Context, rows store.Store, partitions int, orders 
 }
 
 func tallyApp(rows int) *runtime.App {
-	app := runtime.New()
-	runtime.OnEvent(app, function, placed, idempotency.Receipt("one commit"), func(ctx context.Context, e onceward.Event[order]) error {
+	return handling(func(ctx context.Context, e onceward.Event[order]) error {
 		_, err := onceward.Commit(ctx, reservations.Partition(strconv.Itoa(e.Data.Number%rows)), "count", countOrder)
 		return err
 	})
-	return app
 }
 
 func countOrder(tx *onceward.Tx) error {

@@ -76,18 +76,12 @@ func wireTargets() (targets []target) {
 	return targets
 }
 
-func handling(handler func(context.Context, onceward.Event[order]) error) *runtime.App {
-	app := runtime.New()
-	runtime.OnEvent(app, function, placed, idempotency.Receipt("one step"), handler, runtime.Batch(eventsPerBatch))
-	return app
-}
-
 func committing(c chore) func(func(reservation)) *runtime.App {
 	return func(done func(reservation)) *runtime.App {
 		return handling(func(ctx context.Context, e onceward.Event[order]) error {
 			defer done(e.Data.reservation())
 			return c.reserve(c.write)(ctx, e)
-		})
+		}, inBatches)
 	}
 }
 
@@ -98,7 +92,7 @@ func calling(done func(reservation)) *runtime.App {
 			return true, nil
 		})
 		return err
-	})
+	}, inBatches)
 }
 
 func scheduling(wait time.Duration) func(func(reservation)) *runtime.App {
@@ -107,7 +101,7 @@ func scheduling(wait time.Duration) func(func(reservation)) *runtime.App {
 		app := handling(chore{}.reserve(func(_ context.Context, tx *onceward.Tx, r reservation) error {
 			remind.Schedule(tx, time.Now().Add(wait), r)
 			return nil
-		}))
+		}), inBatches)
 		runtime.OnJob(app, "Remind", remind, idempotency.Leased("it stores nothing"), func(_ context.Context, job onceward.Job[reservation]) error {
 			done(job.Data)
 			return nil

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
-	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/config/services"
 	"github.com/onceward/onceward/internal/tools/local/harness"
 	"github.com/onceward/onceward/runtime"
@@ -64,14 +63,13 @@ func alone(run func(ctx context.Context, size int) (figures, error)) func(contex
 
 // workflowApp starts a workflow for each order. It takes the plain steps, then between if that is set, and then writes a row.
 func workflowApp(steps int, between func(context.Context) error, done func(reservation)) *runtime.App {
-	app := runtime.New()
-	runtime.OnEvent(app, function, placed, idempotency.Receipt("one commit"), func(ctx context.Context, e onceward.Event[order]) error {
+	app := handling(func(ctx context.Context, e onceward.Event[order]) error {
 		_, err := onceward.Commit(ctx, reservations.Partition(strconv.Itoa(e.Data.Number)), "start", func(tx *onceward.Tx) error {
 			fulfilment.Start(tx, e.ID, e.Data)
 			return nil
 		})
 		return err
-	}, runtime.Batch(eventsPerBatch))
+	}, inBatches)
 	runtime.OnWorkflow(app, "Fulfil", fulfilment, func(ctx context.Context, job onceward.Job[order]) (bool, error) {
 		for i := range steps {
 			if _, err := onceward.Step(ctx, strconv.Itoa(i), func(context.Context, string) (int, error) { return i, nil }); err != nil {

@@ -135,10 +135,8 @@ func (inv *Invocation) countOverdue(more Amount) {
 
 // keepReporting renews the report until there is nothing to report, or the engine closes.
 func (env *Env) keepReporting() {
-	select {
-	case <-env.Background.Closing():
+	if env.Background.IsClosing() {
 		return
-	default:
 	}
 	a := &env.Abandoned
 	a.mu.Lock()

@@ -87,7 +87,7 @@ func byJobType(in work.Functions, t *Task) *work.Function { return in.ByJobType[
 func (k Kind) Traits() Traits { return Kinds[k] }
 
 // Traits returns the traits of the task's kind.
-func (t *Task) Traits() Traits { return Kinds[t.Kind] }
+func (t *Task) Traits() Traits { return t.Kind.Traits() }
 
 // HandlerIn returns the function that the task belongs to. If it needs one that
 // the app lacks, missing is true.

@@ -118,12 +118,7 @@ func (t *Try) persist(ctx context.Context, write func(context.Context) error) er
 		case readErr == nil:
 			t.row.Version = row.Version
 		}
-		select {
-		case <-t.env.Background.Closing():
-			return err
-		default:
-		}
-		if pause(ctx) != nil {
+		if t.env.Background.IsClosing() || pause(ctx) != nil {
 			return err
 		}
 	}
