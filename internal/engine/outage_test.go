@@ -11,7 +11,7 @@ import (
 
 func TestOutageLeavesTheBacklogAlone(t *testing.T) {
 	bubble(t, func(r *rig) {
-		const backlog = 300
+		const backlog = 900 // enough that the probes, which take about 100 requests a minute for any backlog, are a small part
 		runtime.OnJob(r.app, "Run", addLater, leased, incrementAndFinish)
 		r.commits(func(tx *onceward.Tx) error {
 			counted.Publish(tx, output{})
