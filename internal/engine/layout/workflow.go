@@ -1,18 +1,14 @@
 package layout
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/onceward/onceward/store"
 )
 
-// A workflow keeps its journal and its signals in its job's partition, as receipts.
-// So they live while the job does, and expire after it.
-const (
-	journalPrefix = ReceiptPrefix + "w:" // + a hash of the job's identity, ":", a hash of the step's name
-	signalPrefix  = ReceiptPrefix + "s:" // + a hash of the job's id and inbox, ":", one of the signal's name, ":", a number
-)
+// A workflow keeps its journal in its job's partition, as receipts. So they live
+// while the job does, and expire after it.
+const journalPrefix = ReceiptPrefix + "w:" // + a hash of the job's identity, ":", a hash of the step's name
 
 // Workflow is what the row of a workflow's job holds beyond any other's.
 type Workflow struct {
@@ -20,9 +16,7 @@ type Workflow struct {
 	Progress int  `json:"progress,omitzero"` // how far its journal had got when its attempts last began afresh
 	Unsure   bool `json:"unsure,omitzero"`   // a step that is not in the journal may have happened
 
-	Inbox     string `json:"inbox,omitzero"`     // keeps out the signals of a job that had the key before
-	Signals   int    `json:"signals,omitzero"`   // how many have been sent, even before there was a job
-	Listening bool   `json:"listening,omitzero"` // a signal is to wake it
+	Mailbox
 
 	Cancelled bool   `json:"cancelled,omitzero"` // someone has asked it to stop
 	Failure   string `json:"failure,omitzero"`   // why it has failed for good
@@ -81,24 +75,4 @@ func (t *Task) ReceiptPrefix() string {
 		return ReceiptPrefix
 	}
 	return journalPrefix + Hash(t.Identity()...) + ":"
-}
-
-// InboxPrefix starts the keys of all the signals that the job has not taken yet.
-func (t *Task) InboxPrefix() string { return signalPrefix + Hash(t.Ref.ID, t.Workflow.Inbox) + ":" }
-
-// SignalPrefix starts the keys of those of one name.
-func (t *Task) SignalPrefix(name string) string { return t.InboxPrefix() + Hash(name) + ":" }
-
-// SignalKey returns the key of the signal that was counted last. Keys sort in the order of sending.
-func (t *Task) SignalKey(name string) string {
-	return fmt.Sprintf("%s%012d", t.SignalPrefix(name), t.Workflow.Signals)
-}
-
-// Signal is the payload of a task that takes a signal to another partition.
-type Signal struct {
-	Table     string `json:"table"`
-	Partition string `json:"partition"`
-	Key       string `json:"key"`
-	Name      string `json:"name"`
-	Data      []byte `json:"data"`
 }

@@ -149,7 +149,7 @@ func (r *run) Keep(t *layout.Task) {
 	switch {
 	case w.Cancelled:
 	case r.restart != nil && r.outcome == work.Snoozed:
-		*w = layout.Workflow{On: true, Inbox: w.Inbox, Signals: w.Signals}
+		*w = layout.Workflow{On: true, Mailbox: w.Mailbox}
 		journal := t.Chunks
 		t.ReplacePayload(r.restart.payload)
 		t.DataVersion = r.restart.version
