@@ -68,8 +68,8 @@ func Recur(r Recurrence) StartOption {
 // A schedule that names its hours keeps to the zone's wall clock. A time that daylight
 // saving skips ticks once, as the gap ends, and one that it repeats ticks the first time.
 type Recurrence struct {
-	Schedule string // NCRONTAB, such as "0 30 9 * * mon-fri"; the seconds may be left out
-	Zone     string // an IANA name, such as "Europe/Berlin"; empty for UTC
+	Schedule string // NCRONTAB, such as "0 30 9 * * mon-fri"; the seconds may be left out, and the day L is a month's last
+	Zone     string // an IANA name, such as "Europe/Berlin", or a Windows name; empty for UTC
 	Missed   MissedTicks
 }
 

@@ -50,7 +50,7 @@ func (s Schedule) first(t time.Time) time.Time {
 	for end := t.AddDate(horizon+1, 0, 0); t.Before(end); {
 		var unit time.Duration
 		switch {
-		case !s.months.has(int(t.Month())) || !s.days.has(t.Day()) || !s.weekdays.has(int(t.Weekday())):
+		case !s.months.has(int(t.Month())) || !s.hasDay(t) || !s.weekdays.has(int(t.Weekday())):
 			unit = 24 * time.Hour
 		case !s.hours.has(t.Hour()):
 			unit = time.Hour
@@ -64,4 +64,8 @@ func (s Schedule) first(t time.Time) time.Time {
 		t = t.Truncate(unit).Add(unit)
 	}
 	return time.Time{}
+}
+
+func (s Schedule) hasDay(t time.Time) bool {
+	return s.days.has(t.Day()) || s.days&lastDay != 0 && t.AddDate(0, 0, 1).Day() == 1
 }

@@ -2,8 +2,8 @@ package schedule
 
 import (
 	"fmt"
+	"strings"
 	"time"
-	_ "time/tzdata" // a Function app's host may have no zone database; nothing is read until a zone is loaded
 )
 
 // Zoned is a schedule on the clock of one time zone.
@@ -12,18 +12,23 @@ type Zoned struct {
 	zone     *time.Location
 }
 
-// ParseIn is Parse with the IANA name of a zone, which is empty for UTC. It refuses a schedule that never fires.
-func ParseIn(text, zone string) (z Zoned, err error) {
-	if z.schedule, err = Parse(text); err != nil {
-		return z, err
+// ParseIn reads a recurring job's schedule, in a zone that LoadZone knows. It refuses
+// one that never fires, or that would fire at other times than it seems to say.
+func ParseIn(text, zone string) (Zoned, error) {
+	s, err := parse(strings.Join(strings.Fields(text), " "), field.asMeant)
+	if err != nil {
+		return Zoned{}, err
 	}
-	if z.zone, err = time.LoadLocation(zone); err != nil || zone == "Local" { // which differs from one machine to the next
-		return z, fmt.Errorf(`the time zone %.100q is not an IANA name, such as "Europe/Berlin"`, zone)
+	z, err := s.in(zone)
+	if err == nil && z.Next(time.Now()).IsZero() {
+		err = fmt.Errorf("the schedule %q never fires", text)
 	}
-	if z.Next(time.Now()).IsZero() {
-		return z, fmt.Errorf("the schedule %q never fires", text)
-	}
-	return z, nil
+	return z, err
+}
+
+func (s Schedule) in(zone string) (Zoned, error) {
+	location, err := LoadZone(zone)
+	return Zoned{s, location}, err
 }
 
 // Next is Schedule.Next in the zone.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/onceward/onceward/internal/config/schedule"
 )
 
 // Plan marks the row of a debounced or recurring job. Such a row is never claimed.
@@ -52,8 +54,9 @@ type Tick struct {
 
 // Local returns the tick's time on the clock of its zone, or the zero time if there is no tick.
 func (t Tick) Local() time.Time {
-	if zone, err := time.LoadLocation(t.Zone); err == nil {
-		return t.At.In(zone)
+	zone, err := schedule.LoadZone(t.Zone)
+	if err != nil {
+		return t.At
 	}
-	return t.At
+	return t.At.In(zone)
 }

@@ -102,7 +102,7 @@ func advance(plan *layout.Task) (layout.Task, error) {
 		plan.State, job.Ref.ID = layout.Done, plan.Ref.ID+"@"+plan.Instance
 		return job, nil
 	}
-	ticks, err := schedule.ParseIn(plan.Plan.Schedule, plan.Plan.Zone)
+	ticks, err := schedule.ParseStored(plan.Plan.Schedule, plan.Plan.Zone)
 	if err != nil {
 		return layout.Task{}, err
 	}
