@@ -1,11 +1,8 @@
 package runtime
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"reflect"
-	"unicode/utf8"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/event"
@@ -13,8 +10,6 @@ import (
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/host/trigger"
-	"github.com/onceward/onceward/internal/host/wire"
-	"github.com/onceward/onceward/internal/storage/codec"
 )
 
 // OnServiceBus registers a function for a Service Bus queue, such as "orders", or
@@ -93,21 +88,4 @@ func messageRegistration[T any](name string, on manifest.Trigger, handler func(c
 		return workOn(r, data, func(ctx context.Context) error { return handler(ctx, typed) })
 	}
 	return r
-}
-
-// messageData decodes the body of the message that an event carries.
-func messageData[T any](ev event.Event) (data T, err error) {
-	body, err := trigger.Body(ev)
-	switch raw, wantsBytes := any(&data).(*[]byte); {
-	case err != nil:
-		return data, err
-	case wantsBytes && ev.Type != trigger.MessageType(trigger.Queue): // a queue's messages are text
-		*raw = body
-		return data, nil
-	case reflect.TypeFor[T]().Kind() != reflect.String:
-		return codec.Payload[T](bytes.TrimPrefix(body, []byte("\ufeff")))
-	case !utf8.Valid(body):
-		return data, errors.New("undecodable data: it is not UTF-8 text, so the handler must take []byte")
-	}
-	return codec.Payload[T](wire.Quote(string(body)))
 }
