@@ -50,7 +50,7 @@ type repeat struct {
 }
 
 func (w *World) noteFailure(function string, err error) {
-	if err != nil && (strings.Contains(err.Error(), "the invocation has already") || strings.Contains(err.Error(), "two steps have the name")) {
+	if work.CodeOf(err) == work.CodeStepReused || err != nil && strings.Contains(err.Error(), "two steps have the name") {
 		w.locked(func() { w.clues.reusedStep = cmp.Or(w.clues.reusedStep, fmt.Sprintf(reusedStep, function, err)) })
 	}
 }

@@ -140,7 +140,7 @@ func (w *World) awaitsSweep() bool {
 		}
 		job, err := w.office.Tasks.Load(ctx, wakeup.Task())
 		w.must(err)
-		retrying := job.IsDue() || job.Outcome == work.Failed || strings.Contains(job.Reason, work.ErrClaimed.Error())
+		retrying := job.IsDue() || job.Outcome == work.Failed || job.FailedWith(work.CodeClaimed)
 		if job.Generation == wakeup.ID && job.Watched() && (job.State != layout.Pending || retrying) {
 			return true
 		}

@@ -96,7 +96,7 @@ func TestDecisionIsMadeAfreshWhenTheHandlerAsksForAnotherTry(t *testing.T) {
 		"NoChangeActedOnAndSnooze": {nil, true, onceward.Snooze(0)},
 		"RefusalReturned":          {errRefused, false, errRefused},
 		"RefusalActedOnAndSnooze":  {errRefused, true, onceward.Snooze(0)},
-		"RefusalActedOnAndQuoted":  {errRefused, true, errors.New("taking: " + errRefused.Error())},
+		"RefusalActedOnAndWrapped": {errRefused, true, fmt.Errorf("taking: %w", errRefused)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(r *rig) {

@@ -91,7 +91,7 @@ func Commit(ctx context.Context, p store.Partition, name string, build func(*Tx)
 	}
 	release, ok := s.Reserve(c.step())
 	if !ok {
-		return nil, tail, c.failure(errors.New("the invocation has already made a commit of that name there: give each its own, or use Each"))
+		return nil, tail, c.failure(work.CodeStepReused.New("the invocation has already made a commit of that name there: give each its own, or use Each"))
 	}
 
 	spanCtx, end := s.Start(ctx, work.Span{Kind: work.SpanCommit, Name: name})

@@ -70,9 +70,12 @@ func (c *commit) withdraw(ctx context.Context, version store.Version) error {
 
 // recall makes an earlier delivery's decision this invocation's. It returns the refusal, if it was one.
 func (c *commit) recall(last *Tx, r layout.Receipt, version store.Version) error {
-	refusal := RefusalIn(r)
-	if slices.Equal(causesOf(nil, last.refusal), r.Refusal) {
-		refusal = last.refusal // the same again, and better than a copy
+	refusal := last.refusal // if it is the same again, it is better than a copy
+	if !slices.Equal(causesOf(nil, refusal), r.Refusal) {
+		refusal = RefusalIn(r)
+		if refusal != nil {
+			refusal = fmt.Errorf("%w", refusal) // which errors.Is can tell from any other
+		}
 	}
 	c.Decide(&invocation.Decision{Step: c.step(), Refusal: refusal, Withdraw: func(ctx context.Context) error { return c.withdraw(ctx, version) }})
 	return refusal

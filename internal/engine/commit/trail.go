@@ -68,7 +68,7 @@ func (c *commit) follow(ctx context.Context, trail *invocation.Trail, here strin
 		case errors.Is(err, errExpired):
 			continue
 		case errors.Is(err, store.ErrNotFound) && missed >= 0:
-			return work.Reject(fmt.Errorf("%w: an earlier delivery made this commit in %s", work.ErrPartitionChanged, trail.Stored[missed]))
+			return c.FailCheck(fmt.Errorf("%w: an earlier delivery made this commit in %s", work.ErrPartitionChanged, trail.Stored[missed]))
 		case err != nil:
 			return err
 		}

@@ -27,7 +27,7 @@ import (
 // validationType is Event Grid's handshake. The host answers it, but one that slips through is not poison.
 const validationType = "Microsoft.EventGrid.SubscriptionValidationEvent"
 
-var errPaused = errors.New("the function is paused")
+var errPaused = work.CodePaused.New("the function is paused")
 
 // Dispatcher runs an app's handlers.
 type Dispatcher struct {

@@ -24,6 +24,8 @@ import (
 // Resolving the effect also wakes the work at once.
 const strandedRecheck = 10 * time.Minute
 
+var errNameTaken = work.CodeStepReused.New("the invocation has already run an effect of that name: give each its own, or use Each")
+
 // Result is what an effect returned.
 type Result struct {
 	JSON []byte
@@ -45,7 +47,7 @@ func Once(ctx context.Context, name string, shape codec.ResultShape, do func(ctx
 	}
 	release, ok := s.Reserve(e.id)
 	if !ok {
-		return Result{}, fmt.Errorf("once %q: the invocation has already run an effect of that name: give each its own, or use Each", name)
+		return Result{}, fmt.Errorf("once %q: %w", name, errNameTaken)
 	}
 	if err := s.Act(ctx); err != nil {
 		release()

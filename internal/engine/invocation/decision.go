@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -47,7 +46,7 @@ func (s *Scope) Decide(d *Decision) {
 	defer s.mu.Unlock()
 	for _, earlier := range s.decisions {
 		// If the handler returns this error, it means the later of the two.
-		earlier.handled = earlier.handled || d.Refusal != nil && earlier.carriedBy(d.Refusal)
+		earlier.handled = earlier.handled || earlier.carriedBy(d.Refusal)
 	}
 	s.decisions = append(s.decisions, d)
 }
@@ -117,6 +116,9 @@ func (s *Scope) conclude(ctx context.Context, err error) error {
 		return s.Act(ctx)
 	}
 	s.end(err)
+	if code := s.failedCheck.Load(); code != nil {
+		err = code.Mark(err)
+	}
 	ctx, cancel := pace.Aside(ctx)
 	defer cancel()
 	verdict := work.VerdictOf(err)
@@ -135,11 +137,9 @@ func (s *Scope) conclude(ctx context.Context, err error) error {
 	return failure
 }
 
-// carriedBy reports whether err passes the decision's refusal on, wrapped or quoted as its
-// cause. Another failure may hold the same words elsewhere, as in the name of a commit.
+// carriedBy reports whether err passes the decision's refusal on.
 func (d *Decision) carriedBy(err error) bool {
-	asCause := func(err error) string { return ": " + err.Error() + "\n" }
-	return d.Refusal != nil && err != nil && (errors.Is(err, d.Refusal) || strings.Contains(asCause(err), asCause(d.Refusal)))
+	return d.Refusal != nil && errors.Is(err, d.Refusal)
 }
 
 func (d *Decision) keep(ctx context.Context, early bool) (err error) {

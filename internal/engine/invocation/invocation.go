@@ -80,15 +80,16 @@ type Invocation struct {
 	HasRead  atomic.Bool  // the handler has read outside a commit
 	Steps    Steps
 
-	log        func() *zap.Logger
-	trace      event.Trace
-	unique     bool   // no other delivery has its identity
-	shared     string // if it has been set apart, the identity that it shares with another event
-	duplicates atomic.Int32
-	detached   sync.WaitGroup
-	names      sync.Map // of the commits and effects so far
-	trails     sync.Map // receipt key to *Trail
-	untypedIDs sync.Map // each stable id so far, to what it was under Untyped
+	log         func() *zap.Logger
+	trace       event.Trace
+	unique      bool   // no other delivery has its identity
+	shared      string // if it has been set apart, the identity that it shares with another event
+	failedCheck atomic.Pointer[work.Code]
+	duplicates  atomic.Int32
+	detached    sync.WaitGroup
+	names       sync.Map // of the commits and effects so far
+	trails      sync.Map // receipt key to *Trail
+	untypedIDs  sync.Map // each stable id so far, to what it was under Untyped
 }
 
 // New starts an invocation for the work that identity names. With none, the work is unique.
@@ -157,12 +158,19 @@ func (inv *Invocation) Outcome(err error) work.Outcome {
 func (inv *Invocation) Recognise(ctx context.Context, step, fingerprint, subject string) error {
 	if !inv.isOwn(fingerprint, subject) {
 		inv.IDReused.Store(true)
-		return work.Reject(work.ErrIDReused)
+		return inv.FailCheck(work.ErrIDReused)
 	}
 	inv.duplicates.Add(1)
 	inv.count(ctx, work.MetricDuplicate, "")
 	inv.log().Info(work.LogDuplicate, zap.String("step", step))
 	return nil
+}
+
+// FailCheck rejects the work for a reason that only a person can overrule. The
+// invocation's error will have that reason's code, even if the handler only quotes it.
+func (inv *Invocation) FailCheck(reason error) error {
+	inv.failedCheck.Store(new(work.CodeOf(reason)))
+	return work.Reject(reason)
 }
 
 // Log returns the invocation's logger.

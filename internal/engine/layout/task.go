@@ -86,6 +86,7 @@ type Task struct {
 	Attempts int          `json:"attempts,omitempty"`
 	Outcome  work.Outcome `json:"outcome,omitempty"` // of the last run
 	Reason   string       `json:"reason,omitempty"`  // why it is not done
+	Code     work.Code    `json:"code,omitempty"`    // of Reason; read it with FailedWith
 	History  []Attempt    `json:"history,omitempty"` // the latest last
 	Result   []byte       `json:"result,omitempty"`  // of an effect or a workflow
 
@@ -163,6 +164,7 @@ type Attempt struct {
 	At         time.Time    `json:"at"`
 	Outcome    work.Outcome `json:"outcome"`
 	Error      string       `json:"error,omitempty"`
+	Code       work.Code    `json:"-"` // of Error; a task keeps only the latest
 	Invocation string       `json:"invocation,omitempty"`
 	Build      string       `json:"build,omitempty"`
 }
@@ -177,7 +179,17 @@ func (t *Task) Record(a Attempt) {
 		history = history[:n-1] // a long wait must not push out the failures
 	}
 	t.History = append(slices.Clone(history[max(len(history)-maxHistory+1, 0):]), a)
-	t.Outcome, t.Reason = a.Outcome, a.Error
+	t.Outcome = a.Outcome
+	t.Reason = a.Error
+	t.Code = a.Code
+}
+
+// FailedWith reports whether the task's reason has the code.
+func (t *Task) FailedWith(code work.Code) bool {
+	if t.Code == "" {
+		return earlierCode(t.Reason) == code
+	}
+	return t.Code == code
 }
 
 // Exists reports whether there is such a task.

@@ -16,7 +16,7 @@ const LeaseMargin = 5 * time.Second
 // ErrClaimLost reports that a claim's owner came too late to record its outcome.
 var ErrClaimLost = errors.New("the claim has expired, and the job is no longer this invocation's")
 
-var errClaimExpired = errors.New("the claim expired before an outcome was recorded")
+var errClaimExpired = work.CodeClaimExpired.New("the claim expired before an outcome was recorded")
 
 // Claim applies a change to a task. If the change sets its state to Claimed, the
 // caller gets the lease, and must End it. Otherwise the lease is nil.

@@ -3,7 +3,6 @@ package task
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/onceward/onceward/idempotency"
@@ -26,13 +25,13 @@ var (
 )
 
 // ErrEventTooOld reports an event whose own time is older than its receipts would be.
-var ErrEventTooOld = errors.New("the event's time is older than its receipts would be, so it may have been applied before")
+var ErrEventTooOld = work.CodeEventTooOld.New("the event's time is older than its receipts would be, so it may have been applied before")
 
 // Doubt returns the check that put a task in quarantine, if it is one that only a
-// forced retry passes. It goes by the reason, which is all that a listing holds.
+// forced retry passes.
 func Doubt(t layout.Task) error {
 	for _, check := range []error{work.ErrIDReused, work.ErrPartitionChanged, ErrEventTooOld} {
-		if t.State == layout.Quarantined && strings.Contains(t.Reason, check.Error()) {
+		if t.State == layout.Quarantined && t.FailedWith(work.CodeOf(check)) {
 			return check
 		}
 	}
@@ -99,7 +98,7 @@ func resume(t *layout.Task) {
 // recordDecision adds a person's act to the history, and keeps the reason for which it was needed.
 func recordDecision(t *layout.Task, decision work.Outcome) {
 	reason := t.Reason
-	t.Record(layout.Attempt{At: time.Now().UTC(), Outcome: decision})
+	t.Record(layout.Attempt{At: time.Now().UTC(), Outcome: decision, Code: t.Code})
 	t.Reason = reason
 }
 

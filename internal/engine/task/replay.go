@@ -52,6 +52,7 @@ func (ts *Tasks) WouldIngest(ctx context.Context, letter DeadLetter) (t layout.T
 func (ts *Tasks) fromLetter(letter DeadLetter) layout.Task {
 	t := ts.newStoredEvent(letter.Function, letter.Event)
 	t.Published, t.Reason, t.Diagnostics = letter.Published, layout.Clip(letter.Reason), clipAll(letter.Diagnostics)
+	t.Code = work.CodeOther // whatever the letter says, no check of this app has failed
 	if n, _ := strconv.Atoi(letter.Diagnostics[layout.DeliveriesField]); n > 0 {
 		t.Delivery = n + 1
 	}
@@ -133,7 +134,8 @@ func (ts *Tasks) Keep(ctx context.Context, call work.Call, fn *work.Function, ra
 	}
 	if !added || t.State == layout.Pending {
 		call.Logger(fn.Name, t.EventID).Info(work.LogStored,
-			zap.Stringer("job", t.Ref), zap.String("state", string(t.State)), zap.String("outcome", string(outcome)), zap.NamedError("reason", cause))
+			zap.Stringer("job", t.Ref), zap.String("state", string(t.State)), zap.String("outcome", string(outcome)), zap.NamedError("reason", cause),
+			zap.String("code", string(work.CodeOf(cause))))
 	}
 	return nil
 }

@@ -168,6 +168,7 @@ func (ts *Tasks) Attempt(call work.Call, outcome work.Outcome, cause error) layo
 	a := layout.Attempt{At: time.Now().UTC(), Outcome: work.Outcome(layout.Clip(string(outcome))), Invocation: layout.Clip(call.ID), Build: ts.Build()}
 	if cause != nil {
 		a.Error = layout.Clip(cause.Error())
+		a.Code = work.CodeOf(cause)
 	}
 	return a
 }

@@ -80,18 +80,18 @@ func describe(seen devhost.Invocation) invocation {
 	}
 	for _, line := range inv.Lines {
 		var logged struct {
-			Message  string `json:"msg"`
-			Function string `json:"function"`
-			Event    string `json:"event"`
-			Outcome  string `json:"outcome"`
-			Reason   string `json:"reason"`
+			Message  string    `json:"msg"`
+			Function string    `json:"function"`
+			Event    string    `json:"event"`
+			Outcome  string    `json:"outcome"`
+			Code     work.Code `json:"code"`
 		}
 		_ = json.Unmarshal([]byte(line.Text), &logged, codec.Lenient) // a line that is not JSON has no mark
 		if inv.Replay && logged.Function != "" && logged.Function != seen.Function && !slices.Contains(ran, logged.Function) {
 			ran, inv.EventID = append(ran, logged.Function), cmp.Or(logged.Event, inv.EventID)
 		}
 		switch {
-		case logged.Message == work.LogStored && strings.Contains(logged.Reason, "is paused"):
+		case logged.Message == work.LogStored && logged.Code == work.CodePaused:
 			mark("paused")
 		case logged.Message == work.LogDuplicate && inv.Replay: // Only one step was a duplicate. The replay's outcome says whether all were.
 		case logged.Message == work.LogStored, logged.Message == work.LogTaskRan:

@@ -1,0 +1,32 @@
+package layout
+
+import (
+	"strings"
+
+	"github.com/onceward/onceward/internal/engine/work"
+)
+
+// earlierReasons are the words by which a row that has no code says why it failed.
+// They are copies, so that the errors themselves can be reworded.
+var earlierReasons = []struct {
+	words string
+	code  work.Code
+}{
+	{"the same id came before with other data", work.CodeIDReused},
+	{"the partition follows from a read, and has changed", work.CodePartitionChanged},
+	{"the event's time is older than its receipts would be, so it may have been applied before", work.CodeEventTooOld},
+	{"another delivery holds the claim", work.CodeClaimed},
+}
+
+// earlierCode returns the code for a reason that was stored without one.
+func earlierCode(reason string) work.Code {
+	if reason == "the claim expired before an outcome was recorded" {
+		return work.CodeClaimExpired
+	}
+	for _, earlier := range earlierReasons {
+		if strings.Contains(reason, earlier.words) {
+			return earlier.code
+		}
+	}
+	return work.CodeOther
+}
