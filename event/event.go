@@ -21,7 +21,8 @@ type Event struct {
 	Time        time.Time // the publisher's claim; zero if it made none
 	DataVersion string
 	Trace       Trace
-	Data        []byte // JSON; empty if the event has none
+	Data        []byte  // JSON; empty if the event has none
+	Headers     Headers // of the message that the event carries, if it carries one
 }
 
 // Trace is a W3C trace context.
@@ -42,6 +43,7 @@ type cloudEvent struct {
 	DataVersion string         `json:"dataversion,omitempty"`
 	TraceParent string         `json:"traceparent,omitempty"`
 	TraceState  string         `json:"tracestate,omitempty"`
+	Headers     Headers        `json:"headers,omitempty"`
 	Data        jsontext.Value `json:"data,omitzero"`
 }
 
@@ -53,7 +55,7 @@ var verbatim = json.JoinOptions(
 func (e Event) MarshalJSON() ([]byte, error) {
 	c := cloudEvent{
 		SpecVersion: "1.0", ID: e.ID, Source: e.Source, Type: e.Type, Subject: e.Subject,
-		DataVersion: e.DataVersion, TraceParent: e.Trace.Parent, TraceState: e.Trace.State,
+		DataVersion: e.DataVersion, TraceParent: e.Trace.Parent, TraceState: e.Trace.State, Headers: e.Headers,
 	}
 	if !e.Time.IsZero() {
 		c.Time = e.Time.UTC().Format(time.RFC3339Nano)

@@ -30,6 +30,8 @@ func parse(raw []byte) (e Event, err error) {
 			e.Data = m.Value
 		case "data_base64":
 			err = cmp.Or(err, e.setBinaryData(m.Value))
+		case "headers":
+			_ = json.Unmarshal(m.Value, &e.Headers) // another publisher may mean something else by the name
 		case "id":
 			id = m
 		case "source":

@@ -28,7 +28,7 @@ func TestBadRegistrationNamesTheFunctionAndTheFix(t *testing.T) {
 		`"OncewardSweep"`:        func(a *runtime.App) { onEvent(a, "Bad", oneCommit, runtime.Formerly("oncewardsweep")) },
 		"handler is nil":         func(a *runtime.App) { runtime.OnTimer(a, "Bad", "0 * * * * *", harmless, nil) },
 		`weekday "7"`:            func(a *runtime.App) { runtime.OnTimer(a, "Bad", "0 0 0 * * 7", harmless, tick) },
-		"a topic's subscription": func(a *runtime.App) { runtime.OnServiceBus(a, "Bad", "orders/billing", harmless, ignoreMessage) },
+		"a topic's subscription": func(a *runtime.App) { runtime.OnServiceBus(a, "Bad", "parcels/subscriptions", harmless, ignoreMessage) },
 		"never the connection string": func(a *runtime.App) {
 			runtime.OnServiceBus(a, "Bad", "orders", harmless, ignoreMessage, runtime.Connection("Endpoint=sb://x/"))
 		},

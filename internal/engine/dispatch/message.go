@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -17,13 +18,19 @@ import (
 // rollout is the longest that instances of an earlier version go on taking messages beside this one's.
 const rollout = 24 * time.Hour
 
+// BatchPatience is how long a batch goes on starting its messages. The rest are stored, so that
+// the host has its answer before it loses a lock or runs out of time.
+const BatchPatience = 20 * time.Second
+
 var errRepeated = errors.New("an earlier delivery ended without an answer, or with a failure")
 
 // Message is an event from a service that would not replay it if it kept failing.
 type Message struct {
 	Event    []byte
-	Repeated bool  // it has been delivered before
-	Refusal  error // if set, why it must be quarantined and not run
+	Key      string       // names the messages among which it keeps its place; empty if its source promises no order
+	Attempt  work.Attempt // if known, it counts in place of the call's
+	Repeated bool         // it has been delivered before
+	Refusal  error        // if set, why it must be quarantined and not run
 
 	// Former, if set, is the same event under the id that earlier versions gave it.
 	// Its receipts may be under that id, and other messages may share it.
@@ -33,6 +40,7 @@ type Message struct {
 // DeliverMessage is Deliver for a message, which it stores if it fails. It asks
 // for redelivery when it cannot, and once for an Unsafe function, which has no replays.
 func (d *Dispatcher) DeliverMessage(ctx context.Context, call work.Call, fn *work.Function, m Message) error {
+	call.Attempt = cmp.Or(m.Attempt, call.Attempt)
 	ev, raw, err := d.identify(ctx, fn, m)
 	switch {
 	case err != nil:

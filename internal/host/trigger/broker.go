@@ -4,20 +4,27 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/host/wire"
 	"github.com/onceward/onceward/internal/storage/codec"
 )
 
 // This file has what the triggers for messages share.
+
+// MessageBinding names the message, or the batch, in the host's request.
+const MessageBinding = "message"
 
 // MessageType is the type of the event that carries a message of the trigger.
 // As an event, a message can be stored and replayed like any other.
@@ -33,13 +40,13 @@ type binaryBody struct {
 func carry(f manifest.Function, m Message) (Delivery, error) {
 	ev := event.Event{
 		ID: m.ID, Source: "/" + string(f.Trigger) + "/" + strings.ToLower(f.Source.Path), Type: MessageType(f.Trigger),
-		Subject: m.Subject, Time: m.Time, Trace: m.Trace, Data: wire.Quote(string(m.Body)),
+		Subject: m.Subject, Time: m.Time, Trace: m.Trace, Headers: m.Headers, Data: wire.Quote(string(m.Body)),
 	}
 	if !utf8.Valid(m.Body) || len(ev.Data) > len(m.Body)+max(len(m.Body)/3, 1<<16) {
 		ev.Data, _ = json.Marshal(binaryBody{m.Body}) // bytes always encode
 	}
 	raw, err := ev.MarshalJSON()
-	return Delivery{Event: raw, Repeated: m.Deliveries > 1}, err
+	return Delivery{Event: raw, Key: m.Headers.Key, Repeated: m.Deliveries > 1, Attempt: work.Counted(m.Deliveries)}, err
 }
 
 // Body returns the body of the message that an event carries.
@@ -98,9 +105,82 @@ func numberIn(request []byte, path ...string) int {
 }
 
 // traceIn reads the trace context among a message's properties, by W3C's names or the Azure SDKs'.
-func traceIn(request []byte, properties string) event.Trace {
-	get := func(name string) string { return wire.About(request, properties, name) }
-	return event.Trace{Parent: cmp.Or(get("traceparent"), get("Diagnostic-Id")), State: get("tracestate")}
+func traceIn(properties map[string]string) event.Trace {
+	var trace event.Trace
+	for name, value := range properties {
+		switch strings.ToLower(name) {
+		case "traceparent":
+			trace.Parent = cmp.Or(value, trace.Parent)
+		case "diagnostic-id":
+			trace.Parent = cmp.Or(trace.Parent, value)
+		case "tracestate":
+			trace.State = value
+		}
+	}
+	return trace
+}
+
+// cardinality says to the host whether a function takes its messages in batches.
+func cardinality(batches bool) string {
+	if batches {
+		return "many"
+	}
+	return "one"
+}
+
+// checkBatch adds to a check that the function sets no size for its batches. The host has one setting for a whole app.
+func checkBatch(setting string, check func(manifest.Function, []manifest.Function) error) func(manifest.Function, []manifest.Function) error {
+	return func(f manifest.Function, others []manifest.Function) error {
+		if f.BatchSize != 0 && f.BatchSize != 1 {
+			return fmt.Errorf("its batch can only be set to 1: for another size, set %s in host.json", setting)
+		}
+		return check(f, others)
+	}
+}
+
+// metadata is what the host says about one message.
+type metadata = map[string]jsontext.Value
+
+// writeMessages returns the host's request for messages from Service Bus or Event Hubs.
+func writeMessages(f manifest.Function, batches bool, messages []Message, about func(Message) metadata, whole wire.Metadata) []byte {
+	outgoing := make([]wire.Outgoing, len(messages))
+	for i, m := range messages {
+		outgoing[i] = wire.Outgoing{Body: m.Body, Metadata: about(m)}
+	}
+	if batches {
+		return wire.BatchRequest(f.Name, MessageBinding, outgoing, whole)
+	}
+	return wire.MessageRequest(f.Name, MessageBinding, outgoing[0], whole)
+}
+
+// readMessages returns what read makes of each message in a request from Service Bus or Event Hubs.
+func readMessages(request []byte, read func(wire.Message) (Delivery, error)) ([]Delivery, error) {
+	messages, err := wire.Messages(request, MessageBinding)
+	if err != nil {
+		return nil, err
+	}
+	all := make([]Delivery, len(messages))
+	for i, m := range messages {
+		all[i], err = read(m)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+// sequenceOf turns an id into a sequence number, for a stand-in whose service gives messages no ids.
+func sequenceOf(id string) jsontext.Value {
+	hash := fnv.New64a()
+	hash.Write([]byte(id))
+	return strconv.AppendUint(nil, hash.Sum64()>>1, 10)
+}
+
+func enqueuedAt(t time.Time) jsontext.Value { return wire.Quote(t.UTC().Format("2006-01-02T15:04:05")) }
+
+func objectOf(properties map[string]string) jsontext.Value {
+	object, _ := json.Marshal(properties, json.Deterministic(true), codec.Lenient) // text always encodes
+	return object
 }
 
 // symbol makes a name for a resource in Bicep.

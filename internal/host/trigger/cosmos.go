@@ -1,6 +1,7 @@
 package trigger
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -41,16 +42,7 @@ var Cosmos = define("cosmos", Trigger{
 			"leaseContainerName": "%" + f.Source.Connection + leaseSuffix + "%", "leaseContainerPrefix": slices.Concat(f.Formerly, []string{f.Name})[0] + ".",
 		}).retried(untilTaken)
 	},
-	Write: func(f manifest.Function, messages ...Message) []byte {
-		m := messages[0]
-		item := fmt.Appendf(nil, `{"_rid":%s,"_lsn":1`, wire.Quote(m.ID))
-		for member, err := range codec.Members(m.Body) {
-			if err == nil && member.Name != "_rid" && member.Name != "_lsn" {
-				item = fmt.Appendf(item, ",%s:%s", wire.Quote(member.Name), member.Value)
-			}
-		}
-		return wire.Request(f.Name, "documents", wire.Text("["+string(item)+"}]"), wire.Metadata{"RetryContext": retryContext(m)})
-	},
+	Write:      writeCosmos,
 	Read:       readCosmos,
 	Deliveries: deliveries,
 	Retry:      always(untilTaken),
@@ -60,6 +52,25 @@ var Cosmos = define("cosmos", Trigger{
 	},
 	Needs: cosmosNeeds,
 })
+
+// writeCosmos takes messages with one key, or else with one id in their bodies, to be changes to one item.
+func writeCosmos(f manifest.Function, messages ...Message) []byte {
+	items := make([]string, len(messages))
+	for i, m := range messages {
+		var id string
+		var own []byte
+		for member, err := range codec.Members(m.Body) {
+			if err == nil && member.Name == "id" {
+				id, _ = codec.Text(member.Value) // an id that is not text names no item
+			}
+			if err == nil && member.Name != "_rid" && member.Name != "_lsn" {
+				own = fmt.Appendf(own, ",%s:%s", wire.Quote(member.Name), member.Value)
+			}
+		}
+		items[i] = fmt.Sprintf(`{"_rid":%s,"_lsn":%s%s}`, wire.Quote(cmp.Or(m.Headers.Key, id, m.ID)), sequenceOf(m.ID), own)
+	}
+	return wire.Request(f.Name, "documents", wire.Text("["+strings.Join(items, ",")+"]"), wire.Metadata{"RetryContext": retryContext(messages[0])})
+}
 
 func readCosmos(f manifest.Function, request []byte) (changes []Delivery, err error) {
 	var items []jsontext.Value
@@ -80,6 +91,7 @@ func readCosmos(f manifest.Function, request []byte) (changes []Delivery, err er
 			return nil, errors.New("an item has no _rid or _lsn")
 		}
 		m := Message{ID: own["_rid"] + "-" + own["_lsn"], Body: item, Subject: own["id"], Deliveries: tries}
+		m.Headers.Key = own["_rid"]
 		if seconds, err := strconv.ParseInt(own["_ts"], 10, 64); err == nil {
 			m.Time = time.Unix(seconds, 0)
 		}

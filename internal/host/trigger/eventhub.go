@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"hash/fnv"
+	"maps"
 	"strings"
 
 	"github.com/onceward/onceward/event"
@@ -12,29 +12,26 @@ import (
 	"github.com/onceward/onceward/internal/host/wire"
 )
 
-const defaultGroup = "$Default"
+const (
+	defaultGroup = "$Default"
+	// deviceProperty is where an IoT Hub names the device that sent an event.
+	deviceProperty = "iothub-connection-device-id"
+)
 
-// EventHub delivers a hub's events, a partition's in order. An event's identity is its place in the hub.
+// EventHub delivers a hub's events, those of a partition key in order. An event's identity is its place in the hub.
 var EventHub = define("eventhub", Trigger{
 	detail: sourcePath,
-	check: checkSource(`(?i)^[a-z0-9]([\w.-]{0,254}[a-z0-9])?(/consumergroups/(\$Default|[a-z0-9]([\w.-]{0,48}[a-z0-9])?))?$`, `a hub, such as "readings", or a hub's consumer group, such as "readings/consumergroups/billing"`,
-		func(f manifest.Function) string { hub, group := hubAndGroup(f); return hub + "/" + group }),
+	check: checkBatch("extensions.eventHubs.maxEventBatchSize", checkSource(`(?i)^[a-z0-9]([\w.-]{0,254}[a-z0-9])?(/consumergroups/(\$Default|[a-z0-9]([\w.-]{0,48}[a-z0-9])?))?$`, `a hub, such as "readings", or a hub's consumer group, such as "readings/consumergroups/billing"`,
+		func(f manifest.Function) string { hub, group := hubAndGroup(f); return hub + "/" + group })),
 	Entity: func(f manifest.Function) string { hub, _ := hubAndGroup(f); return hub },
 	Config: func(f manifest.Function) Config {
 		hub, group := hubAndGroup(f)
 		// Bytes, because the host lets the fields of a text message overwrite its metadata.
-		return input("eventHubTrigger", "message", members{
-			"connection": f.Source.Connection, "eventHubName": hub, "consumerGroup": group, "dataType": "binary", "cardinality": "one",
+		return input("eventHubTrigger", MessageBinding, members{
+			"connection": f.Source.Connection, "eventHubName": hub, "consumerGroup": group, "dataType": "binary", "cardinality": cardinality(f.BatchSize != 1),
 		}).retried(untilTaken)
 	},
-	Write: func(f manifest.Function, messages ...Message) []byte {
-		m, sequence := messages[0], fnv.New64a()
-		sequence.Write([]byte(m.ID)) // A hub's events have no ids, so the id is turned into a sequence number.
-		return wire.Request(f.Name, "message", wire.Bytes(m.Body), wire.Metadata{
-			"PartitionContext": []byte(`{"PartitionId":"0"}`), "SequenceNumber": wire.Number(int(sequence.Sum64() >> 1)),
-			"PartitionKey": wire.Text(m.Subject), "EnqueuedTimeUtc": wire.Time(m.Time), "RetryContext": retryContext(m),
-		})
-	},
+	Write:      writeEventHub,
 	Read:       readEventHub,
 	Deliveries: deliveries,
 	Retry:      always(untilTaken),
@@ -55,18 +52,56 @@ func InDefaultGroup(f manifest.Function) bool {
 	return f.Trigger == EventHub && strings.EqualFold(group, defaultGroup)
 }
 
-func readEventHub(f manifest.Function, request []byte) ([]Delivery, error) {
-	body, err := wire.Body(request, "message")
-	partition, sequence := wire.About(request, "PartitionContext", "PartitionId"), wire.About(request, "SequenceNumber")
-	if err != nil || partition == "" || sequence == "" {
-		return nil, cmp.Or(err, errors.New("the event has no PartitionContext.PartitionId or SequenceNumber in Metadata"))
+func writeEventHub(f manifest.Function, messages ...Message) []byte {
+	about := func(m Message) metadata {
+		system := map[string]string{}
+		if m.Headers.CorrelationID != "" {
+			system["correlation-id"] = m.Headers.CorrelationID
+		}
+		if m.Headers.ContentType != "" {
+			system["content-type"] = m.Headers.ContentType
+		}
+		return metadata{
+			"SequenceNumber": sequenceOf(m.ID), "PartitionKey": wire.Quote(cmp.Or(m.Headers.Key, m.Subject)), "EnqueuedTimeUtc": enqueuedAt(m.Time),
+			"Properties": objectOf(m.Headers.Properties), "SystemProperties": objectOf(system),
+		}
 	}
-	m := Message{Body: body, Subject: wire.About(request, "PartitionKey"), Deliveries: deliveries(request), Trace: traceIn(request, "Properties")}
-	m.Time, _ = event.ParseTime(wire.About(request, "EnqueuedTimeUtc"))
-	m.ID = fmt.Sprintf("%s-%s-%d", partition, sequence, m.Time.Unix()) // a hub that is made again counts from 0 again
-	f.Source.Path, _ = hubAndGroup(f)                                  // another consumer group reads the same events
-	d, err := carry(f, m)
-	return []Delivery{d}, err
+	whole := wire.Metadata{"PartitionContext": []byte(`{"PartitionId":"0"}`), "RetryContext": retryContext(messages[0])}
+	return writeMessages(f, f.BatchSize != 1, messages, about, whole)
+}
+
+func readEventHub(f manifest.Function, request []byte) ([]Delivery, error) {
+	partition := wire.About(request, "PartitionContext", "PartitionId")
+	tries := deliveries(request)
+	f.Source.Path, _ = hubAndGroup(f) // another consumer group reads the same events
+	return readMessages(request, func(in wire.Message) (Delivery, error) {
+		sequence := in.About("SequenceNumber")
+		if partition == "" || sequence == "" {
+			return Delivery{}, errors.New("the event has no PartitionContext.PartitionId or SequenceNumber in Metadata")
+		}
+		m := Message{Body: in.Body, Subject: in.About("PartitionKey"), Deliveries: tries, Headers: hubHeaders(in)}
+		m.Trace = traceIn(m.Headers.Properties)
+		m.Time, _ = event.ParseTime(in.About("EnqueuedTimeUtc"))
+		m.ID = fmt.Sprintf("%s-%s-%d", partition, sequence, m.Time.Unix()) // a hub that is made again counts from 0 again
+		return carry(f, m)
+	})
+}
+
+// hubHeaders adds what an IoT Hub says of an event to the sender's own properties. A device cannot overwrite that.
+func hubHeaders(in wire.Message) event.Headers {
+	system := in.Properties("SystemProperties")
+	h := event.Headers{
+		Key:           cmp.Or(in.About("PartitionKey"), system[deviceProperty]),
+		CorrelationID: system["correlation-id"],
+		ContentType:   system["content-type"],
+		Properties:    in.Properties("Properties"),
+	}
+	maps.DeleteFunc(system, func(name, _ string) bool { return !strings.HasPrefix(name, "iothub-") })
+	if h.Properties == nil && len(system) > 0 {
+		h.Properties = map[string]string{}
+	}
+	maps.Copy(h.Properties, system)
+	return h
 }
 
 func eventHubNeeds(f manifest.Function, have Existing) Needs {

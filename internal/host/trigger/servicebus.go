@@ -1,39 +1,58 @@
 package trigger
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/engine/dispatch"
 	"github.com/onceward/onceward/internal/host/wire"
+)
+
+const (
+	busBatchSetting = "extensions.serviceBus.maxMessageBatchSize"
+	// busBatchSize takes the place of the host's 1,000, all of which would be locked, and come again, together.
+	busBatchSize = 100
+	// longestBatchTimeout is the longest Timeout with which a batch ends inside Service Bus's default lock of a minute.
+	longestBatchTimeout = time.Minute - dispatch.BatchPatience - 10*time.Second
+	// sessionDeliveries lets a session wait for hours while the store is down. Its later messages would overtake a dead letter.
+	sessionDeliveries = 2000
 )
 
 // ServiceBus delivers the messages of a queue, or of a topic's subscription. A
 // message's identity is its MessageId, which a sender keeps when it sends again.
 var ServiceBus = define("servicebus", Trigger{
 	detail: sourcePath,
-	check:  checkSource(`(?i)^[a-z0-9]([\w.-]{0,258}[a-z0-9])?(/subscriptions/[a-z0-9]([\w.-]{0,48}[a-z0-9])?)?$`, `a queue, such as "orders", or a topic's subscription, such as "orders/subscriptions/billing"`, sourcePath),
+	check:  checkBatch(busBatchSetting, checkBusSource),
 	Entity: func(f manifest.Function) string { entity, _ := split(f, "subscriptions"); return entity },
-	Config: func(f manifest.Function) Config { return serviceBusInput(f, "", f.Source.Sessions) },
+	Config: func(f manifest.Function) Config { return serviceBusInput(f, "", f.Source.Sessions, takesBusBatches(f)) },
 	// While the store is down, a message uses up its deliveries at once, and is dead-lettered.
-	Rescue: func(f manifest.Function) Config { return serviceBusInput(f, "/$DeadLetterQueue", false) },
-	Write: func(f manifest.Function, messages ...Message) []byte {
-		m := messages[0]
-		return wire.Request(f.Name, "message", wire.Bytes(m.Body), wire.Metadata{
-			"MessageId": wire.Text(m.ID), "Subject": wire.Text(m.Subject), "EnqueuedTimeUtc": wire.Time(m.Time), "DeliveryCount": wire.Number(m.Deliveries),
-		})
-	},
-	Read:       readServiceBus,
-	Deliveries: deliveryCount,
-	Retry:      always(Retry{Wait: serviceBusWait}),
-	Stores:     true,
-	Connects:   namespaceSettings,
-	Namespaced: true,
-	Needs:      serviceBusNeeds,
+	Rescue:       func(f manifest.Function) Config { return serviceBusInput(f, "/$DeadLetterQueue", false, false) },
+	Write:        writeServiceBus,
+	HostDefaults: map[string]any{busBatchSetting: busBatchSize},
+	Read:         readServiceBus,
+	Retry:        always(Retry{Wait: serviceBusWait}),
+	Stores:       true,
+	Connects:     namespaceSettings,
+	Namespaced:   true,
+	Needs:        serviceBusNeeds,
 })
+
+// checkBusSource lets the name of a queue or a topic hold slashes, as one that is named after a .NET type does.
+func checkBusSource(f manifest.Function, others []manifest.Function) error {
+	const form = `a queue, such as "orders", or a topic's subscription, such as "orders/subscriptions/billing"`
+	entity, subscription := split(f, "subscriptions")
+	misplaced := matches(`(?i)//|/subscriptions(/|$)`, entity)
+	if misplaced || !matches(`(?i)^[a-z0-9]([\w./-]{0,258}[a-z0-9])?$`, entity) || !matches(`(?i)^([a-z0-9]([\w.-]{0,48}[a-z0-9])?)?$`, subscription) {
+		return fmt.Errorf("%q is not %s", f.Source.Path, form)
+	}
+	return checkSource(`[^/]$`, form, sourcePath)(f, others)
+}
 
 // serviceBusWait is zero for the ten deliveries that Service Bus makes by default. After those the
 // rescue function gets the message, and it pauses after each failure.
@@ -44,42 +63,86 @@ func serviceBusWait(failures int) time.Duration {
 	return RescuePause
 }
 
+// takesBusBatches is false for a slow function, because the host renews the lock of one message but not those of a batch.
+func takesBusBatches(f manifest.Function) bool {
+	return f.BatchSize != 1 && f.TimeoutSeconds <= longestBatchTimeout.Seconds()
+}
+
 // serviceBusInput asks for bytes, because the host lets the fields of a text message overwrite its metadata.
-func serviceBusInput(f manifest.Function, subqueue string, sessions bool) Config {
-	binding := members{"connection": f.Source.Connection, "dataType": "binary", "cardinality": "one", "isSessionsEnabled": sessions, "autoCompleteMessages": true}
+func serviceBusInput(f manifest.Function, subqueue string, sessions, batches bool) Config {
+	binding := members{"connection": f.Source.Connection, "dataType": "binary", "cardinality": cardinality(batches), "isSessionsEnabled": sessions, "autoCompleteMessages": true}
 	if entity, subscription := split(f, "subscriptions"); subscription == "" {
 		binding["queueName"] = entity + subqueue
 	} else {
 		binding["topicName"], binding["subscriptionName"] = entity, subscription+subqueue
 	}
-	return input("serviceBusTrigger", "message", binding)
+	return input("serviceBusTrigger", MessageBinding, binding)
 }
 
-func deliveryCount(request []byte) int { return numberIn(request, "DeliveryCount") }
-
-func readServiceBus(f manifest.Function, request []byte) ([]Delivery, error) {
-	body, err := wire.Body(request, "message")
-	if err != nil {
-		return nil, err
-	}
-	m := Message{ID: wire.About(request, "MessageId"), Body: body, Subject: wire.About(request, "Subject"), Trace: traceIn(request, "ApplicationProperties")}
-	m.Time, _ = event.ParseTime(wire.About(request, "EnqueuedTimeUtc"))
-	m.Deliveries = deliveryCount(request)
-	if sequence := wire.About(request, "SequenceNumber"); m.ID == "" && sequence == "" {
-		return nil, errors.New("the message has no MessageId or SequenceNumber in Metadata")
-	} else if m.ID == "" {
-		m.ID = fmt.Sprintf("%s-%d", sequence, m.Time.Unix()) // a queue that is made again counts from 1 again
-	}
-	d, err := carry(f, m)
-	if wire.About(request, "sys", "MethodName") == f.Name+RescueSuffix {
-		// Only a recent message that ran out of deliveries is run. Any other has expired, was refused, or is
-		// too old for its receipts to be trusted.
-		reason := wire.About(request, "ApplicationProperties", "DeadLetterReason")
-		if d.Repeated = true; reason != "MaxDeliveryCountExceeded" || time.Since(m.Time) > 24*time.Hour {
-			d.Refusal = fmt.Errorf("it was sent on %s, and was in Service Bus's dead-letter queue for the reason %.200q", m.Time.Format(time.DateOnly), reason)
+func writeServiceBus(f manifest.Function, messages ...Message) []byte {
+	about := func(m Message) metadata {
+		return metadata{
+			"MessageId": wire.Quote(m.ID), "SequenceNumber": sequenceOf(m.ID), "Subject": wire.Quote(m.Subject), "EnqueuedTimeUtc": enqueuedAt(m.Time),
+			"DeliveryCount": strconv.AppendInt(nil, int64(m.Deliveries), 10), "SessionId": wire.Quote(cmp.Or(m.Headers.Session, m.Headers.Key)),
+			"CorrelationId": wire.Quote(m.Headers.CorrelationID), "ContentType": wire.Quote(m.Headers.ContentType),
+			"ApplicationProperties": objectOf(m.Headers.Properties),
 		}
 	}
-	return []Delivery{d}, err
+	return writeMessages(f, takesBusBatches(f), messages, about, wire.Metadata{})
+}
+
+func readServiceBus(f manifest.Function, request []byte) ([]Delivery, error) {
+	rescued := wire.About(request, "sys", "MethodName") == f.Name+RescueSuffix
+	return readMessages(request, func(in wire.Message) (Delivery, error) {
+		m, err := busMessage(f, in)
+		if err != nil {
+			return Delivery{}, err
+		}
+		if rescued {
+			return rescue(f, m)
+		}
+		return carry(f, m)
+	})
+}
+
+func busMessage(f manifest.Function, in wire.Message) (Message, error) {
+	m := Message{ID: in.About("MessageId"), Body: in.Body, Subject: in.About("Subject")}
+	m.Headers = event.Headers{
+		Session:       in.About("SessionId"),
+		CorrelationID: in.About("CorrelationId"),
+		ContentType:   in.About("ContentType"),
+		Properties:    in.Properties("ApplicationProperties"),
+	}
+	if f.Source.Sessions { // any other queue passes a session's id on, and keeps no order
+		m.Headers.Key = m.Headers.Session
+	}
+	m.Trace = traceIn(m.Headers.Properties)
+	m.Time, _ = event.ParseTime(in.About("EnqueuedTimeUtc"))
+	m.Deliveries, _ = strconv.Atoi(in.About("DeliveryCount"))
+	if m.ID != "" {
+		return m, nil
+	}
+	sequence := in.About("SequenceNumber")
+	if sequence == "" {
+		return m, errors.New("the message has no MessageId or SequenceNumber in Metadata")
+	}
+	m.ID = fmt.Sprintf("%s-%d", sequence, m.Time.Unix()) // a queue that is made again counts from 1 again
+	return m, nil
+}
+
+// rescue takes a message from the dead-letter queue. Only a recent one that ran out of deliveries
+// is run. Any other has expired, was refused, or is too old for its receipts to be trusted.
+func rescue(f manifest.Function, m Message) (Delivery, error) {
+	var refusal error
+	reason := m.Headers.Properties["DeadLetterReason"]
+	if reason != "MaxDeliveryCountExceeded" || time.Since(m.Time) > 24*time.Hour {
+		refusal = fmt.Errorf("it was sent on %s, and was in Service Bus's dead-letter queue for the reason %.200q", m.Time.Format(time.DateOnly), reason)
+		m.Headers.Key = "" // its session has gone on without it
+	}
+	d, err := carry(f, m)
+	d.Repeated = true
+	d.Refusal = refusal
+	return d, err
 }
 
 func serviceBusNeeds(f manifest.Function, have Existing) Needs {
@@ -87,7 +150,12 @@ func serviceBusNeeds(f manifest.Function, have Existing) Needs {
 	needs, space, own := namespace(f, have, "ServiceBus", "sbns")
 	entity, subscription := split(f, "subscriptions")
 	entity = strings.ToLower(entity)
-	scope, properties := symbol(space, entity), fmt.Sprintf("{ requiresSession: %t }", f.Source.Sessions)
+	scope := symbol(space, entity)
+	entity = strings.ReplaceAll(entity, "/", "~") // as Resource Manager spells a slash in a name
+	properties := "{ requiresSession: false }"
+	if f.Source.Sessions {
+		properties = fmt.Sprintf("{ requiresSession: true, maxDeliveryCount: %d }", sessionDeliveries)
+	}
 	if subscription == "" {
 		needs.Resources = append(needs.Resources, childIf(own, scope, kind+"queues"+version, space, entity, properties))
 	} else {

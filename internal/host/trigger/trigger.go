@@ -106,9 +106,10 @@ type Message struct {
 	ID         string
 	Subject    string
 	Trace      event.Trace
-	Body       []byte    // for Event Grid, the whole event
-	Time       time.Time // when the service accepted it
-	Deliveries int       // so far, this one included
+	Headers    event.Headers // for a stand-in, Key is the session, the partition key or the item, whichever the service has
+	Body       []byte        // for Event Grid, the whole event
+	Time       time.Time     // when the service accepted it
+	Deliveries int           // so far, this one included
 }
 
 // Delivery is a message as the engine takes it.
