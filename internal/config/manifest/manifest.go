@@ -66,6 +66,8 @@ type Function struct {
 	Limit          Limit    `json:"limit,omitzero"`
 	BuiltIn        bool     `json:"builtIn,omitzero"`
 
+	BackoffSeconds []float64 `json:"backoffSeconds,omitempty"` // the wait after each failure of a job or a replay; empty for the default
+
 	Filter    Filter `json:"filter,omitzero"`    // Event and Job
 	BatchSize int    `json:"batchSize,omitzero"` // above zero, the binding's cardinality is "many"
 	JobType   string `json:"jobType,omitempty"`  // Job

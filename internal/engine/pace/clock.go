@@ -39,7 +39,12 @@ func (c Clock) In(d time.Duration) time.Time { return time.Now().Add(c.Scaled(d)
 
 // RetryAt returns when to try again after so many failures, with up to a tenth of jitter.
 func (c Clock) RetryAt(failures int) time.Time {
-	wait := c.Scaled(RetryWaits[min(max(failures, 1), len(RetryWaits))-1])
+	return c.RetryIn(RetryWaits[min(max(failures, 1), len(RetryWaits))-1])
+}
+
+// RetryIn returns the time after a scaled wait, with up to a tenth of jitter.
+func (c Clock) RetryIn(wait time.Duration) time.Time {
+	wait = c.Scaled(wait)
 	return time.Now().Add(wait + rand.N(wait/10))
 }
 

@@ -17,11 +17,11 @@ import (
 )
 
 const (
-	// renewAhead is how long before its end a claim is first renewed. It is less than
-	// LeaseMargin, so a handler that ends in time costs no renewal.
-	renewAhead = 3 * time.Second
-	// renewFor is how long a renewed claim lasts. It is renewed again half way.
-	renewFor = 30 * time.Second
+	// renewAhead is how long before its end a claim is renewed, unless it is so short that half
+	// way comes later. A claim therefore survives an outage of that length, whenever it begins.
+	renewAhead = 15 * time.Second
+	// RenewFor is how long a renewed claim lasts.
+	RenewFor = 2 * renewAhead
 	// recordPatience is how long End waits for the outcome to be stored.
 	recordPatience = 3 * time.Second
 )
@@ -61,6 +61,18 @@ func (l *Lease) after(wait time.Duration, step func(context.Context)) *time.Time
 	return time.AfterFunc(wait, func() { l.ts.Wakeups.Background.Go(func() { step(context.Background()) }) })
 }
 
+// UntilRenewal returns how long the owner of a claim that ends at the deadline waits to renew it.
+func UntilRenewal(deadline time.Time) time.Duration {
+	term := time.Until(deadline)
+	return max(term-renewAhead, term/2)
+}
+
+// UntilRenewalRetry returns how long that owner waits after a renewal that failed.
+// The tries come closer together as the deadline nears, and further apart once it has passed.
+func UntilRenewalRetry(deadline time.Time) time.Duration {
+	return max(time.Until(deadline)/8, retryWait(deadline))
+}
+
 func (l *Lease) renewAfter(wait time.Duration, t layout.Task) {
 	l.renewal.Store(l.after(wait, func(ctx context.Context) { l.renew(ctx, t) }))
 }
@@ -72,14 +84,14 @@ func (l *Lease) renew(ctx context.Context, t layout.Task) {
 		if l.ending.Load() != nil || !t.HeldBy(l.owner) || t.State == layout.Done {
 			return ErrUnchanged
 		}
-		t.State, t.Deadline, t.Overran = layout.Claimed, l.ts.Clock.In(renewFor), l.claim.Deadline
+		t.State, t.Deadline, t.Overran = layout.Claimed, l.ts.Clock.In(RenewFor), l.claim.Deadline
 		return nil
 	})
 	switch {
 	case err == nil:
-		l.renewAfter(time.Until(t.Deadline)/2, t)
+		l.renewAfter(UntilRenewal(t.Deadline), t)
 	case !errors.Is(err, ErrUnchanged):
-		l.renewAfter(retryWait(t.Deadline), t)
+		l.renewAfter(UntilRenewalRetry(t.Deadline), t)
 	}
 }
 
@@ -138,7 +150,7 @@ func (l *Lease) conclude(t *layout.Task) {
 	case !v.Until.IsZero():
 		t.State, t.Due, t.Attempts = layout.Pending, v.Until, max(t.Attempts-1, 0)
 	default:
-		l.ts.retryOrGiveUp(t, l.ts.Clock.RetryAt(t.Attempts))
+		l.ts.retryOrGiveUp(t, l.ts.retryAt(t))
 	}
 	if e.Then != nil {
 		e.Then(t)

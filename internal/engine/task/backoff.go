@@ -1,0 +1,18 @@
+package task
+
+import (
+	"time"
+
+	"github.com/onceward/onceward/internal/engine/layout"
+)
+
+// retryAt returns when to run a task again, now that its latest attempt has failed.
+func (ts *Tasks) retryAt(t *layout.Task) time.Time {
+	fn, _ := t.HandlerIn(ts.Functions)
+	if fn == nil || len(fn.BackoffSeconds) == 0 {
+		return ts.Clock.RetryAt(t.Attempts)
+	}
+	failures := min(max(t.Attempts, 1), len(fn.BackoffSeconds))
+	seconds := fn.BackoffSeconds[failures-1]
+	return ts.Clock.RetryIn(time.Duration(seconds * float64(time.Second)))
+}
