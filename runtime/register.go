@@ -55,7 +55,7 @@ func OnEvent[T any](a *App, name string, eventType onceward.EventType[T], declar
 			if !r.versions.isOwn(ev.DataVersion) {
 				return r.Decode(ev)
 			}
-			err := codec.Validate(&data)
+			err := codec.Check(&data, ev.Data)
 			return bind(ev, data, err)
 		}
 	}

@@ -80,7 +80,7 @@ func TestEachDataVersionIsReadAsItWasMeantOrQuarantined(t *testing.T) {
 }
 
 func TestVersionsAsTheHostDeliversThem(t *testing.T) {
-	type unversioned struct{ Cents int }
+	type unversioned struct{ Cents, Account int }
 	var got []int
 	a := runtime.New()
 	runtime.OnEvent(a, "Versioned", credited, harmless, func(_ context.Context, e onceward.Event[credit]) error {
@@ -97,8 +97,9 @@ func TestVersionsAsTheHostDeliversThem(t *testing.T) {
 		return strings.Join(lines, "\n") + h.stderr.String()
 	}
 	deliver("Versioned", "1", `{"amount":7}`)
-	equal(t, "log for an added field", deliver("Plain", "3", `{"cents":5,"note":""}`), "")
-	contains(t, deliver("Plain", "1", `{"amount":7}`), "may have a renamed field", "amount", "Cents")
+	equal(t, "log for an added field", deliver("Plain", "3", `{"cents":5,"account":1,"note":""}`), "")
+	contains(t, deliver("Plain", "1", `{"amount":7,"account":1}`), "may have a renamed field", "amount", "Cents")
+	contains(t, deliver("Plain", "4", `{"amount":7}`), "shares no field")
 	equal(t, "cents", fmt.Sprint(got), "[700 5 0]")
 
 	a = runtime.New()

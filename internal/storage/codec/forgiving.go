@@ -3,7 +3,6 @@ package codec
 import (
 	"bytes"
 	"encoding"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"math"
@@ -15,8 +14,14 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-var forgiving = json.JoinOptions(options, json.WithUnmarshalers(json.JoinUnmarshalers(
-	exactIntegers, json.UnmarshalFromFunc(anyTimeSpelling), json.UnmarshalFromFunc(wholeFraction))))
+var (
+	// numbers reads the JSON that stood between a number's quotes.
+	numbers = json.WithUnmarshalers(json.UnmarshalFromFunc(wholeFraction))
+
+	spellings = json.JoinUnmarshalers(exactIntegers,
+		json.UnmarshalFromFunc(anyTimeSpelling), json.UnmarshalFromFunc(wholeFraction), json.UnmarshalFromFunc(quotedNumber))
+	forgiving = json.JoinOptions(options, json.WithUnmarshalers(json.JoinUnmarshalers(spellings, json.UnmarshalFromFunc(twinNames))))
+)
 
 // unmarshalForgiving also takes the forms that ordinary publishers send in place
 // of clean JSON. Each has only one meaning.
@@ -28,19 +33,18 @@ func unmarshalForgiving(data []byte, v any) error {
 	return json.Unmarshal(data, v, forgiving)
 }
 
+// byteOrderMark is that of UTF-8.
+var byteOrderMark = []byte("\ufeff")
+
 // unwrap returns the JSON that stands behind a byte order mark, or that is an
-// object or an array inside a string. Such a string is base64 if it came as
-// CloudEvents' data_base64, where the mark kept it from being taken for JSON.
+// object or an array inside a string.
 func unwrap(data []byte) []byte {
-	mark := []byte("\ufeff")
 	text, err := jsontext.AppendUnquote(nil, bytes.TrimSpace(data))
 	if err != nil {
-		return bytes.TrimPrefix(data, mark)
+		return bytes.TrimPrefix(data, byteOrderMark)
 	}
-	if decoded, err := base64.StdEncoding.AppendDecode(nil, text); err == nil && bytes.HasPrefix(decoded, mark) {
-		return decoded[len(mark):]
-	}
-	if inner := jsontext.Value(bytes.TrimPrefix(text, mark)); inner.Kind() == '{' || inner.Kind() == '[' {
+	inner := jsontext.Value(bytes.TrimPrefix(text, byteOrderMark))
+	if inner.Kind() == '{' || inner.Kind() == '[' {
 		return inner
 	}
 	return data
@@ -86,12 +90,33 @@ func wholeFraction(dec *jsontext.Decoder, into any) error {
 	return dec.SkipValue()
 }
 
+// quotedNumber reads "12.50" into a number. Between the quotes there must be a number
+// as JSON writes it, so "1,250" and "007" are refused.
+func quotedNumber(dec *jsontext.Decoder, into any) error {
+	v := reflect.ValueOf(into).Elem()
+	if !v.CanInt() && !v.CanUint() && !v.CanFloat() || dec.PeekKind() != '"' || decodesItself(v.Type()) {
+		return errors.ErrUnsupported
+	}
+	text, err := Text(peek(dec))
+	number := jsontext.Value(text)
+	if err != nil || number.Kind() != '0' || !number.IsValid() {
+		return fmt.Errorf("%.40q is not a number in the form 1250.75", text)
+	}
+	err = json.Unmarshal(number, into, options, numbers)
+	if err != nil {
+		return err
+	}
+	return dec.SkipValue()
+}
+
 // peek returns the next value, and leaves it unread.
 func peek(dec *jsontext.Decoder) jsontext.Value {
-	rest := bytes.TrimLeft(dec.UnreadBuffer(), ",: \t\r\n")
-	value, _ := jsontext.NewDecoder(bytes.NewBuffer(rest)).ReadValue() // reading it in earnest will say what is wrong
+	value, _ := jsontext.NewDecoder(bytes.NewBuffer(ahead(dec))).ReadValue() // reading it in earnest will say what is wrong
 	return value
 }
+
+// ahead returns the text from the next value on.
+func ahead(dec *jsontext.Decoder) []byte { return bytes.TrimLeft(dec.UnreadBuffer(), ",: \t\r\n") }
 
 func decodesItself(t reflect.Type) bool {
 	return implements[json.Unmarshaler](t) || implements[json.UnmarshalerFrom](t) || implements[encoding.TextUnmarshaler](t)

@@ -1,7 +1,6 @@
 package codec_test
 
 import (
-	"encoding/base64"
 	"reflect"
 	"strconv"
 	"strings"
@@ -31,7 +30,7 @@ func TestOrdinaryFormsDecodeLikeTheCleanOne(t *testing.T) {
 		untidy, strconv.Quote(clean), strconv.Quote(" " + untidy), "\ufeff" + clean,
 		strings.Replace(clean, "T00:00:00Z", " 00:00:00", 1),
 		strings.Replace(clean, "T00:00:00Z", "", 1),
-		strconv.Quote(base64.StdEncoding.EncodeToString([]byte("\ufeff" + clean))),
+		strings.NewReplacer(":5", `:"5"`, "20]", `"20.00"]`).Replace(clean),
 	} {
 		if got, err := codec.Payload[order]([]byte(form)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v", form, got, err)
@@ -51,6 +50,11 @@ func TestNoAmountOrTimeIsGuessed(t *testing.T) {
 		`{"parts":[-1.0]}`:                "out of range",
 		`{"parts":[65536.0]}`:             "out of range",
 		`{"count":5.0,"at":"01/02/2024"}`: "01/02/2024",
+		`{"count":"5.5"}`:                 "count",
+		`{"count":"1,250"}`:               `"1,250" is not a number`,
+		`{"count":""}`:                    `"" is not a number`,
+		`{"parts":["65536"]}`:             "out of range",
+		`{"count":5,"COUNT":6}`:           `both "count" and "COUNT"`,
 		`"null"`:                          "string",
 		`{"count":5.0,"count":6}`:         "duplicate",
 		`{"x":` + nested(1000) + `}`:      "limit of 1000 levels",
@@ -69,7 +73,7 @@ func TestDeepDataCanStillBeFoundAndStored(t *testing.T) {
 	if got, err := codec.Lookup([]byte(`{"a":`+deep+`,"b" : `+deep+` }`), "b"); err != nil || string(got) != deep {
 		t.Errorf("got %.20s, %v", got, err)
 	}
-	if _, err := codec.Payload[order]([]byte(`{"text":"\"` + deep + `","x":` + nested(999) + `}`)); err != nil {
+	if _, err := codec.Payload[order]([]byte(`{"count":1,"text":"\"` + deep + `","x":` + nested(999) + `}`)); err != nil {
 		t.Error(err)
 	}
 }
