@@ -8,6 +8,7 @@ import (
 
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/storage/codec"
+	"github.com/onceward/onceward/internal/tools/local/front"
 )
 
 const idempotencyKey = "Idempotency-Key"
@@ -52,13 +53,13 @@ func (w *World) CallWithKey(key, method, target string, body any, options ...Req
 	return w.Do(r)
 }
 
-// Do sends a request, such as one from httptest.NewRequest, as it is. A client
-// cannot safely repeat a write that has no idempotency key, so [Explore] puts no fault in one.
+// Do sends a request, such as one from httptest.NewRequest, by way of the host's router and proxy.
+// A client cannot safely repeat a write that has no idempotency key, so [Explore] puts no fault in one.
 func (w *World) Do(r *http.Request) Response {
 	w.t.Helper()
 	body, again, err := repeatable(r)
 	w.must(err)
-	e := errand{once: r.Header.Get(idempotencyKey) == "" && !isRead(r), request: again}
+	e := errand{once: r.Header.Get(idempotencyKey) == "" && !isRead(r), request: again, public: true}
 	e.content, e.sent = r.Method+" "+r.URL.String()+" "+r.Header.Get(idempotencyKey)+" "+string(body), true
 	var c *call
 	w.act(func() {
@@ -72,6 +73,21 @@ func (w *World) Do(r *http.Request) Response {
 		w.answers = append(w.answers, answer{len(w.spans), c.answer.Code, c.answer.Body.String()})
 	})
 	return Response{Status: c.answer.Code, Header: c.answer.Header(), Body: c.answer.Body.String(), world: w}
+}
+
+// entrance returns where an errand goes in. A caller's request is routed and proxied as the host would do it.
+func (p *process) entrance(e errand) http.Handler {
+	if !e.public {
+		return p.handler
+	}
+	if p.front == nil {
+		m, err := manifest.Of(p.app)
+		p.world.must(err)
+		router, err := front.For(m.Functions)
+		p.world.must(err)
+		p.front = router.Before(p.handler)
+	}
+	return p.front
 }
 
 // repeatable reads a request's body, and returns it with a function that makes copies of the request.

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"net/http"
 	"net/http/httptest"
-	"strings"
 	"time"
 
 	"go.uber.org/zap/zapcore"
@@ -25,8 +24,10 @@ import (
 // ends, but nothing that they do reaches the world.
 type process struct {
 	world   *World
+	app     *runtime.App
 	handler *runtime.Handler
-	pool    *sql.DB // what onceward.DB returns, if the world has a database
+	front   http.Handler // the host's router and proxy before the handler, once a request has needed them
+	pool    *sql.DB      // what onceward.DB returns, if the world has a database
 	life    context.Context
 	kill    context.CancelFunc
 }
@@ -37,6 +38,7 @@ func (w *World) start() *process {
 	p.life, p.kill = context.WithCancel(context.Background())
 	w.processes = append(w.processes, p)
 	a := w.newApp()
+	p.app = a
 	a.Observe(observer{p})
 	var rows store.Store = rowStore{p}
 	if w.db != nil {
@@ -86,6 +88,7 @@ type errand struct {
 	request  func() *http.Request
 	delivery *delivery // if it is one
 	content  string    // of an HTTP request, to find it again in another run
+	public   bool      // it is a request to an HTTP function
 	sent     bool      // by the scenario itself
 	once     bool      // nobody would ask again, so nothing is promised after a fault
 }
@@ -130,11 +133,12 @@ func (w *World) invokeOn(p *process, e errand) *call {
 	w.calls, w.nextInLine = append(w.calls, c), w.peek()
 	ctx := context.WithValue(p.life, placeKey{}, place{call: c})
 	request := e.request().WithContext(ctx)
+	entrance := p.entrance(e)
 	go func() {
 		defer close(c.done)
 		answer := httptest.NewRecorder()
-		p.handler.ServeHTTP(answer, request)
-		if !strings.HasPrefix(request.URL.Path, "/api/") {
+		entrance.ServeHTTP(answer, request)
+		if !e.public {
 			console{w, p}.writeReply(answer.Body.Bytes())
 		}
 		reply := step{what: replyStep}

@@ -58,5 +58,6 @@ func TestHTTPFailuresAreLoggedAndRevealNothing(t *testing.T) {
 	equal(t, "leaked", strings.Contains(reply.Body.String(), "secret") || strings.Contains(reply.Body.String(), "half"), false)
 	contains(t, h.stdout.String(), "working", "inv-1")
 	contains(t, h.stderr.String(), "panic: secret", "inv-1", "Panics")
-	equal(t, "as an envelope", h.request(t.Context(), http.MethodPost, "/Panics", nil).Code, http.StatusNotFound)
+	equal(t, "as an envelope", h.request(t.Context(), http.MethodPost, "/Panics", nil).Code, http.StatusInternalServerError)
+	equal(t, "runs", strings.Count(h.stdout.String(), "working"), 1)
 }

@@ -22,7 +22,6 @@ type App struct {
 	functions []*Function
 	described []manifest.Function // the same functions
 	registry  idempotency.Registry
-	routes    *http.ServeMux // only to find patterns that clash
 	retention time.Duration
 	retired   []string
 	observer  work.Observer
@@ -45,7 +44,7 @@ type Function struct {
 
 // New returns an app with only the built-in functions.
 func New() *App {
-	a := &App{routes: http.NewServeMux(), retention: pace.DefaultRetention}
+	a := &App{retention: pace.DefaultRetention}
 	for _, fn := range builtIns(nil) {
 		a.Refuse(fn.Name, a.registry.Declare(fn.Name, idempotency.Converges(fn.Reason)))
 	}
@@ -62,21 +61,8 @@ func (a *App) Register(fn *Function, declared idempotency.Declaration) {
 		a.Refuse(fn.Name, err)
 		return
 	}
-	a.Refuse(fn.Name, a.check(fn.Function.Function))
+	a.Refuse(fn.Name, trigger.Check(fn.Function.Function, a.described))
 	a.functions, a.described = append(a.functions, fn), append(a.described, fn.Function.Function)
-}
-
-func (a *App) check(f manifest.Function) (err error) {
-	if err := trigger.Check(f, a.described); err != nil || f.Trigger != manifest.HTTP {
-		return err
-	}
-	defer func() {
-		if p := recover(); p != nil { // how ServeMux reports a bad or clashing pattern
-			err = fmt.Errorf("its route is malformed, or clashes with another function's: %v", p)
-		}
-	}()
-	a.routes.Handle(f.Method+" "+f.Path, http.NotFoundHandler())
-	return nil
 }
 
 // Refuse records a mistake in a function's registration, unless err is nil.

@@ -37,18 +37,18 @@ func (a *App) Use(middleware ...Middleware) {
 	a.middleware = append(a.middleware, middleware...)
 }
 
-// route serves one HTTP function on one instance.
-type route struct {
+// endpoint serves one HTTP function on one instance.
+type endpoint struct {
 	in     *Instance
 	fn     *Function
 	chain  http.Handler // the middleware around serve; nil if there is none
 	warned atomic.Int64 // the hour in which work.LogNoKey was last logged
 }
 
-func (in *Instance) newRoute(fn *Function, forAll []Middleware) *route {
-	rt := &route{in: in, fn: fn}
+func (in *Instance) newEndpoint(fn *Function, forAll []Middleware) *endpoint {
+	e := &endpoint{in: in, fn: fn}
 	if all := slices.Concat(forAll, fn.Middleware); len(all) > 0 {
-		rt.chain = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		e.chain = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			x, ok := r.Context().Value(exchangeKey{}).(*exchange)
 			if !ok {
 				panic("a middleware replaced the request's context: derive the new one from r.Context()")
@@ -56,15 +56,15 @@ func (in *Instance) newRoute(fn *Function, forAll []Middleware) *route {
 			x.serve(w, r)
 		})
 		for _, wrap := range slices.Backward(all) {
-			rt.chain = wrap(rt.chain)
+			e.chain = wrap(e.chain)
 		}
 	}
-	return rt
+	return e
 }
 
 // exchange is one request, as it arrived. Middleware may change its own copy.
 type exchange struct {
-	*route
+	*endpoint
 	call   work.Call
 	url    url.URL
 	header http.Header
@@ -73,29 +73,29 @@ type exchange struct {
 
 type exchangeKey struct{}
 
-// ServeHTTP runs the function. The host forwards these requests untouched and takes
+// ServeHTTP runs the function. The host proxies these requests and takes
 // no log lines back, so they go to the console.
-func (rt *route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	call := newCall(r, rt.in.console.Logger())
-	admitted, err := admit(&rt.in.Engine.Load, w, r, rt.fn)
+func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	call := newCall(r, e.in.console.Logger())
+	admitted, err := admit(&e.in.Engine.Load, w, r, e.fn)
 	if err != nil {
-		refuse(w, call, rt.fn, err)
+		refuse(w, call, e.fn, err)
 		return
 	}
 	defer admitted.done(false)
 	call.Body = admitted.footprint()
-	x := &exchange{route: rt, call: call, url: *r.URL, header: r.Header, body: admitted.body}
-	if r = x.withBody(r); rt.chain == nil {
+	x := &exchange{endpoint: e, call: call, url: *r.URL, header: r.Header, body: admitted.body}
+	if r = x.withBody(r); e.chain == nil {
 		x.serve(w, r)
 		return
 	}
 
 	// Middleware can log and read as a handler does, but it is no part of the work that the key names.
-	outer := &invocation.Scope{Invocation: rt.in.Engine.New(call, &rt.fn.Function, event.Event{})}
-	ctx, cancel := context.WithTimeout(outer.In(context.WithValue(r.Context(), exchangeKey{}, x)), rt.fn.Timeout())
+	outer := &invocation.Scope{Invocation: e.in.Engine.New(call, &e.fn.Function, event.Event{})}
+	ctx, cancel := context.WithTimeout(outer.In(context.WithValue(r.Context(), exchangeKey{}, x)), e.fn.Timeout())
 	defer cancel()
 	answer := newResponse()
-	if err := work.Recovered(func() error { rt.chain.ServeHTTP(answer, r.Clone(ctx)); return nil }); err != nil {
+	if err := work.Recovered(func() error { e.chain.ServeHTTP(answer, r.Clone(ctx)); return nil }); err != nil {
 		x.log().Error(work.LogFailed, zap.Error(err))
 		answer = x.failure(err)
 	}

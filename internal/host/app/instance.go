@@ -22,6 +22,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/host/deadletter"
 	"github.com/onceward/onceward/internal/host/logs"
+	"github.com/onceward/onceward/internal/host/route"
 )
 
 // Instance is an app running on its services. It serves the Functions host's requests.
@@ -31,15 +32,20 @@ type Instance struct {
 	services *services.Services
 	observer work.Observer
 	console  *logs.Console
-	triggers map[string]*Function // by the path that the host posts to
-	routes   *http.ServeMux
+
+	triggers  map[string]*Function    // by name
+	endpoints map[string]http.Handler // the HTTP functions, by name
+	routes    route.Table
 
 	inbox     *deadletter.Inbox
 	described atomic.Pointer[time.Time] // when it last stored its manifest
 }
 
 func (a *App) start(on *services.Services, console *logs.Console) *Instance {
-	in := &Instance{services: on, observer: a.observer, console: console, triggers: map[string]*Function{}, routes: http.NewServeMux()}
+	in := &Instance{
+		services: on, observer: a.observer, console: console,
+		triggers: map[string]*Function{}, endpoints: map[string]http.Handler{}, routes: route.NewTable(a.described),
+	}
 	config := engine.Config{
 		Store: on.Store, Table: on.Table, Blobs: on.Blobs, Publishers: on.Publishers, Native: on.Native,
 		Broadcaster: on.Broadcaster, TimeScale: on.TimeScale,
@@ -50,9 +56,9 @@ func (a *App) start(on *services.Services, console *logs.Console) *Instance {
 	for _, fn := range slices.Concat(a.functions, builtIns(in)) {
 		config.Functions = append(config.Functions, &fn.Function)
 		if fn.Trigger == manifest.HTTP {
-			in.routes.Handle(fn.Method+" "+fn.Path, in.newRoute(fn, a.middleware))
+			in.endpoints[fn.Name] = in.newEndpoint(fn, a.middleware)
 		} else {
-			in.triggers["/"+fn.Name] = fn
+			in.triggers[fn.Name] = fn
 		}
 	}
 	in.Engine = engine.New(config)

@@ -22,20 +22,6 @@ import (
 // batchWidth is how many events of one delivery are handled at once.
 const batchWidth = 64
 
-// ServeHTTP answers the Functions host.
-func (in *Instance) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	switch fn := in.triggers[strings.TrimSuffix(r.URL.Path, trigger.RescueSuffix)]; {
-	case fn != nil && r.Method == http.MethodPost:
-		in.serveTrigger(w, r, fn)
-	case strings.HasPrefix(r.URL.Path, "/api/"):
-		in.routes.ServeHTTP(w, r)
-	case r.URL.Path == "/":
-		w.WriteHeader(http.StatusOK) // the host's readiness probe
-	default:
-		wire.Fail(w, http.StatusNotFound, "the app has no such function: if it was just added or renamed, build again")
-	}
-}
-
 func newCall(r *http.Request, log *zap.Logger) work.Call {
 	id := r.Header.Get(wire.InvocationHeader)
 	if id == "" {

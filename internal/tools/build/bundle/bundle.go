@@ -32,18 +32,18 @@ func New(host Host, m manifest.Manifest, goos string) (Bundle, error) {
 	var err error
 	b.Files[HostFile], err = encode(host.For(m).with(b.Executable))
 	problems = append(problems, err)
+	var sound []manifest.Function
 	for i, f := range m.Functions {
-		if err := trigger.Check(f, m.Functions[:i]); err != nil {
+		err := trigger.Check(f, m.Functions[:i])
+		if err != nil {
 			problems = append(problems, fmt.Errorf("function %s: %w", f.Name, err))
 			continue
 		}
-		on := trigger.Of(f)
-		for name, config := range map[string]func(manifest.Function) trigger.Config{f.Name: on.Config, f.Name + trigger.RescueSuffix: on.Rescue} {
-			if config != nil {
-				b.Files[name+"/function.json"], err = encode(config(f))
-				problems = append(problems, err)
-			}
-		}
+		sound = append(sound, f)
+	}
+	for name, config := range trigger.Configs(sound) {
+		b.Files[name+"/function.json"], err = encode(config)
+		problems = append(problems, err)
 	}
 	return b, errors.Join(problems...)
 }

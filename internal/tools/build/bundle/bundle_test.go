@@ -21,8 +21,9 @@ import (
 )
 
 var (
-	sweep = manifest.Function{Name: "Sweep", Trigger: manifest.Timer, Declaration: "Converges", Schedule: "*/10 * * * * *", TimeoutSeconds: 25, BuiltIn: true}
-	order = manifest.Function{Name: "Order", Trigger: manifest.HTTP, Declaration: "Receipt", Method: "POST", Path: "/api/orders"}
+	sweep  = manifest.Function{Name: "Sweep", Trigger: manifest.Timer, Declaration: "Converges", Schedule: "*/10 * * * * *", TimeoutSeconds: 25, BuiltIn: true}
+	order  = manifest.Function{Name: "Order", Trigger: manifest.HTTP, Declaration: "Receipt", Method: "POST", Path: "/api/orders"}
+	anyone = manifest.Function{Name: "Any", Trigger: manifest.HTTP, Declaration: "Receipt", Method: "POST", Path: "/api/{name}", Anonymous: true}
 )
 
 var must = testenv.Must
@@ -95,7 +96,7 @@ func TestBrokersAreAskedForBytesAndNeverSkipAFailure(t *testing.T) {
 	for name, parts := range map[string][]string{
 		"Bill":                {`"dataType":"binary"`, `"isSessionsEnabled":true`, `"subscriptionName":"billing","topicName":"orders"`},
 		"Bill-OncewardRescue": {`"dataType":"binary"`, `"isSessionsEnabled":false`, `"subscriptionName":"billing/$DeadLetterQueue"`},
-		"Meter":               {`"cardinality":"one"`, `"consumerGroup":"$Default","dataType":"binary"`, `"maxRetryCount":-1`},
+		"Meter":               {`"cardinality":"many"`, `"consumerGroup":"$Default","dataType":"binary"`, `"maxRetryCount":-1`},
 		"Index":               {`"leaseContainerPrefix":"Old."`, `"maxRetryCount":-1`},
 	} {
 		for _, part := range parts {
@@ -110,7 +111,7 @@ func TestHostJSONIsHonouredAndCompleted(t *testing.T) {
 	b, err := layOut(t, "\ufeff{ // mine\r\n\"version\": 2.0, \"logging\": {\"logLevel\": {\"default\": \"Warning\"}},\r\n"+
 		`"CustomHandler": {"description": {"DefaultExecutablePath": ".\\bin\\app", "arguments": ["-v"]}},}`, "windows", order)
 	must(t, err)
-	want := `{"customHandler":{"description":{"arguments":["-v"],"defaultExecutablePath":"bin/app.exe"},"enableForwardingHttpRequest":true,"enableProxyingHttpRequest":true},` +
+	want := `{"customHandler":{"description":{"arguments":["-v"],"defaultExecutablePath":"bin/app.exe"},"enableProxyingHttpRequest":true},` +
 		`"extensionBundle":{"id":"Microsoft.Azure.Functions.ExtensionBundle","version":"[4.*, 5.0.0)"},"logging":{"logLevel":{"default":"Warning"}},"version":"2.0"}`
 	if got := compact(b.Files["host.json"]); got != want || b.Executable != "bin/app.exe" {
 		t.Errorf("got %s for %s", got, b.Executable)
@@ -141,10 +142,15 @@ func TestHostJSONIsChecked(t *testing.T) {
 		`{"extensionBundle":{"version":"[3.*, 5.0.0)"}}`:                       "<nil>",
 		`{"extensions":{"queues":{"messageEncoding":"utf8"}}}`:                 `"base64" or "none"`,
 		`{"extensions":{"http":{"routePrefix":""}}}`:                           "routePrefix",
-		`{"customHandler":{"enableForwardingHttpRequest":"False"}}`:            "must be true",
+		`{"customHandler":{"enableForwardingHttpRequest":"False"}}`:            "<nil>",
+		`{"CustomHandler":{"EnableForwardingHttpRequest":"True"}}`:             "remove it",
+		`{"customHandler:enableForwardingHttpRequest":true}`:                   "remove it",
+		`{"customHandler":{"enableProxyingHttpRequest":false}}`:                "must be true",
+		`{"functions":["Any","Sweep"]}`:                                        "leaves out Order, which would then run for anyone whom Any lets in",
+		`{"functions":["Order","Sweep"]}`:                                      "<nil>",
 		`{"customHandler":{"description":{"defaultExecutablePath":"../app"}}}`: "inside the app's folder",
 	} {
-		if _, err := layOut(t, text, "linux", order, sweep); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := layOut(t, text, "linux", order, anyone, sweep); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s gave %v, want %s", text, err, want)
 		}
 	}

@@ -130,7 +130,7 @@ func (h Host) orElse(defaults object) Host {
 func (h Host) Check(m manifest.Manifest) error {
 	var problems []error
 	problem := func(key, format string, args ...any) {
-		problems = append(problems, fmt.Errorf("%s: %s: %s", h.path, key, fmt.Sprintf(format, args...)))
+		problems = append(problems, h.problem(key, format, args...))
 	}
 	if v := h.text("version"); v != "" && v != "2.0" && v != "2" {
 		problem("version", `it must be "2.0"`)
@@ -150,7 +150,6 @@ func (h Host) Check(m manifest.Manifest) error {
 	if _, err := h.Queues(); err != nil {
 		problem(queuesKey, "%v", err)
 	}
-	only, _ := h.get("functions").([]any)
 	for _, f := range m.Functions {
 		if timeout := time.Duration(f.TimeoutSeconds * float64(time.Second)); err == nil && timeout > limit {
 			problem(timeoutKey, "%s is less than the %s that %s may take, and the host kills the whole app when it passes", limit, timeout, f.Name)
@@ -158,19 +157,22 @@ func (h Host) Check(m manifest.Manifest) error {
 		if strings.EqualFold(f.Name, top) {
 			problem(executableKey, "%s is also the folder of the function %s; change one of them", top, f.Name)
 		}
-		if f.BuiltIn && only != nil && !slices.ContainsFunc(only, func(name any) bool { return strings.EqualFold(fmt.Sprint(name), f.Name) }) {
+		if f.BuiltIn && !h.loads(f) {
 			problem("functions", "it leaves out %s, without which nothing is recovered", f.Name)
 		}
 	}
-	if slices.ContainsFunc(m.Functions, func(f manifest.Function) bool { return f.Trigger == manifest.HTTP }) {
-		if h.get(prefixKey) != nil && h.text(prefixKey) != "api" {
-			problem(prefixKey, "the app's routes are under /api/, so leave it out")
-		}
-		if strings.EqualFold(h.text(forwardingKey), "false") && !strings.EqualFold(h.text(proxyingKey), "true") {
-			problem(forwardingKey, "it must be true, because HTTP functions take plain requests")
-		}
-	}
-	return errors.Join(problems...)
+	return errors.Join(append(problems, h.checkHTTP(m))...)
+}
+
+// problem is an error about one setting.
+func (h Host) problem(key, format string, args ...any) error {
+	return fmt.Errorf("%s: %s: %s", h.path, key, fmt.Sprintf(format, args...))
+}
+
+// loads reports whether the host would load the function. The setting "functions" can list the only ones to load.
+func (h Host) loads(f manifest.Function) bool {
+	only, _ := h.get("functions").([]any)
+	return only == nil || slices.ContainsFunc(only, func(name any) bool { return strings.EqualFold(fmt.Sprint(name), f.Name) })
 }
 
 // executable is spelled without "./": Core Tools sets the executable bit only on an exact match.
@@ -185,7 +187,7 @@ func (h Host) executable(goos string) string {
 // with returns the file to ship.
 func (h Host) with(executable string) object {
 	h = h.orElse(object{
-		forwardingKey: true, proxyingKey: true,
+		proxyingKey:          true,
 		"extensionBundle.id": "Microsoft.Azure.Functions.ExtensionBundle", bundleKey: "[4.*, 5.0.0)",
 	})
 	return set(set(h.root, "version", "2.0"), executableKey, executable)
@@ -193,12 +195,26 @@ func (h Host) with(executable string) object {
 
 // get returns the value at a dotted key, or nil.
 func (h Host) get(key string) any {
-	var value any = h.root
-	for name := range strings.SplitSeq(key, ".") {
-		o, _ := value.(object)
-		value = o[spelling(o, name)]
+	return find(h.root, strings.ToLower(strings.ReplaceAll(key, ".", ":")))
+}
+
+// find reads a key as .NET does, to which {"a:b": 1} is the same as {"A": {"b": 1}}.
+func find(o object, key string) any {
+	for _, name := range slices.Sorted(maps.Keys(o)) {
+		if strings.EqualFold(name, key) {
+			return o[name]
+		}
+		rest, leads := strings.CutPrefix(key, strings.ToLower(name)+":")
+		if !leads {
+			continue
+		}
+		inner, _ := o[name].(object)
+		value := find(inner, rest)
+		if value != nil {
+			return value
+		}
 	}
-	return value
+	return nil
 }
 
 func (h Host) text(key string) string {

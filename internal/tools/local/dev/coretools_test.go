@@ -39,8 +39,8 @@ func fakeCoreTools() error {
 		Version         string
 		ExtensionBundle struct{ ID string }
 		CustomHandler   struct {
-			Description                 struct{ DefaultExecutablePath string }
-			EnableForwardingHTTPRequest bool
+			Description               struct{ DefaultExecutablePath string }
+			EnableProxyingHTTPRequest bool
 		}
 	}
 	switch err := errors.Join(readJSON("local.settings.json", &local), readJSON("host.json", &host)); {
@@ -50,21 +50,24 @@ func fakeCoreTools() error {
 		return errors.New("failed to decrypt settings")
 	case os.Getenv("FUNCTIONS_WORKER_RUNTIME") != "custom" || os.Getenv("AzureWebJobsStorage") == "":
 		return errors.New("missing the worker runtime or AzureWebJobsStorage")
-	case host.Version != "2.0" || host.ExtensionBundle.ID == "" || !host.CustomHandler.EnableForwardingHTTPRequest:
+	case host.Version != "2.0" || host.ExtensionBundle.ID == "" || !host.CustomHandler.EnableProxyingHTTPRequest:
 		return errors.New("unusable host.json")
 	}
 	app := devhost.App{Binary: "./" + host.CustomHandler.Description.DefaultExecutablePath, Env: os.Environ()}
 	configs, _ := filepath.Glob("*/function.json")
 	for _, path := range configs {
 		var config struct {
-			Bindings []struct{ Type, Cardinality, Schedule, Route string }
+			Bindings []struct {
+				Type, Cardinality, Schedule, Route string
+				Methods                            []string
+			}
 		}
 		if err := readJSON(path, &config); err != nil {
 			return err
 		}
 		b := config.Bindings[0]
 		f := manifest.Function{
-			Name: filepath.Dir(path), Schedule: b.Schedule, BatchSize: len(b.Cardinality),
+			Name: filepath.Dir(path), Schedule: b.Schedule, Method: strings.ToUpper(strings.Join(b.Methods, "")), BatchSize: len(b.Cardinality),
 			Trigger: map[string]manifest.Trigger{"eventGridTrigger": manifest.Event, "timerTrigger": manifest.Timer, "httpTrigger": manifest.HTTP}[b.Type],
 		}
 		before, rest, catchAll := strings.Cut(b.Route, "{*")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/onceward/onceward/blobs"
 	"github.com/onceward/onceward/internal/config/endpoint"
+	"github.com/onceward/onceward/internal/host/route"
 	"github.com/onceward/onceward/internal/tools/terminal"
 )
 
@@ -24,14 +25,20 @@ const (
 func (s *Server) handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST "+PublishPath, s.Grid)
-	mux.Handle("/api/", s.Host)
 	mux.Handle("/runtime/webhooks/{extension}", s.Host)
 	mux.HandleFunc("POST "+MessagePath+"{entity...}", s.Host.ServeMessage)
 	mux.HandleFunc("PUT /blobs/{container}/{name...}", s.upload)
 	if s.opts.Dashboard != nil {
 		mux.Handle("/", s.opts.Dashboard(s))
 	}
-	return LocalOnly(mux)
+	return LocalOnly(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		publishing := r.Method == http.MethodPost && r.URL.Path == PublishPath
+		if route.IsUnder(r.URL.Path) && !publishing {
+			s.Host.ServeHTTP(w, r) // The mux would clean the path, and mind its case.
+			return
+		}
+		mux.ServeHTTP(w, r)
+	}))
 }
 
 // upload stores a blob and raises BlobCreated for it.

@@ -152,7 +152,7 @@ func (h *Host) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer serving.RUnlock()
 	switch {
 	case !strings.EqualFold(r.URL.Path, WebhookPath): // Microsoft's docs spell it EventGrid
-		h.current.Load().routes.ServeHTTP(w, r)
+		h.serveCaller(w, r)
 	case h.opts.CoreTools != "":
 		h.proxy(w, r, Invocation{Function: r.URL.Query().Get("functionName"), Trigger: manifest.Event})
 	default:

@@ -174,7 +174,7 @@ func TestHTTPFunctions(t *testing.T) {
 	h := start(t, app(t), devhost.Options{})
 	w := call(h, "GET", "/api/files/a%2Fb/c?x=1&x=2", "", "")
 	inv := h.Recent()[0]
-	has(t, w.Body.String(), "GET /api/files/a%2Fb/c?x=1&x=2 [] "+inv.ID)
+	has(t, w.Body.String(), "GET /api/files/a%252Fb/c?x=1&x=2 [] "+inv.ID)
 	if inv.Function != "Files" || inv.Status != 200 || len(inv.Lines) != 0 {
 		t.Errorf("got %+v", inv)
 	}

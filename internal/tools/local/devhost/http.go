@@ -4,27 +4,17 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httputil"
-	"strings"
 
 	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/tools/local/front"
 )
 
-// routes maps the HTTP functions' patterns, which the app has already checked, to proxies.
-func (h *Host) routes(m manifest.Manifest) *http.ServeMux {
-	mux := http.NewServeMux()
-	for _, f := range m.Functions {
-		if f.Trigger == manifest.HTTP {
-			mux.HandleFunc(strings.TrimSpace(f.Method+" "+f.Path), func(w http.ResponseWriter, r *http.Request) {
-				if f.Method != "" && r.Method != f.Method { // Unlike net/http, the host does not route HEAD to a GET function.
-					http.NotFound(w, r)
-					return
-				}
-				h.proxy(w, r, Invocation{Function: f.Name, Trigger: f.Trigger, Request: r.Method + " " + r.URL.Path})
-			})
-		}
+// serveCaller passes a request to the app, if it has an HTTP function for it.
+func (h *Host) serveCaller(w http.ResponseWriter, r *http.Request) {
+	function, ok := h.current.Load().router.Admit(w, r)
+	if ok {
+		h.proxy(w, r, Invocation{Function: function, Trigger: manifest.HTTP, Request: r.Method + " " + r.URL.Path})
 	}
-	mux.Handle("/", http.NotFoundHandler()) // the real host has no 405
-	return mux
 }
 
 // proxy passes a request on whole, as the host does with enableProxyingHttpRequest.
@@ -40,9 +30,14 @@ func (h *Host) proxy(w http.ResponseWriter, r *http.Request, about Invocation) {
 	(&httputil.ReverseProxy{
 		Transport: h.transport,
 		Rewrite: func(r *httputil.ProxyRequest) {
-			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.RawQuery, r.Out.Host = "http", p.addr, r.In.URL.RawQuery, ""
-			r.SetXForwarded()
-			setHostHeaders(r.Out.Header, inv.ID)
+			if h.opts.CoreTools == "" {
+				front.Rewrite(r, p.addr, inv.ID)
+				return
+			}
+			// The real host is next, and does its own rewriting.
+			r.Out.URL.Scheme = "http"
+			r.Out.URL.Host = p.addr
+			r.Out.URL.RawQuery = r.In.URL.RawQuery
 		},
 		ModifyResponse: func(resp *http.Response) error {
 			if status = resp.StatusCode; status >= http.StatusInternalServerError {

@@ -15,15 +15,9 @@ import (
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/host/trigger"
 	"github.com/onceward/onceward/internal/storage/codec"
+	"github.com/onceward/onceward/internal/tools/local/front"
 	"github.com/onceward/onceward/internal/tools/local/harness"
 )
-
-const hostVersion = "4.1052.0.0"
-
-func setHostHeaders(h http.Header, invocation string) {
-	h.Set("X-Azure-Functions-InvocationId", invocation)
-	h.Set("X-Azure-Functions-HostVersion", hostVersion)
-}
 
 // errNoReply reports a reply that would leave the real host waiting until its timeout.
 var errNoReply = errors.New("the reply was 2xx but empty, so the invocation never completed")
@@ -86,8 +80,8 @@ func (h *Host) post(ctx context.Context, p *process, inv *Invocation, body []byt
 	}
 	req.ContentLength, req.TransferEncoding = -1, []string{"chunked"}
 	req.Header.Set("Content-Type", "application/json; charset=utf-8")
-	req.Header.Set("User-Agent", "Azure-Functions-Host/"+hostVersion)
-	setHostHeaders(req.Header, inv.ID)
+	req.Header.Set("User-Agent", "Azure-Functions-Host/"+front.HostVersion)
+	front.Identify(req.Header, inv.ID)
 
 	resp, err := h.transport.RoundTrip(req)
 	if err != nil {

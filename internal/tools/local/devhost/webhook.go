@@ -126,8 +126,12 @@ func reserialise(raw jsontext.Value) jsontext.Value {
 
 // formatDouble writes f as .NET's JSON library does: 1.0, 0.25, 1E+21.
 func formatDouble(f float64) string {
-	if size := math.Abs(f); size != 0 && (size < 1e-4 || size >= 1e15) {
-		return strconv.FormatFloat(f, 'E', -1, 64)
+	scientific := strconv.FormatFloat(f, 'E', -1, 64)
+	mantissa, _, _ := strings.Cut(strings.TrimPrefix(scientific, "-"), "E")
+	digits := len(strings.Replace(mantissa, ".", "", 1))
+	size := math.Abs(f)
+	if size != 0 && (size < 1e-4 || size >= math.Pow10(max(digits, 15))) {
+		return scientific
 	}
 	text := strconv.FormatFloat(f, 'f', -1, 64)
 	if !strings.Contains(text, ".") {

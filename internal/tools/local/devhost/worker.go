@@ -3,7 +3,6 @@ package devhost
 import (
 	"context"
 	"errors"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/internal/host/wire"
 	"github.com/onceward/onceward/internal/tools/local/child"
+	"github.com/onceward/onceward/internal/tools/local/front"
 	"github.com/onceward/onceward/internal/tools/local/harness"
 )
 
@@ -26,7 +26,7 @@ var errNotRunning = errors.New("the app is not running")
 type worker struct {
 	host   *Host
 	app    App
-	routes *http.ServeMux
+	router *front.Router
 
 	process atomic.Pointer[process]
 	stop    context.CancelFunc
@@ -49,7 +49,11 @@ func (p *process) kill() {
 }
 
 func startWorker(ctx context.Context, h *Host, app App) (*worker, error) {
-	w := &worker{host: h, app: app, routes: h.routes(app.Manifest)}
+	router, err := front.For(app.Manifest.Functions)
+	if err != nil {
+		return nil, err
+	}
+	w := &worker{host: h, app: app, router: router}
 	triggers, err := w.triggers()
 	if err != nil {
 		return nil, err
