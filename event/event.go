@@ -22,6 +22,7 @@ type Event struct {
 	DataVersion string
 	Trace       Trace
 	Data        []byte  // JSON; empty if the event has none
+	Binary      []byte  // the bytes, if they came as data_base64; Data is then those bytes if they are JSON, and else their base64
 	Headers     Headers // of the message that the event carries, if it carries one
 }
 
@@ -45,6 +46,7 @@ type cloudEvent struct {
 	TraceState  string         `json:"tracestate,omitempty"`
 	Headers     Headers        `json:"headers,omitempty"`
 	Data        jsontext.Value `json:"data,omitzero"`
+	Binary      []byte         `json:"data_base64,omitempty"`
 }
 
 var verbatim = json.JoinOptions(
@@ -60,7 +62,9 @@ func (e Event) MarshalJSON() ([]byte, error) {
 	if !e.Time.IsZero() {
 		c.Time = e.Time.UTC().Format(time.RFC3339Nano)
 	}
-	if len(e.Data) > 0 {
+	if len(e.Binary) > 0 {
+		c.Binary = e.Binary
+	} else if len(e.Data) > 0 {
 		c.ContentType, c.Data = "application/json", e.Data
 	}
 	return json.Marshal(&c, verbatim)

@@ -34,8 +34,8 @@ var (
 		// Extensions that share a name with Event Grid's fields, before and after the real ones.
 		`{"topic":5,"eventtype":true,"id":"1","source":"s","type":"t","time":"2027-01-31T09:30:00Z","eventtime":"soon"}`: {ID: "1", Source: "s", Type: "t", Time: morning},
 		`{"id":"1","type":"t","dataVersion":"v\u0031","traceparent":"00-a","tracestate":{}}`:                             {ID: "1", Type: "t", DataVersion: "v1", Trace: event.Trace{Parent: "00-a"}},
-		`{"id":"1","type":"t","data_base64":"eyJhIjoxfQ=="}`:                                                             {ID: "1", Type: "t", Data: []byte(`{"a":1}`)},
-		`{"id":"1","type":"t","data_base64":"AAEC"}`:                                                                     {ID: "1", Type: "t", Data: []byte(`"AAEC"`)},
+		`{"id":"1","type":"t","data_base64":"eyJhIjoxfQ=="}`:                                                             {ID: "1", Type: "t", Data: []byte(`{"a":1}`), Binary: []byte(`{"a":1}`)},
+		`{"id":"1","type":"t","data_base64":"AAEC"}`:                                                                     {ID: "1", Type: "t", Data: []byte(`"AAEC"`), Binary: []byte{0, 1, 2}},
 		`{"id":"1","type":"t","data":{"a":"\ud800","a":2}}`:                                                              {ID: "1", Type: "t", Data: []byte(`{"a":"\ud800","a":2}`)},
 	}
 	invalid = map[string]string{

@@ -28,6 +28,7 @@ func parse(raw []byte) (e Event, err error) {
 		switch string(appendLower(buffer[:0], m.Name)) {
 		case "data":
 			e.Data = m.Value
+			e.Binary = nil
 		case "data_base64":
 			err = cmp.Or(err, e.setBinaryData(m.Value))
 		case "headers":
@@ -109,12 +110,13 @@ func extension(v jsontext.Value) string {
 }
 
 // setBinaryData reads CloudEvents' data_base64. SDKs use it for JSON that they
-// were given as bytes; anything else stays base64 text, which decodes into []byte.
+// were given as bytes. Receipts hold a fingerprint of Data, so what goes there never changes.
 func (e *Event) setBinaryData(encoded jsontext.Value) error {
 	var data []byte
 	if err := json.Unmarshal(encoded, &data); err != nil {
 		return errors.New(`"data_base64": must be base64 text`)
 	}
+	e.Binary = data
 	switch {
 	case jsontext.Value(data).IsValid():
 		e.Data = data

@@ -14,3 +14,11 @@ func messageData[T any](ev event.Event) (data T, _ error) {
 	}
 	return codec.Message[T](body)
 }
+
+// eventData decodes the data of an event or a job.
+func eventData[T any](ev event.Event) (T, error) {
+	if ev.Binary != nil {
+		return codec.Binary[T](ev.Binary, ev.Data)
+	}
+	return codec.Payload[T](ev.Data)
+}

@@ -34,8 +34,8 @@ func Upcast[Old, T any](version string, convert func(Old) T) Option {
 		case version == r.versions.own || r.versions.others[version] != nil:
 			return fmt.Errorf("runtime.Upcast was given version %q, which the function reads already", version)
 		}
-		r.versions.others[version] = func(raw []byte) (data T, _ error) {
-			old, err := codec.Payload[Old](raw)
+		r.versions.others[version] = func(ev event.Event) (data T, _ error) {
+			old, err := eventData[Old](ev)
 			if err != nil {
 				return data, err
 			}
@@ -49,7 +49,7 @@ func Upcast[Old, T any](version string, convert func(Old) T) Option {
 // versions is what a function knows of its data's versions.
 type versions struct {
 	own    string         // that of the handler's type; if empty, every version is taken for it
-	others map[string]any // each a func([]byte) (payload, error)
+	others map[string]any // each a func(event.Event) (payload, error)
 
 	checked sync.Map // the versions that warnIfMisread has looked at
 	checks  atomic.Int32
@@ -64,10 +64,10 @@ func (v *versions) isOwn(version string) bool { return v.own == "" || version ==
 // decodeVersion reads the data of an event or a job as the handler's type.
 func decodeVersion[T any](v *versions, ev event.Event) (data T, _ error) {
 	if v.isOwn(ev.DataVersion) {
-		return codec.Payload[T](ev.Data)
+		return eventData[T](ev)
 	}
-	if upcast, ok := v.others[ev.DataVersion].(func([]byte) (T, error)); ok {
-		return upcast(ev.Data)
+	if upcast, ok := v.others[ev.DataVersion].(func(event.Event) (T, error)); ok {
+		return upcast(ev)
 	}
 	known := append([]string{v.own}, slices.Sorted(maps.Keys(v.others))...)
 	return data, fmt.Errorf("unknown data version %.100q: the function reads %q; add runtime.Upcast, then replay it", ev.DataVersion, known)

@@ -35,10 +35,12 @@ func Message[T any](body []byte) (T, error) {
 }
 
 // Binary is Message for the bytes in an event's data_base64. A type that takes any JSON
-// has no better use for them than data, which is that member as JSON.
+// has no better use for them than data, which is that member as JSON. Nor has a string, if they are a JSON string.
 func Binary[T any](body, data []byte) (T, error) {
 	t := reflect.TypeFor[T]()
-	if t.Kind() == reflect.Interface || t.Kind() == reflect.Slice && decodesItself(t) {
+	takesAny := t.Kind() == reflect.Interface || t.Kind() == reflect.Slice && decodesItself(t)
+	quoted := jsontext.Value(body).Kind() == '"' && jsontext.Value(body).IsValid()
+	if takesAny || quoted && t.Kind() == reflect.String {
 		return Payload[T](data)
 	}
 	return Message[T](body)

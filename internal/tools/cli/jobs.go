@@ -60,7 +60,7 @@ func (c *jobsRetryCmd) Run(ctx context.Context, con *console) error {
 }
 
 type jobsResolveCmd struct {
-	ID          string `arg:"" help:"The id of the stranded task, or of its event."`
+	ID          idArg  `arg:"" help:"The id of the stranded task, or of its event."`
 	Result      string `arg:"" optional:"" help:"With --happened: the JSON that its Once returns from now on."`
 	Happened    bool   `xor:"answer" required:"" help:"It happened: go on from after it."`
 	NotHappened bool   `xor:"answer" required:"" help:"It did not happen: run it again."`
@@ -79,10 +79,10 @@ func (c *jobsResolveCmd) Run(ctx context.Context, con *console) error {
 		return usagef("what did not happen has no result")
 	}
 	if c.Result != "" && !jsontext.Value(c.Result).IsValid() && jsontext.Value(c.ID).IsValid() {
-		c.ID, c.Result = c.Result, c.ID // The person gave the result before the id.
+		c.ID, c.Result = idArg(c.Result), string(c.ID) // The person gave the result before the id.
 	}
 	return c.operate(ctx, con, needs{}, func(s session) error {
-		row, err := s.Resolve(ctx, c.ID, operator.Decision{Happened: c.Happened, Result: []byte(c.Result), Correct: c.Correct, Unchecked: c.Unchecked})
+		row, err := s.Resolve(ctx, string(c.ID), operator.Decision{Happened: c.Happened, Result: []byte(c.Result), Correct: c.Correct, Unchecked: c.Unchecked})
 		if decided, ok := errors.AsType[*operator.DecidedError](err); ok && task.Correctable(decided.Task) {
 			return fmt.Errorf("%w (--correct replaces that)", err)
 		}

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"maps"
@@ -87,14 +88,14 @@ func account(r operator.Row) string {
 
 // showFlags is what "jobs show" and "deadletters show" share.
 type showFlags struct {
-	ID string `arg:"" help:"The id of the task, or of its event."`
+	ID idArg `arg:"" help:"The id of the task, or of its event."`
 	storeFlags
 	JSON bool `help:"Print one JSON object."`
 }
 
 func (c showFlags) show(ctx context.Context, con *console, kinds []layout.Kind) error {
 	return c.operate(ctx, con, needs{}, func(s session) error {
-		d, err := s.Show(ctx, operator.Filter{IDs: []string{c.ID}, Kinds: kinds})
+		d, err := s.Show(ctx, operator.Filter{IDs: []string{string(c.ID)}, Kinds: kinds})
 		if err != nil {
 			return err
 		}
@@ -118,7 +119,7 @@ func (c showFlags) show(ctx context.Context, con *console, kinds []layout.Kind) 
 			}
 			text.add("History", strings.TrimSpace(entry+"\n"+a.Error))
 		}
-		text.add("Payload", operator.Pretty(d.Payload))
+		text.add("Payload", operator.Pretty(d.Payload), "As base64", base64.StdEncoding.EncodeToString(d.PayloadBytes))
 		return con.print(c.JSON, d, text.String())
 	})
 }

@@ -13,7 +13,7 @@ import (
 
 // selection is embedded by the commands that take many tasks.
 type selection struct {
-	IDs      []string       `arg:"" optional:"" name:"id" help:"Ids of tasks, or of their events."`
+	idFlags
 	Function given          `placeholder:"NAME" help:"Only this function's."`
 	Type     given          `placeholder:"TYPE" help:"Only this event or job type."`
 	Reason   given          `placeholder:"TEXT" help:"Only those whose reason holds this text."`
@@ -28,10 +28,10 @@ type selection struct {
 // states.
 func (s selection) filter(kinds []layout.Kind, usual ...layout.State) operator.Filter {
 	f := operator.Filter{
-		IDs: s.IDs, Kinds: kinds, States: s.State, Function: string(s.Function), Type: string(s.Type),
+		IDs: s.ids(), Kinds: kinds, States: s.State, Function: string(s.Function), Type: string(s.Type),
 		Reason: string(s.Reason), Outcome: string(s.Outcome), Since: s.Since.at, Until: s.Until.at,
 	}
-	if len(s.IDs) == 0 && len(s.State) == 0 {
+	if len(f.IDs) == 0 && len(s.State) == 0 {
 		f.States = usual
 	}
 	return f
@@ -48,7 +48,7 @@ func (s selection) misspelt(on session) error {
 }
 
 func (s selection) isEmpty() bool {
-	return len(s.IDs)+len(s.State) == 0 && s.Function+s.Type+s.Reason+s.Outcome == "" && s.Since.at.IsZero() && s.Until.at.IsZero()
+	return len(s.ids())+len(s.State) == 0 && s.Function+s.Type+s.Reason+s.Outcome == "" && s.Since.at.IsZero() && s.Until.at.IsZero()
 }
 
 // given is a flag's text. It refuses to be empty, since a script's unset

@@ -6,23 +6,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/uuid"
 
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/config/services"
 	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/internal/config/settings/file"
-	"github.com/onceward/onceward/internal/config/textfile"
 	"github.com/onceward/onceward/internal/tools/local/dev"
 	"github.com/onceward/onceward/internal/tools/local/harness"
 	"github.com/onceward/onceward/internal/tools/project"
@@ -31,17 +26,17 @@ import (
 
 type sendCmd struct {
 	Type    string `arg:"" help:"The event's type, or with --message the queue, topic, hub or container."`
-	Payload string `arg:"" optional:"" name:"data" help:"Its data: JSON, @FILE, or @- for standard input."`
+	Payload string `arg:"" optional:"" name:"data" help:"Its data: JSON, @FILE, or @- for standard input. A whole event that you captured is sent as it is."`
 	ID      string `placeholder:"ID" help:"Its id (default: a new one). Repeat one to make a duplicate."`
 	Subject string `placeholder:"S" help:"Its subject."`
-	Message bool   `help:"Send a message to the functions under dev that read TYPE. Its data need not be JSON."`
+	Message bool   `help:"Send a message to the functions under dev that read TYPE. Its data is any bytes."`
 
 	Port  uint16 `xor:"target" placeholder:"N" help:"Send to the dev on this port (default: this module's dev, else 7071)."`
 	Data  string `xor:"target" placeholder:"DIR" help:"Send to the dev that uses this data folder."`
 	Topic bool   `xor:"target" help:"Send to the topic that ONCEWARD_TOPIC_ENDPOINT names, even on Azure."`
 }
 
-// Run publishes one event.
+// Run publishes an event, or sends a message.
 func (c *sendCmd) Run(ctx context.Context, con *console) error {
 	if strings.TrimSpace(c.Type) == "" {
 		return usagef("the event's type is empty")
@@ -49,30 +44,40 @@ func (c *sendCmd) Run(ctx context.Context, con *console) error {
 	if c.Message && c.Topic {
 		return usagef("--message reaches only onceward dev, so it cannot go with --topic")
 	}
-	data, err := c.data()
-	if err != nil {
-		return err
-	}
 	target, err := c.target()
 	if err != nil {
 		return err
 	}
-	if c.Message {
-		return c.sendMessage(ctx, con, strings.TrimSuffix(target(settings.TopicEndpoint), dev.PublishPath), data)
+	if !c.Message {
+		return c.publish(ctx, con, target)
+	}
+	body, _, err := c.body()
+	if err != nil {
+		return err
+	}
+	return c.sendMessage(ctx, con, strings.TrimSuffix(target(settings.TopicEndpoint), dev.PublishPath), body)
+}
+
+func (c *sendCmd) publish(ctx context.Context, con *console, target settings.Lookup) error {
+	events, err := c.events()
+	if err != nil {
+		return err
 	}
 	topic, err := services.OpenTopic(target)
 	if err != nil {
 		return err
 	}
-	e := event.Event{ID: cmp.Or(c.ID, uuid.NewString()), Source: dev.SendSource, Type: c.Type, Subject: c.Subject, Time: time.Now(), Data: data}
-	if err := topic.Publish(ctx, []event.Event{e}); err != nil {
-		if !c.Topic && !errors.Is(err, event.ErrRefused) {
-			err = fmt.Errorf("%w\nIs onceward dev running? Name its port with --port, or send to the topic in the settings with --topic", err)
-		}
+	err = topic.Publish(ctx, events)
+	if err != nil && !c.Topic && !errors.Is(err, event.ErrRefused) {
+		return fmt.Errorf("%w\nIs onceward dev running? Name its port with --port, or send to the topic in the settings with --topic", err)
+	}
+	if err != nil {
 		return err
 	}
 	where, _, _ := strings.Cut(target(settings.TopicEndpoint), "?") // a query may hold a key
-	fmt.Fprintln(con.Out, terminal.Line(fmt.Sprintf("Sent %s %s to %s", e.Type, e.ID, where)))
+	for _, e := range events {
+		fmt.Fprintln(con.Out, terminal.Line(fmt.Sprintf("Sent %s %s to %s", e.Type, e.ID, where)))
+	}
 	return nil
 }
 
@@ -88,52 +93,6 @@ func (c *sendCmd) sendMessage(ctx context.Context, con *console, devURL string, 
 	}
 	fmt.Fprintln(con.Out, terminal.Line(fmt.Sprintf("Sent message %s to %s", id, c.Type)))
 	return nil
-}
-
-func (c *sendCmd) data() ([]byte, error) {
-	if c.Payload == "" {
-		return nil, nil
-	}
-	var source io.Reader = strings.NewReader(c.Payload)
-	name, isFile := strings.CutPrefix(c.Payload, "@")
-	switch {
-	case !isFile:
-		name = "the data"
-	case name == "-":
-		source, name = os.Stdin, "standard input"
-	default:
-		f, err := os.Open(name)
-		if err != nil {
-			return nil, err
-		}
-		defer f.Close()
-		source = f
-	}
-	const maxFile = 8 * event.MaxBytes // room for indentation
-	text, err := io.ReadAll(io.LimitReader(textfile.NewReader(source), maxFile+1))
-	if err != nil {
-		return nil, err
-	}
-	if c.Message && len(text) <= maxFile {
-		return text, nil
-	}
-	var data jsontext.Value
-	if len(text) <= maxFile {
-		if err := json.Unmarshal(text, &data); err != nil {
-			if !isFile {
-				return nil, usagef("the data is not JSON: %w\nIf the shell takes its quotes, put it in a file and pass @FILE", err)
-			}
-			if bad, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-				err = fmt.Errorf("line %d: %w", 1+bytes.Count(text[:bad.ByteOffset], []byte("\n")), bad.Err)
-			}
-			return nil, fmt.Errorf("%s is not JSON: %w", name, err)
-		}
-		_ = data.Compact() // it is valid
-	}
-	if len(text) > maxFile || len(data) > event.MaxBytes {
-		return nil, fmt.Errorf("%s is larger than 1 MB, Event Grid's limit on an event", name)
-	}
-	return data, nil
 }
 
 // target returns the settings of the topic to publish to. Without --topic it is on this machine.

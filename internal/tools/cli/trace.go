@@ -10,13 +10,16 @@ import (
 )
 
 type traceCmd struct {
-	ID given `arg:"" help:"An event's id, a business key, an idempotency key, or a job's id or key."`
+	ID idArg `arg:"" help:"An event's or a message's id, a business key, an idempotency key, or a job's id or key."`
 	storeFlags
 	JSON bool `help:"Print one JSON object."`
 }
 
 // Run fails when the store has nothing under the id.
 func (c *traceCmd) Run(ctx context.Context, con *console) error {
+	if strings.TrimSpace(string(c.ID)) == "" {
+		return usagef("the id is empty")
+	}
 	return c.operate(ctx, con, needs{}, func(s session) error {
 		scanning := con.progress("Scanning")
 		t, err := trace.Follow(ctx, s.Engine, string(c.ID), func(table string, rows int) { scanning.Set("Scanning %s: %d rows read", table, rows) })

@@ -11,7 +11,7 @@ import (
 )
 
 // Line returns text as one line, with whatever would move the cursor, start an
-// escape sequence or reorder the display spelled out as a Go escape.
+// escape sequence or reorder the display spelled out as a Go escape. So is a byte that is not UTF-8.
 func Line(text string) string { return escape(text, "", goEscape) }
 
 // Lines is Line for text that may keep its line breaks and tabs.
@@ -22,7 +22,7 @@ func Lines(text string) string {
 // JSON escapes the characters that JSON allows in strings but a terminal acts
 // on. The result decodes to the same value.
 func JSON(text string) string {
-	return escape(text, "\r\n\t", func(r rune) string {
+	return escape(strings.ToValidUTF8(text, "\ufffd"), "\r\n\t", func(r rune) string {
 		var units strings.Builder
 		for _, unit := range utf16.AppendRune(nil, r) {
 			fmt.Fprintf(&units, `\u%04x`, unit)
@@ -44,10 +44,13 @@ func escape(text, keep string, spell func(rune) string) string {
 		return text
 	}
 	var safe strings.Builder
-	for _, r := range text {
-		if acts(r) {
+	for i, r := range text {
+		switch {
+		case r == utf8.RuneError && !strings.HasPrefix(text[i:], "\ufffd"):
+			fmt.Fprintf(&safe, `\x%02x`, text[i])
+		case acts(r):
 			safe.WriteString(spell(r))
-		} else {
+		default:
 			safe.WriteRune(r)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 func TestTextCannotActOnATerminal(t *testing.T) {
 	const text = "é😀\x1b[2J\u009b\u202e\r\n\tend"
-	if got, want := terminal.Line(text+"\xff"), `é😀\x1b[2J\u009b\u202e\r\n\tend`+"\ufffd"; got != want {
+	if got, want := terminal.Line(text+"\xff\ufffd"), `é😀\x1b[2J\u009b\u202e\r\n\tend\xff`+"\ufffd"; got != want {
 		t.Errorf("Line gave %q, want %q", got, want)
 	}
 	if got, want := terminal.Lines(text), `é😀\x1b[2J\u009b\u202e`+"\n\tend"; got != want {

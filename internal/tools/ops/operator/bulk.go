@@ -5,10 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"iter"
-	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
@@ -19,12 +18,8 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
-const (
-	// width is how many tasks are changed at once. Their writes share requests.
-	width = 256
-	// clockError is how far the app's clock may be behind this machine's.
-	clockError = time.Minute
-)
+// width is how many tasks are changed at once. Their writes share requests.
+const width = 256
 
 // ErrInDoubt refuses a replay that would only fail the same check again.
 var ErrInDoubt = errors.New("running it could double its effects")
@@ -79,7 +74,7 @@ func (o *Operator) Apply(ctx context.Context, f Filter, action Action) iter.Seq2
 }
 
 func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, results chan<- Result) error {
-	start, limiter := time.Now(), rate.NewLimiter(rate.Inf, 1)
+	limiter := rate.NewLimiter(rate.Inf, 1)
 	if action.Rate > 0 && !action.DryRun {
 		// A high rate needs a burst, because timers are too coarse to space its tasks one by one.
 		limiter = rate.NewLimiter(rate.Limit(action.Rate), 1+int(min(action.Rate/100, width)))
@@ -90,19 +85,15 @@ func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, result
 		settled []layout.Task // tasks named by id that a killed command may have left on the attention list
 		listErr error
 	)
-	for found, err := range o.Tasks(working, f) {
+	seen := visited{seed: maphash.MakeSeed(), hashes: map[uint64]struct{}{}}
+	for found, err := range seq.Filter(o.Tasks(working, f), seen.first) {
 		if listErr = cmp.Or(err, limiter.Wait(working)); listErr != nil {
 			break
 		}
 		if len(f.IDs) > 0 && !action.DryRun && !found.State.NeedsPerson() && len(found.History) > 0 {
-			settled = append(settled, found)
+			settled = append(settled, layout.Task{Ref: found.Ref, Kind: found.Kind}) // all that tidy needs
 		}
 		workers.Go(func() error {
-			if !action.DryRun && !action.Cancel {
-				if again, err := o.cameBack(working, found, start); again || err != nil {
-					return err
-				}
-			}
 			result, err := o.apply(working, found, action)
 			if err == nil {
 				results <- result
@@ -116,17 +107,18 @@ func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, result
 	return o.tidy(ctx, settled...)
 }
 
-// cameBack reports whether this command has retried the task already. The app may have quarantined it
-// again, at a place that the listing had not reached, and it must not be retried a second time.
-func (o *Operator) cameBack(ctx context.Context, listed layout.Task, start time.Time) (bool, error) {
-	if listed.Updated.Before(start.Add(-clockError)) {
-		return false, nil
-	}
-	t, err := o.Engine.Tasks.Get(ctx, listed.Ref)
-	if errors.Is(err, store.ErrNotFound) {
-		return false, nil
-	}
-	return slices.ContainsFunc(t.History, func(a layout.Attempt) bool { return a.Outcome == task.Retried && !a.At.Before(start) }), err
+// visited holds a hash of each task that a command has come to. A task that changes moves to another
+// place in the listing, where it may come up again, and it must not be acted on or counted twice.
+type visited struct {
+	seed   maphash.Seed
+	hashes map[uint64]struct{}
+}
+
+// first reports whether the task has not come up before.
+func (v visited) first(t layout.Task) bool {
+	before := len(v.hashes)
+	v.hashes[maphash.Comparable(v.seed, t.Ref)] = struct{}{}
+	return len(v.hashes) > before
 }
 
 // waysPast says how the command line overrides each obstacle.

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"context"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -13,10 +14,11 @@ import (
 // Detail is everything that is kept of a task.
 type Detail struct {
 	Row
-	History     []layout.Attempt  `json:"history"`
-	Diagnostics map[string]string `json:"diagnostics,omitempty"` // Event Grid's
-	Payload     jsontext.Value    `json:"payload,omitzero"`      // the event or the job's data; of an effect, that of the work that it is part of
-	Steps       []inspect.Step    `json:"steps,omitempty"`       // of a workflow
+	History      []layout.Attempt  `json:"history"`
+	Diagnostics  map[string]string `json:"diagnostics,omitempty"`   // Event Grid's
+	Payload      jsontext.Value    `json:"payload,omitzero"`        // the event or the job's data; of an effect, that of the work that it is part of
+	PayloadBytes []byte            `json:"payloadBase64,omitempty"` // the same, exactly, if it is not UTF-8 and so JSON cannot hold it
+	Steps        []inspect.Step    `json:"steps,omitempty"`         // of a workflow
 
 	// These are an effect's.
 	ProviderKey string         `json:"providerKey,omitempty"` // what its Once was given to pass on
@@ -53,19 +55,30 @@ func (o *Operator) Describe(ctx context.Context, t layout.Task) (Detail, error) 
 	if err == nil {
 		d.Steps, err = inspect.Steps(ctx, o.Engine, t)
 	}
-	if d.Payload = asJSON(payload); err != nil || !t.Traits().Passive {
+	d.setPayload(payload)
+	if err != nil || !t.Traits().Passive {
 		return d, err
 	}
 	if t.ResultIsPayload {
 		d.Result = d.Payload
 	}
-	if d.Payload = nil; t.Name != "" {
+	d.setPayload(nil)
+	if t.Name != "" {
 		d.ProviderKey = t.Ref.ID
 	}
 	waiter, err := o.waiter(ctx, t)
 	if err == nil && waiter.Exists() {
 		payload, err = o.Engine.Tasks.Payload(ctx, waiter)
-		d.Payload, d.Waiter = asJSON(payload), waiter.State
+		d.setPayload(payload)
+		d.Waiter = waiter.State
 	}
 	return d, err
+}
+
+func (d *Detail) setPayload(payload []byte) {
+	d.Payload = asJSON(payload)
+	d.PayloadBytes = nil
+	if !utf8.Valid(payload) {
+		d.PayloadBytes = payload
+	}
 }

@@ -41,7 +41,7 @@ type Filter struct {
 func (o *Operator) Tasks(ctx context.Context, f Filter) iter.Seq2[layout.Task, error] {
 	if len(f.IDs) > 0 {
 		// Nothing is yielded until every id has been found, so that a mistyped one stops a command before it acts.
-		return seq.Of(o.lookUp(ctx, f))
+		return o.named(ctx, f)
 	}
 	unfinished := !among(f.States, layout.Done) && !among(f.States, layout.Cancelled)
 	return seq.Filter(inspect.Tasks(ctx, o.Engine, inspect.Query{States: f.States, Kinds: f.Kinds, Unfinished: unfinished}), o.matcher(f))

@@ -1,30 +1,67 @@
 package operator
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/internal/tools/ops/inspect"
 	"github.com/onceward/onceward/store"
 )
 
-// lookUp reads the tasks that the ids name. A task's full id takes one read. For an event's id, or a
+// readsAtOnce is how many ids are looked up side by side.
+const readsAtOnce = 64
+
+// named yields the tasks that the filter's ids name, once it has found them all. Meanwhile it
+// keeps only where they are, since a file can name more tasks than fit in memory.
+func (o *Operator) named(ctx context.Context, f Filter, searches ...inspect.Query) iter.Seq2[layout.Task, error] {
+	return seq.From(func(yield func(layout.Task) bool) error {
+		refs, err := o.lookUp(ctx, f, searches)
+		if err != nil {
+			return err
+		}
+		for some := range slices.Chunk(refs, readsAtOnce) {
+			tasks, err := readTasks(ctx, o.Engine, some)
+			if err != nil {
+				return err
+			}
+			for _, t := range tasks {
+				if t.Exists() && !yield(t) { // it may have expired since
+					return nil
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// lookUp finds the tasks that the ids name. A task's full id takes one read. For an event's id, or a
 // job's id without its partition, it searches the store, and stops once every id has been found.
-func (o *Operator) lookUp(ctx context.Context, f Filter, searches ...inspect.Query) ([]layout.Task, error) {
+func (o *Operator) lookUp(ctx context.Context, f Filter, searches []inspect.Query) ([]layout.TaskRef, error) {
 	l := lookup{engine: o.Engine, matches: o.matcher(f), seen: map[layout.TaskRef]bool{}}
 	missing := map[string]bool{}
-	for _, id := range f.IDs {
-		if found, err := l.read(ctx, o.Engine.DB.Table.ParseRef(id)); err != nil {
+	for ids := range slices.Chunk(f.IDs, readsAtOnce) {
+		refs := make([]layout.TaskRef, len(ids))
+		for i, id := range ids {
+			refs[i] = o.Engine.DB.Table.ParseRef(id)
+		}
+		tasks, err := readTasks(ctx, o.Engine, refs)
+		if err != nil {
 			return nil, err
-		} else if !found {
-			missing[id] = true
+		}
+		for i, t := range tasks {
+			if !l.keep(t) {
+				missing[ids[i]] = true
+			}
 		}
 	}
 	// The last search is the costly one: it reads every partition that has receipts.
@@ -40,75 +77,110 @@ func (o *Operator) lookUp(ctx context.Context, f Filter, searches ...inspect.Que
 			return nil, err
 		}
 	}
-	if i := slices.IndexFunc(f.IDs, func(id string) bool { return missing[id] }); i >= 0 {
-		return nil, &NotFoundError{f.IDs[i]}
+	if len(missing) > 0 {
+		first := slices.IndexFunc(f.IDs, func(id string) bool { return missing[id] })
+		return nil, &NotFoundError{ID: f.IDs[first], Others: len(missing) - 1}
 	}
-	return l.tasks, nil
+	return l.refs, nil
 }
 
 type lookup struct {
 	engine  *engine.Engine
 	matches func(layout.Task) bool
 	seen    map[layout.TaskRef]bool
-	tasks   []layout.Task
+	refs    []layout.TaskRef
 }
 
-// search reads every task that has one of the ids, and then strikes those ids off.
+// search keeps every task that has one of the ids, and strikes those ids off.
 func (l *lookup) search(ctx context.Context, q inspect.Query, missing map[string]bool) error {
 	sought := maps.Clone(missing)
 	delete(sought, "") // Every task that has no event would match the empty id.
+	var listed []layout.TaskRef
 	for t, err := range inspect.Tasks(ctx, l.engine, q) {
-		found := false
-		if err == nil && (sought[t.EventID] || sought[t.Ref.ID]) {
-			found, err = l.read(ctx, t.Ref)
-		}
 		if err != nil {
 			return err
 		}
-		for _, id := range []string{t.EventID, t.Ref.ID} {
-			if found && sought[id] {
-				delete(missing, id)
+		if sought[t.EventID] || sought[t.Ref.ID] {
+			listed = append(listed, t.Ref)
+		}
+	}
+	for refs := range slices.Chunk(listed, readsAtOnce) {
+		tasks, err := readTasks(ctx, l.engine, refs) // A listing can be out of date.
+		if err != nil {
+			return err
+		}
+		for _, t := range tasks {
+			if !l.keep(t) {
+				continue
+			}
+			delete(missing, t.Ref.ID)
+			if t.EventID != "" {
+				delete(missing, t.EventID)
 			}
 		}
 	}
 	return nil
 }
 
-// read keeps a task, once, if it exists and the filter selects it.
-func (l *lookup) read(ctx context.Context, ref layout.TaskRef) (found bool, err error) {
-	if legal := ref.Partition.Validate() == nil && store.ValidateKey(ref.ID) == nil; !legal || l.seen[ref] {
-		return l.seen[ref], nil
+// keep reports whether a task exists and the filter selects it. If so it notes the task, once.
+func (l *lookup) keep(t layout.Task) bool {
+	if !t.Exists() || !l.matches(t) {
+		return false
 	}
-	t, err := l.engine.Tasks.Get(ctx, ref)
-	if err == nil && l.matches(t) {
-		l.seen[ref], l.tasks = true, append(l.tasks, t)
-	} else if errors.Is(err, store.ErrNotFound) {
-		err = nil
+	if !l.seen[t.Ref] {
+		l.seen[t.Ref] = true
+		l.refs = append(l.refs, t.Ref)
 	}
-	return l.seen[ref], err
+	return true
+}
+
+// readTasks reads tasks side by side. Where there is none, or could be none, it returns one that does not exist.
+func readTasks(ctx context.Context, e *engine.Engine, refs []layout.TaskRef) ([]layout.Task, error) {
+	tasks := make([]layout.Task, len(refs))
+	var reads errgroup.Group
+	for i, ref := range refs {
+		if ref.Partition.Validate() != nil || store.ValidateKey(ref.ID) != nil {
+			continue
+		}
+		reads.Go(func() error {
+			t, err := e.Tasks.Get(ctx, ref)
+			if errors.Is(err, store.ErrNotFound) {
+				return nil
+			}
+			tasks[i] = t
+			return err
+		})
+	}
+	err := reads.Wait()
+	return tasks, err
 }
 
 // NotFoundError reports an id that matches nothing.
-type NotFoundError struct{ ID string }
+type NotFoundError struct {
+	ID     string
+	Others int // how many more ids match nothing
+}
 
 // Error names the id.
 func (e *NotFoundError) Error() string {
+	if e.Others > 0 {
+		return fmt.Sprintf("found nothing with the id %.200q, nor with %d more of the ids", e.ID, e.Others)
+	}
 	return fmt.Sprintf("found nothing with the id %.200q", e.ID)
 }
 
 // Get returns the task that has the id, or a NotFoundError. Unlike One, it never searches.
 func (o *Operator) Get(ctx context.Context, id string) (layout.Task, error) {
-	l := lookup{engine: o.Engine, matches: o.matcher(Filter{}), seen: map[layout.TaskRef]bool{}}
-	found, err := l.read(ctx, o.Engine.DB.Table.ParseRef(id))
-	if !found {
-		return layout.Task{}, cmp.Or[error](err, &NotFoundError{id})
+	tasks, err := readTasks(ctx, o.Engine, []layout.TaskRef{o.Engine.DB.Table.ParseRef(id)})
+	if err == nil && !tasks[0].Exists() {
+		err = &NotFoundError{ID: id}
 	}
-	return l.tasks[0], nil
+	return tasks[0], err
 }
 
 // One returns the task that the filter's one id names. Of an event's several, it takes the one that needs a person.
 func (o *Operator) One(ctx context.Context, f Filter) (layout.Task, error) {
-	tasks, err := o.lookUp(ctx, f, inspect.Query{Kinds: f.Kinds, States: inspect.Waiting})
+	tasks, err := seq.Collect(o.named(ctx, f, inspect.Query{Kinds: f.Kinds, States: inspect.Waiting}))
 	if err != nil {
 		return layout.Task{}, err
 	}
@@ -116,7 +188,10 @@ func (o *Operator) One(ctx context.Context, f Filter) (layout.Task, error) {
 	if slices.ContainsFunc(tasks, needsPerson) {
 		tasks = slices.DeleteFunc(tasks, func(t layout.Task) bool { return !needsPerson(t) })
 	}
-	if len(tasks) == 1 {
+	switch len(tasks) {
+	case 0: // it expired while it was being looked up
+		return layout.Task{}, &NotFoundError{ID: f.IDs[0]}
+	case 1:
 		return tasks[0], nil
 	}
 	var choices strings.Builder
