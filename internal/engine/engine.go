@@ -150,7 +150,7 @@ func New(c Config) *Engine {
 		DB: env.DB, Wakeups: env.Wakeups, Clock: env.Clock, Background: env.Background, Observer: env.Observer,
 		Destinations: map[string]outbox.Destination{}, FirstShard: rand.IntN(layout.OutboxLane.Shards),
 	}
-	d := &dispatch.Dispatcher{Env: env, Limits: &limit.Limits{Wakeups: env.Wakeups}, Pauses: &task.Pauses{Tasks: env.Tasks, Background: env.Background}}
+	d := &dispatch.Dispatcher{Env: env, Limits: limit.New(env.DB, env.Wakeups, env.Clock, env.Background), Pauses: &task.Pauses{Tasks: env.Tasks, Background: env.Background}}
 	for name, publisher := range c.Publishers {
 		env.Outbox.AddBackbone(name, publisher)
 	}

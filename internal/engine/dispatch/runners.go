@@ -17,7 +17,8 @@ import (
 type runnable struct {
 	timeout    time.Duration
 	singleShot bool // as the handler is declared now, which may not be as when the job was scheduled
-	limitKey   string
+	// unit is the handler that run will call, or nil if the work has none. A limit wraps it.
+	unit *work.Unit
 	// run does the work. It returns the invocation, if the work took one.
 	run func(ctx context.Context, claim layout.Task) (*invocation.Invocation, error)
 	// keep, if set, adds what the run has learnt to the task's row.
@@ -49,7 +50,7 @@ func (d *Dispatcher) job(call work.Call, fn *work.Function, t layout.Task, paylo
 	ev := event.Event{ID: t.Ref.ID, Type: t.Type, DataVersion: t.DataVersion, Data: payload, Trace: t.Trace}
 	unit, err := fn.Decode.Call(ev)
 	singleShot := fn.Is(idempotency.KindSingleShot)
-	return runnable{timeout: fn.Timeout(), limitKey: unit.LimitKey, singleShot: singleShot, run: func(ctx context.Context, claim layout.Task) (*invocation.Invocation, error) {
+	return runnable{timeout: fn.Timeout(), unit: &unit, singleShot: singleShot, run: func(ctx context.Context, claim layout.Task) (*invocation.Invocation, error) {
 		inv := d.New(call, fn, ev, claim.Identity()...)
 		inv.Job, inv.Forced = &claim, claim.AllowOld
 		return inv, inv.Run(ctx, unit.Run)
@@ -63,7 +64,7 @@ func (d *Dispatcher) storedEvent(call work.Call, fn *work.Function, t layout.Tas
 	}
 	call.Trace = t.Trace // the delivery's, not that of the job-due event
 	unit, err := decodeEvent(fn, ev, fn.Decode)
-	return runnable{timeout: fn.Timeout(), limitKey: unit.LimitKey, run: func(ctx context.Context, claim layout.Task) (*invocation.Invocation, error) {
+	return runnable{timeout: fn.Timeout(), unit: &unit, run: func(ctx context.Context, claim layout.Task) (*invocation.Invocation, error) {
 		unit.Forced, unit.Apart = claim.AllowOld, claim.Apart
 		return d.handle(ctx, call, fn, ev, unit)
 	}}, err

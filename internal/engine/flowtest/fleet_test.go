@@ -43,11 +43,14 @@ type fleet struct {
 	noTopic   bool
 	freezes   bool // an instance does nothing while it has no invocation open
 	instances []*instance
+	trouble   atomic.Pointer[trouble]
 	joining   sync.RWMutex // an instance may start while deliveries are choosing one
 
 	turn, ids                      atomic.Int64
 	requests, invocations, refused atomic.Int64
-	fatalRequest                   atomic.Int64 // the instance that makes it dies just after
+	rowsRead                       atomic.Int64           // by ranges
+	fatalRequest                   atomic.Int64           // the instance that makes it dies just after
+	lastEvent                      atomic.Pointer[string] // that was published
 	stopped                        chan struct{}
 	stopTimer                      func()
 	calls                          sync.WaitGroup
@@ -169,7 +172,25 @@ func (in *instance) request() error {
 	return nil
 }
 
-func (in *instance) storeRequest() error {
+// request is one request to the store. The key is the one that is read, or the first of a range.
+type request struct {
+	key string
+	ops []store.Op
+}
+
+// trouble may delay a request, or fail it before it has any effect.
+type trouble func(*instance, request) error
+
+func (f *fleet) cause(t trouble) { f.trouble.Store(&t) }
+
+func (in *instance) storeRequest(r request) error {
+	if t := in.trouble.Load(); t != nil {
+		err := (*t)(in, r)
+		if err != nil {
+			time.Sleep(latency)
+			return err
+		}
+	}
 	if in.requests.Add(1) == in.fatalRequest.Load() {
 		defer in.dead.Store(true)
 	}
@@ -177,14 +198,14 @@ func (in *instance) storeRequest() error {
 }
 
 func (in *instance) Get(ctx context.Context, p store.Partition, key string) (store.Row, error) {
-	if err := in.storeRequest(); err != nil {
+	if err := in.storeRequest(request{key: key}); err != nil {
 		return store.Row{}, err
 	}
 	return in.rows.Get(ctx, p, key)
 }
 
 func (in *instance) Apply(ctx context.Context, p store.Partition, ops []store.Op) ([]store.Version, error) {
-	if err := in.storeRequest(); err != nil {
+	if err := in.storeRequest(request{ops: ops}); err != nil {
 		return nil, err
 	}
 	return in.rows.Apply(ctx, p, ops)
@@ -192,21 +213,21 @@ func (in *instance) Apply(ctx context.Context, p store.Partition, ops []store.Op
 
 // Range reads a page of 1,000 rows with each request, as Azure does.
 func (in *instance) Range(ctx context.Context, p store.Partition, r store.Range) iter.Seq2[store.Row, error] {
-	return func(yield func(store.Row, error) bool) {
-		if err := in.storeRequest(); err != nil {
-			yield(store.Row{}, err)
-			return
+	return store.Paged(p, r, 1000, func(page store.Range) ([]store.Row, error) {
+		err := in.storeRequest(request{key: page.From})
+		if err != nil {
+			return nil, err
 		}
-		n := 0
-		for row, err := range in.rows.Range(ctx, p, r) {
-			if n++; n%1000 == 0 && err == nil {
-				err = in.storeRequest()
+		var rows []store.Row
+		for row, err := range in.rows.Range(ctx, p, page) {
+			if err != nil {
+				return nil, err
 			}
-			if !yield(row, err) || err != nil {
-				return
-			}
+			rows = append(rows, row)
 		}
-	}
+		in.rowsRead.Add(int64(len(rows)))
+		return rows, nil
+	})
 }
 
 func (in *instance) Publish(_ context.Context, events []event.Event) error {
@@ -218,6 +239,7 @@ func (in *instance) Publish(_ context.Context, events []event.Event) error {
 	}
 	for _, ev := range events {
 		raw, _ := ev.MarshalJSON()
+		in.lastEvent.Store(new(string(raw)))
 		for _, fn := range in.Manifest.Functions {
 			if fn.Filter.Matches(ev.Type, ev.Subject) {
 				time.AfterFunc(latency, func() { in.next().post(fn.Name, string(raw)) })

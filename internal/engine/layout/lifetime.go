@@ -18,8 +18,7 @@ func Lifetime(row store.Row) (written time.Time, keptBy string, err error) {
 		r, err := Decode[Request](row)
 		return r.Outlasts(), "", err
 	case strings.HasPrefix(row.Key, LimitPrefix):
-		s, err := Decode[Slot](row) // a waiter has no deadline
-		return s.Deadline, "", err
+		return limitLifetime(row)
 	case strings.HasPrefix(row.Key, OutboxPrefix):
 		if head, err := Decode[OutboxHead](row); err != nil || head.Tombstone {
 			return head.At, "", err

@@ -1,6 +1,8 @@
 package layout
 
 import (
+	"cmp"
+	"strings"
 	"time"
 
 	"github.com/onceward/onceward/store"
@@ -14,7 +16,7 @@ const LimitPrefix = ReservedPrefix + "l:"
 const (
 	RunningMark = ":c" // + a number: a slot for one handler that is running
 	StartedMark = ":r" // + a number: a slot for one start, which is held for the rate's period
-	WaiterMark  = ":w" // + the task's due time, "|", its id
+	WaiterMark  = ":w" // + what PlaceOf returns
 )
 
 // Slot is a claim on one unit of a limit. It is free once its deadline has passed.
@@ -25,9 +27,28 @@ type Slot struct {
 
 // Waiter is a task's place in a line.
 type Waiter struct {
-	Wakeup   Wakeup    `json:"wakeup"`   // the task's watchdog, which is parked
+	Wakeup   Wakeup    `json:"wakeup"` // the task's watchdog, which is parked
+	Joined   time.Time `json:"joined"`
 	Reserved time.Time `json:"reserved"` // when the holder of a slot chose it to run next
 
 	Key     string        `json:"-"`
 	Version store.Version `json:"-"`
+}
+
+// PlaceOf returns the end of the key of a task's place in a line, which sorts by due time. It
+// names the generation, so that a late write for an earlier one cannot take the place of the live one.
+func PlaceOf(t Task) string {
+	return t.Due.UTC().Format("20060102T150405.000000") + "|" + Hash(t.Ref.String()) + "|" + t.Generation
+}
+
+// limitLifetime is Lifetime for the rows of a limit. A waiter is kept by its task.
+func limitLifetime(row store.Row) (written time.Time, keptBy string, err error) {
+	afterPrefix := strings.TrimPrefix(row.Key, LimitPrefix)
+	if !strings.Contains(afterPrefix, WaiterMark) {
+		s, err := Decode[Slot](row)
+		return s.Deadline, "", err
+	}
+	w, err := Decode[Waiter](row)
+	// Where the time of joining is missing, the watchdog was parked for an hour from then.
+	return cmp.Or(w.Joined, w.Wakeup.Due), w.Wakeup.Task().String(), err
 }

@@ -5,192 +5,186 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/internal/engine/task"
+	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
 )
 
-const (
-	// stint is how long a holder goes on starting the tasks that wait, so that its
-	// invocation still ends within Event Grid's 30 seconds.
-	stint = 4 * time.Second
-	// renewFor is how long a slot lasts once its handler has overrun. It is renewed again half way.
-	renewFor = 30 * time.Second
-	// reservedFor is how long other holders pass over a waiter that one has chosen.
-	reservedFor = time.Second
-)
+// stint is how long a holder goes on starting the tasks that wait, so that its
+// invocation still ends within Event Grid's 30 seconds.
+const stint = 4 * time.Second
+
+var errTooLate = errors.New("the slot of the function's limit ran out before the handler could start")
 
 // Slot is leave to run one handler at a time. It lasts until Release, unless the process dies.
+//
+// A slot of a concurrency is renewed for as long as it is held. A slot of a rate must be held
+// for a period from the moment at which its handler starts, which is not known when it is
+// taken. So it is taken for too long, and shortened once the handler has started.
 type Slot struct {
-	*Line
-	taken time.Time
-	used  bool
-	rank  int             // among those that were opened together
-	seen  []layout.Waiter // by the read that opened it
+	line   *Line
+	taken  time.Time
+	claims []*claim // one for each of the line's pools
 
-	lock    pace.Slots
-	held    map[string]storedSlot
-	renewal *time.Timer
+	rank int             // among the slots that were opened together
+	seen []layout.Waiter // by the read that opened it, until Next has chosen from them
+
+	used       atomic.Bool    // Use has been called.
+	started    atomic.Bool    // A handler has started.
+	shortening sync.WaitGroup // of the rate's slot
+
+	lock     pace.Slots // It is held during requests, and guards the concurrency's claim and the fields below.
+	renewal  *time.Timer
+	released bool
 }
 
-// take claims a set of slots that were free in v. It returns nil if another was quicker.
-func (l *Line) take(ctx context.Context, v view, keys []string) (*Slot, error) {
-	s := &Slot{Line: l, taken: time.Now(), lock: make(pace.Slots, 1), held: map[string]storedSlot{}}
-	if len(keys) == 0 {
-		return s, nil
+// take claims a set of free slots, all or none. It returns nil if another was quicker.
+func (l *Line) take(ctx context.Context, vacancies []vacancy) (*Slot, error) {
+	s := &Slot{line: l, taken: time.Now(), lock: make(pace.Slots, 1)}
+	if len(vacancies) == 0 {
+		return s, nil // The function no longer has a limit.
 	}
-	owner, ops := rand.Text(), make([]store.Op, len(keys))
-	for i, key := range keys {
-		claim := layout.Slot{Owner: owner, Deadline: l.Clock.In(stint + l.timeout + task.LeaseMargin)}
-		if hold := l.pools[i].hold; hold > 0 {
-			claim.Deadline = time.Now().Add(hold)
+	owner := rand.Text()
+	var ops []store.Op
+	for _, v := range vacancies {
+		c := &claim{db: l.db, partition: l.partition, pool: v.pool, key: v.key, owner: owner}
+		c.until.Store(new(s.taken.Add(v.pool.term)))
+		s.claims = append(s.claims, c)
+		op := store.Op{Action: store.Replace, Key: v.key, Version: v.version, Columns: c.columns(c.deadline())}
+		if v.version == "" {
+			op.Action = store.Insert
 		}
-		s.held[key] = storedSlot{Slot: claim}
-		ops[i] = store.Op{Action: store.Insert, Key: key, Columns: layout.Encode(&claim)}
-		if expired := v.slots[key].version; expired != "" {
-			ops[i].Action, ops[i].Version = store.Replace, expired
-		}
+		ops = append(ops, op)
 	}
-	l.NoteExpiry(ctx, l.wake.Target())
-	versions, err := l.DB.Apply(ctx, l.wake.Target(), ops)
+
+	l.wakeups.NoteExpiry(ctx, l.partition)
+	versions, err := l.db.Apply(ctx, l.partition, ops)
+	if db.IsConflict(err) {
+		return nil, nil
+	}
 	if err != nil {
-		if err = db.UnlessConflict(err); err != nil {
-			s.giveBack(ctx) // it may have been written
-			err = fmt.Errorf("take a slot of %s: %w", l.wake.Function, err)
+		s.giveBack(ctx) // It may have been written.
+		return nil, fmt.Errorf("take a slot of %s: %w", l.wakeup.Function, err)
+	}
+
+	s.lock <- struct{}{}
+	defer s.lock.Release()
+	for i, c := range s.claims {
+		c.version = versions[i]
+		if !c.pool.isRate() {
+			s.renewAfter(c, task.UntilRenewal(c.deadline()))
 		}
-		return nil, err
-	}
-	for i, key := range keys {
-		s.held[key] = storedSlot{s.held[key].Slot, versions[i]}
-	}
-	if l.pools[0].mark == layout.RunningMark {
-		s.lock <- struct{}{}
-		defer s.lock.Release()
-		s.renewAfter(keys[0], time.Until(s.held[keys[0]].Deadline)*9/10)
 	}
 	return s, nil
 }
 
-func (s *Slot) renewAfter(key string, wait time.Duration) {
-	s.renewal = time.AfterFunc(wait, func() { s.Background.GoAside(context.Background(), func(ctx context.Context) { s.renew(ctx, key) }) })
+// renewAfter sets the timer for a claim's next renewal. The caller holds the lock.
+func (s *Slot) renewAfter(c *claim, wait time.Duration) {
+	s.renewal = time.AfterFunc(wait, func() {
+		s.line.background.GoAside(context.Background(), func(ctx context.Context) { s.renew(ctx, c) })
+	})
 }
 
-func (s *Slot) renew(ctx context.Context, key string) {
+func (s *Slot) renew(ctx context.Context, c *claim) {
 	s.lock <- struct{}{}
 	defer s.lock.Release()
-	claim, held := s.held[key]
-	if !held {
+	if s.released {
 		return
 	}
-	claim.Deadline = s.Clock.In(renewFor)
-	version, err := s.rewrite(ctx, store.Op{Action: store.Replace, Key: key, Columns: layout.Encode(&claim.Slot)})
+	err := c.holdUntil(ctx, s.line.clock.In(task.RenewFor))
 	switch {
 	case err == nil:
-		s.held[key] = storedSlot{claim.Slot, version}
-		s.renewAfter(key, time.Until(claim.Deadline)/2)
-	case !errors.Is(err, task.ErrClaimLost):
-		s.renewAfter(key, s.Clock.Scaled(time.Second))
+		s.renewAfter(c, task.UntilRenewal(c.deadline()))
+	case !errors.Is(err, errSlotLost):
+		s.renewAfter(c, task.UntilRenewalRetry(c.deadline()))
 	}
 }
 
-// rewrite changes a slot's row on the condition that it is still this owner's. After
-// a write whose reply was lost the version is unknown, so the token decides.
-func (s *Slot) rewrite(ctx context.Context, op store.Op) (store.Version, error) {
-	claim := s.held[op.Key]
-	for op.Version = claim.version; ; {
-		if op.Version != "" {
-			versions, err := s.DB.Apply(ctx, s.wake.Target(), []store.Op{op})
-			if err == nil {
-				return versions[0], nil
-			} else if !db.IsConflict(err) {
-				return "", err
-			}
+// Use gives the slot to a handler, and returns what to call in its place. Call Release
+// only once that has returned. If the store or a freeze has delayed things for so long
+// that the slot no longer covers the handler, the work is put off and uses no attempt.
+func (s *Slot) Use(handler func(context.Context) error) func(context.Context) error {
+	s.used.Store(true)
+	return func(ctx context.Context) error {
+		now := time.Now()
+		if !s.covers(now) {
+			return work.NotHappened(work.WaitFor(now, errTooLate))
 		}
-		row, err := s.DB.Get(ctx, s.wake.Target(), op.Key)
-		if err != nil && !errors.Is(err, store.ErrNotFound) {
-			return "", err
+		if !s.started.Swap(true) {
+			s.countStart(ctx, now)
 		}
-		if stored, _ := layout.Decode[layout.Slot](row); stored.Owner != claim.Owner || row.Version == op.Version {
-			return "", task.ErrClaimLost
-		}
-		op.Version = row.Version
+		return handler(ctx)
 	}
 }
 
-// Use says that a handler is starting, which counts against the rate.
-func (s *Slot) Use() { s.used = true }
+// covers reports whether a handler that starts then is within every limit.
+func (s *Slot) covers(start time.Time) bool {
+	for _, c := range s.claims {
+		if !start.Add(c.pool.period).Before(c.deadline()) {
+			return false
+		}
+	}
+	return true
+}
+
+// countStart shortens the rate's slot to one period from the start, while the handler
+// runs. If that fails, the slot is only held for longer than it need be.
+func (s *Slot) countStart(ctx context.Context, start time.Time) {
+	for _, c := range s.claims {
+		if !c.pool.isRate() {
+			continue
+		}
+		s.shortening.Go(func() {
+			ctx, cancel := pace.Aside(ctx)
+			defer cancel()
+			_ = c.holdUntil(ctx, start.Add(c.pool.period))
+			_ = s.line.wakeWhenFree(ctx)
+		})
+	}
+}
 
 // Reusable reports whether the holder may start another task without giving the slot back.
 func (s *Slot) Reusable() bool {
-	spent := s.used && (s.Background.IsClosing() || slices.ContainsFunc(s.pools, func(p pool) bool { return p.hold > 0 }))
-	return !spent && time.Since(s.taken) < stint
+	if time.Since(s.taken) >= stint {
+		return false
+	}
+	onlyOnce := s.line.background.IsClosing() || slices.ContainsFunc(s.line.pools, pool.isRate)
+	return !onlyOnce || !s.used.Load()
 }
 
 // Release gives the slot back, and wakes the line if tasks are waiting. If that
 // fails, the slot's deadline and the line's wake-up do the same.
 func (s *Slot) Release(ctx context.Context) {
+	s.shortening.Wait()
 	ctx, cancel := pace.Aside(ctx)
 	defer cancel()
-	if s.giveBack(ctx) || len(s.pools) == 0 {
-		_ = s.wakeWhenFree(ctx, nil)
+	freed := s.giveBack(ctx)
+	if freed || len(s.claims) == 0 {
+		_ = s.line.wakeWhenFree(ctx)
 	}
 }
 
+// giveBack frees each claim, except that of a rate which has counted a start. It reports whether there was one.
 func (s *Slot) giveBack(ctx context.Context) (freed bool) {
 	s.lock <- struct{}{}
 	defer s.lock.Release()
+	s.released = true
 	if s.renewal != nil {
 		s.renewal.Stop()
 	}
-	for _, key := range slices.Sorted(maps.Keys(s.held)) {
-		if !s.used || strings.HasPrefix(key, s.key(layout.RunningMark)) {
-			_, _ = s.rewrite(ctx, store.Op{Action: store.Delete, Key: key})
+	for _, c := range s.claims {
+		if !c.pool.isRate() || !s.started.Load() {
+			c.giveBack(ctx)
 			freed = true
 		}
 	}
-	clear(s.held)
 	return freed
-}
-
-// Next chooses the task that the holder runs next, and reports false if there is none.
-// The choice only keeps holders out of each other's way: the task's own claim decides.
-// A holder that is idle also takes one that a busy holder has chosen.
-func (s *Slot) Next(ctx context.Context, idle bool) (layout.Waiter, bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, pace.RequestTimeout)
-	defer cancel()
-	for range maxTries {
-		waiters := s.seen
-		if s.seen = nil; waiters == nil {
-			v, err := s.read(ctx, layout.WaiterMark, s.window())
-			if waiters = v.waiters; err != nil {
-				return layout.Waiter{}, false, err
-			}
-		}
-		open := slices.DeleteFunc(slices.Clone(waiters), func(w layout.Waiter) bool { return time.Since(w.Reserved) < reservedFor })
-		if len(open) == 0 && idle {
-			open = waiters
-		}
-		if len(open) == 0 {
-			break
-		}
-		for i := range min(len(open), maxTries) {
-			w := open[(s.rank+i)%len(open)]
-			w.Reserved = time.Now()
-			versions, err := s.DB.Apply(ctx, s.wake.Target(), []store.Op{{Action: store.Replace, Key: w.Key, Version: w.Version, Columns: layout.Encode(&w)}})
-			if err == nil {
-				w.Version = versions[0]
-			}
-			if !db.IsConflict(err) {
-				return w, err == nil, err
-			}
-		}
-	}
-	return layout.Waiter{}, false, nil
 }

@@ -42,8 +42,7 @@ func (ts *Tasks) Claim(ctx context.Context, call work.Call, t *layout.Task, time
 	switch {
 	case err == nil && t.HeldBy(l.owner):
 		l.claim, l.Watchdog = *t, ts.WatchdogOf(*t)
-		term := time.Until(t.Deadline)
-		l.renewAfter(max(term-renewAhead, term/2), *t)
+		l.renewAfter(UntilRenewal(t.Deadline), *t)
 		return l, nil
 	case errors.Is(err, errMayHaveLanded) && l.claim.SingleShot:
 		// Only this process knows that the work never began.

@@ -121,7 +121,7 @@ func (ts *Tasks) Keep(ctx context.Context, call work.Call, fn *work.Function, ra
 		fresh.State = layout.Quarantined
 	case outcome == work.Failed:
 		fresh.Attempts = 1
-		ts.retryOrGiveUp(&fresh, ts.Clock.RetryAt(1))
+		ts.retryOrGiveUp(&fresh, ts.retryAt(&fresh))
 	default: // it has not run, or has asked to run again
 		fresh.Due, fresh.AllowUnsafe = work.VerdictOf(cause).Until, unsafe
 	}
