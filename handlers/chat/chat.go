@@ -57,9 +57,16 @@ func ValidateID(field, id string) error {
 		return fmt.Errorf("%s is %d bytes, over the limit of %d", field, len(id), MaxIDBytes)
 	case !utf8.ValidString(id) || strings.ContainsFunc(id, unicode.IsControl):
 		return fmt.Errorf("%s %q must be UTF-8 with no control characters", field, id)
+	case UnescapeSlashes(id) != id:
+		return fmt.Errorf("%s %q holds %%2F, which a path could not tell from a slash", field, id)
 	}
 	return nil
 }
+
+// UnescapeSlashes returns an id that came in a path, where each of its slashes is still %2F.
+func UnescapeSlashes(id string) string { return slashes.Replace(id) }
+
+var slashes = strings.NewReplacer("%2F", "/", "%2f", "/")
 
 // ValidateIDs checks a list of at most limit ids.
 func ValidateIDs(field string, ids []string, limit int) error {

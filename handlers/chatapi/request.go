@@ -37,13 +37,18 @@ func malformed(format string, args ...any) error {
 	return newProblem(http.StatusBadRequest, fmt.Sprintf(format, args...))
 }
 
+// checkPath validates the ids in a path. The host leaves a slash in one escaped, so it puts those back.
 func checkPath(r *http.Request) error {
 	for _, name := range []string{"room", "user", "session", "id"} {
-		if value := r.PathValue(name); value != "" {
-			if err := chat.ValidateID("the path's "+name, value); err != nil {
-				return malformed("%v", err)
-			}
+		value := chat.UnescapeSlashes(r.PathValue(name))
+		if value == "" {
+			continue
 		}
+		err := chat.ValidateID("the path's "+name, value)
+		if err != nil {
+			return malformed("%v", err)
+		}
+		r.SetPathValue(name, value)
 	}
 	return nil
 }
