@@ -55,7 +55,7 @@ func (a *App) StartWorker(ctx context.Context, env Environment) (*Worker, error)
 	if len(idle) > 0 {
 		in.console.Logger().Info("these functions need the Functions host, and are not triggered here", zap.Strings("functions", idle))
 	}
-	sweep := in.triggers["/"+manifest.SweepFunction]
+	sweep := in.triggers[manifest.SweepFunction]
 	in.Engine.Sweeper.KeepSweeping(func() {
 		_ = in.Engine.Invoke(context.Background(), in.Engine.NewCall(), &sweep.Function, dispatch.Request{}, sweep.Timer) // it logs its failure
 	})
