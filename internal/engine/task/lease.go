@@ -205,6 +205,10 @@ func (l *Lease) recordAgain(ctx context.Context) error {
 	loading, cancel := context.WithTimeout(ctx, pace.RequestTimeout)
 	defer cancel()
 	t, err := l.ts.Load(loading, l.claim.Ref)
+	if err == nil && t.Version == l.claim.Version && !t.HeldBy(l.owner) {
+		// The claim has not landed. If it did so later, nobody would be there to give it back.
+		t, err = l.ts.fence(loading, t)
+	}
 	if err != nil {
 		return err
 	}

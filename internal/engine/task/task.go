@@ -30,7 +30,7 @@ var ErrUnchanged = errors.New("nothing to change")
 
 var (
 	errNoWakeup      = errors.New("set its wake-up")
-	errMayHaveLanded = errors.New("it may have been written")
+	errMayHaveLanded = errors.New("it may have been written, or may yet be")
 )
 
 // Tasks is an app's tasks.
@@ -103,7 +103,7 @@ func (ts *Tasks) transitionAs(ctx context.Context, stamp string, t *layout.Task,
 			if readErr == nil {
 				*t = latest
 			}
-			unsure = readErr != nil && (unsure || !errors.Is(err, errNoWakeup))
+			unsure = unsure || !errors.Is(err, errNoWakeup) // If the read does not show it, it may yet land.
 			if t.Stamp != stamp {
 				if failures == 3 || wait(ctx) != nil {
 					break

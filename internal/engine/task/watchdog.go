@@ -68,15 +68,26 @@ func (ts *Tasks) loadOrFence(ctx context.Context, w layout.Wakeup) (layout.Task,
 	if err != nil || t.Generation == w.ID {
 		return t, err
 	}
-	fence := store.Op{Action: store.Replace, Key: t.Ref.Key(), Version: t.Version}
+	return ts.fence(ctx, t)
+}
+
+// fence touches a task's row, so that any write in flight that depends on it as it
+// was read will fail. It returns the task as it is from then on.
+func (ts *Tasks) fence(ctx context.Context, t layout.Task) (layout.Task, error) {
+	touch := store.Op{Action: store.Replace, Key: t.Ref.Key(), Version: t.Version}
 	if t.Version == "" {
-		fence.Action, t.State, t.Updated = store.Insert, layout.Cancelled, time.Now()
+		touch.Action = store.Insert
+		t.State = layout.Cancelled
+		t.Updated = time.Now()
+	}
+	if !t.Watched() {
 		ts.Wakeups.NoteExpiry(ctx, t.Ref.Partition)
 	}
-	fence.Columns = t.Columns()
-	if err = ts.DB.Writes.Write(ctx, t.Ref.Partition, fence); db.IsConflict(err) {
+	touch.Columns = t.Columns()
+	err := ts.DB.Writes.Write(ctx, t.Ref.Partition, touch)
+	if db.IsConflict(err) {
 		// Another write fences just as well, but it may have been the one in flight.
-		return ts.Load(ctx, w.Task())
+		return ts.Load(ctx, t.Ref)
 	}
 	return t, err
 }
@@ -86,7 +97,10 @@ func (ts *Tasks) Align(ctx context.Context, w layout.Wakeup, t layout.Task) erro
 	ctx, cancel := pace.Aside(ctx)
 	defer cancel()
 	switch {
-	case t.Generation != w.ID || !t.Watched():
+	case !t.Watched():
+		ts.Wakeups.NoteExpiry(ctx, t.Ref.Partition) // Whoever ended it may have died before it could.
+		fallthrough
+	case t.Generation != w.ID:
 		ts.Wakeups.DropLater(ctx, w)
 		return nil
 	case t.State.NeedsPerson():

@@ -24,16 +24,27 @@ func (ws *Wakeups) ExpiryOf(p store.Partition, written time.Time) layout.Wakeup 
 }
 
 // NoteExpiry sees, without making a reply wait, that today's rows in p will expire.
-// If the process dies first they stay longer, until a later day's wake-up finds them.
-func (ws *Wakeups) NoteExpiry(ctx context.Context, p store.Partition) {
+// If the process ends first they stay longer, until a later day's wake-up finds them.
+func (ws *Wakeups) NoteExpiry(ctx context.Context, p store.Partition) { ws.noteExpiry(ctx, p, 0) }
+
+// noteExpiry keeps trying for as long as the process lives, since p may never be written to again.
+func (ws *Wakeups) noteExpiry(ctx context.Context, p store.Partition, failures int) {
 	now := time.Now()
 	if !ws.noted.first(p, now) {
 		return
 	}
 	ws.Background.GoAside(ctx, func(ctx context.Context) {
-		if w := ws.ExpiryOf(p, now); ws.DB.Notes.Write(ctx, ws.DB.Table.Home(w), w.Upsert()) != nil {
-			ws.noted.forget(p)
+		w := ws.ExpiryOf(p, now)
+		err := ws.DB.Notes.Write(ctx, ws.DB.Table.Home(w), w.Upsert())
+		if err == nil {
+			return
 		}
+		ws.noted.forget(p)
+		time.AfterFunc(time.Until(ws.Clock.RetryAt(failures+1)), func() {
+			if !ws.Background.IsClosing() {
+				ws.noteExpiry(context.Background(), p, failures+1)
+			}
+		})
 	})
 }
 
