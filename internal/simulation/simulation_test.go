@@ -1,0 +1,55 @@
+package simulation
+
+import (
+	"flag"
+	"fmt"
+	"testing"
+	"testing/cryptotest"
+	"testing/synctest"
+	"time"
+)
+
+var (
+	firstSeed = flag.Uint64("from", 1, "the first seed to simulate")
+	seedCount = flag.Uint64("seeds", 120, "how many seeds to simulate")
+	tellAll   = flag.Bool("story", false, "log the whole story of every seed")
+)
+
+const (
+	// busyFor is the time in which work is sent, and stormFor the time in which faults begin.
+	busyFor  = 90 * time.Second
+	stormFor = 150 * time.Second
+)
+
+func TestSeeds(t *testing.T) {
+	for i := range *seedCount {
+		seed := *firstSeed + i
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			simulate(t, settingOf(seed), func(w *world) {
+				w.planMishaps(w.luck.roll("mishaps"))
+				for _, f := range w.features {
+					f.plan(w.luck.roll(fmt.Sprintf("%T", f)))
+				}
+				time.Sleep(stormFor)
+			})
+		})
+	}
+}
+
+// simulate starts a world and lets storm loose on it. Then it waits for the work to end,
+// checks what it came to, and lets the retention pass.
+func simulate(t *testing.T, s setting, storm func(w *world)) {
+	cryptotest.SetGlobalRandom(t, s.seed)
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, s)
+		defer w.end()
+		storm(w)
+		if w.settle() {
+			for _, f := range w.features {
+				f.check()
+			}
+			w.age()
+		}
+		w.story.report(t, s)
+	})
+}

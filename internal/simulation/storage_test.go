@@ -1,0 +1,269 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/onceward/onceward/store"
+	"github.com/onceward/onceward/store/memory"
+	"github.com/onceward/onceward/store/sqlite"
+)
+
+const ownTable = "onceward"
+
+var errUnavailable = errors.New("503 Service Unavailable")
+
+// storage is the store that all the processes share. It keeps a copy of the rows for the checks to read.
+type storage struct {
+	store store.Store
+
+	mu       sync.Mutex // is held while a write lands
+	rows     map[place]row
+	expiring map[store.Partition]bool // the partitions that have ever had an expiry wake-up
+}
+
+type place struct {
+	partition store.Partition
+	key       string
+}
+
+func (at place) String() string { return at.partition.String() + "/" + at.key }
+
+type row struct {
+	place
+	columns store.Columns
+	writer  *process // nil for the operator
+	claimer *process // which last claimed it, if it is a task's
+}
+
+func (r row) text(column string) string { return r.columns[column].Text() }
+
+func newStorage(t *testing.T, sql bool) *storage {
+	s := &storage{store: memory.New(), rows: map[place]row{}, expiring: map[store.Partition]bool{}}
+	if sql {
+		database, err := sqlite.Open(filepath.Join(t.TempDir(), "rows.db"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		s.store = database
+	}
+	return s
+}
+
+func (s *storage) close(t *testing.T) {
+	closer, ok := s.store.(io.Closer)
+	if !ok {
+		return
+	}
+	err := closer.Close()
+	if err != nil {
+		t.Error(err)
+	}
+}
+
+// apply writes the batches, all of them or none. Only a SQL store is given more than one.
+func (s *storage) apply(writer *process, batches []store.Batch) (versions [][]store.Version, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	database, isSQL := s.store.(store.SQL)
+	if isSQL {
+		versions, err = database.ApplyAll(context.Background(), batches)
+	} else {
+		versions = make([][]store.Version, 1)
+		versions[0], err = s.store.Apply(context.Background(), batches[0].Partition, batches[0].Ops)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, b := range batches {
+		for _, op := range b.Ops {
+			s.copy(writer, place{b.Partition, op.Key}, op)
+		}
+	}
+	return versions, nil
+}
+
+func (s *storage) copy(writer *process, at place, op store.Op) {
+	if op.Action == store.Delete {
+		delete(s.rows, at)
+		return
+	}
+	before := s.rows[at]
+	r := row{place: at, columns: op.Columns, writer: writer, claimer: before.claimer}
+	if r.text("state") == "claimed" && r.text("owner") != before.text("owner") {
+		r.claimer = writer
+	}
+	if at.partition == (store.Partition{Table: ownTable, Key: "expiry-0"}) {
+		s.expiring[store.Partition{Table: r.text("table"), Key: r.text("partition")}] = true
+	}
+	s.rows[at] = r
+}
+
+func (s *storage) row(at place) row {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.rows[at]
+}
+
+func (s *storage) all() []row {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.rows))
+}
+
+func (s *storage) everExpired(p store.Partition) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.expiring[p]
+}
+
+// The verbs of a request.
+const (
+	get   = "get"
+	scan  = "scan"
+	write = "write"
+)
+
+// request is one round trip to the store.
+type request struct {
+	verb      string
+	partition store.Partition // of its first batch, if it writes
+	key       string          // that it reads, or reads from
+	batches   []store.Batch
+}
+
+// client is a process's connection to the store.
+type client struct {
+	w *world
+	p *process // nil for the operator, whom no fault touches
+}
+
+// sqlClient is a client that the engine takes for a SQL database.
+type sqlClient struct {
+	client
+	unfaulted
+}
+
+// unfaulted puts the database's methods one level down, so that the client's own come first.
+type unfaulted struct{ store.SQL }
+
+func (c sqlClient) ApplyAll(ctx context.Context, batches []store.Batch) ([][]store.Version, error) {
+	return c.applyAll(ctx, batches)
+}
+
+func (p *process) store() store.Store { return p.w.connect(p) }
+
+func (w *world) connect(p *process) store.Store {
+	database, isSQL := w.storage.store.(store.SQL)
+	if isSQL {
+		return sqlClient{client{w, p}, unfaulted{database}}
+	}
+	return client{w, p}
+}
+
+func (c client) Get(ctx context.Context, p store.Partition, key string) (store.Row, error) {
+	return roundTrip(ctx, c, request{verb: get, partition: p, key: key}, func() (store.Row, error) {
+		return c.w.storage.store.Get(context.Background(), p, key)
+	})
+}
+
+func (c client) Range(ctx context.Context, p store.Partition, r store.Range) iter.Seq2[store.Row, error] {
+	const pageRows = 1000 // as in Azure
+	return store.Paged(p, r, pageRows, func(page store.Range) ([]store.Row, error) {
+		return roundTrip(ctx, c, request{verb: scan, partition: p, key: page.From}, func() (rows []store.Row, _ error) {
+			for row, err := range c.w.storage.store.Range(context.Background(), p, page) {
+				if err != nil {
+					return nil, err
+				}
+				rows = append(rows, row)
+			}
+			return rows, nil
+		})
+	})
+}
+
+func (c client) Apply(ctx context.Context, p store.Partition, ops []store.Op) ([]store.Version, error) {
+	versions, err := c.applyAll(ctx, []store.Batch{{Partition: p, Ops: ops}})
+	if err != nil {
+		return nil, err
+	}
+	return versions[0], nil
+}
+
+func (c client) applyAll(ctx context.Context, batches []store.Batch) ([][]store.Version, error) {
+	sent := make([]store.Batch, len(batches)) // It may land after the caller has reused its own.
+	for i, b := range batches {
+		sent[i] = store.Batch{Partition: b.Partition, Ops: slices.Clone(b.Ops)}
+		for j, op := range b.Ops {
+			sent[i].Ops[j].Columns = maps.Clone(op.Columns)
+		}
+	}
+	return roundTrip(ctx, c, request{verb: write, partition: sent[0].Partition, batches: sent}, func() ([][]store.Version, error) {
+		return c.w.storage.apply(c.p, sent)
+	})
+}
+
+// roundTrip takes a request to the store and its answer back, as far as its fate allows.
+// Once it has left, neither the context nor the sender's death calls it back.
+func roundTrip[T any](ctx context.Context, c client, r request, serve func() (T, error)) (none T, _ error) {
+	w, p := c.w, c.p
+	if p == nil {
+		value, err := serve()
+		w.story.request("operator", r, fate{}, w.now(), err)
+		return value, err
+	}
+	if !p.awake() {
+		return none, errDead
+	}
+	if ctx.Err() != nil {
+		return none, ctx.Err()
+	}
+	d := w.luck.roll(r.topic())
+	f := p.fateOf(r, d)
+	oneWay := d.between(w.latency/4, w.latency*3/4)
+	sent := w.now()
+	if f.name != "" {
+		w.disturb(max(f.arrives, f.returns) + w.latency*2)
+		p.suffer(f.returns)
+	}
+
+	type answer struct {
+		value T
+		err   error
+	}
+	answered := make(chan answer, 1)
+	if f.lost {
+		w.story.request(p.name, r, f, sent, nil)
+	} else {
+		time.AfterFunc(oneWay+f.arrives, func() {
+			var a answer
+			a.value, a.err = serve()
+			w.story.request(p.name, r, f, sent, a.err)
+			if f.repeated && a.err == nil {
+				a.value, a.err = serve()
+			}
+			answered <- a
+		})
+	}
+	p.risk(d)
+
+	err := sleep(ctx, 2*oneWay+f.returns)
+	switch {
+	case !p.awake():
+		return none, errDead
+	case err != nil:
+		return none, err
+	case f.fails:
+		return none, errUnavailable
+	}
+	a := <-answered
+	return a.value, a.err
+}
