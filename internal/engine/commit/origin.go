@@ -12,7 +12,9 @@ func (c *commit) insert(r layout.Receipt, links layout.Links) store.Op {
 		Name: layout.Clip(c.name), Key: c.KeyDigest(), Invocation: layout.Clip(c.Call.ID),
 	}
 	if c.Job == nil { // which the receipt names already
-		o.EventID, o.Type = layout.Clip(c.Event.ID), layout.Clip(c.Event.Type)
+		o.EventID = layout.Clip(c.Event.ID)
+		o.MessageID = layout.Clip(c.Event.Headers.MessageID)
+		o.Type = layout.Clip(c.Event.Type)
 	}
 	if n, _ := c.Attempt(); n > 1 {
 		o.Attempt = n

@@ -7,8 +7,9 @@ type TracedReceipt struct {
 
 	Name       string `json:"name,omitempty"` // of the commit
 	EventID    string `json:"eventId,omitempty"`
-	Type       string `json:"type,omitempty"` // of the event
-	Key        string `json:"key,omitempty"`  // see KeyDigest
+	MessageID  string `json:"messageId,omitempty"` // see event.Headers
+	Type       string `json:"type,omitempty"`      // of the event
+	Key        string `json:"key,omitempty"`       // see KeyDigest
 	Attempt    int    `json:"attempt,omitzero"`
 	Invocation string `json:"invocation,omitempty"`
 

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue/queueerror"
@@ -70,11 +69,12 @@ func (in *Inbox) takePoison(ctx context.Context, fn manifest.Function, queue *az
 	if err != nil {
 		return 0, err
 	}
+	plain := queuesHoldPlainText()
 	var moves errgroup.Group
 	for _, m := range page.Messages {
 		moves.Go(func() error {
 			body, err := base64.StdEncoding.DecodeString(*m.MessageText)
-			if err != nil || !utf8.Valid(body) {
+			if err != nil || plain {
 				body = []byte(*m.MessageText)
 			}
 			on := trigger.Of(fn)

@@ -30,7 +30,8 @@ var Cosmos = define("cosmos", Trigger{
 		func(f manifest.Function) string { return f.Name }), // each function has leases of its own
 	Entity: sourcePath,
 	Admit: func(body []byte) error {
-		if item := jsontext.Value(body); item.Kind() != '{' || !item.IsValid() {
+		item := itemIn(body)
+		if item.Kind() != '{' || !item.IsValid() {
 			return errors.New("an item in Cosmos DB must be a JSON object")
 		}
 		return nil
@@ -53,13 +54,19 @@ var Cosmos = define("cosmos", Trigger{
 	Needs: cosmosNeeds,
 })
 
+// itemIn returns the JSON in a body that may have come from a file, with a byte order mark.
+func itemIn(body []byte) jsontext.Value {
+	text, _ := codec.UTF8(body) // what is not text is no item
+	return text
+}
+
 // writeCosmos takes messages with one key, or else with one id in their bodies, to be changes to one item.
 func writeCosmos(f manifest.Function, messages ...Message) []byte {
 	items := make([]string, len(messages))
 	for i, m := range messages {
 		var id string
 		var own []byte
-		for member, err := range codec.Members(m.Body) {
+		for member, err := range codec.Members(itemIn(m.Body)) {
 			if err == nil && member.Name == "id" {
 				id, _ = codec.Text(member.Value) // an id that is not text names no item
 			}

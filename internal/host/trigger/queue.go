@@ -68,6 +68,7 @@ func readQueue(f manifest.Function, request []byte) ([]Delivery, error) {
 	text, _ := codec.Text(data) // with broken Unicode replaced
 	ev := event.Event{ID: layout.Hash(id, inserted, text), Source: "/queues/" + f.Queue, Type: MessageType(f.Trigger), Data: data}
 	ev.Time, _ = event.ParseTime(inserted)
+	ev.Headers.MessageID = id
 	d := Delivery{Repeated: dequeueCount(request) > 1}
 	if d.Event, err = ev.MarshalJSON(); err != nil {
 		return nil, err

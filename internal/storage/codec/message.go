@@ -48,7 +48,7 @@ func Binary[T any](body, data []byte) (T, error) {
 
 // messageJSON returns a message as the JSON that the type decodes.
 func messageJSON(t reflect.Type, body []byte) (jsontext.Value, error) {
-	text, err := textOf(withoutDataContract(body))
+	text, err := UTF8(withoutDataContract(body))
 	if err != nil {
 		return nil, err
 	}
@@ -75,8 +75,8 @@ func messageJSON(t reflect.Type, body []byte) (jsontext.Value, error) {
 	return data, checkEnvelope(pointee(t.Elem()), firstItem(data)) // a sender wraps every item or none
 }
 
-// textOf returns UTF-8, without a byte order mark. It converts UTF-16 that has a mark, and guesses at nothing else.
-func textOf(body []byte) ([]byte, error) {
+// UTF8 returns a message's text, without a byte order mark. It converts UTF-16 that has a mark, and guesses at nothing else.
+func UTF8(body []byte) ([]byte, error) {
 	if utf8.Valid(body) {
 		return bytes.TrimPrefix(body, byteOrderMark), nil
 	}

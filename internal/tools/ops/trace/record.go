@@ -118,7 +118,7 @@ func (r record) nameless() bool { return r.receipt.Run != "" && r.owner.id == ""
 
 // names returns all that leads a person to the record's work.
 func (r record) names() []string {
-	names := append(r.owner.names(), r.digest, r.receipt.Invocation)
+	names := append(r.owner.names(), r.digest, r.receipt.Invocation, r.receipt.MessageID)
 	if r.task.Exists() {
 		names = append(names, r.task.Ref.ID, refLabel(r.task.Ref))
 	}
