@@ -8,6 +8,8 @@
 //	db          the store, and the one place that tells SQL from Tables
 //	roster      which app the table belongs to, and which functions it has had
 //	rowset      what a closure has read and staged, and the queue for a busy row
+//	convoy      the messages of one key in one batch, and how their commits share a request
+//	hold        the keys whose messages wait behind one that is stored
 //	wakeup      rows that say "at this time, look there"
 //	outbox      what must follow a commit
 //	task        the state machine behind every claim

@@ -14,6 +14,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/onceward/onceward/internal/engine/convoy"
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
@@ -45,6 +46,7 @@ type commit struct {
 	solitary  bool                 // it cannot share a batch
 	earlier   map[string]store.Row // what the last run found, which the next need not read again
 
+	place  *convoy.Place // nil unless it is the first step of a message that has a key
 	turn   rowset.Turn
 	wants  []string // the rows that it queues for
 	queues bool     // it must queue before its next run
@@ -72,7 +74,15 @@ func Commit(ctx context.Context, p store.Partition, name string, build func(*Tx)
 		afterRead: s.HasRead.Load(), sent: map[string]*Tx{}, wait: pace.Backoff(),
 	}
 	if s.Joined != nil {
+		err = s.Place.Step(ctx)
+		if err != nil {
+			return nil, tail, c.failure(err)
+		}
 		return nil, tail, c.join(ctx)
+	}
+	c.place, err = s.Place.BeginCommit(ctx)
+	if err != nil {
+		return nil, tail, c.failure(err)
 	}
 	if err := c.validate(); err != nil {
 		return nil, tail, err
@@ -98,6 +108,13 @@ func Commit(ctx context.Context, p store.Partition, name string, build func(*Tx)
 	result, applied, err := c.settle(spanCtx)
 	end(err)
 	c.abandon(ctx, applied)
+	behind := c.place.EndCommit(ctx)
+	if behind != nil { // whatever it has stored, the handler must not go on
+		if applied != nil {
+			c.notify(ctx, applied)
+		}
+		err = c.failure(behind)
+	}
 	if err != nil {
 		release() // the handler may try again
 		return nil, tail, err

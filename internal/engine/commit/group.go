@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/onceward/onceward/internal/engine/convoy"
 	"github.com/onceward/onceward/internal/engine/rowset"
 	"github.com/onceward/onceward/store"
 )
@@ -33,8 +34,9 @@ var (
 // group is the commits that share a batch. Its Part is all of theirs together, the leader's first.
 type group struct {
 	rowset.Part
-	batch  rowset.Batch
-	riders []rider
+	batch    rowset.Batch
+	riders   []rider
+	followed []*convoy.Place // of the commits behind which a later message of their key is in the batch
 }
 
 type rider struct {
@@ -53,17 +55,24 @@ func (g *group) recruit(turn *rowset.Turn) (called bool) {
 			break
 		}
 		called = true
-		select {
-		case part := <-ride.Offer:
-			if part != nil && !g.admit(part, ride.Outcome) {
-				ride.Outcome <- rowset.Outcome{Err: errGroupFull}
-				return true
-			}
-		case <-time.After(riderPatience):
-			ride.Outcome <- rowset.Outcome{Err: errTooSlow}
+		part := awaitOffer(ride)
+		if part != nil && !g.admit(part, ride.Outcome) {
+			ride.Outcome <- rowset.Outcome{Err: errGroupFull}
+			return true
 		}
 	}
 	return called
+}
+
+// awaitOffer returns the part of a commit that has been given a ride, or nil if it has none or is too slow.
+func awaitOffer(ride *rowset.Ride) *rowset.Part {
+	select {
+	case part := <-ride.Offer:
+		return part
+	case <-time.After(riderPatience):
+		ride.Outcome <- rowset.Outcome{Err: errTooSlow}
+		return nil
+	}
 }
 
 func (g *group) admit(part *rowset.Part, outcome chan<- rowset.Outcome) bool {

@@ -19,6 +19,13 @@ import (
 // run runs the closure once and sends what it staged. If the closure refuses or
 // changes nothing, run only checks that its reads still hold.
 func (c *commit) run(ctx context.Context) (*Tx, error) {
+	ahead, err := c.place.Board(ctx, c.partition, c.sociable())
+	if err != nil {
+		return c.newTx(ctx, nil), err
+	}
+	if ahead != nil {
+		return c.followAhead(ctx, ahead)
+	}
 	if c.queues {
 		c.queues, c.waited = false, true
 		if ride, err := c.turn.Wait(ctx, c.wants, c.sociable()); err != nil {
@@ -70,12 +77,15 @@ func (c *commit) stage(tx *Tx) error {
 		}
 	}()
 	result, refusal := c.build(tx)
+	outOfOrder := c.Place.CheckOrder(tx.rows)
 	switch returned = true; {
 	case tx.err != nil && tx.rows.Recalled() && !c.readFirst:
 		c.readFirst = true
 		return errAgain
 	case tx.err != nil:
 		return tx.err
+	case outOfOrder != nil:
+		return outOfOrder
 	case db.LostToAnother(refusal):
 		return refusal
 	case refusal != nil:
@@ -102,7 +112,7 @@ func (c *commit) prepare(ctx context.Context) (err error) {
 // that changes nothing has no receipt yet, and only the checks on its reads.
 func (c *commit) part(tx *Tx) (part rowset.Part, alone rowset.Batch, err error) {
 	part.Set = tx.rows
-	if tx.rows.ImproveGuesses(); c.readFirst || tx.sql != nil { // a SQL transaction does not survive a wrong guess
+	if tx.rows.ImproveGuesses(); c.readFirst || tx.sql != nil || c.place.Leads() { // neither a SQL transaction nor a convoy survives a wrong guess
 		if err := tx.rows.ReadGuessed(c.readFirst); err != nil {
 			return part, alone, err
 		}
@@ -166,14 +176,19 @@ func (c *commit) send(tx *Tx) error {
 		return errAgain
 	}
 	g := &group{Part: part, batch: batch}
-	if tx.rows.Looked && tx.sql == nil && len(tx.chunks) == 0 && c.sociable() {
-		tx.shared = g.recruit(&c.turn)
+	shares := tx.sql == nil && len(tx.chunks) == 0 && c.sociable()
+	if shares && tx.changed && c.place.Leads() {
+		tx.shared = g.lead(c.place)
+	}
+	if shares && tx.rows.Looked && g.recruit(&c.turn) {
+		tx.shared = true
 	}
 	c.sending(tx)
 	versions, err := c.apply(tx, g)
 	if err == nil {
 		c.Tasks.Committed(c.partition, g.batch.Ops, versions)
 	}
+	g.noteOrder(err)
 	g.tell(versions, err)
 	return c.hear(tx, rowset.Outcome{Versions: versions, Err: err})
 }

@@ -38,6 +38,8 @@ type Dispatcher struct {
 	// Package sweep sets these two.
 	Watch func(context.Context, layout.Wakeup) // answers a job-due event that asks for a shard to be watched
 	Ran   func(layout.Wakeup)                  // is told when any other has been handled
+
+	habits sync.Map // each function of an ordered source, to its *convoy.Habit
 }
 
 // NewCall stands in for the host's request, for work that the process starts itself.

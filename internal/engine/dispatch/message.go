@@ -1,15 +1,11 @@
 package dispatch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/onceward/onceward/event"
-	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/wakeup"
 	"github.com/onceward/onceward/internal/engine/work"
@@ -17,10 +13,6 @@ import (
 
 // rollout is the longest that instances of an earlier version go on taking messages beside this one's.
 const rollout = 24 * time.Hour
-
-// BatchPatience is how long a batch goes on starting its messages. The rest are stored, so that
-// the host has its answer before it loses a lock or runs out of time.
-const BatchPatience = 20 * time.Second
 
 var errRepeated = errors.New("an earlier delivery ended without an answer, or with a failure")
 
@@ -37,37 +29,26 @@ type Message struct {
 	Former []byte
 }
 
-// DeliverMessage is Deliver for a message, which it stores if it fails. It asks
-// for redelivery when it cannot, and once for an Unsafe function, which has no replays.
-func (d *Dispatcher) DeliverMessage(ctx context.Context, call work.Call, fn *work.Function, m Message) error {
-	call.Attempt = cmp.Or(m.Attempt, call.Attempt)
-	ev, raw, err := d.identify(ctx, fn, m)
-	switch {
-	case err != nil:
-	case m.Refusal != nil:
-		err = d.Tasks.Keep(ctx, call, fn, raw, work.Reject(m.Refusal))
-	case m.Repeated:
-		err = d.runStored(ctx, call, fn, raw, ev)
-	case fn.Is(idempotency.KindUnsafe):
-		return d.DeliverParsed(ctx, call, fn, raw, ev, fn.Decode)
-	default:
-		if err = d.deliver(ctx, call, fn, ev, fn.Decode); work.OutcomeOf(err) == work.Failed {
-			call.Logger(fn.Name, ev.ID).Error(work.LogFailed, zap.Error(err))
-		}
-		if err != nil {
-			err = d.Tasks.Keep(ctx, call, fn, raw, err)
-		}
-	}
+// deliverLoose runs a message that keeps no order with others, and stores it if it fails.
+func (b *batch) deliverLoose(ctx context.Context, m Message) error {
+	ev, raw, err := b.d.identify(ctx, b.fn, m)
 	if err != nil {
-		call.Logger(fn.Name, ev.ID).Error(work.LogFailed, zap.Error(err))
+		return b.logged(ev.ID, err)
 	}
-	return err
+	if m.Repeated && m.Refusal == nil {
+		return b.logged(ev.ID, b.d.runStored(ctx, b.callFor(m), b.fn, raw, ev))
+	}
+	cause := b.attempt(ctx, m, ev, b.fn.Decode)
+	if cause == nil {
+		return nil
+	}
+	return b.logged(ev.ID, b.d.Tasks.Keep(ctx, b.callFor(m), b.fn, raw, cause))
 }
 
 // runStored stores a message before it runs it. The last delivery may have killed
 // the process, and a task counts such attempts, and keeps the message's identity.
 func (d *Dispatcher) runStored(ctx context.Context, call work.Call, fn *work.Function, raw []byte, ev event.Event) error {
-	if err := d.Tasks.Keep(wakeup.Unannounced(ctx), call, fn, raw, work.WaitFor(time.Now().Truncate(time.Millisecond), errRepeated)); err != nil {
+	if err := d.Tasks.Keep(wakeup.Unannounced(ctx), call, fn, raw, work.WaitFor(now(), errRepeated)); err != nil {
 		return err
 	}
 	if t, err := d.Tasks.Load(ctx, d.DB.Table.StoredEvent(fn.Lineage(), ev)); err == nil && t.IsDue() { // otherwise the sweep sees to it

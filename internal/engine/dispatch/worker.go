@@ -62,6 +62,16 @@ func (d *Dispatcher) ready(ctx context.Context, call work.Call, w layout.Wakeup)
 		}
 		return nil, err
 	}
+	behind, err := d.Tasks.ParkIfBehind(ctx, w, due)
+	if behind || err != nil {
+		return nil, err
+	}
+	return d.readied(ctx, call, w, due)
+}
+
+// readied decodes a task that may run now.
+func (d *Dispatcher) readied(ctx context.Context, call work.Call, w layout.Wakeup, due layout.Task) (*readyTask, error) {
+	fn, _ := due.HandlerIn(d.Functions)
 	loadCtx, cancel := context.WithTimeout(ctx, pace.RequestTimeout)
 	payload, err := d.Tasks.Payload(loadCtx, due)
 	cancel()
@@ -77,6 +87,8 @@ func (d *Dispatcher) ready(ctx context.Context, call work.Call, w layout.Wakeup)
 type hooks struct {
 	claimed func(*task.Lease)   // is called before the handler
 	ended   func(record func()) // is called once the handler has returned, however late, and must call record
+
+	keepsTurn bool // the caller will see to the next message of the task's key
 }
 
 func (d *Dispatcher) claimAndRun(ctx context.Context, call work.Call, r *readyTask, on hooks) error {
@@ -130,19 +142,25 @@ func (d *Dispatcher) runClaimed(ctx context.Context, call work.Call, lease *task
 			call.Logger(claim.Function, claim.EventID).Error(work.LogFailed, zap.Stringer("job", claim.Ref), zap.Int("attempt", claim.Attempts), zap.Error(cause))
 		}
 	}
+	record := func(ctx context.Context, ending task.Ending) {
+		ended := lease.End(ctx, ending)
+		if !on.keepsTurn {
+			d.passOn(ctx, call, ended)
+		}
+	}
 	logFailure(cause)
 	if inv == nil || inv.Late == nil {
 		ending := prepared.ending(inv, cause)
 		if claim.Traits().HoldsEvent || cause != nil { // the host sees only that a job-due event was taken
 			call.Logger(claim.Function, claim.EventID).Info(work.LogTaskRan, zap.Stringer("job", claim.Ref), zap.String("outcome", string(ending.Outcome)))
 		}
-		on.ended(func() { lease.End(ctx, ending) })
+		on.ended(func() { record(ctx, ending) })
 		return true
 	}
 	go func() {
 		cause := <-inv.Late
 		logFailure(cause)
-		on.ended(func() { lease.End(context.Background(), prepared.ending(inv, cause)) })
+		on.ended(func() { record(context.Background(), prepared.ending(inv, cause)) })
 	}()
 	return false
 }

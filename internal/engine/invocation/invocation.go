@@ -17,6 +17,7 @@ import (
 
 	"github.com/onceward/onceward/blobs"
 	"github.com/onceward/onceward/event"
+	"github.com/onceward/onceward/internal/engine/convoy"
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/outbox"
@@ -59,11 +60,12 @@ type Invocation struct {
 	*Env
 	Function *work.Function
 	Call     work.Call
-	Event    event.Event  // what was delivered, if anything
-	Job      *layout.Task // the job that it has claimed, if any
-	Workflow Workflow     // if that job is one
-	Joined   *sql.Tx      // the caller's own transaction, if its commit is to be staged there
-	Forced   bool         // a person has accepted that this run may double something
+	Event    event.Event   // what was delivered, if anything
+	Job      *layout.Task  // the job that it has claimed, if any
+	Workflow Workflow      // if that job is one
+	Joined   *sql.Tx       // the caller's own transaction, if its commit is to be staged there
+	Place    *convoy.Place // among the messages of its key in one batch, if it is such a message
+	Forced   bool          // a person has accepted that this run may double something
 
 	Work        []string      // what the identity is made of; empty if the work is unique
 	Identity    string        // the same on every delivery of this work

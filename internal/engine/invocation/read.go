@@ -20,10 +20,11 @@ import (
 // of its commits may depend on what it found.
 func reading(ctx context.Context) (*Scope, error) {
 	s, err := Of(ctx)
-	if err == nil {
-		s.HasRead.Store(true)
+	if err != nil {
+		return nil, err
 	}
-	return s, err
+	s.HasRead.Store(true)
+	return s, s.Place.Step(ctx)
 }
 
 // readingIn is reading, and also returns where the user's partition is stored.

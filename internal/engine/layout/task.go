@@ -108,6 +108,7 @@ type Task struct {
 	Key         string            `json:"key,omitempty"`         // of a stored event or an effect: see KeyDigest
 	Delivery    int               `json:"delivery,omitzero"`     // of a stored event: which attempt its first here was, if that is known
 	Parent      string            `json:"parent,omitempty"`      // of an effect: the task that goes on once it is resolved
+	Hold        string            `json:"hold,omitempty"`        // of a stored message that has a key: the hold in which it waits its turn
 	AllowOld    bool              `json:"allowOld,omitempty"`    // a person has forced it, so it runs although it may double something
 	AllowUnsafe bool              `json:"allowUnsafe,omitempty"` // run its Unsafe handler, once
 	Apart       bool              `json:"apart,omitempty"`       // a person has said that it is not the event that first had its id

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/onceward/onceward/internal/engine/hold"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/internal/engine/roster"
@@ -38,6 +39,8 @@ type Status struct {
 	Quarantined  int
 	Paused       []string
 	Held         map[string]string // why each function that looks renamed may not run
+	Holds        int               // keys whose messages wait behind one that is stored
+	HeldKeys     []HeldKey         // the first few of those, by age
 	LastSweep    time.Time         // zero if there has been none
 	Abandoned    Abandoned
 }
@@ -76,6 +79,10 @@ func (s *Sweeper) Status(ctx context.Context, limit int) (st Status, err error) 
 	if st, err = s.count(ctx, limit, s.DB.Table.Shards); err != nil {
 		return st, err
 	}
+	err = countHolds(ctx, hold.In(s.DB), limit, &st)
+	if err != nil {
+		return st, err
+	}
 	row, err := s.DB.Get(ctx, s.DB.Table.Control(), layout.HeartbeatKey)
 	if errors.Is(err, store.ErrNotFound) {
 		return st, nil
@@ -87,7 +94,7 @@ func (s *Sweeper) Status(ctx context.Context, limit int) (st Status, err error) 
 	return st, nil
 }
 
-// count is Status without the time of the last sweep, for some of each lane's shards.
+// count is Status without the held keys and the time of the last sweep, for some of each lane's shards.
 func (s *Sweeper) count(ctx context.Context, limit int, shards func(...layout.Lane) []store.Partition) (st Status, err error) {
 	var failingSince time.Time
 	for entry, err := range s.Outbox.Pending(ctx, shards(layout.OutboxLane), limit) {

@@ -113,13 +113,17 @@ func (ts *Tasks) PlanCancel(t layout.Task) error {
 // Cancel ends a pending or quarantined task without running it again. Unlike an
 // app, a person may cancel one that has had effects. A workflow is asked to undo its steps.
 func (ts *Tasks) Cancel(ctx context.Context, seen layout.Task) (layout.Task, error) {
-	return ts.operate(ctx, seen, func(t *layout.Task) error {
+	after, err := ts.operate(ctx, seen, func(t *layout.Task) error {
 		if t.State == layout.Cancelled {
 			return ErrUnchanged
 		}
 		recordDecision(t, discarded)
 		return cancel(t)
 	})
+	if err != nil {
+		return after, err
+	}
+	return after, ts.PassOn(ctx, after)
 }
 
 // thenContinue wakes the work that waits on an effect which has just been settled.

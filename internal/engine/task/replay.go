@@ -99,6 +99,9 @@ func (ts *Tasks) newStoredEvent(function string, raw []byte) layout.Task {
 		unit, _ := fn.Decode.Call(ev) // data that cannot be decoded has no business key
 		t.Key = layout.KeyDigest(unit.BusinessKey)
 	}
+	if ev.Headers.Key != "" {
+		t.Hold = layout.HoldID(lineage, ev.Headers.Key)
+	}
 	t.SetPayload(raw)
 	return t
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -19,16 +20,20 @@ import (
 // maxStoredBytes is the largest event that fits one batch of the store, as base64.
 const maxStoredBytes = 2_900_000
 
-// deliverMessage hands a message to the engine. One that could never be stored
+// deliverMessages hands messages to the engine. One that could never be stored
 // would be retried for ever if it failed, so it is set aside and reported.
-func (in *Instance) deliverMessage(ctx context.Context, call work.Call, fn *Function, d trigger.Delivery) error {
-	if len(d.Event) > maxStoredBytes {
-		if err := in.setAside(ctx, fn, &d); err != nil {
+func (in *Instance) deliverMessages(ctx context.Context, call work.Call, fn *Function, deliveries []trigger.Delivery, began time.Time) error {
+	for i, d := range deliveries {
+		if len(d.Event) <= maxStoredBytes {
+			continue
+		}
+		err := in.setAside(ctx, fn, &deliveries[i])
+		if err != nil {
 			call.Logger(fn.Name, "").Error(work.LogFailed, zap.Error(err))
 			return err
 		}
 	}
-	return in.Engine.DeliverMessage(ctx, call, &fn.Function, d)
+	return in.Engine.DeliverMessages(ctx, call, &fn.Function, deliveries, began)
 }
 
 // setAside moves the message's body to a blob, and leaves a refusal that says where.

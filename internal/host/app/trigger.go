@@ -19,9 +19,6 @@ import (
 	"github.com/onceward/onceward/internal/storage/codec"
 )
 
-// batchWidth is how many events of one delivery are handled at once.
-const batchWidth = 64
-
 func newCall(r *http.Request, log *zap.Logger) work.Call {
 	id := r.Header.Get(wire.InvocationHeader)
 	if id == "" {
@@ -98,15 +95,13 @@ func (in *Instance) bind(call work.Call, fn *Function, body []byte) (func(contex
 		return nil, fmt.Errorf("not a request from the Functions host: %w", codec.NameLimit(err))
 	}
 	return func(ctx context.Context) error {
+		if on.Stores {
+			return in.deliverMessages(ctx, call, fn, deliveries, time.Now())
+		}
 		var group errgroup.Group // without a context: one failure stops no other event
-		group.SetLimit(batchWidth)
+		group.SetLimit(dispatch.BatchWidth)
 		for _, d := range deliveries {
-			group.Go(func() error {
-				if on.Stores {
-					return in.deliverMessage(ctx, call, fn, d)
-				}
-				return in.Engine.Deliver(ctx, call, &fn.Function, d.Event)
-			})
+			group.Go(func() error { return in.Engine.Deliver(ctx, call, &fn.Function, d.Event) })
 		}
 		return group.Wait()
 	}, nil

@@ -19,18 +19,20 @@ type statusCmd struct {
 // statusReport is the command's JSON. Its fields are named like those of the status line that the
 // sweep logs.
 type statusReport struct {
-	Store            string     `json:"store"`
-	NeedsPerson      bool       `json:"needsPerson"`
-	Problems         []string   `json:"problems"`
-	Outbox           int        `json:"outbox"`
-	OutboxAgeSeconds int        `json:"outboxAgeSeconds"`
-	OutboxError      string     `json:"outboxError,omitempty"`
-	Overdue          int        `json:"overdue"`
-	Stranded         int        `json:"stranded"`
-	Quarantined      int        `json:"quarantined"`
-	Abandoned        int        `json:"abandoned"`
-	Paused           []string   `json:"paused"`
-	LastSweep        *time.Time `json:"lastSweep"` // null if there has been none
+	Store            string          `json:"store"`
+	NeedsPerson      bool            `json:"needsPerson"`
+	Problems         []string        `json:"problems"`
+	Outbox           int             `json:"outbox"`
+	OutboxAgeSeconds int             `json:"outboxAgeSeconds"`
+	OutboxError      string          `json:"outboxError,omitempty"`
+	Overdue          int             `json:"overdue"`
+	Stranded         int             `json:"stranded"`
+	Quarantined      int             `json:"quarantined"`
+	Abandoned        int             `json:"abandoned"`
+	Paused           []string        `json:"paused"`
+	Holds            int             `json:"holds"`
+	HeldKeys         []sweep.HeldKey `json:"heldKeys"`
+	LastSweep        *time.Time      `json:"lastSweep"` // null if there has been none
 
 	abandonedIn string
 }
@@ -55,7 +57,7 @@ func reportOf(s sweep.Status, store string) statusReport {
 	r := statusReport{
 		Store: store, Problems: s.Problems(), Outbox: s.Outbox, OutboxAgeSeconds: int(s.OutboxAge().Seconds()), OutboxError: s.OutboxError,
 		Overdue: s.Overdue, Stranded: s.Stranded, Quarantined: s.Quarantined, Paused: s.Paused,
-		Abandoned: s.Abandoned.Count(), abandonedIn: s.Abandoned.String(),
+		Abandoned: s.Abandoned.Count(), abandonedIn: s.Abandoned.String(), Holds: s.Holds, HeldKeys: s.HeldKeys,
 	}
 	if r.NeedsPerson = len(r.Problems) > 0; !s.LastSweep.IsZero() {
 		r.LastSweep = new(s.LastSweep.UTC())
@@ -80,5 +82,16 @@ func (r statusReport) text() string {
 	if r.Abandoned > 0 {
 		text.add("Abandoned", r.abandonedIn)
 	}
+	if r.Holds > 0 {
+		text.add("Held keys", r.heldKeys())
+	}
 	return text.String() + "\n" + verdict + "\n"
+}
+
+func (r statusReport) heldKeys() string {
+	lines := []string{strconv.Itoa(r.Holds)}
+	for _, held := range r.HeldKeys {
+		lines = append(lines, fmt.Sprintf("%s %.100q, for %s, behind %s", held.Function, held.Key, time.Since(held.Since).Round(time.Second), held.First))
+	}
+	return strings.Join(lines, "\n")
 }

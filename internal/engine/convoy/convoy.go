@@ -1,0 +1,265 @@
+// Package convoy runs the messages of one key in order, and lets their commits share a batch.
+//
+// One at a time, a key would manage one message for each round trip. So a message whose commit is
+// ready to be sent starts the next one's handler, and invites that handler's commit to join its
+// batch. That one runs on the rows as the first left them, and so on down the line. The store
+// then applies them all or none.
+//
+// A handler that was started early gets no further than that. Its Commit returns, and any other
+// step begins, only once the message ahead has ended, and fails if that one has. So nothing is
+// reported before it is stored, and the only thing that can happen early is a first commit.
+//
+// That is harmless unless the message ahead goes on to change the same rows again. Therefore a
+// function shares only while its handlers have been seen to end with their first commit, and a
+// commit that would still be out of order is refused.
+package convoy
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/onceward/onceward/internal/engine/rowset"
+	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/store"
+)
+
+// briefly is how soon after its commit a handler must end. A batch's worth of such waits fits in any usual deadline.
+const briefly = 50 * time.Millisecond
+
+var (
+	// ErrBehind reports that a message must wait, because an earlier one of its key has not succeeded.
+	ErrBehind = errors.New("an earlier message with the same key has not been handled yet")
+
+	errOutOfOrder = errors.New("later messages of its key have already changed these rows, in the batch of this message's first commit: " +
+		"make the two commits one, or register the function with runtime.Batch(1); a replay makes this commit all the same")
+)
+
+// Habit is what a process has seen a function's handlers do. The zero value has seen nothing, and shares nothing.
+type Habit struct {
+	brief  atomic.Bool // the last one to commit ended soon afterwards
+	goesOn atomic.Bool // one of them has taken a step after its first commit
+}
+
+func (h *Habit) shares() bool { return h != nil && h.brief.Load() && !h.goesOn.Load() }
+
+// convoy is the messages of one key in one delivery.
+type convoy struct {
+	places []Place
+	habit  *Habit
+	handle func(int, *Place) error
+
+	mu      sync.Mutex
+	started int
+	stopped bool
+}
+
+// Place is one message's place in a convoy. A nil Place is that of work which keeps no order.
+type Place struct {
+	convoy *convoy
+	index  int
+
+	invited  chan *rowset.Ride // a send succeeds only while its commit waits for one
+	declined chan struct{}     // closed when it wants no invitation, and waits for the message ahead
+	returned chan struct{}     // closed when err is set
+	ended    chan struct{}     // closed when it and all before it have returned, and failed is set
+	err      error
+	failed   bool // it or one before it
+
+	decline   sync.Once
+	stepped   atomic.Bool
+	committed atomic.Pointer[time.Time]
+	overtaken atomic.Pointer[rowset.Footprint]
+}
+
+// Run calls handle for n messages in order, until one fails. It returns how many succeeded,
+// and the error of the next. With a nil habit, no handler is started early.
+func Run(n int, habit *Habit, handle func(i int, p *Place) error) (succeeded int, err error) {
+	c := &convoy{places: make([]Place, n), habit: habit, handle: handle}
+	defer c.stop()
+	for i := range n {
+		p := c.start(i)
+		<-p.ended
+		if p.err != nil {
+			return i, p.err
+		}
+	}
+	return n, nil
+}
+
+// start returns the place of message i, whose handler it starts if nobody has. It returns nil if there is none to run.
+func (c *convoy) start(i int) *Place {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stopped || i == len(c.places) {
+		return nil
+	}
+	p := &c.places[i]
+	if i == c.started {
+		c.started++
+		p.convoy = c
+		p.index = i
+		p.invited = make(chan *rowset.Ride)
+		p.declined = make(chan struct{})
+		p.returned = make(chan struct{})
+		p.ended = make(chan struct{})
+		go p.run()
+	}
+	return p
+}
+
+// stop waits for the handlers that were started early, and lets no more start.
+func (c *convoy) stop() {
+	c.mu.Lock()
+	c.stopped = true
+	started := c.started
+	c.mu.Unlock()
+	if started > 0 {
+		<-c.places[started-1].ended
+	}
+}
+
+func (p *Place) run() {
+	p.err = p.convoy.handle(p.index, p)
+	committed := p.committed.Load()
+	if p.convoy.habit != nil && committed != nil {
+		p.convoy.habit.brief.Store(p.err == nil && time.Since(*committed) < briefly)
+	}
+	close(p.returned)
+	p.failed = p.err != nil
+	if p.index > 0 {
+		<-p.ahead().ended
+		p.failed = p.failed || p.ahead().failed
+	}
+	close(p.ended)
+}
+
+func (p *Place) ahead() *Place { return &p.convoy.places[p.index-1] }
+
+func (p *Place) isFirst() bool {
+	if p.index == 0 {
+		return true
+	}
+	select {
+	case <-p.ahead().ended:
+		return true
+	default:
+		return false
+	}
+}
+
+// await returns once every message ahead has succeeded.
+func (p *Place) await(ctx context.Context) error {
+	if p.index == 0 {
+		return nil
+	}
+	if !p.isFirst() {
+		p.decline.Do(func() { close(p.declined) })
+		select {
+		case <-p.ahead().ended:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	if p.ahead().failed {
+		return work.WaitFor(time.Now(), ErrBehind)
+	}
+	return nil
+}
+
+// Step is called before a handler reads or acts in any way that cannot join a batch. It waits for the messages ahead.
+func (p *Place) Step(ctx context.Context) error {
+	if p == nil {
+		return nil
+	}
+	p.stepped.Store(true)
+	if p.convoy.habit != nil && p.committed.Load() != nil {
+		p.convoy.habit.goesOn.Store(true)
+	}
+	return p.await(ctx)
+}
+
+// BeginCommit returns the place if the commit is its handler's first step, and so may share a batch.
+// The caller must then call Board before each run, and EndCommit. For any other commit it is Step, and returns nil.
+func (p *Place) BeginCommit(ctx context.Context) (*Place, error) {
+	if p == nil || !p.stepped.Swap(true) {
+		return p, nil
+	}
+	if p.convoy.habit != nil {
+		p.convoy.habit.goesOn.Store(true)
+	}
+	return nil, p.Step(ctx)
+}
+
+// Board returns a ride in the batch of a message ahead, if the commit can take one in its
+// partition. Otherwise it returns nil, once the commit may go by itself.
+func (p *Place) Board(ctx context.Context, partition store.Partition, sociable bool) (*rowset.Ride, error) {
+	if p == nil {
+		return nil, nil
+	}
+	if sociable && !p.isFirst() {
+		select {
+		case ride := <-p.invited:
+			if ride.Set.Partition == partition {
+				return ride, nil
+			}
+			ride.Offer <- nil
+		case <-p.ahead().ended:
+		case <-ctx.Done():
+		}
+	}
+	return nil, p.await(ctx)
+}
+
+// EndCommit waits for the messages ahead, so that what follows the commit is in order.
+func (p *Place) EndCommit(ctx context.Context) error {
+	if p == nil {
+		return nil
+	}
+	err := p.await(ctx)
+	p.committed.Store(new(time.Now()))
+	return err
+}
+
+// Leads reports whether the message's commit should invite those behind it.
+func (p *Place) Leads() bool {
+	return p != nil && p.index+1 < len(p.convoy.places) && p.convoy.habit.shares() && p.isFirst()
+}
+
+// Invite offers a ride on set to the next message behind p that makes a commit. It returns
+// that message's place, or nil if it cannot come or does not before timeUp.
+func (p *Place) Invite(set *rowset.Set, timeUp <-chan time.Time) (*Place, *rowset.Ride) {
+	ride := &rowset.Ride{Set: set, Offer: make(chan *rowset.Part, 1), Outcome: make(chan rowset.Outcome, 1)}
+	for next := p.convoy.start(p.index + 1); next != nil; next = p.convoy.start(next.index + 1) {
+		select {
+		case next.invited <- ride:
+			return next, ride
+		case <-next.returned:
+			if next.err != nil {
+				return nil, nil
+			}
+		case <-next.declined:
+			return nil, nil
+		case <-timeUp:
+			return nil, nil
+		}
+	}
+	return nil, nil
+}
+
+// Overtake notes that the commits of later messages may have been applied to the rows before this message has ended.
+func (p *Place) Overtake(rows *rowset.Footprint) { p.overtaken.Store(rows) }
+
+// CheckOrder refuses a run that comes back to rows which later messages have changed.
+func (p *Place) CheckOrder(run *rowset.Set) error {
+	if p == nil || p.committed.Load() == nil {
+		return nil
+	}
+	rows := p.overtaken.Load()
+	if rows != nil && rows.Meets(run) {
+		return work.Reject(errOutOfOrder)
+	}
+	return nil
+}

@@ -1,0 +1,44 @@
+package sweep
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/internal/engine/hold"
+)
+
+// namedKeys is how many held keys a status names.
+const namedKeys = 10
+
+// HeldKey is a key whose messages wait behind one that is stored.
+type HeldKey struct {
+	Function string    `json:"function"`
+	Key      string    `json:"key"`
+	Since    time.Time `json:"since"`
+	First    string    `json:"first"` // the id of the stored message that the rest wait for
+}
+
+// countHolds counts the held keys, and names those that have been held longest.
+func countHolds(ctx context.Context, holds hold.Holds, limit int, st *Status) error {
+	var oldest []hold.Key
+	for key, err := range holds.All(ctx, limit) {
+		if err != nil {
+			return err
+		}
+		st.Holds++
+		oldest = append(oldest, key)
+		slices.SortStableFunc(oldest, func(a, b hold.Key) int { return a.Since.Compare(b.Since) })
+		oldest = oldest[:min(len(oldest), namedKeys)]
+	}
+	for _, key := range oldest {
+		front, err := holds.Front(ctx, key.ID)
+		if err != nil {
+			return err
+		}
+		if front != nil {
+			st.HeldKeys = append(st.HeldKeys, HeldKey{Function: key.Function, Key: key.Key, Since: key.Since.UTC(), First: front.TaskID})
+		}
+	}
+	return nil
+}
