@@ -13,6 +13,13 @@ type Roster struct {
 	Members  []Member          `json:"functions"`
 	Held     map[string]string `json:"held,omitempty"`    // why a function of the last deployment may not run
 	Foreign  []string          `json:"foreign,omitempty"` // the functions of apps that were refused
+	Import   Import            `json:"import,omitzero"`
+}
+
+// Import is how far an import has got. Until it ends, the roster holds nothing else, and admits no app.
+type Import struct {
+	File string `json:"file"` // the export's checksum
+	Rows int    `json:"rows"` // how many of its first rows are written
 }
 
 // Member is a function that has run on the table.

@@ -1,6 +1,7 @@
 package roster
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -14,8 +15,13 @@ import (
 	"github.com/onceward/onceward/internal/engine/pace"
 )
 
+var errImporting = errors.New("the store holds only part of an export: wait for onceward import to end, or run it again if it was interrupted")
+
 // enrol returns the roster as this deployment leaves it, and why the deployment is refused, if it is.
 func (r *Roster) enrol(stored layout.Roster) (next layout.Roster, refusal error) {
+	if stored.Import.File != "" {
+		return stored, errImporting
+	}
 	own := make([]manifest.Function, 0, len(r.Functions.All))
 	for _, fn := range r.Functions.All {
 		if !fn.BuiltIn {

@@ -49,6 +49,9 @@ type commands struct {
 	Pause       pauseCmd       `cmd:"" group:"Operate" help:"Make a function's deliveries wait."`
 	Resume      resumeCmd      `cmd:"" group:"Operate" help:"End a pause."`
 	UI          uiCmd          `cmd:"" group:"Operate" help:"Serve the dashboard on this machine, for any store."`
+
+	Export exportCmd `cmd:"" group:"Data" help:"Copy the whole store to a file, as a backup or to move it."`
+	Import importCmd `cmd:"" group:"Data" help:"Check an export, and copy it into an empty store of any kind."`
 }
 
 // The exit codes.

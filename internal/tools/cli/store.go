@@ -29,6 +29,7 @@ type storeFlags struct {
 type needs struct {
 	functions bool // compile the default app if the store does not describe one
 	create    bool // make the store that --data names if there is none
+	createAny bool // make the store if there is none, however it is named
 }
 
 // session is an operator on an open store.
@@ -51,7 +52,7 @@ func (f storeFlags) operate(ctx context.Context, con *console, need needs, comma
 		return err
 	}
 	defer func() { err = errors.Join(err, s.services.Close()) }()
-	if !need.create || f.Data == "" {
+	if !need.createAny && (!need.create || f.Data == "") {
 		if err := s.mustExist(ctx, get); err != nil {
 			return err
 		}
@@ -116,12 +117,15 @@ func describeStore(get settings.Lookup) string {
 	return "the storage account in " + settings.Storage
 }
 
+// noStoreError reports a store that has not been created yet.
+type noStoreError struct{ error }
+
 // mustExist stops a mistyped name from becoming a new, empty store that looks
 // healthy: the SQL stores create themselves on first use. Reading Azure Tables creates nothing.
 func (s session) mustExist(ctx context.Context, get settings.Lookup) error {
 	if path, ok := sqlitePath(get); ok {
 		if _, err := os.Stat(path); errors.Is(err, os.ErrNotExist) && dev.Running(filepath.Dir(path)) == "" {
-			return fmt.Errorf("there is no store at %s: onceward dev makes one; name another with --data or --settings", path)
+			return noStoreError{fmt.Errorf("there is no store at %s: onceward dev makes one; name another with --data or --settings", path)}
 		}
 		return nil
 	}
@@ -131,7 +135,7 @@ func (s session) mustExist(ctx context.Context, get settings.Lookup) error {
 			return fmt.Errorf("cannot reach %s: %w", s.where, err)
 		}
 		if !exists {
-			return fmt.Errorf("found no Onceward app's tables in %s", s.where)
+			return noStoreError{fmt.Errorf("found no Onceward app's tables in %s", s.where)}
 		}
 	}
 	return nil

@@ -1,0 +1,2 @@
+// Package datatest tests export, import, backfill, reprocess and erase on a running app. It has only tests.
+package datatest
