@@ -36,6 +36,9 @@ func Caller(name func(r *http.Request) string) Option {
 // IdempotencyKey says where a request's key is, in place of the Idempotency-Key header.
 // The function may read the body, which the handler still gets whole. It returns ""
 // for a request that has no key.
+//
+// This is for webhooks, whose senders retry whatever is not a success. So no 4xx answer is
+// kept, and a webhook that was refused because it came too early is applied by its retry.
 func IdempotencyKey(key func(r *http.Request) string) Option {
 	return httpOption("IdempotencyKey", key == nil, func(r *registration) { r.Key = key })
 }

@@ -103,9 +103,11 @@ func (d *desk) taken() int64 {
 }
 
 // requestRows returns the rows that hold keys and answers.
-func (d *desk) requestRows() (rows []store.Row) {
+func (d *desk) requestRows() []store.Row { return d.rowsIn(layout.Lane{Name: "request", Shards: 16}) }
+
+func (d *desk) rowsIn(lane layout.Lane) (rows []store.Row) {
 	time.Sleep(time.Second) // for the last answer to be written
-	for _, p := range layout.Table(settings.DefaultTable).Shards(layout.Lane{Name: "request", Shards: 16}) {
+	for _, p := range layout.Table(settings.DefaultTable).Shards(lane) {
 		for row := range d.Range(d.t.Context(), p, store.Range{}) {
 			rows = append(rows, row)
 		}
@@ -114,7 +116,7 @@ func (d *desk) requestRows() (rows []store.Row) {
 }
 
 func (d *desk) wantNotStored(secret string) {
-	rows := d.requestRows()
+	rows := append(d.requestRows(), d.rowsIn(layout.OwnTasks)...)
 	equal(d.t, "has rows", len(rows) > 0, true)
 	for _, row := range rows {
 		for name, value := range row.Columns {
@@ -192,7 +194,7 @@ func TestARetryGetsTheFirstAnswer(t *testing.T) {
 		equal(t, "retry", h.ask(""), "409")
 		equal(t, "taken", d.taken(), 0)
 	})
-	atDesk(t, "with a cookie made afresh", func(t *testing.T, d *desk) {
+	atDesk(t, "with its cookie", func(t *testing.T, d *desk) {
 		n := 0
 		d.after = func(w http.ResponseWriter, _ *http.Request) {
 			n++
@@ -201,8 +203,9 @@ func TestARetryGetsTheFirstAnswer(t *testing.T) {
 		h := d.start()
 		h.ask("")
 		retry := h.try("")
-		equal(t, "retry", retry.Body.String()+" "+strings.Join(retry.Header()["Set-Cookie"], "|"), "number 1 s=hush2")
+		equal(t, "retry", retry.Body.String()+" "+strings.Join(retry.Header()["Set-Cookie"], "|"), "number 1 s=hush1")
 		d.wantNotStored("hush")
+		d.wantNotStored("number")
 	})
 	atDesk(t, "at the cost of one round trip", func(t *testing.T, d *desk) {
 		h := d.start()
@@ -289,7 +292,7 @@ func TestAnAnswerThatIsNotFinalIsNotKept(t *testing.T) {
 }
 
 func TestAKeyBelongsToItsCaller(t *testing.T) {
-	for _, header := range []string{"Authorization", "Cookie", "X-Api-Key", "X-Functions-Key", "X-Tenant-Id", principal} {
+	for _, header := range []string{"Authorization", "Cookie", "X-Api-Key", "X-Functions-Key", "X-Tenant-Id", "X-Shop", "Origin", "X-Forwarded-Host", principal} {
 		atDesk(t, "who is known only by "+header, func(t *testing.T, d *desk) {
 			h := d.start()
 			equal(t, "first", h.ask("", header, "hush1", "X-Request-Id", "1", "User-Agent", "a"), "number 1")
@@ -380,6 +383,58 @@ func TestAWebhookHasItsKeyInItsBody(t *testing.T) {
 		}
 		equal(t, "answers", send("id=a&x=1")+", "+send("id=b&x=1")+", "+send("x=1&id=a"), "number 1, number 2, number 1")
 	}, runtime.IdempotencyKey(func(r *http.Request) string { return r.FormValue("id") }))
+}
+
+func TestAWebhookThatCameTooEarlyIsAppliedByItsRetry(t *testing.T) {
+	for _, status := range []int{http.StatusNotFound, http.StatusConflict, http.StatusUnprocessableEntity} {
+		atDesk(t, fmt.Sprint(status), func(t *testing.T, d *desk) {
+			missing := errors.New("no such invoice")
+			d.before = func(w http.ResponseWriter, r *http.Request) bool {
+				_, err := onceward.Commit(r.Context(), parcels.Partition("desk"), "find", func(*onceward.Tx) error { return missing })
+				if err != nil {
+					w.WriteHeader(status)
+				}
+				return err != nil
+			}
+			h := d.start()
+			send := func() string {
+				return h.ask("", "Webhook-Id", "a", "Webhook-Signature", rand.Text(), "X-Retry-Num", rand.Text(), "Traceparent", rand.Text())
+			}
+			equal(t, "first", send(), fmt.Sprint(status))
+			missing = nil
+			equal(t, "retries", send()+", "+send(), "number 1, number 1")
+		}, runtime.IdempotencyKey(func(r *http.Request) string { return r.Header.Get("Webhook-Id") }))
+	}
+}
+
+func TestAKeyIsNeverStored(t *testing.T) {
+	atDesk(t, "beside a Once", func(t *testing.T, d *desk) {
+		d.after = func(_ http.ResponseWriter, r *http.Request) {
+			_, err := onceward.Once(r.Context(), "charge", func(context.Context, string) (int, error) { return 1, nil })
+			equal(t, "error", err, nil)
+		}
+		equal(t, "answer", d.start().ask("", "Idempotency-Key", "hush"), "number 1")
+		d.wantNotStored("hush")
+	})
+}
+
+func TestAnAnswerThatWasKeptInTheClearIsStillGiven(t *testing.T) {
+	for head, cookie := range map[string]string{"": "", "Set-Cookie=": "s=new"} {
+		atDesk(t, "headers "+head, func(t *testing.T, d *desk) {
+			h := d.start()
+			h.ask("")
+			row := d.requestRows()[0]
+			delete(row.Columns, "sealed")
+			delete(row.Columns, "headers")
+			body, _ := layout.SplitBody(row.Key, []byte("200\n"+head+"\nthe old answer"))
+			home := layout.Table(settings.DefaultTable).Requests(strings.TrimPrefix(row.Key, layout.RequestPrefix))
+			_, err := d.Apply(t.Context(), home, []store.Op{{Action: store.Upsert, Key: row.Key, Columns: body.In(row.Columns)}})
+			equal(t, "error", err, nil)
+			d.after = func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Set-Cookie", "s=new") }
+			retry := h.try("", "X-Shop", "a")
+			equal(t, "retry", retry.Body.String()+retry.Header().Get("Set-Cookie"), "the old answer"+cookie)
+		})
+	}
 }
 
 func TestAFormIsKnownByItsFields(t *testing.T) {

@@ -26,14 +26,16 @@ type Request struct {
 
 	NamedBy     string `json:"namedBy,omitempty"`     // who vouched for the caller, if anyone did
 	Credentials string `json:"credentials,omitempty"` // a hash, salted with the key
+	Headers     string `json:"headers,omitempty"`     // the same of the host and the other headers; if empty, any match
 	Apart       bool   `json:"apart,omitempty"`       // another caller had the key first
 
 	Content     string `json:"content,omitempty"`     // a hash of what the request means
 	Fingerprint string `json:"fingerprint,omitempty"` // the one in its receipts
 
-	Run   string    `json:"run,omitempty"`  // the token of the last try
-	Until time.Time `json:"until,omitzero"` // when that try's claim lapses
-	Parts int       `json:"parts,omitzero"` // of the answer
+	Run    string    `json:"run,omitempty"`   // the token of the last try
+	Until  time.Time `json:"until,omitzero"`  // when that try's claim lapses
+	Parts  int       `json:"parts,omitzero"`  // of the answer
+	Sealed bool      `json:"sealed,omitzero"` // the answer is encrypted
 
 	Function string `json:"function,omitempty"`
 	Key      string `json:"key,omitempty"`  // see KeyDigest

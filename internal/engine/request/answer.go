@@ -2,6 +2,9 @@ package request
 
 import (
 	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,9 +22,10 @@ import (
 // partBytes is how much of an answer fits in one batch.
 const partBytes = 1_920_000
 
-// Keep ends the try, and stores an answer, which must not be empty, for later ones.
+// Keep ends the try, and stores an answer, encrypted, for later ones.
 func (t *Try) Keep(answer []byte) {
-	parts, stored := slices.Collect(slices.Chunk(answer, partBytes)), 1
+	parts := slices.Collect(slices.Chunk(t.cipher().Seal(nil, nil, answer, nil), partBytes))
+	stored := 1
 	t.end <- func(ctx context.Context) error {
 		// The first part goes last, with the record that counts the others.
 		for ; stored < len(parts); stored++ {
@@ -33,7 +37,9 @@ func (t *Try) Keep(answer []byte) {
 				return err
 			}
 		}
-		t.record.Until, t.record.Parts = time.Time{}, len(parts)
+		t.record.Until = time.Time{}
+		t.record.Parts = len(parts)
+		t.record.Sealed = true
 		return t.write(ctx, parts[0])
 	}
 }
@@ -78,7 +84,22 @@ func (t *Try) Answer(ctx context.Context) ([]byte, error) {
 		}
 		answer = append(answer, part...)
 	}
+	if !t.record.Sealed {
+		return answer, nil
+	}
+	answer, err := t.cipher().Open(answer[:0], nil, answer, nil)
+	if err != nil {
+		return nil, fmt.Errorf("decrypt the kept answer: %w", err)
+	}
 	return answer, nil
+}
+
+// cipher seals and opens the request's answer. Its key is never stored, since a retry brings what it is made of.
+func (t *Try) cipher() cipher.AEAD {
+	key := sha256.Sum256([]byte(t.secret))
+	block, _ := aes.NewCipher(key[:])              // the key has a valid length
+	aead, _ := cipher.NewGCMWithRandomNonce(block) // the block is AES
+	return aead
 }
 
 func (t *Try) partKey(n int) string { return fmt.Sprintf("%s:%s:%d", t.firstKey, t.record.Run, n) }

@@ -36,6 +36,8 @@ const maxLease = 3 * time.Second
 var (
 	// ErrOtherCaller reports that a key was first used by someone who may be another caller.
 	ErrOtherCaller = errors.New("the key came before with other credentials")
+	// ErrOtherHeaders is ErrOtherCaller for a difference that does not look like a credential.
+	ErrOtherHeaders = errors.New("the key came before with another host or other headers")
 	// ErrRunning reports that another try at the request has not ended yet.
 	ErrRunning = errors.New("an earlier try is still running")
 )
@@ -45,7 +47,8 @@ type Request struct {
 	Path, Key string
 
 	NamedBy, Caller string // who vouches for the caller, and for what name; empty if nobody does
-	Credentials     string // whatever else may tell one caller from another
+	Credentials     string // the function key, and the headers whose names suggest a credential
+	Headers         string // whatever else may tell one caller from another
 
 	Fingerprint string // what a receipt would hold of it
 	Content     string // the same for more spellings of one request
@@ -57,6 +60,7 @@ type Try struct {
 	env      *invocation.Env
 	function string
 	request  Request
+	secret   string // what its answer is sealed with: only the same caller's retry can work it out
 	token    string
 	lease    time.Duration
 
@@ -76,9 +80,11 @@ type Try struct {
 // seconds for another try to end. Other content under the key is work.ErrIDReused.
 func Begin(ctx context.Context, env *invocation.Env, fn *work.Function, r Request) (*Try, error) {
 	id := layout.Hash(fn.Lineage(), "request", r.Path, r.Key)
+	secret := layout.Hash("answer", r.Path, r.Key, r.Caller, r.Credentials)
 	r.Credentials = layout.Hash(r.Path, r.Key, r.Credentials)
+	r.Headers = layout.Hash(r.Path, r.Key, r.Headers)
 	t := &Try{
-		env: env, function: fn.Name, request: r, token: rand.Text(), lease: min(maxLease, fn.Timeout()/8),
+		env: env, function: fn.Name, request: r, secret: secret, token: rand.Text(), lease: min(maxLease, fn.Timeout()/8),
 		partition: env.DB.Table.Requests(id), firstKey: layout.RequestPrefix + id, ownKey: layout.RequestPrefix + id,
 		identity: []string{"http", r.Path, r.Key},
 	}
@@ -154,7 +160,7 @@ func (t *Try) claim(ctx context.Context) error {
 func (t *Try) reset(apart bool) {
 	r := t.request
 	t.row = store.Row{}
-	t.record = layout.Request{NamedBy: r.NamedBy, Credentials: r.Credentials, Apart: apart, Content: r.Content, Fingerprint: r.Fingerprint}
+	t.record = layout.Request{NamedBy: r.NamedBy, Credentials: r.Credentials, Headers: r.Headers, Apart: apart, Content: r.Content, Fingerprint: r.Fingerprint}
 }
 
 // look returns the record that decides what the try may do. That is the caller's own
@@ -194,6 +200,8 @@ func (r Request) match(first layout.Request) error {
 	switch {
 	case first.NamedBy != r.NamedBy || first.Credentials != r.Credentials:
 		return ErrOtherCaller
+	case first.Headers != "" && first.Headers != r.Headers:
+		return ErrOtherHeaders
 	case first.Content != r.Content && first.Fingerprint != r.Fingerprint:
 		return work.ErrIDReused
 	}

@@ -26,9 +26,9 @@ const (
 	byPlatform = "platform"
 )
 
-// A header may tell one caller from another if its name holds one of callerWords and
-// none of tryWords, which mark what changes from one try to the next. Comparing
-// every header would refuse ordinary retries, since proxies add their own.
+// A header is a credential if its name holds one of callerWords and none of tryWords,
+// which mark what changes from one try to the next. A hash of the credentials is
+// stored, so these lists must not change. headers.go deals with every other header.
 var (
 	callerWords = []string{
 		"account", "auth", "caller", "cert", "client-id", "clientid", "cookie", "credential", "customer", "email", "identity",
@@ -62,8 +62,10 @@ func (x *exchange) identify(r *http.Request) request.Request {
 	case x.in.services.PlatformAuth && principal != "":
 		found.NamedBy, found.Caller = byPlatform, layout.Hash(x.header.Get("X-Ms-Client-Principal-Idp"), principal)
 		found.Credentials = credentials(x.header, signInWords) + functionKey
+		found.Headers = otherHeaders(x.header, r.Host)
 	default:
 		found.Credentials = credentials(x.header, nil) + functionKey
+		found.Headers = otherHeaders(x.header, r.Host)
 	}
 
 	found.Fingerprint = layout.Hash(query.Encode(), layout.Fingerprint(x.body))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -159,7 +160,7 @@ func (x *exchange) run(r *http.Request, req dispatch.Request) result {
 		if req.Answered && s.Steps.Begun() && !own.answer.deniesAccess() {
 			return nil // it was let in, and what it made of the barred step does not matter
 		}
-		return cmp.Or(panicked, own.answer.err())
+		return cmp.Or(panicked, own.answer.err(x.fn.Key != nil))
 	})
 	if _, answered := errors.AsType[answeredError](err); err != nil && !answered {
 		return result{answer: x.failure(err), err: err}
@@ -212,22 +213,21 @@ func (x *exchange) repeat(r *http.Request, try *request.Try, authenticated bool)
 		return x.turnAway(err)
 	}
 	req := dispatch.Request{Identity: try.Identity(), Fingerprint: try.Fingerprint(), Answered: true}
-	hadCookies := len(kept.header[setCookie]) > 0
-	delete(kept.header, setCookie)
-	if kept.status >= http.StatusBadRequest || authenticated && !hadCookies {
+	if lacksItsCookies(kept) {
+		delete(kept.header, setCookie)
+		if kept.status < http.StatusBadRequest {
+			return x.remakeCookies(r, req, kept)
+		}
+	}
+	if kept.status >= http.StatusBadRequest || authenticated {
 		_ = x.in.Engine.Invoke(r.Context(), x.call, &x.fn.Function, req, func(context.Context) error { return nil }) // to count the duplicate
 		return kept
 	}
 
-	// The handler may do its own authentication, so it runs as far as its first step, and may still
-	// refuse. To make its cookies again it has to run to its end, through steps that are duplicates.
-	req.Answered = !hadCookies
+	// The handler may do its own authentication, so it runs as far as its first step, and may still refuse.
 	ran := x.run(r, req)
 	if ran.err != nil {
 		return ran.answer
-	}
-	if hadCookies {
-		kept.header[setCookie] = ran.answer.header[setCookie]
 	}
 	return kept
 }
@@ -242,6 +242,11 @@ func (x *exchange) turnAway(err error) *response {
 		wire.Fail(answer, http.StatusUnprocessableEntity, "this Idempotency-Key was used before with other credentials, and that request "+
 			"may have been applied. For a new request, send a new, random key. For retries to outlast a change of credentials, "+
 			"the function must say who its caller is with runtime.Caller")
+	case errors.Is(err, request.ErrOtherHeaders):
+		wire.Fail(answer, http.StatusUnprocessableEntity, "this Idempotency-Key was used before with another host or other headers, and that request "+
+			"may have been applied. For a new request, send a new, random key. A retry must repeat every header that could name a caller, "+
+			"unless the function says who its caller is with runtime.Caller")
+		err = fmt.Errorf("%w: this one has %q", err, comparedHeaders(x.header))
 	default:
 		detail := "storage did not answer"
 		if errors.Is(err, request.ErrRunning) {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -66,13 +65,15 @@ func (r *response) asksForPatience() bool {
 
 // err returns nil for a final answer. For any other it tells the engine that the
 // request may come again, so that a refusal which led to it is not made to last.
-func (r *response) err() error {
+//
+// The sender of a webhook retries whatever is not a success, so for it no refusal is final.
+func (r *response) err(webhook bool) error {
 	switch {
 	case r.status >= http.StatusInternalServerError:
 		return answeredError{status: r.status}
 	case r.asksForPatience():
 		return answeredError{r.status, fmt.Errorf("%w: %w", dispatch.ErrNotYet, work.Snooze(time.Second))}
-	case r.deniesAccess(): // unlike a snooze, this leaves a refusal that the handler has acted on
+	case r.deniesAccess(), webhook && r.status >= http.StatusBadRequest: // unlike a snooze, this leaves a refusal that the handler has acted on
 		return answeredError{r.status, work.WaitFor(time.Now(), dispatch.ErrNotYet)}
 	}
 	return nil
@@ -88,13 +89,9 @@ func (e answeredError) Error() string { return fmt.Sprintf("answered %d", e.stat
 func (e answeredError) Unwrap() error { return e.verdict }
 
 // encode returns the answer as it is kept: a line with the status, a line with the headers
-// in the form of a query, and the body. A cookie may be a credential, so only its place is kept.
+// in the form of a query, and the body.
 func (r *response) encode() []byte {
-	header := maps.Clone(r.header)
-	if len(header[setCookie]) > 0 {
-		header[setCookie] = []string{""}
-	}
-	head := fmt.Appendf(nil, "%d\n%s\n", r.status, url.Values(header).Encode())
+	head := fmt.Appendf(nil, "%d\n%s\n", r.status, url.Values(r.header).Encode())
 	return append(head, r.body.Bytes()...)
 }
 
