@@ -105,8 +105,9 @@ func Commit(ctx context.Context, p store.Partition, name string, build func(*Tx)
 	}
 
 	spanCtx, end := s.Start(ctx, work.Span{Kind: work.SpanCommit, Name: name})
-	result, applied, err := c.settle(spanCtx)
+	result, applied, err := c.settleAnywhere(spanCtx)
 	end(err)
+	s.StepEnded(c.step(), err)
 	c.abandon(ctx, applied)
 	behind := c.place.EndCommit(ctx)
 	if behind != nil { // whatever it has stored, the handler must not go on

@@ -26,6 +26,10 @@ func (c *commit) decide(tx *Tx) error {
 	if !c.Function.Declared().Deduplicates() || tx.ctx.Err() != nil || !work.VerdictOf(tx.refusal).Until.IsZero() {
 		return nil //nolint:nilerr // a refusal that came of running out of time is no decision
 	}
+	err := c.lookForFirstEvent(tx.ctx)
+	if err != nil {
+		return c.failure(err)
+	}
 	r := c.receipt(tx)
 	r.Unchanged = true
 	Refuse(&r, tx.refusal)
@@ -70,15 +74,17 @@ func (c *commit) withdraw(ctx context.Context, version store.Version) error {
 
 // recall makes an earlier delivery's decision this invocation's. It returns the refusal, if it was one.
 func (c *commit) recall(last *Tx, r layout.Receipt, version store.Version) error {
-	refusal := last.refusal // if it is the same again, it is better than a copy
-	if !slices.Equal(causesOf(nil, refusal), r.Refusal) {
-		refusal = RefusalIn(r)
-		if refusal != nil {
-			refusal = fmt.Errorf("%w", refusal) // which errors.Is can tell from any other
-		}
+	d := &invocation.Decision{Step: c.step(), Withdraw: func(ctx context.Context) error { return c.withdraw(ctx, version) }}
+	switch {
+	case len(r.Refusal) == 0:
+	case slices.Equal(causesOf(nil, last.refusal), r.Refusal):
+		d.Refusal = last.refusal // the same again, and better than a copy
+	default:
+		d.Refusal = fmt.Errorf("%w", RefusalIn(r)) // wrapped, so that errors.Is can tell it from any other
+		d.Copied = true
 	}
-	c.Decide(&invocation.Decision{Step: c.step(), Refusal: refusal, Withdraw: func(ctx context.Context) error { return c.withdraw(ctx, version) }})
-	return refusal
+	c.Decide(d)
+	return d.Refusal
 }
 
 // maxCauses keeps a stored refusal inside one column.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,7 +34,7 @@ type Result struct {
 }
 
 // Once runs an effect at most once for the invocation's identity, and returns its stored result.
-func Once(ctx context.Context, name string, shape codec.ResultShape, do func(ctx context.Context, key string) (Result, error)) (Result, error) {
+func Once(ctx context.Context, name string, shape codec.ResultShape, do func(ctx context.Context, key string) (Result, error)) (_ Result, err error) {
 	s, err := invocation.Of(ctx)
 	if err != nil {
 		return Result{}, err
@@ -41,10 +42,15 @@ func Once(ctx context.Context, name string, shape codec.ResultShape, do func(ctx
 	if name == "" {
 		return Result{}, errors.New("onceward.Once needs a name")
 	}
+	err = s.Place.Step(ctx)
+	if err != nil {
+		return Result{}, fmt.Errorf("once %q: %w", name, err)
+	}
 	e := effect{Scope: s, name: name, shape: shape, singleShot: true}
 	if err := e.locate(ctx, "once", s.Item, name); err != nil {
 		return Result{}, fmt.Errorf("once %q: %w", name, err)
 	}
+	defer func() { s.StepEnded(e.id, err) }()
 	release, ok := s.Reserve(e.id)
 	if !ok {
 		return Result{}, fmt.Errorf("once %q: %w", name, errNameTaken)
@@ -123,7 +129,7 @@ func (e effect) run(ctx context.Context, do func(context.Context) (Result, error
 		t.State, t.SingleShot, t.Parent = layout.Claimed, e.singleShot, e.continuation()
 		t.Fingerprint, t.Subject = e.Fingerprint(), e.Subject()
 		if e.singleShot { // what a person needs, should it strand
-			t.ResultShape, t.Work, t.Item = string(e.shape), layout.Clip(strings.Join(e.Work, " ")), layout.Clip(e.Item)
+			t.ResultShape, t.Work, t.Item = string(e.shape), layout.Clip(e.describeWork()), layout.Clip(e.Item)
 		}
 		return nil
 	})
@@ -167,6 +173,17 @@ func (e effect) run(ctx context.Context, do func(context.Context) (Result, error
 		return err
 	})
 	return result, cause
+}
+
+// describeWork says what the effect is part of. A key may be a secret, so it is left out.
+func (e effect) describeWork() string {
+	words := slices.Clone(e.Work)
+	for i, word := range words {
+		if i > 0 && word != "" && word == e.Call.Key {
+			words[i] = "(hidden)"
+		}
+	}
+	return strings.Join(words, " ")
 }
 
 func (r Result) keep(t *layout.Task) {

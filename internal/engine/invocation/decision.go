@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -19,18 +21,25 @@ import (
 // step, or by succeeding. The decision is stored before any of those, so every later delivery gets the same one.
 //
 // The handler can still ask for another try, by snoozing or by returning the
-// refusal as its own error. A stored decision is then withdrawn.
+// refusal as its own error. A stored decision is then withdrawn. To pass on what a
+// later step returned is not to ask, even if that is a snooze or the very same error.
 type Decision struct {
 	Step     string                      // names the commit
 	Refusal  error                       // nil if the closure succeeded
+	Copied   bool                        // Refusal was rebuilt from a receipt, so the handler may not recognise it
 	Keep     func(context.Context) error // stores it; nil once it is stored
 	Withdraw func(context.Context) error
 
-	storing pace.Slots // held while it is stored or withdrawn
-	early   bool       // it was stored in case the handler acts unseen, and nothing shows that it has
-	snoozed bool       // its scope asked to run again later
-	handled bool       // a scope ended without passing its refusal on
+	storing     pace.Slots // held while it is stored or withdrawn
+	early       bool       // it was stored in case the handler acts unseen, and nothing shows that it has
+	snoozed     bool       // its scope asked to run again later
+	handled     bool       // if the invocation fails, it is not by passing the refusal on
+	followed    bool       // the handler has come to a further step
+	stepSnoozed bool       // a further step has asked to run again later
 }
+
+// howToRecognise explains why a handler keeps failing with an earlier delivery's refusal.
+const howToRecognise = "an earlier delivery acted on this refusal, so it stands: match it with errors.Is, or with errors.As and its own type"
 
 // DecideNow is Decide for a handler that may act where the engine cannot see it. The
 // decision is stored at once, and withdrawn if the handler fails with no further step.
@@ -44,11 +53,24 @@ func (s *Scope) Decide(d *Decision) {
 	d.storing = make(pace.Slots, 1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, earlier := range s.decisions {
-		// If the handler returns this error, it means the later of the two.
-		earlier.handled = earlier.handled || earlier.carriedBy(d.Refusal)
-	}
 	s.decisions = append(s.decisions, d)
+}
+
+// StepEnded tells the decisions that came before a step how it ended.
+func (s *Scope) StepEnded(step string, err error) {
+	if s.parent != nil {
+		s.parent.StepEnded(step, err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, d := range s.decisions {
+		if d.Step == step {
+			continue
+		}
+		d.followed = true
+		d.handled = d.handled || d.carriedBy(err)
+		d.stepSnoozed = d.stepSnoozed || errors.Is(err, work.ErrSnoozed)
+	}
 }
 
 // Reconsider forgets the decision of a commit that the handler is trying again.
@@ -97,7 +119,7 @@ func (s *Scope) end(err error) {
 	defer s.mu.Unlock()
 	snoozed := errors.Is(err, work.ErrSnoozed)
 	for _, d := range s.decisions {
-		d.snoozed = d.snoozed || snoozed && !s.itemSnoozed
+		d.snoozed = d.snoozed || snoozed && !s.itemSnoozed && !d.stepSnoozed
 		d.handled = d.handled || !d.carriedBy(err)
 	}
 	if p := s.parent; p != nil {
@@ -122,12 +144,24 @@ func (s *Scope) conclude(ctx context.Context, err error) error {
 	ctx, cancel := pace.Aside(ctx)
 	defer cancel()
 	verdict := work.VerdictOf(err)
+	var unrecognised atomic.Bool
 	failure := s.eachDecision(func(d *Decision) error {
-		if d.early || d.snoozed || !d.handled && !verdict.Poison {
+		switch {
+		case d.early, d.snoozed:
 			return d.withdraw(ctx)
+		case d.handled, verdict.Poison:
+			return nil
+		case d.Copied && !d.followed && !s.Forced && !s.Function.Declared().Claims():
+			// The delivery that stored it went on from here, so this one has mistaken it for another error.
+			// Only a handler with a claim stores a decision that it may never have acted on.
+			unrecognised.Store(true)
+			return nil
 		}
-		return nil
+		return d.withdraw(ctx)
 	})
+	if unrecognised.Load() {
+		err = fmt.Errorf("%w (%s)", err, howToRecognise)
+	}
 	if failure == nil {
 		return err
 	}
@@ -139,7 +173,15 @@ func (s *Scope) conclude(ctx context.Context, err error) error {
 
 // carriedBy reports whether err passes the decision's refusal on.
 func (d *Decision) carriedBy(err error) bool {
-	return d.Refusal != nil && errors.Is(err, d.Refusal)
+	if d.Refusal == nil || err == nil {
+		return false
+	}
+	kind := reflect.TypeOf(d.Refusal)
+	if kind.Comparable() {
+		return errors.Is(err, d.Refusal)
+	}
+	found := reflect.New(kind) // errors.Is never matches an error that holds a slice or a map
+	return errors.As(err, found.Interface()) && reflect.DeepEqual(found.Elem().Interface(), d.Refusal)
 }
 
 func (d *Decision) keep(ctx context.Context, early bool) (err error) {
@@ -164,21 +206,4 @@ func (d *Decision) withdraw(ctx context.Context) error {
 		return nil // it was never stored
 	}
 	return d.Withdraw(ctx)
-}
-
-// Trail is what an invocation knows of the partitions in which one commit name has been used.
-type Trail struct {
-	Turn    pace.Slots      // held while the fields are used
-	Stored  []string        // by any delivery, in order
-	Visited map[string]bool // by this one
-}
-
-// Trail returns the trail of the commit that has the receipt key. It returns nil
-// if no other delivery will look for that receipt.
-func (inv *Invocation) Trail(key string) *Trail {
-	if inv.unique || !inv.Function.Declared().Deduplicates() {
-		return nil
-	}
-	trail, _ := inv.trails.LoadOrStore(key, &Trail{Turn: make(pace.Slots, 1), Visited: map[string]bool{}})
-	return trail.(*Trail)
 }

@@ -44,7 +44,8 @@ type Guard struct {
 type TrailStep struct {
 	At        time.Time `json:"at"`
 	Partition string    `json:"partition"`
-	Job       string    `json:"job,omitempty"` // keeps the row while this job lives
+	Job       string    `json:"job,omitempty"`   // keeps the row while this job lives
+	Event     string    `json:"event,omitempty"` // under a business key: a hash of the event that came here
 }
 
 // OutboxHead is the row at a run's outbox key.
