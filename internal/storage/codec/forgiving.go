@@ -100,7 +100,7 @@ func quotedNumber(dec *jsontext.Decoder, into any) error {
 	text, err := Text(peek(dec))
 	number := jsontext.Value(text)
 	if err != nil || number.Kind() != '0' || !number.IsValid() {
-		return fmt.Errorf("%.40q is not a number in the form 1250.75", text)
+		return &json.SemanticError{GoType: v.Type(), Err: fmt.Errorf("%.40q is not a number in the form 1250.75", text)}
 	}
 	err = json.Unmarshal(number, into, options, numbers)
 	if err != nil {

@@ -114,10 +114,11 @@ func TestNamesThatDifferOnlyInCase(t *testing.T) {
 
 func TestAnEnvelopeIsNeverReadAsItsRecord(t *testing.T) {
 	for body, cause := range map[string]string{
-		`{"messageType":["urn:message:Line"],"message":` + teaJSON + `}`:                        `inside "message"`,
-		`{"schema":{"type":"struct"},"payload":{"before":null,"after":` + teaJSON + `}}`:        `inside "payload.after"`,
-		`{"id":"e1","eventType":"t","eventTime":"2027-01-01T00:00:00Z","data":` + teaJSON + `}`: `inside "data"`,
-		`{"specversion":"1.0","id":"e1","type":"t","data":` + teaJSON + `}`:                     `inside "data"`,
+		`{"messageType":["urn:message:Line"],"message":` + teaJSON + `}`:                                      `inside "message"`,
+		`{"schema":{"type":"struct"},"payload":{"before":null,"after":` + teaJSON + `}}`:                      `inside "payload.after"`,
+		`{"id":"e1","subject":"s","eventType":"t","eventTime":"2027-01-01T00:00:00Z","data":` + teaJSON + `}`: `inside "data"`,
+		`{"specversion":"1.0","id":"e1","type":"t","data":` + teaJSON + `}`:                                   `inside "data"`,
+		`{"specversion":"1.0","id":"e1","type":"another","data":{"n":1}}`:                                     `envelope from CloudEvents`,
 		`{"article":"tea","cost":{}}`: `shares no field with codec_test.line, which would be all zeros: it has ["article" "cost"]`,
 	} {
 		wantRefusal[line](t, body, cause)
@@ -138,6 +139,7 @@ func TestZerosThatWereSentAreRead(t *testing.T) {
 		wantMessage(t, body, embedding{})
 	}
 	wantMessage(t, event, struct{}{})
+	wantMessage(t, `{"Id":"41","messageType":"note","message":"hi","eventTime":1,"data":{}}`, line{ID: "41"})
 	wantMessage(t, event, header{"e1", "s"})
 	wantMessage(t, event, struct{ Data line }{tea})
 	wantMessage(t, `{"line":{},"other":1}`, struct{ Line line }{})

@@ -51,7 +51,7 @@ func TestNoAmountOrTimeIsGuessed(t *testing.T) {
 		`{"parts":[65536.0]}`:             "out of range",
 		`{"count":5.0,"at":"01/02/2024"}`: "01/02/2024",
 		`{"count":"5.5"}`:                 "count",
-		`{"count":"1,250"}`:               `"1,250" is not a number`,
+		`{"count":"1,250"}`:               `int64 within "/count": "1,250" is not a number`,
 		`{"count":""}`:                    `"" is not a number`,
 		`{"parts":["65536"]}`:             "out of range",
 		`{"count":5,"COUNT":6}`:           `both "count" and "COUNT"`,

@@ -40,7 +40,7 @@ func twinNames(dec *jsontext.Decoder, into any) error {
 		delete(alike, folded) // each set is settled once, at its first member
 		chosen, err := chooseTwins(t, twins)
 		if err != nil {
-			return err
+			return &json.SemanticError{GoType: t, Err: err}
 		}
 		kept = append(kept, chosen...)
 	}

@@ -5,8 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
-	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -48,7 +47,7 @@ func checkObject(t reflect.Type, object jsontext.Value) error {
 	const wrappers = 2 // Debezium has a row in payload.after
 	place := placeOf(t, object, wrappers)
 	if place != "" {
-		return enveloped(t, place)
+		return fmt.Errorf("it is an envelope, with the fields of %s inside %.100q: %s", t, place, takeTheEnvelope)
 	}
 	const mostNames = 8
 	var names []string
@@ -58,10 +57,6 @@ func checkObject(t reflect.Type, object jsontext.Value) error {
 		}
 	}
 	return fmt.Errorf("it shares no field with %s, which would be all zeros: it has %.60q", t, names)
-}
-
-func enveloped(t reflect.Type, place string) error {
-	return fmt.Errorf("it is an envelope, with the fields of %s inside %.100q: give the handler a type for the whole envelope, then replay it", t, place)
 }
 
 // errFilled ends a decoding that has found what it was looking for.
@@ -103,36 +98,6 @@ func placeOf(t reflect.Type, object jsontext.Value, depth int) string {
 	return ""
 }
 
-// envelopes are the formats that wrap a record in members with everyday names, such as id,
-// source or correlationId. Each is known by one member, and has the record in another.
-var envelopes = []struct{ mark, content string }{
-	{"specversion", "data"},    // CloudEvents
-	{"eventTime", "data"},      // Event Grid
-	{"messageType", "message"}, // MassTransit
-	{"ts_ms", "after"},         // Debezium
-}
-
-// checkEnvelope refuses a known envelope that shares a name with the record in it by chance. That
-// is so if the type leaves the record unread, although it has a field that only the record would fill.
-func checkEnvelope(t reflect.Type, object jsontext.Value) error {
-	if object.Kind() != '{' || !hasFields(t) {
-		return nil
-	}
-	members := membersOf(object)
-	for _, e := range envelopes {
-		content := indexOf(members, e.content)
-		if content < 0 || indexOf(members, e.mark) < 0 || hasField(t, members[content].Name, options) {
-			continue
-		}
-		for _, m := range membersOf(members[content].Value) {
-			if hasField(t, m.Name, options) && indexOf(members, m.Name) < 0 {
-				return enveloped(t, members[content].Name)
-			}
-		}
-	}
-	return nil
-}
-
 // membersOf returns an object's members, and none for any other value.
 func membersOf(value jsontext.Value) []Member {
 	var members []Member
@@ -142,10 +107,6 @@ func membersOf(value jsontext.Value) []Member {
 		}
 	}
 	return members
-}
-
-func indexOf(members []Member, name string) int {
-	return slices.IndexFunc(members, func(m Member) bool { return strings.EqualFold(m.Name, name) })
 }
 
 // hasField reports whether decoding with the options would give a member of that name to a field of the struct.
@@ -170,15 +131,25 @@ func objectOf(members []Member) jsontext.Value {
 
 // hasFields reports whether a type is a struct that the decoder fills field by field.
 func hasFields(t reflect.Type) bool {
-	if t.Kind() != reflect.Struct || decodesItself(t) {
-		return false
+	return t.Kind() == reflect.Struct && !decodesItself(t) && countFields(t) > 0
+}
+
+var fieldCounts sync.Map // reflect.Type to int
+
+// countFields returns how many fields of a struct, and of those that it embeds, can take a member.
+func countFields(t reflect.Type) int {
+	cached, ok := fieldCounts.Load(t)
+	if ok {
+		return cached.(int)
 	}
-	for f := range t.Fields() {
-		if (f.IsExported() || f.Anonymous) && f.Tag.Get("json") != "-" {
-			return true
+	n := 0
+	for _, f := range reflect.VisibleFields(t) {
+		if f.IsExported() && !f.Anonymous && f.Tag.Get("json") != "-" {
+			n++
 		}
 	}
-	return false
+	fieldCounts.Store(t, n)
+	return n
 }
 
 // hasMembers reports whether text begins with an object that is not empty.

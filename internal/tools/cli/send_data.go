@@ -99,7 +99,7 @@ func captured(data jsontext.Value) ([]event.Event, error) {
 	if data.Kind() == '[' {
 		_ = json.Unmarshal(data, &items) // it is valid
 	}
-	if len(items) == 0 || !isEvent(items[0]) {
+	if len(items) == 0 || !codec.IsEvent(items[0]) {
 		return nil, nil
 	}
 	events := make([]event.Event, len(items))
@@ -111,13 +111,4 @@ func captured(data jsontext.Value) ([]event.Event, error) {
 		}
 	}
 	return events, nil
-}
-
-// isEvent asks for more than an id and a type, which ordinary data may have too.
-func isEvent(object jsontext.Value) bool {
-	has := func(name string) bool {
-		_, err := codec.Lookup(object, name)
-		return err == nil
-	}
-	return has("specversion") || has("eventType") && has("eventTime") && (has("data") || has("dataVersion"))
 }

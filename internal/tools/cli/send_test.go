@@ -51,7 +51,7 @@ func TestSendPassesAMessagesBytesOn(t *testing.T) {
 func TestSendPublishesACapturedEventAsItIs(t *testing.T) {
 	const (
 		cloud = `{"specversion":"1.0","id":"e1","source":"/shop","type":"placed","subject":"s","data":{"n":1}}`
-		grid  = `{"id":"e2","eventType":"Placed","eventTime":"2027-01-01T00:00:00Z","dataVersion":"2","data":{"n":2}}`
+		grid  = `{"id":"e2","subject":"","eventType":"Placed","eventTime":"2027-01-01T00:00:00Z","dataVersion":"2","data":{"n":2}}`
 	)
 	for _, c := range []struct{ content, id, want string }{
 		{cloud, "", `e1 /shop s v {"n":1};`},
