@@ -25,8 +25,9 @@ func (p *process) ingest(id string, published time.Time) (added bool) {
 func TestPoisonIsStoredWholeAndOnlyThenAcknowledged(t *testing.T) {
 	for reason, raw := range map[string]string{
 		"undecodable data":   rawEvent("e1", `{"Key":7}`),
+		"shares no field":    rawEvent("e1", `{"message":{"name":"a"}}`),
 		"there is none":      rawEvent("e1", `null`),
-		"invalid data":       rawEvent("e1", `{"pad":"`+strings.Repeat("😀", 260_000)+`"}`),
+		"invalid data":       rawEvent("e1", `{"Key":"","pad":"`+strings.Repeat("😀", 260_000)+`"}`),
 		"duplicate object":   rawEvent("e1", `{"Key":"a","Key":"b"}`),
 		"unknown event type": `{"id":"e1","eventType":"other","data":{"Key":"a"}}`,
 		"not an event":       `{"hello":"world"}`,
