@@ -32,6 +32,8 @@ type connector struct {
 // UseCredential makes the store sign in with Microsoft Entra tokens, if its URL has
 // no password and names only Azure Database for PostgreSQL. For any other URL it does
 // not call choose. Call it before first use; the runtime does so for ONCEWARD_STORE.
+//
+// A token goes only to a server whose certificate and name are verified, whatever sslmode says.
 func (s *Store) UseCredential(choose func() (azcore.TokenCredential, error)) (err error) {
 	if s.connector == nil || s.connector.config.Password != "" {
 		return nil
@@ -47,6 +49,12 @@ func (s *Store) UseCredential(choose func() (azcore.TokenCredential, error)) (er
 	servers = slices.DeleteFunc(servers, func(server *pgconn.FallbackConfig) bool { return server.TLSConfig == nil })
 	if len(servers) == 0 {
 		return errors.New("a PostgreSQL URL with no password signs in with a token, which needs TLS: write sslmode=verify-full")
+	}
+	// Every sslmode but verify-full would hand the token to any server that answered, or to any with some certificate.
+	for _, server := range servers {
+		server.TLSConfig.ServerName = server.Host
+		server.TLSConfig.InsecureSkipVerify = false
+		server.TLSConfig.VerifyPeerCertificate = nil
 	}
 	config.Host, config.Port, config.TLSConfig, config.Fallbacks = servers[0].Host, servers[0].Port, servers[0].TLSConfig, servers[1:]
 	s.connector.credential, err = choose()

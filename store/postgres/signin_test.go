@@ -1,6 +1,8 @@
 package postgres_test
 
 import (
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -29,7 +31,7 @@ func TestManagedIdentity(t *testing.T) {
 	t.Setenv("IDENTITY_HEADER", "proof")
 	t.Setenv("PGPASSWORD", "")
 
-	database, _ := testenv.OwnPostgres(t, pgserver.TLS)
+	database, server := testenv.OwnPostgres(t, pgserver.TLS)
 	admin := open(t, database).DB()
 	exec(t, admin, `CREATE ROLE app LOGIN SUPERUSER`)
 	rotate := func() {
@@ -61,7 +63,22 @@ func TestManagedIdentity(t *testing.T) {
 		t.Errorf("without TLS: %v", err)
 	}
 
-	s, err := onAzure("app@Shop.postgres.database.azure.com", "?sslmode=allow") // which would try plain text first
+	trusted := "&sslrootcert=" + url.QueryEscape(server.Certificate())
+	for _, c := range []struct{ host, parameters string }{
+		{pgserver.CertifiedName, ""},
+		{pgserver.CertifiedName, "?sslmode=require"},
+		{"other.postgres.database.azure.com", "?sslmode=verify-ca" + trusted},
+	} {
+		s, err := onAzure("app@"+c.host, c.parameters)
+		must(t, err)
+		err = s.DB().Ping()
+		_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
+		if !unverified {
+			t.Errorf("%v: got %v, want the certificate to be refused", c, err)
+		}
+	}
+
+	s, err := onAzure("app@Shop.postgres.database.azure.com", "?sslmode=allow"+trusted) // which would try plain text first
 	must(t, err)
 	s.DB().SetMaxIdleConns(0)
 	for range 2 {
