@@ -22,8 +22,11 @@ func (in *Instance) serve(ctx context.Context, listener net.Listener) error {
 	full := make(chan struct{})
 	in.Engine.Abandoned.OnFull = sync.OnceFunc(func() { close(full) })
 	open := new(connections)
+	ended := make(chan struct{})
+	defer close(ended)
+	entry := &gate{ended: ended}
 	server := &http.Server{
-		Handler:     open.around(in),
+		Handler:     open.around(entry.before(in)),
 		ReadTimeout: stallTimeout, // for the headers, and for a body that no function reads
 		IdleTimeout: -1,           // closing one could race with the host's next use of it
 		ConnState:   open.track,
@@ -32,12 +35,14 @@ func (in *Instance) serve(ctx context.Context, listener net.Listener) error {
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
-	var reason error
 	select {
 	case err := <-failed:
 		return errors.Join(err, in.Close(ctx))
 	case <-full:
-		reason = ErrReplace
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+		defer cancel()
+		// The port stays open to the last, for the reason that gate gives.
+		return errors.Join(ErrReplace, entry.drain(ctx), in.Close(ctx), server.Close())
 	case <-ctx.Done():
 	}
 
@@ -48,7 +53,7 @@ func (in *Instance) serve(ctx context.Context, listener net.Listener) error {
 	for {
 		select {
 		case err := <-drained:
-			return errors.Join(reason, err, in.Close(ctx))
+			return errors.Join(err, in.Close(ctx))
 		case <-time.After(graceStep):
 			open.closeWaiting(0, stopGrace)
 		}

@@ -312,6 +312,25 @@ func TestInstanceFullOfAbandonedHandlersAsksToBeReplaced(t *testing.T) {
 	}
 }
 
+func TestInstanceThatIsToBeReplacedFailsNoDeliveryUntilItEnds(t *testing.T) {
+	withServer(t, func(s *served) {
+		for range 1024 {
+			s.begin("/api/stuck", 0, "")
+		}
+		time.Sleep(15 * time.Second)
+		_, running := s.begin("/api/slow", 0, "")
+		since := time.Now()
+		time.Sleep(15 * time.Second) // The stuck handlers have been abandoned.
+
+		s.want("/api/quick", "", http.StatusServiceUnavailable)
+		_, delivery := s.begin("/"+manifest.SweepFunction, 0, "")
+		s.equal("the delivery's status", delivery(), 0)
+		s.equal("it waited for the handler that was running", time.Since(since) >= 20*time.Second, true)
+		s.equal("that handler's status", running(), http.StatusOK)
+		s.equal("it asks to be replaced", errors.Is(<-s.ended, ErrReplace), true)
+	})
+}
+
 // With no server, as in a Worker, no request admits the work and nothing replaces the process.
 func TestFunctionFullOfAbandonedHandlersWaits(t *testing.T) {
 	withServer(t, func(s *served) {
