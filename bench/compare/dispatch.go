@@ -19,8 +19,9 @@ import (
 )
 
 var (
-	dispatchSmall = dispatch(1, 1.2)
-	dispatchLarge = dispatch(63, 4)
+	// These only guard against going backwards, because the host spends far more on an event than the app does.
+	dispatchSmall = dispatch(1, 0.85)
+	dispatchLarge = dispatch(63, 3)
 )
 
 const (

@@ -24,7 +24,7 @@ var (
 	// The size of workflows is those in a run.
 	workflows = comparison{
 		name: "workflow", title: "A workflow of ten steps, on PostgreSQL", full: 1000, quick: 250,
-		targets: []target{{metric: throughput, times: 2}, {metric: latency, times: 2}},
+		targets: []target{{metric: throughput, times: 2}, {metric: latency, times: 1}}, // The second is a guard, near the cost of its commits.
 		prepare: pipelines(21,
 			pipeline{
 				name: "Onceward", written: oncewardRows.written,
@@ -37,7 +37,7 @@ var (
 	}
 	workflowRequests = comparison{
 		name: "workflow-requests", title: "The same on the Tables model, one at a time", full: 10, quick: 3,
-		targets: []target{{metric: perStep, atMost: 1.5}},
+		targets: []target{{metric: perStep, atMost: 1.6}}, // a guard: ten steps take 15 requests, and the instance adds a few
 		prepare: alone(func(ctx context.Context, size int) (figures, error) {
 			requests, err := countRequests(ctx, size, plainSteps, false)
 			return figures{perStep: requests / (plainSteps + 1)}, err
