@@ -126,7 +126,7 @@ func (w *World) Tick(function string) {
 		return fn.Name == function && fn.Trigger == manifest.Timer
 	})
 	w.act(func() {
-		e, retry := errandTo(fn.Name, nil), trigger.Of(fn).Retry(fn)
+		e, retry := errandTo(fn.Name, trigger.Of(fn).Write(fn)), trigger.Of(fn).Retry(fn)
 		e.once = retry.Spent(1)
 		c := w.invoke(e)
 		if w.spoilt(c) {

@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"context"
+	"errors"
 	"reflect"
 
 	"github.com/onceward/onceward"
@@ -49,11 +50,14 @@ func OnCosmos[T any](a *App, name, source string, declared idempotency.Declarati
 	onSource(a, name, trigger.Cosmos, manifest.Source{Connection: "CosmosDB", Path: source}, declared, handler, options)
 }
 
-// Connection names the app setting with which a Service Bus, Event Hubs or Cosmos DB
-// function connects, or the start of the names of its identity's settings.
+// Connection names the app setting with which a storage queue, Service Bus, Event Hubs or
+// Cosmos DB function connects, or the start of the names of its identity's settings.
 func Connection(setting string) Option {
-	suits := func(f manifest.Function) bool { return f.Source.Connection != "" }
+	suits := func(f manifest.Function) bool { return f.Source.Connection != "" || f.Trigger == manifest.Queue }
 	return Option{name: "Connection", suits: suits, apply: func(r *registration) error {
+		if setting == "" {
+			return errors.New("runtime.Connection was given no name")
+		}
 		r.Source.Connection = setting
 		return nil
 	}}
@@ -79,6 +83,9 @@ func onSource[T any](a *App, name string, on manifest.Trigger, source manifest.S
 func messageRegistration[T any](name string, on manifest.Trigger, handler func(context.Context, onceward.Event[T]) error) *registration {
 	r := newRegistration(name, on, reflect.TypeFor[T]())
 	r.Filter.Types = []string{trigger.MessageType(on)}
+	if on == manifest.Queue {
+		r.Takes = contentOf(r.payload)
+	}
 	r.Decode = func(ev event.Event) (work.Unit, error) {
 		data, err := messageData[T](ev)
 		if err != nil {

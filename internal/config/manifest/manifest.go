@@ -19,6 +19,13 @@ const (
 	DeadLettersFunction = "OncewardDeadLetters" // turns dead-letter blobs into jobs
 )
 
+// SlowReplayFunction runs the stored events of functions that are [Function.Slow], in an app that has any. Event Grid
+// holds back a subscription whose deliveries time out, and that must not delay the replays of every other function.
+const SlowReplayFunction = "OncewardSlowReplay"
+
+// Slow reports whether the function may run for longer than Event Grid waits, which is 30 seconds.
+func (f Function) Slow() bool { return f.TimeoutSeconds > 25 }
+
 const (
 	// DeadLetterContainer is where Event Grid writes dead letters. Each
 	// subscription is named by SubscriptionName.
@@ -78,10 +85,23 @@ type Function struct {
 	Anonymous bool   `json:"anonymous,omitzero"` // HTTP: needs no function key
 
 	Schedule string `json:"schedule,omitempty"` // Timer: NCRONTAB
-	Queue    string `json:"queue,omitempty"`    // Queue: its name in AzureWebJobsStorage
+	Zone     string `json:"zone,omitempty"`     // Timer: the time zone of its schedule, if that is not UTC
+
+	Queue string  `json:"queue,omitempty"` // Queue: its name, in the account of Source.Connection or else of AzureWebJobsStorage
+	Takes Content `json:"takes,omitempty"` // Queue
 
 	Source Source `json:"source,omitzero"` // any trigger that reads another service
 }
+
+// Content is what a handler takes a message to be.
+type Content string
+
+// The kinds of content.
+const (
+	JSON  Content = ""
+	Text  Content = "text"
+	Bytes Content = "bytes"
+)
 
 // MaxConcurrency is the highest Limit.Concurrency. Each start reads a row for every handler that is running.
 const MaxConcurrency = 1000
@@ -101,6 +121,8 @@ type Source struct {
 	Connection string `json:"connection"` // the name of an app setting
 	Path       string `json:"path"`
 	Sessions   bool   `json:"sessions,omitzero"`
+
+	FromBeginning bool `json:"fromBeginning,omitzero"` // a new reader starts at the oldest item
 }
 
 // Filter is an Event Grid subscription's filter.

@@ -188,6 +188,7 @@ func TestErrorsNameTheSettingAndNoSecret(t *testing.T) {
 		"AzureWebJobsStorage: it needs AccountName and AccountKey":  {storage: "AccountKey=hunter2"},
 		"AzureWebJobsStorage: its AccountKey is not base64":         {storage: "AccountName=shop;AccountKey=hunter2!"},
 		"AzureWebJobsStorage: its table endpoint must be a URL":     {storage: keyed + ";TableEndpoint=hunter2"},
+		"AzureWebJobsStorage: its table endpoint is Cosmos DB":      {storage: keyed + ";TableEndpoint=https://Shop.Table.Cosmos.azure.com:443/"},
 		"AzureWebJobsStorage: its SharedAccessSignature":            {storage: "AccountName=shop;SharedAccessSignature=sig=hunter2\nx"},
 		"AzureWebJobsStorage: it is a Key Vault":                    {storage: "@Microsoft.KeyVault(SecretUri=hunter2)"},
 		"__accountName: must be a storage account's name":           {storage: "", storage + "__accountName": keyed},

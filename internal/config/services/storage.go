@@ -12,6 +12,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/service"
 
 	"github.com/onceward/onceward/blobs/azure"
+	"github.com/onceward/onceward/internal/config/endpoint"
 	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/store"
 	"github.com/onceward/onceward/store/tables"
@@ -56,12 +57,26 @@ func (o *opener) store(s *Services) error {
 		return fmt.Errorf("no table storage is configured: set %s to a connection string that covers tables, or set %s, %s or %s",
 			settings.Storage, settings.StorageAccount, settings.StorageTableURI, settings.Store)
 	}
+	if isCosmos(a.url) {
+		return fmt.Errorf("%s: its table endpoint is Cosmos DB for Table, which returns rows out of order and has lower limits, "+
+			"so work would be missed: use a storage account's tables, or set %s", settings.Storage, settings.Store)
+	}
 	client, err := newClient(a, &aztables.ClientOptions{ClientOptions: o.clientOptions()},
 		aztables.NewServiceClient, aztables.NewServiceClientWithNoCredential, aztables.NewSharedKeyCredential, aztables.NewServiceClientWithSharedKey)
 	if err == nil {
 		s.Store = tables.New(client)
 	}
 	return about(settings.Storage, err)
+}
+
+// isCosmos reports whether a table endpoint is that of Cosmos DB, in any of Azure's clouds.
+func isCosmos(address string) bool {
+	u, err := endpoint.Parse(address)
+	if err != nil {
+		return false
+	}
+	host := strings.ToLower(u.Hostname())
+	return strings.Contains(host, ".table.cosmos.") || strings.Contains(host, ".table.cosmosdb.") || strings.Contains(host, ".documents.azure.")
 }
 
 func (o *opener) blobs(s *Services) error {

@@ -37,8 +37,13 @@ func (d *Dispatcher) DueEvent(w layout.Wakeup) event.Event {
 
 // RunnerOf returns the function whose subscription takes the wake-up's job-due events.
 func (d *Dispatcher) RunnerOf(w layout.Wakeup) string {
-	if fn := d.Functions.ByName[w.Function]; fn != nil && fn.Trigger == manifest.Job && w.Lane == layout.JobLane.Name {
+	fn := d.Functions.ByName[w.Function]
+	switch {
+	case fn == nil:
+	case fn.Trigger == manifest.Job && w.Lane == layout.JobLane.Name:
 		return fn.Name
+	case fn.Slow() && d.Functions.ByName[manifest.SlowReplayFunction] != nil:
+		return manifest.SlowReplayFunction
 	}
 	return manifest.ReplayFunction
 }

@@ -45,8 +45,8 @@ type Function struct {
 // New returns an app with only the built-in functions.
 func New() *App {
 	a := &App{retention: pace.DefaultRetention}
-	for _, fn := range builtIns(nil) {
-		a.Refuse(fn.Name, a.registry.Declare(fn.Name, idempotency.Converges(fn.Reason)))
+	for _, name := range []string{manifest.SweepFunction, manifest.ReplayFunction, manifest.SlowReplayFunction, manifest.DeadLettersFunction} {
+		a.Refuse(name, a.registry.Declare(name, idempotency.Converges("the name is Onceward's own")))
 	}
 	return a
 }
@@ -93,7 +93,7 @@ func (a *App) Err() error { return errors.Join(a.errs...) }
 // Manifest describes the app.
 func (a *App) Manifest() manifest.Manifest {
 	m := manifest.Manifest{RetentionDays: int(a.retention / (24 * time.Hour)), Functions: slices.Clone(a.described)}
-	for _, fn := range builtIns(nil) {
+	for _, fn := range builtIns(nil, a.described) {
 		m.Functions = append(m.Functions, fn.Function.Function)
 	}
 	return m

@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/onceward/onceward/event"
@@ -12,10 +13,11 @@ import (
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/host/deadletter"
+	"github.com/onceward/onceward/internal/host/trigger"
 )
 
-// builtIns returns the functions that every app has. With no instance they can only be described.
-func builtIns(in *Instance) []*Function {
+// builtIns returns the functions that an app has beside its own. With no instance they can only be described.
+func builtIns(in *Instance, own []manifest.Function) []*Function {
 	sweep := builtIn(manifest.SweepFunction, manifest.Timer, idempotency.KindConverges, "sweeps may overlap or die")
 	sweep.Schedule = manifest.SweepSchedule
 	sweep.TimeoutSeconds = manifest.SweepInterval.Seconds() // it may stay open until its next tick
@@ -35,7 +37,18 @@ func builtIns(in *Instance) []*Function {
 		return work.Unit{Run: func(ctx context.Context) error { return in.inbox.Handle(ctx, ev) }}, nil
 	}
 
-	return []*Function{sweep, replay, deadLetters}
+	all := []*Function{sweep, replay, deadLetters}
+	if slices.ContainsFunc(own, replaysSlowly) {
+		slowReplay := builtIn(manifest.SlowReplayFunction, manifest.Job, idempotency.KindLeased, replay.Reason)
+		slowReplay.Filter = dispatch.JobDueFilter(slowReplay.Name)
+		all = append(all, slowReplay)
+	}
+	return all
+}
+
+// replaysSlowly reports whether a function is slow, and has no subscription of its own for its tasks, as a job has.
+func replaysSlowly(f manifest.Function) bool {
+	return f.Slow() && trigger.Storable(f) && f.Trigger != manifest.Job
 }
 
 // sweep handles what is due, and then the chores that no wake-up stands for.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/services"
+	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/engine/roster"
 	"github.com/onceward/onceward/internal/engine/sweep"
@@ -23,6 +24,7 @@ import (
 	"github.com/onceward/onceward/internal/host/deadletter"
 	"github.com/onceward/onceward/internal/host/logs"
 	"github.com/onceward/onceward/internal/host/route"
+	"github.com/onceward/onceward/internal/host/trigger"
 )
 
 // Instance is an app running on its services. It serves the Functions host's requests.
@@ -41,7 +43,7 @@ type Instance struct {
 	described atomic.Pointer[time.Time] // when it last stored its manifest
 }
 
-func (a *App) start(on *services.Services, console *logs.Console) *Instance {
+func (a *App) start(on *services.Services, console *logs.Console, get settings.Lookup) *Instance {
 	in := &Instance{
 		services: on, observer: a.observer, console: console,
 		triggers: map[string]*Function{}, endpoints: map[string]http.Handler{}, routes: route.NewTable(a.described),
@@ -53,7 +55,7 @@ func (a *App) start(on *services.Services, console *logs.Console) *Instance {
 		Log:      console.Logger(), Observer: a.observer, Build: buildID, Retention: a.retention,
 		Deployment: roster.Deployment{Program: program(), Retired: a.retired, Development: on.Development},
 	}
-	for _, fn := range slices.Concat(a.functions, builtIns(in)) {
+	for _, fn := range slices.Concat(a.resolved(get), builtIns(in, a.described)) {
 		config.Functions = append(config.Functions, &fn.Function)
 		if fn.Trigger == manifest.HTTP {
 			in.endpoints[fn.Name] = in.newEndpoint(fn, a.middleware)
@@ -62,8 +64,21 @@ func (a *App) start(on *services.Services, console *logs.Console) *Instance {
 		}
 	}
 	in.Engine = engine.New(config)
-	in.inbox = &deadletter.Inbox{Engine: in.Engine, Blobs: on.Blobs, App: a.Manifest(), TimeScale: on.TimeScale}
+	described := a.Manifest()
+	described.Functions = trigger.ResolveAll(described.Functions, get)
+	in.inbox = &deadletter.Inbox{Engine: in.Engine, Blobs: on.Blobs, App: described, TimeScale: on.TimeScale}
 	return in
+}
+
+// resolved returns copies of the app's functions, with the names that the settings give their sources.
+func (a *App) resolved(get settings.Lookup) []*Function {
+	var functions []*Function
+	for _, fn := range a.functions {
+		copied := *fn
+		copied.Function.Function = trigger.Resolve(fn.Function.Function, get)
+		functions = append(functions, &copied)
+	}
+	return functions
 }
 
 // Close waits for the instance's background work, and closes the services that it opened.

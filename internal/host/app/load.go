@@ -12,6 +12,7 @@ import (
 
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/internal/host/wire"
 )
 
 const (
@@ -29,7 +30,7 @@ const (
 )
 
 var (
-	errTooLarge   = fmt.Errorf("the request is over the limit of %d bytes (16 MiB)", MaxRequestBytes)
+	errTooLarge   = fmt.Errorf("%s of %d bytes (16 MiB)", wire.TooLargeText, MaxRequestBytes)
 	errStalled    = fmt.Errorf("the request's body paused for %s, or took too long to arrive; try again", stallTimeout)
 	errOverloaded = fmt.Errorf("the function has used its share of the instance's limit of %d requests or %d MiB at once; try again",
 		invocation.Room.Count, invocation.Room.Bytes>>20)

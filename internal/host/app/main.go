@@ -9,8 +9,8 @@ import (
 	"net"
 	"os"
 	"runtime"
-	"slices"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue"
 	"github.com/go-json-experiment/json"
 	"go.uber.org/zap/zapcore"
 
@@ -18,6 +18,7 @@ import (
 	"github.com/onceward/onceward/internal/config/services"
 	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/internal/host/logs"
+	"github.com/onceward/onceward/internal/host/trigger"
 )
 
 // Environment is what an app runs in.
@@ -73,11 +74,30 @@ func (a *App) Open(env Environment, hostless bool) (*Instance, error) {
 		return nil, err
 	}
 	on.Hostless = hostless
-	in := a.start(on, logs.NewConsole(env.Stdout, env.Stderr, level))
-	if !hostless && slices.ContainsFunc(a.described, func(f manifest.Function) bool { return f.Queue != "" }) {
-		if in.inbox.Poison.Queues, err = on.OpenQueues(get); err != nil {
-			return nil, errors.Join(err, on.Close())
-		}
+	in := a.start(on, logs.NewConsole(env.Stdout, env.Stderr, level), get)
+	if hostless {
+		return in, nil
+	}
+	in.inbox.Poison.Accounts, err = a.openQueues(on, get)
+	if err != nil {
+		return nil, errors.Join(err, on.Close())
 	}
 	return in, nil
+}
+
+// openQueues returns the queue service of each connection that a queue function has.
+func (a *App) openQueues(on *services.Services, get settings.Lookup) (map[string]*azqueue.ServiceClient, error) {
+	accounts := map[string]*azqueue.ServiceClient{}
+	for _, f := range a.described {
+		connection := trigger.QueueConnection(f)
+		if f.Trigger != manifest.Queue || accounts[connection] != nil {
+			continue
+		}
+		account, err := on.OpenQueues(get, connection)
+		if err != nil {
+			return nil, err
+		}
+		accounts[connection] = account
+	}
+	return accounts, nil
 }

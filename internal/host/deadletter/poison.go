@@ -2,7 +2,6 @@ package deadletter
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -30,7 +29,7 @@ var errPoisoned = errors.New("the host moved it to the poison queue, because it 
 // would expire after a week. A trigger could not do this, because the host hands
 // over no message that it cannot decode.
 type Poison struct {
-	Queues *azqueue.ServiceClient // nil if the app reads none
+	Accounts map[string]*azqueue.ServiceClient // by connection; nil for one that the settings lack
 
 	mu      sync.Mutex
 	emptied time.Time
@@ -38,7 +37,7 @@ type Poison struct {
 
 func (in *Inbox) collectPoison(ctx context.Context) error {
 	p := &in.Poison
-	if p.Queues == nil || !p.mu.TryLock() {
+	if len(p.Accounts) == 0 || !p.mu.TryLock() {
 		return nil
 	}
 	defer p.mu.Unlock()
@@ -49,10 +48,14 @@ func (in *Inbox) collectPoison(ctx context.Context) error {
 	more := false
 	for _, fn := range in.App.Functions {
 		name := fn.Queue + "-poison"
-		if fn.Queue == "" || slices.ContainsFunc(in.App.Functions, func(f manifest.Function) bool { return f.Queue == name }) {
+		account := p.Accounts[trigger.QueueConnection(fn)]
+		readsIt := func(f manifest.Function) bool {
+			return f.Queue == name && trigger.QueueConnection(f) == trigger.QueueConnection(fn)
+		}
+		if fn.Queue == "" || account == nil || len(trigger.SettingsOf(fn)) > 0 || slices.ContainsFunc(in.App.Functions, readsIt) {
 			continue
 		}
-		taken, err := in.takePoison(ctx, fn, p.Queues.NewQueueClient(name))
+		taken, err := in.takePoison(ctx, fn, account.NewQueueClient(name))
 		if more = more || taken == poisonPage; err != nil && !queueerror.HasCode(err, queueerror.QueueNotFound) {
 			errs = append(errs, fmt.Errorf("read the queue %s: %w", name, err))
 		}
@@ -69,16 +72,12 @@ func (in *Inbox) takePoison(ctx context.Context, fn manifest.Function, queue *az
 	if err != nil {
 		return 0, err
 	}
-	plain := queuesHoldPlainText()
+	plain := holdsPlainText(fn.Name)
 	var moves errgroup.Group
 	for _, m := range page.Messages {
 		moves.Go(func() error {
-			body, err := base64.StdEncoding.DecodeString(*m.MessageText)
-			if err != nil || plain {
-				body = []byte(*m.MessageText)
-			}
 			on := trigger.Of(fn)
-			read, err := on.Read(fn, on.Write(fn, trigger.Message{ID: *m.MessageID, Body: body, Time: *m.InsertionTime}))
+			read, err := on.Read(fn, on.Write(fn, trigger.Message{ID: *m.MessageID, Body: []byte(*m.MessageText), AsQueued: !plain, Time: *m.InsertionTime}))
 			if err == nil {
 				err = in.Engine.Tasks.Quarantine(ctx, invocation.CallOf(ctx), fn.Name, read[0].Event, errPoisoned)
 			}

@@ -36,23 +36,45 @@ var Cosmos = define("cosmos", Trigger{
 		}
 		return nil
 	},
-	Config: func(f manifest.Function) Config {
-		database, container, _ := strings.Cut(f.Source.Path, "/")
-		return input("cosmosDBTrigger", "documents", members{
-			"connection": f.Source.Connection, "databaseName": database, "containerName": container, "maxItemsPerInvocation": 64,
-			"leaseContainerName": "%" + f.Source.Connection + leaseSuffix + "%", "leaseContainerPrefix": slices.Concat(f.Formerly, []string{f.Name})[0] + ".",
-		}).retried(untilTaken)
-	},
-	Write:      writeCosmos,
-	Read:       readCosmos,
-	Deliveries: deliveries,
-	Retry:      always(untilTaken),
-	Stores:     true,
+	Config: cosmosConfig,
+	// The host would otherwise rewrite any text that looks like a date, in its own time zone.
+	HostDefaults: map[string]any{"extensions.cosmosDB.serializerSettings.dateParseHandling": "None"},
+	Write:        writeCosmos,
+	Read:         readCosmos,
+	Deliveries:   deliveries,
+	Retry:        always(untilTaken),
+	Stores:       true,
 	Connects: func(f manifest.Function) [][]string {
-		return [][]string{{f.Source.Connection, f.Source.Connection + endpointSuffix}, {f.Source.Connection + leaseSuffix}}
+		needed := [][]string{{f.Source.Connection, f.Source.Connection + endpointSuffix}, {f.Source.Connection + leaseSuffix}}
+		if f.Source.FromBeginning {
+			return needed
+		}
+		return append(needed, []string{startSetting(f)})
 	},
 	Needs: cosmosNeeds,
 })
+
+func cosmosConfig(f manifest.Function) Config {
+	database, container, _ := strings.Cut(f.Source.Path, "/")
+	binding := members{
+		"connection": f.Source.Connection, "databaseName": database, "containerName": container, "maxItemsPerInvocation": 64,
+		"leaseContainerName": "%" + f.Source.Connection + leaseSuffix + "%", "leaseContainerPrefix": firstName(f) + ".",
+	}
+	if f.Source.FromBeginning {
+		binding["startFromBeginning"] = true
+	} else {
+		binding["startFromTime"] = "%" + startSetting(f) + "%"
+	}
+	return input("cosmosDBTrigger", "documents", binding).retried(untilTaken)
+}
+
+// startSetting names the setting that holds the time at which the function's feed begins. A lease has no position until
+// its first checkpoint, and without a fixed time each new owner would begin at its own "now", and skip what came before.
+func startSetting(f manifest.Function) string {
+	return symbol(f.Source.Connection, "start", firstName(f))
+}
+
+func firstName(f manifest.Function) string { return slices.Concat(f.Formerly, []string{f.Name})[0] }
 
 // itemIn returns the JSON in a body that may have come from a file, with a byte order mark.
 func itemIn(body []byte) jsontext.Value {
@@ -117,7 +139,7 @@ func cosmosNeeds(f manifest.Function, _ Existing) Needs {
 	database, container, _ := strings.Cut(f.Source.Path, "/")
 	account := symbol("cosmos", f.Source.Connection)
 	leases := symbol(account, database, "leases")
-	grant := func(role int, name, container, dependsOn string) string {
+	grant := func(role int, name, container string) string {
 		scope := fmt.Sprintf("'${%s.id}/dbs/%s/colls/%s'", account, database, container)
 		return fmt.Sprintf(`resource %s_role '%s/sqlRoleAssignments%s' = {
   parent: %s
@@ -126,19 +148,27 @@ func cosmosNeeds(f manifest.Function, _ Existing) Needs {
     roleDefinitionId: '${%[4]s.id}/sqlRoleDefinitions/00000000-0000-0000-0000-00000000000%[6]d'
     principalId: identity.properties.principalId
     scope: %[5]s
-  }%[7]s
-}`, name, kind, version, account, scope, role, dependsOn)
+  }
+}`, name, kind, version, account, scope, role)
 	}
 	const reader, contributor = 1, 2
 	needs := Needs{Settings: signIn(f, endpointSuffix, account+".properties.documentEndpoint"), Resources: []string{
 		fmt.Sprintf("@description('The Cosmos DB account, in this resource group, of the connection %s.')\nparam %s_account string", f.Source.Connection, account),
 		fmt.Sprintf("resource %s '%s%s' existing = {\n  name: %[1]s_account\n}", account, kind, version),
 		childIf(false, symbol(account, database), kind+"/sqlDatabases"+version, account, database, ""),
-		child(leases, kind+"/sqlDatabases/containers"+version, symbol(account, database), "leases-${suffix}",
-			"{ resource: { id: 'leases-${suffix}', partitionKey: { paths: ['/id'], kind: 'Hash' } } }"),
-		grant(contributor, leases, "${"+leases+".name}", ""),
-		grant(reader, symbol(account, database, "feed", container), container, "\n  dependsOn: ["+leases+"_role] // an account takes one change at a time"),
 	}}
+	// The account refuses a change while another is under way.
+	needs.Exclusive = []string{
+		// Without a defaultTtl, the lock that a first start takes would never expire if that start crashed.
+		child(leases, kind+"/sqlDatabases/containers"+version, symbol(account, database), "leases-${suffix}",
+			"{ resource: { id: 'leases-${suffix}', partitionKey: { paths: ['/id'], kind: 'Hash' }, defaultTtl: -1 } }"),
+		grant(contributor, leases, "${"+leases+".name}"),
+		grant(reader, symbol(account, database, "feed", container), container),
+	}
 	needs.Settings[f.Source.Connection+leaseSuffix] = "'leases-${suffix}'"
+	if !f.Source.FromBeginning {
+		needs.Start = symbol("cosmos", startSetting(f))
+		needs.Settings[startSetting(f)] = needs.Start
+	}
 	return needs
 }

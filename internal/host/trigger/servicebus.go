@@ -165,6 +165,46 @@ func serviceBusNeeds(f manifest.Function, have Existing) Needs {
 			childIf(own, topic, kind+"topics"+version, space, entity, "{}"),
 			child(scope, kind+"topics/subscriptions"+version, topic, subscription, properties))
 	}
-	needs.Grants = []Grant{{scope, Role{"serviceBusDataReceiver", "4f6d3b9b-027b-4f4c-9142-0e5a2a2247e0"}}}
+	needs.Resources = append(needs.Resources, deadLetterAlert(f, space))
+	needs.Grants = []Grant{
+		{scope, Role{"serviceBusDataReceiver", "4f6d3b9b-027b-4f4c-9142-0e5a2a2247e0"}},
+		// Scaling reads the counts of messages. Without this it only peeks, and sees no more than one.
+		{space, Role{"reader", "acdd72a7-3385-48ef-bd42-f606fba81ae7"}},
+	}
 	return needs
+}
+
+// deadLetterAlert declares an alert on a dead-letter queue that the rescue function does not empty.
+// Azure counts those of a topic's subscriptions together.
+func deadLetterAlert(f manifest.Function, space string) string {
+	entity, _ := split(f, "subscriptions")
+	entity = strings.ToLower(entity)
+	return fmt.Sprintf(`resource %s_deadLetters 'Microsoft.Insights/metricAlerts@2018-03-01' = {
+  name: '${appName}-dead-letters-stay-${uniqueString(%[2]s.id, '%[3]s')}'
+  location: 'global'
+  properties: {
+    description: 'Messages have stayed in a dead-letter queue of %[3]s for 30 minutes, so the app cannot read or store them.'
+    severity: 2
+    enabled: true
+    scopes: [%[2]s.id]
+    evaluationFrequency: 'PT5M'
+    windowSize: 'PT30M'
+    criteria: {
+      'odata.type': 'Microsoft.Azure.Monitor.SingleResourceMultipleMetricCriteria'
+      allOf: [
+        {
+          name: 'waiting'
+          criterionType: 'StaticThresholdCriterion'
+          metricNamespace: 'Microsoft.ServiceBus/namespaces'
+          metricName: 'DeadletteredMessages'
+          dimensions: [{ name: 'EntityName', operator: 'Include', values: ['%[3]s'] }]
+          timeAggregation: 'Minimum'
+          operator: 'GreaterThan'
+          threshold: 0
+        }
+      ]
+    }
+    actions: [{ actionGroupId: onCall.id }]
+  }
+}`, symbol(space, entity), space, entity)
 }

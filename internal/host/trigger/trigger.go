@@ -110,6 +110,7 @@ type Message struct {
 	Body       []byte        // for Event Grid, the whole event
 	Time       time.Time     // when the service accepted it
 	Deliveries int           // so far, this one included
+	AsQueued   bool          // Body is a storage queue's text, which may be base64
 }
 
 // Delivery is a message as the engine takes it.
@@ -138,6 +139,11 @@ type Needs struct {
 	Resources []string // declarations, in Bicep
 	Grants    []Grant
 	Settings  map[string]string // of the app; the values are expressions
+
+	// Exclusive are further declarations, of resources whose service takes one change at a time.
+	Exclusive []string
+	// Start, if set, names a parameter for the time at which the function was first written into the templates.
+	Start string
 }
 
 // Existing names the resources that the app attaches to. The Bicep must not declare
@@ -216,7 +222,14 @@ func Check(f manifest.Function, others []manifest.Function) error {
 	case t.declarations != nil && !slices.Contains(t.declarations, idempotency.Kind(f.Declaration)):
 		return fmt.Errorf("%s does not apply to %s functions: declare one of %v", f.Declaration, f.Trigger, t.declarations)
 	}
-	return t.check(f, others)
+	if f.Trigger == manifest.Timer || len(SettingsOf(f)) == 0 {
+		return t.check(f, others)
+	}
+	err := t.check(Resolve(f, sampleName), ResolveAll(others, sampleName))
+	if err != nil {
+		return fmt.Errorf("with a sample value for each setting: %w", err)
+	}
+	return nil
 }
 
 // compiled holds each pattern, so that it costs a start once, not once a function.

@@ -48,3 +48,6 @@ func write(w http.ResponseWriter, status int, contentType string, body []byte) e
 // ExitRestart is the exit status that has the host start the handler again without
 // counting an error. After three exits with another failing status, the host stops.
 const ExitRestart = 200
+
+// TooLargeText begins the refusal of a request for its size. An alert looks for it.
+const TooLargeText = "the request is over the limit"

@@ -30,7 +30,7 @@ func New(host Host, m manifest.Manifest, goos string) (Bundle, error) {
 	b := Bundle{Executable: host.executable(goos), Files: map[string][]byte{}}
 	problems := []error{host.Check(m)}
 	var err error
-	b.Files[HostFile], err = encode(host.For(m).with(b.Executable))
+	b.Files[HostFile], err = encode(host.For(m).passingQueuesOn(m).with(b.Executable))
 	problems = append(problems, err)
 	var sound []manifest.Function
 	for i, f := range m.Functions {
@@ -41,7 +41,7 @@ func New(host Host, m manifest.Manifest, goos string) (Bundle, error) {
 		}
 		sound = append(sound, f)
 	}
-	for name, config := range trigger.Configs(sound) {
+	for name, config := range trigger.Configs(sound, !host.statesEncoding()) {
 		b.Files[name+"/function.json"], err = encode(config)
 		problems = append(problems, err)
 	}

@@ -62,9 +62,18 @@ func TestFunctionJSON(t *testing.T) {
 		{manifest.Function{Name: "Fun", Trigger: manifest.Job, Declaration: "Leased", JobType: "j"}, `[{"type":"eventGridTrigger","direction":"in","name":"event"}]`},
 		{manifest.Function{Name: "Fun", Trigger: manifest.Event, BatchSize: 5}, `"name":"event","cardinality":"many"}]`},
 		{sweep, `[{"type":"timerTrigger","direction":"in","name":"timer","schedule":"*/10 * * * * *"}]`},
-		{manifest.Function{Name: "Fun", Trigger: manifest.Queue, Queue: "work"}, `"name":"message","connection":"AzureWebJobsStorage","dataType":"binary","queueName":"work"}]`},
+		{manifest.Function{Name: "Fun", Trigger: manifest.Queue, Queue: "work"}, `"name":"queued","connection":"AzureWebJobsStorage","dataType":"binary","queueName":"work"}]`},
 		{manifest.Function{Name: "Fun", Trigger: manifest.Timer, Declaration: "Converges", Schedule: "* * * * *"}, `"retry":{"delayInterval":"00:00:30","maxRetryCount":10,"strategy":"fixedDelay"}`},
-		{manifest.Function{Name: "Fun", Trigger: manifest.Timer, Declaration: "Unsafe", Schedule: "* * * * *"}, `"schedule":"* * * * *"}]}`},
+		{manifest.Function{Name: "Fun", Trigger: manifest.Timer, Declaration: "Unsafe", Schedule: "* * * * *"}, `"schedule":"* * * * *","useMonitor":false}]}`},
+		{manifest.Function{Name: "Fun", Trigger: manifest.Timer, Declaration: "Converges", Schedule: "0 9 * * Mon", Zone: "Europe/Berlin"}, `"schedule":"0 0 7,8 * * *"`},
+		{manifest.Function{Name: "Fun", Trigger: manifest.Timer, Declaration: "Converges", Schedule: "0 9 * * Mon", Zone: "Berlin"}, "not an IANA name"},
+		{manifest.Function{Name: "Fun", Trigger: manifest.Timer, Declaration: "Converges", Schedule: "%NIGHTLY%"}, `"schedule":"%NIGHTLY%"`},
+		{manifest.Function{Name: "Fun", Trigger: manifest.Timer, Declaration: "Converges", Schedule: "%NIGHTLY%", Zone: "UTC"}, "cannot come from a setting"},
+		{manifest.Function{Name: "Fun", Trigger: manifest.Queue, Queue: "work-%STAGE%"}, `"queueName":"work-%STAGE%"`},
+		{manifest.Function{Name: "Fun", Trigger: manifest.Queue, Queue: "work", Source: manifest.Source{Connection: "Partner"}}, `"connection":"Partner"`},
+		{manifest.Function{Name: "Fun", Trigger: trigger.Cosmos, Source: manifest.Source{Connection: "DB", Path: "a/b", FromBeginning: true}}, `"startFromBeginning":true}`},
+		{manifest.Function{Name: "Fun", Trigger: manifest.Queue, Queue: "%STAGE"}, "lower-case letters"},
+		{manifest.Function{Name: "Fun", Trigger: trigger.ServiceBus, Source: manifest.Source{Connection: "Bus", Path: "%Topic%/subscriptions/%Reader%"}}, `"subscriptionName":"%Reader%","topicName":"%Topic%"`},
 		{order, `[{"type":"httpTrigger","direction":"in","name":"req","authLevel":"function","methods":["post"],"route":"orders"},{"type":"http","direction":"out","name":"res"}]`},
 		{web("/api/rooms/{room}/{file...}"), `"authLevel":"anonymous","methods":["get"],"route":"rooms/{room}/{*file}"`},
 		{web("/api/files/"), "no slash at its end"},
@@ -93,11 +102,14 @@ func TestBrokersAreAskedForBytesAndNeverSkipAFailure(t *testing.T) {
 		manifest.Function{Name: "Meter", Trigger: trigger.EventHub, Source: manifest.Source{Connection: "Hubs", Path: "readings"}},
 		manifest.Function{Name: "Index", Trigger: trigger.Cosmos, Source: manifest.Source{Connection: "DB", Path: "shop/orders"}, Formerly: []string{"Old"}})
 	must(t, err)
+	if !strings.Contains(compact(b.Files["host.json"]), `"cosmosDB":{"serializerSettings":{"dateParseHandling":"None"}}`) {
+		t.Errorf("the host would rewrite an item's dates: %s", b.Files["host.json"])
+	}
 	for name, parts := range map[string][]string{
 		"Bill":                {`"dataType":"binary"`, `"isSessionsEnabled":true`, `"subscriptionName":"billing","topicName":"orders"`},
 		"Bill-OncewardRescue": {`"dataType":"binary"`, `"isSessionsEnabled":false`, `"subscriptionName":"billing/$DeadLetterQueue"`},
 		"Meter":               {`"cardinality":"many"`, `"consumerGroup":"$Default","dataType":"binary"`, `"maxRetryCount":-1`},
-		"Index":               {`"leaseContainerPrefix":"Old."`, `"maxRetryCount":-1`},
+		"Index":               {`"leaseContainerPrefix":"Old."`, `"startFromTime":"%DB_start_Old%"`, `"maxRetryCount":-1`},
 	} {
 		for _, part := range parts {
 			if got := compact(b.Files[name+"/function.json"]); !strings.Contains(got, part) {
@@ -121,8 +133,50 @@ func TestHostJSONIsHonouredAndCompleted(t *testing.T) {
 func TestAQueueFunctionsRetriesOutlastAnOutageUnlessTheUserSaysOtherwise(t *testing.T) {
 	b, err := layOut(t, `{"extensions":{"queues":{"MaxDequeueCount":7}}}`, "linux", manifest.Function{Name: "Work", Trigger: manifest.Queue, Queue: "work"})
 	must(t, err)
-	if got := compact(b.Files["host.json"]); !strings.Contains(got, `"queues":{"MaxDequeueCount":7,"visibilityTimeout":"00:01:00"}`) {
+	if got := compact(b.Files["host.json"]); !strings.Contains(got, `"queues":{"MaxDequeueCount":7,"messageEncoding":"none","visibilityTimeout":"00:01:00"}`) {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestAStatedQueueEncodingIsLeftToTheHost(t *testing.T) {
+	for _, encoding := range []string{"base64", "none"} {
+		stated := `"messageEncoding":"` + encoding + `"`
+		b, err := layOut(t, `{"extensions":{"queues":{`+stated+`}}}`, "linux", manifest.Function{Name: "Work", Trigger: manifest.Queue, Queue: "work"})
+		must(t, err)
+		got := compact(b.Files["host.json"]) + compact(b.Files["Work/function.json"])
+		if !strings.Contains(got, stated) || !strings.Contains(got, `"name":"message"`) {
+			t.Errorf("got %s", got)
+		}
+	}
+}
+
+func TestALongTimeoutIsProvidedForOrRefused(t *testing.T) {
+	bus := manifest.Function{Name: "Bill", Trigger: trigger.ServiceBus, BatchSize: 1, Source: manifest.Source{Connection: "Bus", Path: "orders"}}
+	hub := manifest.Function{Name: "Meter", Trigger: trigger.EventHub, Source: manifest.Source{Connection: "Hubs", Path: "readings"}}
+	job := manifest.Function{Name: "Remind", Trigger: manifest.Job, Declaration: "Leased", JobType: "j"}
+	for _, c := range []struct {
+		function       manifest.Function
+		seconds        float64
+		hostJSON, want string // in host.json, or in the error
+	}{
+		{bus, 600, "", `"maxAutoLockRenewalDuration":"00:10:10"`},
+		{bus, 25, "", `"serviceBus":{"maxMessageBatchSize":100}`},
+		{bus, 600, `{"extensions":{"serviceBus":{"maxAutoLockRenewalDuration":"00:05:00"}}}`, "delivered again meanwhile"},
+		{order, 220, "", `"version"`},
+		{order, 240, "", "Azure hangs up on a caller after 3m50s"},
+		{job, 290, `{"functionTimeout":"00:05:00"}`, `"version"`},
+		{job, 300, `{"functionTimeout":"00:05:00"}`, "less than the 5m10s that Remind may take"},
+		{hub, 290, `{"functionTimeout":"00:05:00"}`, "less than the 5m20s that Meter may take"},
+	} {
+		c.function.TimeoutSeconds = c.seconds
+		b, err := layOut(t, c.hostJSON, "linux", c.function)
+		got := compact(b.Files["host.json"])
+		if err != nil {
+			got = err.Error()
+		}
+		if !strings.Contains(got, c.want) {
+			t.Errorf("%s with %vs gave %s, want %s", c.function.Name, c.seconds, got, c.want)
+		}
 	}
 }
 

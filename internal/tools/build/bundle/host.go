@@ -31,6 +31,7 @@ const (
 	proxyingKey   = "customHandler.enableProxyingHttpRequest"
 	prefixKey     = "extensions.http.routePrefix"
 	queuesKey     = "extensions.queues"
+	encodingKey   = queuesKey + ".messageEncoding"
 	timeoutKey    = "functionTimeout"
 	bundleKey     = "extensionBundle.version"
 )
@@ -89,13 +90,14 @@ func parseTimeSpan(text string) (time.Duration, bool) {
 // Queues are the host's options for storage queues.
 type Queues struct {
 	PlainText         bool // messages are not base64
+	AsQueued          bool // host.json does not say whether they are, so the app decodes them
 	MaxDequeueCount   int
 	VisibilityTimeout time.Duration // the wait after a failure
 }
 
 // Queues returns the options, with the host's own defaults for those that are left out.
 func (h Host) Queues() (Queues, error) {
-	encoding := strings.ToLower(cmp.Or(h.text(queuesKey+".messageEncoding"), "base64"))
+	encoding := strings.ToLower(cmp.Or(h.text(encodingKey), "base64"))
 	count, err := strconv.ParseFloat(cmp.Or(h.text(queuesKey+".maxDequeueCount"), "5"), 64)
 	wait, ok := parseTimeSpan(cmp.Or(h.text(queuesKey+".visibilityTimeout"), "00:00:00"))
 	switch {
@@ -106,7 +108,17 @@ func (h Host) Queues() (Queues, error) {
 	case !ok:
 		return Queues{}, errors.New(`visibilityTimeout must be a time, such as "00:01:00"`)
 	}
-	return Queues{encoding == "none", int(count), wait}, nil
+	return Queues{PlainText: encoding == "none", AsQueued: !h.statesEncoding(), MaxDequeueCount: int(count), VisibilityTimeout: wait}, nil
+}
+
+func (h Host) statesEncoding() bool { return h.get(encodingKey) != nil }
+
+// passingQueuesOn returns the file under which the host leaves it to the app to decode a queue's text, unless the user has said how.
+func (h Host) passingQueuesOn(m manifest.Manifest) Host {
+	if !slices.ContainsFunc(m.Functions, func(f manifest.Function) bool { return f.Trigger == manifest.Queue }) {
+		return h
+	}
+	return h.orElse(object{encodingKey: "none"})
 }
 
 // For returns the file with the defaults that the app's triggers want.
@@ -114,7 +126,7 @@ func (h Host) For(m manifest.Manifest) Host {
 	for _, f := range m.Functions {
 		h = h.orElse(trigger.Of(f).HostDefaults)
 	}
-	return h
+	return h.renewingFor(m)
 }
 
 func (h Host) orElse(defaults object) Host {
@@ -143,17 +155,10 @@ func (h Host) Check(m manifest.Manifest) error {
 	if !fs.ValidPath(executable) || executable == "." || strings.Contains(executable, ":") || strings.HasSuffix(strings.ToLower(executable), ".json") {
 		problem(executableKey, `it must name a program inside the app's folder, such as "handler"`)
 	}
-	limit, err := h.FunctionTimeout()
-	if err != nil {
-		problem(timeoutKey, "%v", err)
-	}
 	if _, err := h.Queues(); err != nil {
 		problem(queuesKey, "%v", err)
 	}
 	for _, f := range m.Functions {
-		if timeout := time.Duration(f.TimeoutSeconds * float64(time.Second)); err == nil && timeout > limit {
-			problem(timeoutKey, "%s is less than the %s that %s may take, and the host kills the whole app when it passes", limit, timeout, f.Name)
-		}
 		if strings.EqualFold(f.Name, top) {
 			problem(executableKey, "%s is also the folder of the function %s; change one of them", top, f.Name)
 		}
@@ -161,7 +166,7 @@ func (h Host) Check(m manifest.Manifest) error {
 			problem("functions", "it leaves out %s, without which nothing is recovered", f.Name)
 		}
 	}
-	return errors.Join(append(problems, h.checkHTTP(m))...)
+	return errors.Join(append(problems, h.checkTimeouts(m), h.checkHTTP(m))...)
 }
 
 // problem is an error about one setting.

@@ -39,11 +39,15 @@ func Write(dir string, m manifest.Manifest, o Options) error {
 	if err := o.check(m); err != nil {
 		return err
 	}
-	t, err := template.New("").Funcs(template.FuncMap{"quote": quote}).ParseFS(templates, "templates/*")
+	t, err := template.New("").Funcs(template.FuncMap{"quote": quote, "settingParameter": settingParameter}).ParseFS(templates, "templates/*")
 	if err != nil {
 		return err
 	}
 	p := newPlan(m, o)
+	err = p.keepStarts(filepath.Join(dir, Main))
+	if err != nil {
+		return err
+	}
 	texts := map[string][]byte{}
 	for _, name := range []string{Main, Subscriptions} {
 		path := filepath.Join(dir, name)

@@ -10,12 +10,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/dispatch"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/host/deadletter"
 	"github.com/onceward/onceward/internal/host/trigger"
+	"github.com/onceward/onceward/internal/host/wire"
 	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/internal/tools/build/infra"
 )
@@ -53,6 +56,17 @@ func everyTrigger() manifest.Manifest {
 		reads("Bill", trigger.ServiceBus, "ServiceBus", "orders/subscriptions/billing"), reads("Ship", trigger.ServiceBus, "ServiceBus", "Orders/subscriptions/shipping"),
 		reads("Watch", trigger.EventHub, "EventHubs", "readings"), reads("Meter", trigger.EventHub, "EventHubs", "readings/consumergroups/billing"),
 		reads("Index", trigger.Cosmos, "CosmosDB", "shop/orders"), reads("Audit", trigger.Cosmos, "CosmosDB", "shop/carts"),
+	)
+}
+
+func namedBySettings() manifest.Manifest {
+	return app(
+		manifest.Function{Name: "Mail", Trigger: manifest.Queue, Queue: "mail-%STAGE%"},
+		manifest.Function{Name: "Theirs", Trigger: manifest.Queue, Queue: "mail", Source: manifest.Source{Connection: "Partner"}},
+		manifest.Function{Name: "Nightly", Trigger: manifest.Timer, Schedule: "%Nightly%"},
+		reads("Bill", trigger.ServiceBus, "ServiceBus", "%Topic%/subscriptions/%STAGE%"),
+		reads("Meter", trigger.EventHub, "EventHubs", "%Hub%"),
+		reads("Index", trigger.Cosmos, "CosmosDB", "shop/%Items%"), reads("Audit", trigger.Cosmos, "CosmosDB", "bank/ledger"),
 	)
 }
 
@@ -132,6 +146,9 @@ func compile(t *testing.T, apps map[string]variant) map[string]node {
 		if slices.ContainsFunc(m.Functions, func(f manifest.Function) bool { return f.Trigger == trigger.Cosmos }) {
 			params += ", cosmos_CosmosDB_account: 'shop'"
 		}
+		if name == "named" {
+			params += ", setting_stage: 'a', setting_topic: 'b', setting_hub: 'c', setting_items: 'd', setting_nightly: 'e', queues_Partner_account: 'theirs'"
+		}
 		fmt.Fprintf(&all, "module %[1]s1 '%[1]s/main.bicep' = { name: '%[1]s/main', params: { %s } }\n", name, params)
 		fmt.Fprintf(&all, "module %[1]s2 '%[1]s/subscriptions.bicep' = { name: '%[1]s/subscriptions' }\n", name)
 	}
@@ -160,6 +177,7 @@ func compile(t *testing.T, apps map[string]variant) map[string]node {
 func TestCompiledTemplates(t *testing.T) {
 	compiled := compile(t, map[string]variant{
 		"full": {Manifest: everyTrigger()}, "bare": {Manifest: app()}, "guest": attachedGuest(),
+		"named":   {Manifest: namedBySettings()},
 		"alone":   {app(), infra.Options{Guest: "alone"}},
 		"foreign": {app(), infra.Options{Guest: "foreign", AccountTopic: "blob-events", Existing: trigger.Existing{Account: "files"}}},
 	})
@@ -267,6 +285,60 @@ func TestCompiledTemplates(t *testing.T) {
 		full.resources("Microsoft.Web/sites/config")[0].holds(t, "properties", "Partner__fullyQualifiedNamespace", "EventHubs__clientId", "CosmosDB__accountEndpoint")
 	})
 
+	t.Run("a setting's parameter names the resource too", func(t *testing.T) {
+		named := compiled["named/main"]
+		named.resources("Microsoft.Web/sites/config")[0].holds(t, "properties",
+			"'STAGE', parameters('setting_stage')", "'Nightly', parameters('setting_nightly')", "'Partner__queueServiceUri'")
+		queues := named.resources("Microsoft.Storage/storageAccounts/queueServices/queues")
+		queues[0].holds(t, "name", "format('mail-{0}', parameters('setting_stage'))")
+		named.resources("Microsoft.ServiceBus/namespaces/topics")[0].holds(t, "name", "parameters('setting_topic')")
+		named.holds(t, "resources", "parameters('queues_Partner_account')")
+		if len(queues) != 1 || strings.Contains(named.at("resources").String(), "%") {
+			t.Errorf("%d queues are made, or a reference to a setting is left", len(queues))
+		}
+	})
+
+	t.Run("a Cosmos DB account gets one change at a time", func(t *testing.T) {
+		changes := slices.DeleteFunc(compiled["named/main"].at("resources").items(), func(r node) bool {
+			return !strings.HasPrefix(r.at("type").String(), "Microsoft.DocumentDB/")
+		})
+		for i, change := range changes[1:] {
+			// A resource's id ends with the same arguments as its name.
+			_, name, _ := strings.Cut(changes[i].at("name").String(), ", ")
+			change.holds(t, "dependsOn", name)
+		}
+		if len(changes) != 6 {
+			t.Errorf("%d changes, want two containers and four roles", len(changes))
+		}
+		changes[0].want(t, "properties.resource.defaultTtl", -1.0)
+		main.resources("Microsoft.Web/sites/config")[0].holds(t, "properties", "'CosmosDB_start_Index', parameters('cosmos_CosmosDB_start_Index')")
+	})
+
+	t.Run("scaling can count a Service Bus queue's messages", func(t *testing.T) {
+		main.holds(t, "variables.roles.reader", "acdd72a7")
+		readers := slices.DeleteFunc(main.resources("Microsoft.Authorization/roleAssignments"), func(r node) bool {
+			return !strings.Contains(r.at("properties.roleDefinitionId").String(), ".reader)")
+		})
+		if len(readers) != 2 {
+			t.Fatalf("%d namespaces can be read, want 2", len(readers))
+		}
+		readers[0].holds(t, "scope", "Microsoft.ServiceBus/namespaces/{0}'")
+	})
+
+	t.Run("alerts watch for what never reaches the app", func(t *testing.T) {
+		main.holds(t, "variables.logAlerts", "was unable to start", "Exception binding parameter", wire.TooLargeText)
+		var watched []string
+		for _, rule := range main.resources("Microsoft.Insights/metricAlerts") {
+			criterion := rule.at("properties.criteria.allOf").items()[0]
+			if criterion.at("metricName").value == "DeadletteredMessages" {
+				watched = append(watched, criterion.at("dimensions").items()[0].at("values").String())
+			}
+		}
+		if fmt.Sprint(watched) != "[[work.items] [work.items] [orders]]" {
+			t.Errorf("the dead letters of %v are watched", watched)
+		}
+	})
+
 	t.Run("queues and their role only for queue triggers", func(t *testing.T) {
 		for name, want := range map[string]int{"full/main": 1, "bare/main": 0} {
 			queues := compiled[name].resources("Microsoft.Storage/storageAccounts/queueServices/queues")
@@ -287,7 +359,8 @@ func TestCompiledTemplates(t *testing.T) {
 
 	t.Run("alerts watch for lost tail steps and dropped events", func(t *testing.T) {
 		main.at("variables.logAlerts").items()[2].holds(t, "query", `== "`+work.LogTailFailed+`"`)
-		rule := main.resources("Microsoft.Insights/metricAlerts")[0]
+		rules := main.resources("Microsoft.Insights/metricAlerts")
+		rule := rules[slices.IndexFunc(rules, func(r node) bool { return r.at("copy.name").value == "dropRules" })]
 		rule.holds(t, "dependsOn", "Microsoft.EventGrid/topics", "Microsoft.EventGrid/systemTopics")
 		criterion := rule.at("properties.criteria.allOf").items()[0]
 		criterion.want(t, "metricName", "DroppedEventCount")
@@ -338,6 +411,25 @@ func TestWriteReplacesOnlyItsOwnFiles(t *testing.T) {
 	if read(infra.Subscriptions) != "// mine" || read(infra.Main) != before {
 		t.Error("a refused write changed a file")
 	}
+}
+
+func TestAChangeFeedKeepsItsStart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		index := reads("Index", trigger.Cosmos, "DB", "shop/orders")
+		testenv.Must(t, infra.Write(dir, app(index), infra.Options{}))
+		time.Sleep(24 * time.Hour)
+		index.Name = "Search"
+		index.Formerly = []string{"Index"}
+		testenv.Must(t, infra.Write(dir, app(index, reads("Audit", trigger.Cosmos, "DB", "shop/orders")), infra.Options{}))
+		text, err := os.ReadFile(filepath.Join(dir, infra.Main))
+		testenv.Must(t, err)
+		for _, want := range []string{"start_Index string = '2000-01-01T00:00:00Z'", "start_Audit string = '2000-01-02T00:00:00Z'"} {
+			if !strings.Contains(string(text), want) {
+				t.Errorf("the template lacks %s", want)
+			}
+		}
+	})
 }
 
 func TestNotesNameEventsOfOtherResources(t *testing.T) {

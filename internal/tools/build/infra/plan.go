@@ -3,13 +3,13 @@ package infra
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/host/trigger"
+	"github.com/onceward/onceward/internal/host/wire"
 )
 
 // The two topics, as the templates call them.
@@ -28,13 +28,17 @@ type plan struct {
 	Subscriptions []subscription
 	Resources     []string          // that the triggers need
 	Settings      map[string]string // likewise
+	Names         []string          // the settings that functions take their names from
+	Starts        map[string]string // the default times of parameters
 	Roles         []trigger.Role
 	Assignments   []assignment
 
 	EventFunctions []string // those that Event Grid triggers
 
-	StatusLine, TailFailedLine string
-	Attempts, Minutes          int
+	StatusLine, TailFailedLine, TooLargeText string
+	Attempts, Minutes                        int
+
+	exclusive []string // the symbols of the resources that are made one after another, in order
 }
 
 // assignment gives a role to the identity of the resource named Holder, or else to each operator.
@@ -62,7 +66,8 @@ type subscription struct {
 
 func newPlan(m manifest.Manifest, o Options) plan {
 	p := plan{
-		Options: o, Settings: map[string]string{}, StatusLine: work.LogStatus, TailFailedLine: work.LogTailFailed,
+		Options: o, Settings: map[string]string{}, Starts: map[string]string{},
+		TooLargeText: wire.TooLargeText, StatusLine: work.LogStatus, TailFailedLine: work.LogTailFailed,
 		Attempts: manifest.MaxDeliveryAttempts, Minutes: int(manifest.EventTimeToLive.Minutes()),
 	}
 	p.assign("identity", blobOwner.On("storage"), tables.On("storage"), sender.On(customTopic), metrics.On("insights"))
@@ -71,11 +76,9 @@ func newPlan(m manifest.Manifest, o Options) plan {
 	p.assign("", tables.On("storage"), blobs.On("storage"), sender.On(customTopic))
 	for _, f := range m.Functions {
 		on := trigger.Of(f)
+		p.addNames(f)
 		if on.Needs != nil {
-			needs := on.Needs(f, o.Existing)
-			p.Resources = union(p.Resources, needs.Resources...)
-			maps.Copy(p.Settings, needs.Settings)
-			p.assign("identity", needs.Grants...)
+			p.add(on.Needs(f, o.Existing))
 		}
 		if !on.EventGrid {
 			continue

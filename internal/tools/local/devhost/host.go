@@ -7,6 +7,7 @@ import (
 	"context"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/settings"
+	"github.com/onceward/onceward/internal/host/trigger"
 	"github.com/onceward/onceward/internal/tools/build/bundle"
 	"github.com/onceward/onceward/internal/tools/project"
 )
@@ -46,6 +48,17 @@ type App struct {
 
 	FunctionTimeout time.Duration // an invocation that outlasts it gets the app killed; 30 minutes by default
 	Queues          bundle.Queues
+}
+
+// setting returns a value of the app's environment, in which the last of a name counts.
+func (a App) setting(name string) string {
+	for _, pair := range slices.Backward(a.Env) {
+		value, found := strings.CutPrefix(pair, name+"=")
+		if found && name != "" {
+			return value
+		}
+	}
+	return ""
 }
 
 // Self returns this program as the app, which the values of its environment must make it be.
@@ -89,6 +102,7 @@ func (h *Host) Replace(ctx context.Context, app App) error {
 	h.replacing.Lock()
 	defer h.replacing.Unlock()
 	app.FunctionTimeout = cmp.Or(app.FunctionTimeout, 30*time.Minute)
+	app.Manifest.Functions = trigger.ResolveAll(app.Manifest.Functions, app.setting)
 	w, err := startWorker(ctx, h, app)
 	if err != nil {
 		return err

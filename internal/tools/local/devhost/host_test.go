@@ -268,4 +268,12 @@ func TestQueueTrigger(t *testing.T) {
 	must(t, err)
 	eventually(t, "the plain message", func() bool { return holds(queue, 0) })
 	has(t, h.Recent()[0].Lines[0].Text, `"message":"cGxhaW4h"`)
+
+	a.Queues.PlainText = false
+	a.Queues.AsQueued = true
+	must(t, h.Replace(t.Context(), a))
+	_, err = queue.EnqueueMessage(t.Context(), "{}", nil)
+	must(t, err)
+	eventually(t, "the message that the app is to decode", func() bool { return holds(queue, 0) })
+	has(t, h.Recent()[0].Lines[0].Text, `"queued":"e30="`)
 }

@@ -1,6 +1,7 @@
 package devhost
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -31,7 +32,9 @@ type queueTrigger struct {
 }
 
 func (w *worker) queue(f manifest.Function) (func(context.Context), error) {
-	service, err := azqueue.NewServiceClientFromConnectionString(w.host.opts.Queues, nil)
+	// A queue in another account is a local one too, unless the app has a connection string for it.
+	connection := cmp.Or(w.app.setting(f.Source.Connection), w.host.opts.Queues)
+	service, err := azqueue.NewServiceClientFromConnectionString(connection, nil)
 	if err != nil {
 		return nil, errors.New("the storage connection string has no usable queue endpoint")
 	}
@@ -70,14 +73,14 @@ func (q *queueTrigger) report(err error) {
 
 func (q *queueTrigger) handle(ctx context.Context, m *azqueue.DequeuedMessage) error {
 	text, err := []byte(*m.MessageText), error(nil)
-	if !q.app.Queues.PlainText {
+	if !q.app.Queues.PlainText && !q.app.Queues.AsQueued {
 		text, err = base64.StdEncoding.DecodeString(*m.MessageText)
 	}
 	hopeless := err != nil || int(*m.DequeueCount) >= q.app.Queues.MaxDequeueCount
 	if err != nil {
-		q.report(errors.New("message " + *m.MessageID + ` is not base64, which the host requires unless host.json sets extensions.queues.messageEncoding to "none"`))
+		q.report(errors.New("message " + *m.MessageID + ` is not base64, which extensions.queues.messageEncoding in host.json says that it must be`))
 	} else {
-		err = q.invoke(ctx, q.function, trigger.Message{ID: *m.MessageID, Body: text, Time: *m.InsertionTime, Deliveries: int(*m.DequeueCount)})
+		err = q.invoke(ctx, q.function, trigger.Message{ID: *m.MessageID, Body: text, AsQueued: q.app.Queues.AsQueued, Time: *m.InsertionTime, Deliveries: int(*m.DequeueCount)})
 	}
 	// Even while stopping, settle the message, or it stays hidden for minutes.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)

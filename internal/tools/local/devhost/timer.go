@@ -52,7 +52,7 @@ func (w *worker) timer(f manifest.Function) (func(context.Context), error) {
 	}
 	return func(ctx context.Context) {
 		for next := first; !next.IsZero() && harness.Sleep(ctx, time.Until(next)) == nil; next = after(time.Now().UTC()) {
-			_ = w.persist(ctx, f, trigger.Message{}) // each attempt is recorded
+			_ = w.persist(ctx, f, trigger.Message{Time: next}) // each attempt is recorded
 		}
 	}, nil
 }

@@ -25,7 +25,7 @@ type Router struct {
 func For(functions []manifest.Function) (*Router, error) {
 	functions = slices.DeleteFunc(slices.Clone(functions), func(f manifest.Function) bool { return f.Trigger != manifest.HTTP })
 	files := map[string][]byte{}
-	for name, config := range trigger.Configs(functions) {
+	for name, config := range trigger.Configs(functions, false) {
 		text, err := json.Marshal(config)
 		if err != nil {
 			return nil, err

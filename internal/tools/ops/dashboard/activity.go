@@ -66,7 +66,8 @@ func activityPage(v *visit) (page activity, _ error) {
 }
 
 func describe(seen devhost.Invocation) invocation {
-	inv := invocation{Invocation: seen, Replay: seen.Function == manifest.ReplayFunction}
+	replays := seen.Function == manifest.ReplayFunction || seen.Function == manifest.SlowReplayFunction
+	inv := invocation{Invocation: seen, Replay: replays}
 	var ran []string // by a replay
 	mark := func(text string) {
 		if text != "" && text != string(work.Applied) && !slices.Contains(inv.Marks, text) {
@@ -102,7 +103,7 @@ func describe(seen devhost.Invocation) invocation {
 	}
 	if inv.Replay = len(ran) > 0; inv.Replay {
 		inv.Function = strings.Join(ran, ", ")
-	} else if seen.Function == manifest.ReplayFunction && !inv.Running && len(inv.Marks) == 0 {
+	} else if replays && !inv.Running && len(inv.Marks) == 0 {
 		mark("nothing was due")
 	}
 	return inv

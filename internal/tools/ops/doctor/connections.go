@@ -22,11 +22,18 @@ func (r *Report) Connections(dir string, app manifest.Manifest) {
 		return os.Getenv(name) != "" || slices.ContainsFunc(names, func(n string) bool { return strings.EqualFold(n, name) && values[n] != "" })
 	}
 	for _, f := range app.Functions {
-		if f.Source.Connection == "" {
+		var needed [][]string // one of each list
+		for _, name := range trigger.SettingsOf(f) {
+			needed = append(needed, []string{name})
+		}
+		if f.Source.Connection != "" {
+			needed = append(needed, trigger.Of(f).Connects(f)...)
+		}
+		if len(needed) == 0 {
 			continue
 		}
 		defer r.otherwise(check, "every function's connection is set")
-		for _, either := range trigger.Of(f).Connects(f) {
+		for _, either := range needed {
 			if !slices.ContainsFunc(either, isSet) {
 				r.Add(check, Warning, fmt.Sprintf("%s is not set, so outside onceward dev nothing reaches %s", strings.Join(either, " or "), f.Name),
 					"Set it here and in the deployed app's settings. The templates that onceward infra writes set the last of these.")
