@@ -52,8 +52,10 @@ func TestRoundTripsMeetTheirTargets(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		write, publish, readme := exactlyOnce, publishing, readmeHandler
 		write.full, publish.full, readme.full = 2048, 512, 2048 // an app's very first event also waits four round trips for its roster and pauses
+		batches := stream
+		batches.full = 60
 		var out strings.Builder
-		if err := run(t.Context(), []comparison{write, publish, readme}, once, &out, false); err != nil {
+		if err := run(t.Context(), []comparison{write, publish, readme, batches}, once, &out, false); err != nil {
 			t.Error(err, out.String())
 		}
 	})

@@ -54,6 +54,16 @@
 // conditionally with a receipt, and tries again at once if it lost. No delivery may
 // fail, and the counts must add up.
 //
+// # stream
+//
+// One partition of an event hub hands over a batch of 500 small events, and the next when
+// that is answered, for a second and a half. They have 20 keys, and each is added to its
+// key's total, on the store of write. A first batch is not timed. Every contender reads
+// the host's request and runs the keys side by side. One rival takes each key's events in
+// order, and for each it claims, reads, writes and completes. The other sums the batch, and
+// reads and writes each key once, so a redelivery would double it. The totals must add up,
+// and for all but that rival the last batch is delivered twice.
+//
 // # wire
 //
 // An instance on Azurite, with the real table client and the native backbone, does each

@@ -15,7 +15,7 @@ import (
 
 // comparisons are the table's rows, in order.
 var comparisons = []comparison{
-	dispatchSmall, dispatchLarge, exactlyOnce, publishing, publishingOften, readmeHandler, update, hotRow, onTheWire,
+	dispatchSmall, dispatchLarge, exactlyOnce, publishing, publishingOften, readmeHandler, update, hotRow, stream, onTheWire,
 	onPostgres, withSQL, workflows, workflowRequests, resuming, limited, blobDeletion, startUp,
 }
 

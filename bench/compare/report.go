@@ -11,9 +11,10 @@ import (
 // A target is how many times better than its best rival Onceward should be, or
 // the most that its own figure may be.
 type target struct {
-	metric metric
-	times  float64
-	atMost float64
+	metric  metric
+	times   float64
+	atMost  float64
+	against string // if set, the one rival that it is judged against
 }
 
 type verdict struct {
@@ -26,7 +27,7 @@ func (t target) judge(r result) verdict {
 	v := verdict{own: t.metric.show(own), rival: "-", ratio: "-"}
 	worst := 0.0
 	for _, e := range r.entries[1:] {
-		if e.aside || e.samples[t.metric] == nil {
+		if e.aside || e.samples[t.metric] == nil || t.against != "" && e.name != t.against {
 			continue
 		}
 		theirs := median(e.samples[t.metric])
