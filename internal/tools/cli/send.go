@@ -31,6 +31,11 @@ type sendCmd struct {
 	Subject string `placeholder:"S" help:"Its subject."`
 	Message bool   `help:"Send a message to the functions under dev that read TYPE. Its data is any bytes."`
 
+	Key           string            `aliases:"session" placeholder:"K" help:"A message's session, partition key or item, within which it keeps its order. --session is the same."`
+	Property      map[string]string `mapsep:"none" placeholder:"NAME=VALUE" help:"One of a message's properties. Repeat it for more."`
+	CorrelationID string            `name:"correlation-id" placeholder:"ID" help:"A message's correlation id."`
+	ContentType   string            `placeholder:"TYPE" help:"A message's content type."`
+
 	Port  uint16 `xor:"target" placeholder:"N" help:"Send to the dev on this port (default: this module's dev, else 7071)."`
 	Data  string `xor:"target" placeholder:"DIR" help:"Send to the dev that uses this data folder."`
 	Topic bool   `xor:"target" help:"Send to the topic that ONCEWARD_TOPIC_ENDPOINT names, even on Azure."`
@@ -43,6 +48,9 @@ func (c *sendCmd) Run(ctx context.Context, con *console) error {
 	}
 	if c.Message && c.Topic {
 		return usagef("--message reaches only onceward dev, so it cannot go with --topic")
+	}
+	if !c.Message && (c.Key+c.CorrelationID+c.ContentType != "" || len(c.Property) > 0) {
+		return usagef("an event has no key, properties, correlation id or content type: add --message, or leave them out")
 	}
 	target, err := c.target()
 	if err != nil {
@@ -83,7 +91,10 @@ func (c *sendCmd) publish(ctx context.Context, con *console, target settings.Loo
 
 func (c *sendCmd) sendMessage(ctx context.Context, con *console, devURL string, body []byte) error {
 	id := cmp.Or(c.ID, uuid.NewString())
-	query := url.Values{"id": {id}, "subject": {c.Subject}}
+	query := url.Values{"id": {id}, "subject": {c.Subject}, "key": {c.Key}, "correlationId": {c.CorrelationID}, "contentType": {c.ContentType}}
+	for name, value := range c.Property {
+		query.Add("property", name+"="+value)
+	}
 	reply, err := harness.Fetch(ctx, harness.OneOff, http.MethodPost, devURL+dev.MessagePath+url.PathEscape(c.Type)+"?"+query.Encode(), body)
 	if err != nil {
 		return fmt.Errorf("%w\nIs onceward dev running? Name its port with --port", err)

@@ -6,10 +6,13 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/host/trigger"
 )
 
@@ -18,7 +21,7 @@ const patience = time.Minute
 
 // ServeMessage stands in for a queue, a topic, a hub or a container, which the path
 // value "entity" names. It answers once every function that reads that has taken
-// the request's body. The query may give the message an id and a subject.
+// the request's body. The query may give the message an id, a subject and headers.
 func (h *Host) ServeMessage(w http.ResponseWriter, r *http.Request) {
 	worker, query := h.current.Load(), r.URL.Query()
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxWebhookBytes))
@@ -31,7 +34,7 @@ func (h *Host) ServeMessage(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	m := trigger.Message{ID: cmp.Or(query.Get("id"), uuid.NewString()), Subject: query.Get("subject"), Body: body, Time: time.Now()}
+	m := trigger.Message{ID: cmp.Or(query.Get("id"), uuid.NewString()), Subject: query.Get("subject"), Headers: headersIn(query), Body: body, Time: time.Now()}
 	first, _ := h.sent.LoadOrStore(m.ID, m.Time) // some identities include the time
 	m.Time = first.(time.Time)
 
@@ -43,4 +46,13 @@ func (h *Host) ServeMessage(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		http.Error(w, "the app could neither handle nor store it: "+err.Error(), http.StatusBadGateway)
 	}
+}
+
+func headersIn(query url.Values) event.Headers {
+	headers := event.Headers{Key: query.Get("key"), CorrelationID: query.Get("correlationId"), ContentType: query.Get("contentType"), Properties: map[string]string{}}
+	for _, property := range query["property"] {
+		name, value, _ := strings.Cut(property, "=")
+		headers.Properties[name] = value
+	}
+	return headers
 }
