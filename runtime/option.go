@@ -60,8 +60,14 @@ func Subject(prefix, suffix string) Option {
 
 // Batch has Event Grid deliver up to size events in one invocation. Each is still
 // handled alone, but if one fails all are delivered again.
+//
+// Service Bus and Event Hubs deliver batches unasked, of a size that host.json sets.
+// For them Batch(1) has each message delivered, and handled to its end, by itself.
 func Batch(size int) Option {
-	return Option{name: "Batch", suits: only(manifest.Event), apply: func(r *registration) error {
+	suits := func(f manifest.Function) bool {
+		return f.Trigger == manifest.Event || f.Trigger == trigger.ServiceBus || f.Trigger == trigger.EventHub
+	}
+	return Option{name: "Batch", suits: suits, apply: func(r *registration) error {
 		r.BatchSize = size
 		return nil
 	}}

@@ -26,6 +26,7 @@ type Function struct {
 	manifest.Function
 
 	Decode Decoder
+	Packed bool // each message is unpacked into records, and Decode takes one of those
 }
 
 // Decoder turns an event into a unit of work. For a job, the event holds its id

@@ -20,9 +20,17 @@ import (
 // maxStoredBytes is the largest event that fits one batch of the store, as base64.
 const maxStoredBytes = 2_900_000
 
-// deliverMessages hands messages to the engine. One that could never be stored
-// would be retried for ever if it failed, so it is set aside and reported.
+// deliverMessages hands the messages of a request that began at a time to the engine, or else their records.
 func (in *Instance) deliverMessages(ctx context.Context, call work.Call, fn *Function, deliveries []trigger.Delivery, began time.Time) error {
+	if fn.Packed {
+		return in.deliverRecords(ctx, call, fn, deliveries, began)
+	}
+	return in.deliverWhole(ctx, call, fn, deliveries, began)
+}
+
+// deliverWhole hands messages to the engine as they are. One that could never be stored
+// would be retried for ever if it failed, so it is set aside and reported.
+func (in *Instance) deliverWhole(ctx context.Context, call work.Call, fn *Function, deliveries []trigger.Delivery, began time.Time) error {
 	for i, d := range deliveries {
 		if len(d.Event) <= maxStoredBytes {
 			continue

@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -28,9 +29,13 @@ func newCall(r *http.Request, log *zap.Logger) work.Call {
 	return work.Call{ID: id, Log: log.WithLazy(zap.String("invocation", id)), Trace: trace}
 }
 
+func logRefusal(call work.Call, fn *Function, err error) {
+	call.Log.Error("request refused", zap.String("function", fn.Name), zap.Error(err))
+}
+
 // refuse turns away a request that reached no handler.
 func refuse(w http.ResponseWriter, call work.Call, fn *Function, err error) {
-	call.Log.Error("request refused", zap.String("function", fn.Name), zap.Error(err))
+	logRefusal(call, fn, err)
 	status := statusFor(err)
 	if status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
@@ -41,11 +46,17 @@ func refuse(w http.ResponseWriter, call work.Call, fn *Function, err error) {
 func (in *Instance) serveTrigger(w http.ResponseWriter, r *http.Request, fn *Function) {
 	held := in.console.Hold()
 	call := newCall(r, held.Logger())
+	rest := holdBack(r, fn)
 	request, err := admit(&in.Engine.Load, w, r, fn)
 	var invoke func(context.Context) error
 	if err == nil {
 		call.Body = request.footprint()
-		if invoke, err = in.bind(call, fn, request.body); err != nil {
+		if rest != nil && len(request.body) == partBytes {
+			invoke = in.bindSpooled(call, fn, request.body, timedBody{rest, request.source.connection, request.source.deadline})
+		} else {
+			invoke, err = in.bind(call, fn, request.body)
+		}
+		if err != nil {
 			request.done(true)
 		}
 	}
@@ -59,7 +70,8 @@ func (in *Instance) serveTrigger(w http.ResponseWriter, r *http.Request, fn *Fun
 	request.done(err == nil)
 	if err != nil {
 		held.Spill() // before the reply, which the host may answer by killing the process
-		if strings.HasSuffix(r.URL.Path, trigger.RescueSuffix) {
+		// Service Bus delivers again at once. A session must not use up its deliveries, or it would lose its order.
+		if fn.Source.Sessions || strings.HasSuffix(r.URL.Path, trigger.RescueSuffix) {
 			select {
 			case <-time.After(trigger.RescuePause):
 			case <-r.Context().Done():
@@ -96,7 +108,11 @@ func (in *Instance) bind(call work.Call, fn *Function, body []byte) (func(contex
 	}
 	return func(ctx context.Context) error {
 		if on.Stores {
-			return in.deliverMessages(ctx, call, fn, deliveries, time.Now())
+			err := in.withRoom(fn, int64(len(body)), func() error { return in.deliverMessages(ctx, call, fn, deliveries, time.Now()) })
+			if errors.Is(err, errOverloaded) {
+				logRefusal(call, fn, err)
+			}
+			return err
 		}
 		var group errgroup.Group // without a context: one failure stops no other event
 		group.SetLimit(dispatch.BatchWidth)
