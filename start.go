@@ -47,14 +47,14 @@ func ReuseKey() StartOption { return StartOption{func(how *commit.Keyed) { how.R
 //
 // A start while the job is running, or between its attempts, leaves that job alone
 // and begins the next burst, whose job waits for it to end or to need a person.
-// [Tx.CancelJob] with the key drops a burst whose job has not yet been started.
+// [Tx.CancelJob] with the key drops a burst that waits, and cancels the current run if it can.
 func Debounce(quiet, longest time.Duration) StartOption {
 	return StartOption{func(how *commit.Keyed) { how.Debounce = &commit.Debounce{Quiet: quiet, Longest: longest} }}
 }
 
 // Recur starts a job at each tick of a schedule, from now or from [At]. Starting the
-// key again changes the data or the schedule, and [Tx.CancelJob] with the key ends the
-// series. Neither touches a tick that has begun.
+// key again changes the data, the schedule or the zone, and leaves alone a tick that has
+// begun. [Tx.CancelJob] with the key ends the series, and cancels the current run if it can.
 //
 // Each tick is a job of its own, with its own receipts, attempts and [StableID]. It
 // waits for the one before to end or to need a person, so one that is quarantined
@@ -83,13 +83,13 @@ func (r Recurrence) stored() *commit.Recurrence {
 	return &commit.Recurrence{Schedule: r.Schedule, Zone: r.Zone, Missed: layout.Missed(r.Missed)}
 }
 
-// MissedTicks says what becomes of ticks that pass while the app is down, the
-// function is paused, or an earlier tick is still at work.
+// MissedTicks says what becomes of ticks that pass while the app is down or the
+// function is paused. A tick that only waits for an earlier one is not missed.
 type MissedTicks string
 
 // The rules for missed ticks.
 const (
 	RunLatest = MissedTicks(layout.RunLatest) // the last of them runs, once; the default
 	RunAll    = MissedTicks(layout.RunAll)    // each runs, in order and one at a time
-	RunNone   = MissedTicks(layout.RunNone)   // a tick that is over a minute late is skipped
+	RunNone   = MissedTicks(layout.RunNone)   // a tick that is over a minute late is skipped, whatever held it up
 )

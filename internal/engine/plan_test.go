@@ -228,7 +228,7 @@ func TestPlanStartsOneJobOnRealStores(t *testing.T) {
 	})
 }
 
-func TestEachTickOfAWorkflowHasItsOwnStepsAndOutlivesTheSeries(t *testing.T) {
+func TestEachTickOfAWorkflowHasItsOwnStepsAndIsCancelledWithTheSeries(t *testing.T) {
 	const nightly onceward.Workflow[input, int] = "nightly"
 	bubble(t, func(r *rig) {
 		r.commits(func(tx *onceward.Tx) error {
@@ -253,7 +253,8 @@ func TestEachTickOfAWorkflowHasItsOwnStepsAndOutlivesTheSeries(t *testing.T) {
 		want(r, "count", r.count("jobs"), 1)
 		p.deliver("stop", keyA)
 		p.pass(3*time.Hour, 10*time.Minute)
-		want(r, "count after the stop", r.count("jobs"), 2)
+		want(r, "count after the stop", r.count("jobs"), 1)
+		want(r, "cancelled, of the series and its second tick", len(p.jobs(layout.Cancelled)), 2)
 	})
 }
 

@@ -77,6 +77,9 @@ func (c *commit) stage(tx *Tx) error {
 		}
 	}()
 	result, refusal := c.build(tx)
+	if refusal == nil {
+		tx.stageSignals()
+	}
 	outOfOrder := c.Place.CheckOrder(tx.rows)
 	switch returned = true; {
 	case tx.err != nil && tx.rows.Recalled() && !c.readFirst:

@@ -25,6 +25,7 @@ type Tx struct {
 	outbox     outbox.Entry
 	entry      []store.Op // the outbox entry's rows, once it is sealed
 	broadcasts []broadcast
+	signals    []layout.Signal // sent, and staged once the closure has returned
 	links      layout.Links
 	scheduled  int
 	finishes   bool

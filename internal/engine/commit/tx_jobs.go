@@ -105,23 +105,38 @@ func (tx *Tx) stagePending(job layout.Task, at time.Time) error {
 func roundUp(at time.Time) time.Time { return at.Add(time.Microsecond - 1).Truncate(time.Microsecond) }
 
 func (tx *Tx) stageJob(job layout.Task) {
+	if !job.Watched() {
+		tx.bagSignals(&job)
+	}
 	tx.link(job)
 	job.Updated = time.Now()
 	tx.stage(job.Ref.Key()).Replace(job.Columns())
 }
 
 // Job reads a job of the commit's partition, as this run has left it.
+// For a debounce with no burst waiting, that is the job which it last started.
 func (tx *Tx) Job(id string) (layout.Task, error) {
+	job, err := tx.holder(id)
+	if err != nil || job.State != layout.Done {
+		return job, err
+	}
+	last, err := tx.lastRun(job)
+	return job.CurrentRun(last), err
+}
+
+// holder reads the job or the plan that has an id.
+func (tx *Tx) holder(id string) (layout.Task, error) {
 	job, err := tx.loadJob(id)
-	if err == nil && !job.Exists() {
+	if err == nil && !job.IsJob() {
 		return layout.Task{}, job.Ref.NotFound()
 	}
 	return job, err
 }
 
-// loadJob is Job, except that a job which is absent is one whose Exists is false.
-func (tx *Tx) loadJob(id string) (layout.Task, error) {
-	ref := tx.ref(id)
+// loadJob reads whatever task has an id. One that is absent is one whose Exists is false.
+func (tx *Tx) loadJob(id string) (layout.Task, error) { return tx.loadTask(tx.ref(id)) }
+
+func (tx *Tx) loadTask(ref layout.TaskRef) (layout.Task, error) {
 	row, err := tx.fetch(ref.Key())
 	if err != nil {
 		return layout.Task{}, err
@@ -136,10 +151,18 @@ func (tx *Tx) loadJob(id string) (layout.Task, error) {
 // CancelJob stages the cancellation of a job that has had no effect. The job's row is
 // version-checked, so either this or a claim wins, never both.
 func (tx *Tx) CancelJob(id string) error {
-	job, err := tx.Job(id)
+	job, err := tx.holder(id)
 	switch {
 	case err != nil:
 		return err
+	case job.IsPlan():
+		return tx.cancelSeries(job)
+	}
+	return tx.cancel(job)
+}
+
+func (tx *Tx) cancel(job layout.Task) error {
+	switch {
 	case job.MustUndo():
 		return tx.stop(job)
 	case job.Workflow.On && job.State == layout.Cancelled:

@@ -40,16 +40,12 @@ func (tx *Tx) start(jobType, key string, data any, how Keyed) (bool, error) {
 		tx.stage(tx.ref(key).Key()).Assume(store.Row{})
 	}
 	holder, err := tx.loadJob(key)
-	switch {
-	case err != nil:
+	if err != nil {
 		return false, err
-	case !holder.Exists() || tx.expired(holder) || (how.Reuse || how.plans()) && !holder.Watched():
-	case holder.Type != jobType:
-		return false, fmt.Errorf("a job of type %q has that key in this partition: give each type keys of its own, as with a prefix", holder.Type)
-	case !how.plans():
-		return false, nil
-	case !holder.IsPlan():
-		return false, errors.New("an unfinished job has that key, and was started without Debounce or Recur")
+	}
+	free, err := tx.mayReplace(holder, jobType, how)
+	if !free {
+		return false, err
 	}
 	job, err := tx.newJob(jobType, key, data)
 	if err != nil {
@@ -58,10 +54,47 @@ func (tx *Tx) start(jobType, key string, data any, how Keyed) (bool, error) {
 	// A commit's own key can come again once its receipt has expired, but not on the same day.
 	job.Instance = layout.Hash(tx.newID("instance", tx.scheduled), key, job.Created.UTC().Format(time.DateOnly))
 	tx.scheduled++
+	if !job.Workflow.On && holder.Exists() && holder.Watched() {
+		tx.bagSignals(&holder)
+	}
 	if how.plans() {
 		return true, tx.stagePlan(job, holder, how)
 	}
+	tx.withdrawWakeup(holder)
 	return true, tx.stagePending(job, how.At)
+}
+
+// mayReplace reports whether a new job may have a key, given the task that is under it.
+func (tx *Tx) mayReplace(holder layout.Task, jobType string, how Keyed) (bool, error) {
+	if !how.plans() { // a plan waits for the last run by itself
+		var err error
+		holder, err = tx.unfinishedUnder(holder)
+		if err != nil {
+			return false, err
+		}
+	}
+	switch {
+	case tx.isVacant(holder), (how.Reuse || how.plans()) && !holder.Watched():
+		return true, nil
+	case holder.Type != jobType:
+		return false, fmt.Errorf("a job of type %q has that key in this partition: give each type keys of its own, as with a prefix", holder.Type)
+	case how.plans() && !holder.IsPlan():
+		return false, errors.New("an unfinished job has that key, and was started without Debounce or Recur")
+	}
+	return how.plans(), nil
+}
+
+// isVacant reports whether no job has the key that a task was read under.
+func (tx *Tx) isVacant(holder layout.Task) bool { return !holder.IsJob() || tx.expired(holder) }
+
+// withdrawWakeup removes the wake-up, or the entry on the attention list, of a task that another replaces.
+func (tx *Tx) withdrawWakeup(replaced layout.Task) {
+	switch {
+	case replaced.State.NeedsPerson():
+		tx.outbox.Unlist = append(tx.outbox.Unlist, tx.commit.Tasks.WatchdogOf(replaced))
+	case replaced.Waiting():
+		tx.outbox.Retired = append(tx.outbox.Retired, tx.commit.Tasks.WatchdogOf(replaced))
+	}
 }
 
 func checkKey(key string) error {

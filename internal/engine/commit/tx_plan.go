@@ -29,8 +29,9 @@ func (r Recurrence) Ticks() (schedule.Zoned, error) {
 func (how Keyed) plans() bool { return how.Debounce != nil || how.Recur != nil }
 
 // stagePlan stages job as a plan, in place of the one that had its key, if any.
-func (tx *Tx) stagePlan(job, before layout.Task, how Keyed) (err error) {
+func (tx *Tx) stagePlan(job, before layout.Task, how Keyed) error {
 	var due time.Time
+	var err error
 	switch {
 	case how.Debounce != nil && how.Recur != nil:
 		err = errors.New("a job cannot both be debounced and recur")
@@ -42,42 +43,79 @@ func (tx *Tx) stagePlan(job, before layout.Task, how Keyed) (err error) {
 	if err != nil {
 		return err
 	}
-	job.Plan.Last, job.Plan.Workflows, job.Workflow.On = before.Plan.Last, job.Workflow.On, false
-	if before.State.NeedsPerson() {
-		tx.outbox.Unlist = append(tx.outbox.Unlist, tx.commit.Tasks.WatchdogOf(before))
+	job.Plan.Workflows = job.Workflow.On
+	job.Workflow = layout.Workflow{Mailbox: job.Workflow.Mailbox}
+	err = tx.carryLastRun(&job, before)
+	if err != nil {
+		return err
 	}
-	if !before.Waiting() || due.Before(before.Due) {
+	job.Due = due
+	if !before.IsPlan() || !before.Waiting() || job.NextLook().Before(before.NextLook()) {
+		tx.withdrawWakeup(before)
 		return tx.stagePending(job, due)
 	}
 	// The wake-up that it has comes early enough, and will move itself on.
-	job.State, job.Due, job.Generation = layout.Pending, due, before.Generation
+	job.State = layout.Pending
+	job.Generation = before.Generation
 	tx.stageJob(job)
 	return nil
 }
 
-func (d Debounce) plan(before layout.Task, at time.Time) (p layout.Plan, due time.Time, _ error) {
-	if d.Quiet < time.Millisecond || d.Longest < d.Quiet {
-		return p, due, fmt.Errorf("a debounce needs a quiet time of at least 1ms and a longest wait no shorter, and was given %s and %s", d.Quiet, d.Longest)
+// carryLastRun has a plan wait for the job that its key last started. A recurrence
+// that is started anew forgets one that has ended, whose result is not this series'.
+func (tx *Tx) carryLastRun(plan *layout.Task, before layout.Task) error {
+	if plan.Plan.Schedule != "" && !before.Watched() {
+		last, err := tx.lastRun(before)
+		if err != nil || !last.Exists() || !last.Watched() {
+			return err
+		}
 	}
-	if p.Latest = before.Plan.Latest; !before.Waiting() || p.Latest.IsZero() {
+	plan.Plan.Last = before.Plan.Last
+	plan.Plan.Keeper = before.Plan.Keeper
+	return nil
+}
+
+func (d Debounce) plan(before layout.Task, at time.Time) (layout.Plan, time.Time, error) {
+	if d.Quiet < time.Millisecond || d.Longest < d.Quiet {
+		return layout.Plan{}, at, fmt.Errorf("a debounce needs a quiet time of at least 1ms and a longest wait no shorter, and was given %s and %s", d.Quiet, d.Longest)
+	}
+	p := layout.Plan{Latest: before.Plan.Latest}
+	if before.Waiting() && !p.Latest.IsZero() {
+		p.Look = before.Plan.Look
+	} else {
 		p.Latest = at.Add(d.Longest)
 	}
-	if due = at.Add(d.Quiet); due.After(p.Latest) {
+	due := at.Add(d.Quiet)
+	if due.After(p.Latest) {
 		due = p.Latest
 	}
 	return p, roundUp(due), nil
 }
 
+// plan returns the recurrence's plan and its next tick. A tick that the key owed before is still owed.
 func (r Recurrence) plan(before layout.Task, at time.Time) (layout.Plan, time.Time, error) {
 	p := layout.Plan{Schedule: r.Schedule, Zone: r.Zone, Missed: r.Missed}
 	ticks, err := r.Ticks()
+	now := time.Now()
 	switch {
 	case err != nil:
 		return p, at, err
-	case at.After(time.Now()):
+	case at.After(now):
 		return p, ticks.Next(at.Add(-time.Nanosecond)), nil
-	case before.Waiting() && before.Plan.Schedule == r.Schedule && before.Plan.Zone == r.Zone:
-		return p, before.Due, nil // a tick that is due is not lost
+	case !before.Waiting() || before.Plan.Schedule == "":
+		return p, ticks.Next(now), nil
+	case before.Plan.Schedule != r.Schedule && !before.IsDue():
+		return p, ticks.Next(now), nil
 	}
-	return p, ticks.Next(time.Now()), nil
+	p.Backlog = before.Plan.Backlog
+	if before.Plan.Schedule != r.Schedule || before.Plan.Zone == r.Zone {
+		return p, before.Due, nil
+	}
+	// The new clock may be past the tick already. That is no outage, so no rule skips it.
+	if !before.IsDue() {
+		p.Look = roundUp(now)
+		p.Rezoned = now
+	}
+	was := layout.Tick{At: before.Due, Zone: before.Plan.Zone}.Local()
+	return p, ticks.Move(was), nil
 }

@@ -3,89 +3,189 @@ package commit
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/internal/storage/codec"
 	"github.com/onceward/onceward/store"
 )
 
-// Signal stages a signal for the workflow that has a key in a partition. If that is
-// not the commit's own, it stages a task that takes the signal there.
+// maxSignalNameBytes keeps a signal's name inside its column.
+const maxSignalNameBytes = 1000
+
+// Why a signal cannot be put in the mailbox of its key.
+var (
+	errWorkflowEnded = errors.New("the workflow had ended")
+	errNotAWorkflow  = errors.New("which is not a workflow")
+)
+
+// Signal notes a signal for the workflow that has a key in a partition. It is staged
+// when the closure returns, so the closure may start that workflow before or after.
 func (tx *Tx) Signal(to store.Partition, key, name string, data []byte) {
-	err := errors.Join(to.Validate(), checkKey(key))
-	switch {
-	case err != nil:
-	case name == "":
-		err = errors.New("the signal's name is empty")
-	case len(data) > layout.MaxResultBytes:
-		err = fmt.Errorf("the data is %d bytes, over the limit of %d", len(data), layout.MaxResultBytes)
-	case to == tx.commit.partition:
-		err = tx.deliver(key, name, data)
-	default:
-		err = tx.forward(layout.Signal{Table: to.Table, Partition: to.Key, Key: key, Name: name, Data: data})
-	}
+	tx.live()
+	m := layout.Message{Name: name, Data: data}
+	signal := layout.Signal{Recipient: layout.Recipient{Table: to.Table, Partition: to.Key, Key: key}, Message: m}
+	err := errors.Join(to.Validate(), checkKey(key), checkMessage(m))
 	if err != nil {
-		tx.Fail(fmt.Errorf("send %q to %.100q: %w", name, key, err))
+		tx.Fail(sendError(signal, err))
+		return
 	}
+	tx.signals = append(tx.signals, signal)
 }
 
-// Deliver stages a signal that a task has brought to the commit's partition.
-func (tx *Tx) Deliver(s layout.Signal) error { return tx.deliver(s.Key, s.Name, s.Data) }
-
-// deliver always writes the job's row, even where there is no job yet. So a workflow
-// cannot start, or begin to wait, between this commit's read and its batch.
-func (tx *Tx) deliver(key, name string, data []byte) error {
-	job, err := tx.loadJob(key)
+// checkMessage returns why a signal cannot be stored, or nil.
+func checkMessage(m layout.Message) error {
 	switch {
-	case err != nil:
-		return err
-	case !job.Exists() || tx.expired(job):
-		job = layout.Task{Ref: job.Ref, State: layout.Cancelled, Body: job.Body, Workflow: layout.Workflow{Mailbox: layout.Mailbox{Signals: job.Workflow.Signals}}}
-	case !job.Workflow.On:
-		return work.Reject(fmt.Errorf("that job is of type %q, which is not a workflow", job.Type))
-	case !job.Watched():
-		return nil // nothing is left to take it
+	case m.Name == "":
+		return errors.New("the signal's name is empty")
+	case len(m.Name) > maxSignalNameBytes:
+		return fmt.Errorf("the signal's name is %d bytes, over the limit of %d", len(m.Name), maxSignalNameBytes)
+	case len(m.Data) > layout.MaxSignalBytes:
+		return fmt.Errorf("the data is %d bytes, over the limit of %d (1 MB)", len(m.Data), layout.MaxSignalBytes)
 	}
-	job.Workflow.Signals++
-	tx.stage(job.SignalKey(name)).Replace(layout.Encode(&layout.Receipt{At: time.Now(), Job: job.Ref.String(), Result: data}))
-	if job.Workflow.Listening && job.Waiting() && !job.IsDue() {
-		return tx.wake(job)
-	}
-	tx.stageJob(job)
 	return nil
 }
 
-func (tx *Tx) forward(s layout.Signal) error {
+func sendError(signal layout.Signal, err error) error {
+	return fmt.Errorf("send %.100q to %.100q: %w", signal.Name, signal.Key, err)
+}
+
+// stageSignals stages the signals that the closure has sent, in their order.
+func (tx *Tx) stageSignals() {
+	for _, signal := range tx.signals {
+		err := tx.send(signal)
+		if err != nil {
+			tx.Fail(sendError(signal, err))
+			return
+		}
+	}
+}
+
+func (tx *Tx) send(signal layout.Signal) error {
+	if signal.Home() != tx.commit.partition {
+		return tx.forward(signal)
+	}
+	err := tx.Deliver(signal)
+	if errors.Is(err, errWorkflowEnded) {
+		return tx.ListSignal(signal, err.Error())
+	}
+	return err
+}
+
+// DeliverOrList is Deliver for a signal whose sender can no longer be told of a refusal.
+func (tx *Tx) DeliverOrList(signal layout.Signal) error {
+	err := tx.Deliver(signal)
+	if errors.Is(err, errWorkflowEnded) || errors.Is(err, errNotAWorkflow) {
+		return tx.ListSignal(signal, err.Error())
+	}
+	return err
+}
+
+// Deliver puts a signal in the mailbox of its key, which is in the commit's partition.
+// It always writes the row of the mailbox's task, so a workflow cannot start, begin
+// to wait or end between this commit's read and its batch.
+func (tx *Tx) Deliver(signal layout.Signal) error {
+	holder, err := tx.loadJob(signal.Key)
+	if err != nil {
+		return err
+	}
+	taker, err := tx.unfinishedUnder(holder)
+	switch {
+	case err != nil:
+		return err
+	case tx.isVacant(taker) && !taker.Watched(), !taker.Exists():
+		return tx.keepForStart(taker, signal)
+	case taker.Kind != layout.Mailbag && !taker.Workflow.On && !taker.Plan.Workflows:
+		return work.Reject(fmt.Errorf("that job is of type %q, %w", taker.Type, errNotAWorkflow))
+	case !taker.Watched():
+		return work.Reject(errWorkflowEnded)
+	}
+	tx.stageSignal(taker.AddSignal(signal.Message))
+	if taker.Workflow.Listening && taker.Waiting() && !taker.IsDue() {
+		return tx.wake(taker)
+	}
+	tx.stageJob(taker)
+	return nil
+}
+
+// keepForStart puts a Mailbag under a key that no job has. A workflow that is started
+// there takes over its mailbox. If none is, the bag comes due and lists its signals.
+func (tx *Tx) keepForStart(vacant layout.Task, signal layout.Signal) error {
+	bag := layout.NewMailbag(vacant.Ref, layout.Label{Recipient: signal.Recipient, Untaken: "no workflow has been started under its key"})
+	bag.Workflow.Mailbox = mailboxAfter(vacant)
+	tx.chunks = append(tx.chunks, vacant.Body.Deletes(vacant.Ref.Key(), "")[1:]...)
+	tx.stageSignal(bag.AddSignal(signal.Message))
+	return tx.stagePending(bag, time.Now().Add(tx.commit.Clock.Retention))
+}
+
+// forward queues a signal for another partition. All that a partition sends to one
+// key goes through one Mailbag, so it arrives in the order of the commits.
+func (tx *Tx) forward(signal layout.Signal) error {
+	bag, err := tx.loadJob(layout.Hash("signals for", strings.ToLower(signal.Table), signal.Partition, signal.Key))
+	if err != nil {
+		return err
+	}
+	if bag.Exists() && bag.Watched() {
+		tx.stageSignal(bag.QueueSignal(signal.Message))
+		tx.stageJob(bag)
+		return nil
+	}
+	bag = layout.NewMailbag(bag.Ref, layout.Label{Recipient: signal.Recipient})
+	bag.Type = layout.Clip(signal.Name)
+	bag.Trace = tx.commit.Onward(tx.ctx)
+	tx.stageSignal(bag.QueueSignal(signal.Message))
+	return tx.stagePending(bag, bag.Due)
+}
+
+func (tx *Tx) stageSignal(rows []store.Op) {
+	tx.stage(rows[0].Key).Replace(rows[0].Columns)
+	tx.chunks = append(tx.chunks, rows[1:]...)
+}
+
+// ListSignal stages a task that holds a signal which nothing will take. The task
+// has its reason from the start, and so is quarantined in place of its first run.
+func (tx *Tx) ListSignal(signal layout.Signal, why string) error {
 	id, err := tx.freeJobID()
 	if err != nil {
 		return err
 	}
-	payload, err := json.Marshal(s)
+	payload, err := codec.Marshal(signal)
 	if err != nil {
 		return err
 	}
-	t := layout.Task{
-		Ref: tx.ref(id), Kind: layout.Forwarded, Function: manifest.ReplayFunction, Type: layout.Clip(s.Name),
-		Trace: tx.commit.Onward(tx.ctx), Created: time.Now(),
+	held := layout.Task{
+		Ref: tx.ref(id), Kind: layout.LooseSignal, Function: manifest.ReplayFunction, Type: layout.Clip(signal.Name),
+		Reason: layout.Clip(fmt.Sprintf("a signal for %.100q was not taken: %s", signal.Key, why)),
+		Trace:  tx.commit.Onward(tx.ctx), Created: time.Now(),
 	}
-	t.SetPayload(payload) // it is too small to have chunks
-	return tx.stagePending(t, time.Now())
+	held.SetPayload(payload)
+	tx.chunks = append(tx.chunks, held.Chunks...)
+	return tx.stagePending(held, time.Now())
+}
+
+// bagSignals has the signals of a task that is ending, or being replaced, listed for a person.
+func (tx *Tx) bagSignals(t *layout.Task) {
+	if t.MayHaveSignals() {
+		bag := t.BagSignals()
+		tx.Fail(tx.stagePending(bag, bag.Due))
+	}
 }
 
 // newMailbox returns the mailbox of a workflow that takes the place of whatever has its id.
 func (tx *Tx) newMailbox(id string) (layout.Mailbox, error) {
 	before, err := tx.loadJob(id)
-	m := layout.Mailbox{Signals: before.Workflow.Signals}
-	switch {
-	case !before.Exists() || tx.expired(before):
-	case before.Watched():
-		m.Inbox = before.Workflow.Inbox
-	default:
-		m.Inbox = before.Instance
+	return mailboxAfter(before), err
+}
+
+// mailboxAfter returns the mailbox of a task that takes the place of another. What was sent
+// to a workflow that has ended is no message to the next, so that has an empty one.
+func mailboxAfter(before layout.Task) layout.Mailbox {
+	ended := before.Exists() && !before.Watched()
+	if ended || !before.MayHaveSignals() {
+		return layout.NewMailbox()
 	}
-	return m, err
+	return before.Workflow.Mailbox
 }

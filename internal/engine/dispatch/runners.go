@@ -30,7 +30,9 @@ var runners = map[layout.Kind]func(*Dispatcher, work.Call, *work.Function, layou
 	layout.Scheduled: (*Dispatcher).job,
 	layout.Replay:    (*Dispatcher).storedEvent,
 	layout.Unsent:    (*Dispatcher).unsentEvent,
-	layout.Forwarded: (*Dispatcher).signal,
+
+	layout.Mailbag:     (*Dispatcher).mailbag,
+	layout.LooseSignal: (*Dispatcher).looseSignal,
 }
 
 func (d *Dispatcher) prepare(call work.Call, t layout.Task, payload []byte) (runnable, error) {

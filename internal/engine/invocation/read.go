@@ -116,13 +116,22 @@ func ReadError(p store.Partition, key string, err error) error {
 	return fmt.Errorf("read %q in %s: %w", key, p, err)
 }
 
-// LookUpJob reads a job.
+// LookUpJob reads a job. For a debounce with no burst waiting, that is the job which it last started.
 func LookUpJob(ctx context.Context, p store.Partition, id string) (layout.Task, error) {
 	s, p, err := readingIn(ctx, p)
 	if err != nil {
 		return layout.Task{}, err
 	}
-	return s.Tasks.Get(ctx, layout.TaskRef{Partition: p, ID: layout.EscapeKey(id)})
+	job, err := s.Tasks.Load(ctx, layout.TaskRef{Partition: p, ID: layout.EscapeKey(id)})
+	switch {
+	case err != nil:
+		return layout.Task{}, err
+	case !job.IsJob():
+		return layout.Task{}, job.Ref.NotFound()
+	case job.State == layout.Done:
+		return s.Tasks.CurrentRun(ctx, job)
+	}
+	return job, nil
 }
 
 // Blobs returns the app's blob store.

@@ -3,6 +3,8 @@ package layout
 import (
 	"strings"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/onceward/onceward/internal/engine/work"
 )
 
@@ -29,4 +31,19 @@ func earlierCode(reason string) work.Code {
 		}
 	}
 	return work.CodeOther
+}
+
+// earlierNameHash returns the hash in a signal's key, for a row that does not hold the name.
+func earlierNameHash(key string) string {
+	parts := strings.Split(key, ":")
+	return parts[len(parts)-2]
+}
+
+// earlierSignalData reads the data of a LooseSignal whose payload holds it in base64.
+func earlierSignalData(payload []byte) ([]byte, error) {
+	var signal struct {
+		Data []byte `json:"data"`
+	}
+	err := json.Unmarshal(payload, &signal)
+	return signal.Data, err
 }

@@ -17,7 +17,9 @@ const (
 	Replay    Kind = "replay"    // a stored event: a dead letter, or one that was rejected, snoozed or parked
 	Unsent    Kind = "unsent"    // an event that sat in the outbox too long to be sent unasked
 	Effect    Kind = "effect"    // the claim of a Once, or of a Leased or SingleShot delivery
-	Forwarded Kind = "signal"    // a signal on its way to a workflow in another partition
+
+	Mailbag     Kind = "signals" // signals on their way: to another partition, to a workflow that has yet to start, or to a person
+	LooseSignal Kind = "signal"  // one signal that no workflow took
 )
 
 // Traits is how one kind of task differs from the others. The rest of the engine,
@@ -46,7 +48,9 @@ var Kinds = map[Kind]Traits{
 	Replay:    {Name: "stored event", Summary: replaySummary, Lane: ReplayLane, Handler: byName, HoldsEvent: true},
 	Unsent:    {Name: "unsent event", Summary: says("held back after too long in the outbox"), Lane: ReplayLane, HoldsEvent: true},
 	Effect:    {Name: "effect", Summary: effectSummary, Lane: JobLane, Handler: byName, Passive: true, Strands: true},
-	Forwarded: {Name: "signal", Summary: says("signal for another partition"), Lane: JobLane, Staged: true},
+
+	Mailbag:     {Name: "bag of signals", Summary: says("signals on their way"), Lane: JobLane, UsersOwn: true, Staged: true},
+	LooseSignal: {Name: "signal", Summary: says("signal that no workflow took"), Lane: JobLane, UsersOwn: true, Staged: true},
 }
 
 // KindsWith returns the kinds whose traits match, in the order of their names.
@@ -85,6 +89,9 @@ func byJobType(in work.Functions, t *Task) *work.Function { return in.ByJobType[
 
 // Traits returns the kind's traits. They are zero for a kind that a later version defined.
 func (k Kind) Traits() Traits { return Kinds[k] }
+
+// IsJob reports whether the task is one that a commit scheduled or started.
+func (t *Task) IsJob() bool { return t.Kind == Scheduled }
 
 // Traits returns the traits of the task's kind.
 func (t *Task) Traits() Traits { return t.Kind.Traits() }

@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 // The zero time is for a row that is still work to do, and never expires.
 func Lifetime(row store.Row) (written time.Time, keptBy string, err error) {
 	switch {
+	case strings.HasPrefix(row.Key, signalPrefix) && lasts(row):
 	case strings.HasPrefix(row.Key, ReceiptPrefix), strings.HasPrefix(row.Key, TrailPrefix), row.Key == GuardKey:
 		r, err := Decode[Receipt](row) // the others name these two columns alike
 		return r.At, r.Job, err
@@ -25,7 +27,7 @@ func Lifetime(row store.Row) (written time.Time, keptBy string, err error) {
 		}
 	case strings.HasPrefix(row.Key, TaskPrefix):
 		if t, err := Decode[Task](row); err != nil || !t.Watched() {
-			return t.Updated, t.Parent, err
+			return t.Updated, cmp.Or(t.Parent, t.Plan.Keeper), err
 		}
 	}
 	return time.Time{}, "", nil

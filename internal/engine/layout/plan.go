@@ -20,6 +20,48 @@ type Plan struct {
 
 	Workflows bool   `json:"workflows,omitempty"` // its jobs are workflows, which the plan itself is not
 	Last      string `json:"last,omitempty"`      // the id of the job that it last started
+	Keeper    string `json:"keeper,omitempty"`    // that job's full reference, since the plan must not expire before it ends
+
+	Backlog
+}
+
+// Backlog is what a plan knows of the work that is due and has not been started.
+// The task's Due is the first of it, and stays in the past until its job starts.
+type Backlog struct {
+	Look    time.Time `json:"look,omitzero"`     // when to see again whether the last job has ended
+	Behind  time.Time `json:"behind,omitzero"`   // since when more than one tick has been due
+	Rezoned time.Time `json:"rezoned,omitzero"`  // when the zone last changed, which can put a tick in the past
+	Outages []Outage  `json:"outages,omitempty"` // those that Due has not passed yet
+}
+
+// Outage is a time in which a plan was not looked at, because the app was down or its function paused.
+type Outage struct {
+	From time.Time `json:"from"`
+	To   time.Time `json:"to"`
+}
+
+// NextLook returns when a pending task is to be looked at. Only for a plan can that be after it is due.
+func (t *Task) NextLook() time.Time {
+	if t.Plan.Look.After(t.Due) {
+		return t.Plan.Look
+	}
+	return t.Due
+}
+
+// LastRun locates the job that a plan last started. Its id is empty if there is none.
+func (t *Task) LastRun() TaskRef { return TaskRef{Partition: t.Ref.Partition, ID: t.Plan.Last} }
+
+// CurrentRun returns the job that stands for a plan's key, given the one that the plan last
+// started. It is the plan itself if the run that a caller would ask about has not begun.
+func (t *Task) CurrentRun(last Task) Task {
+	if !last.Exists() || last.Type != t.Type {
+		return *t
+	}
+	burstIsNewer := t.Plan.Schedule == "" && t.State != Done
+	if burstIsNewer && !last.Watched() {
+		return *t
+	}
+	return last
 }
 
 // Missed says which ticks run once their time has passed.
@@ -50,6 +92,7 @@ func (p Plan) String() string {
 type Tick struct {
 	At   time.Time `json:"at"`
 	Zone string    `json:"zone,omitempty"`
+	Next time.Time `json:"next,omitzero"` // of the tick after it, which from then on waits for this job
 }
 
 // Local returns the tick's time on the clock of its zone, or the zero time if there is no tick.

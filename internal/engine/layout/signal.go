@@ -1,33 +1,199 @@
 package layout
 
-import "fmt"
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"time"
 
-// A workflow keeps its signals in its job's partition, as receipts.
-const signalPrefix = ReceiptPrefix + "s:" // + a hash of the job's id and inbox, ":", one of the signal's name, ":", a number
+	"github.com/go-json-experiment/json/jsontext"
 
-// Mailbox is what the row of a workflow's job knows of its signals.
+	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/storage/codec"
+	"github.com/onceward/onceward/store"
+)
+
+// A signal is a row in a mailbox until it is taken, and never expires. A mailbox with
+// signals in it always belongs to one unfinished task of the same partition: a workflow,
+// a plan that will start one, or a Mailbag. A task that ends hands its mailbox on.
+const signalPrefix = ReceiptPrefix + "s:" // + the mailbox's address, ":", a hash of the signal's name, ":", a number
+
+// MaxSignalBytes is the most JSON that a signal's data may be.
+const MaxSignalBytes = 1 << 20
+
+// Mailbox is what a task's row knows of its signals.
 type Mailbox struct {
-	Inbox     string `json:"inbox,omitzero"`     // keeps out the signals of a job that had the key before
-	Signals   int    `json:"signals,omitzero"`   // how many have been sent, even before there was a job
-	Listening bool   `json:"listening,omitzero"` // a signal is to wake it
+	Inbox   string `json:"inbox,omitzero"`   // with the task's id, gives the mailbox its address
+	Address string `json:"address,omitzero"` // replaces that, if the mailbox was another task's
+	Series  string `json:"series,omitzero"`  // the id of the plan that started the workflow
+
+	Signals   int  `json:"signals,omitzero"`   // how many have been put in
+	Taken     int  `json:"taken,omitzero"`     // at least this many have been taken out
+	Listening bool `json:"listening,omitzero"` // a signal is to wake the workflow
 }
 
-// InboxPrefix starts the keys of all the signals that the job has not taken yet.
-func (t *Task) InboxPrefix() string { return signalPrefix + Hash(t.Ref.ID, t.Workflow.Inbox) + ":" }
+// NewMailbox returns an empty mailbox with an address of its own.
+func NewMailbox() Mailbox { return Mailbox{Inbox: rand.Text()} }
 
-// SignalPrefix starts the keys of those of one name.
+// MayHaveSignals reports false if the task's mailbox is known to be empty.
+func (t *Task) MayHaveSignals() bool { return t.Workflow.Signals > t.Workflow.Taken }
+
+func (t *Task) address() string { return cmp.Or(t.Workflow.Address, Hash(t.Ref.ID, t.Workflow.Inbox)) }
+
+// HandMailboxTo gives the task's mailbox to another, whose own must be empty, and leaves it a new one.
+func (t *Task) HandMailboxTo(next *Task) {
+	next.Workflow.Address = t.address()
+	next.Workflow.Signals = t.Workflow.Signals
+	next.Workflow.Taken = t.Workflow.Taken
+	t.Workflow.Mailbox = NewMailbox()
+}
+
+// InboxPrefix starts the keys of all the signals in the task's mailbox.
+func (t *Task) InboxPrefix() string { return signalPrefix + t.address() + ":" }
+
+// SignalPrefix starts the keys of those of one name. They sort in the order of sending.
 func (t *Task) SignalPrefix(name string) string { return t.InboxPrefix() + Hash(name) + ":" }
 
-// SignalKey returns the key of the signal that was counted last. Keys sort in the order of sending.
-func (t *Task) SignalKey(name string) string {
-	return fmt.Sprintf("%s%012d", t.SignalPrefix(name), t.Workflow.Signals)
+// SignalNumber returns the part of a signal's key that orders it among all those of its mailbox.
+func SignalNumber(key string) string { return key[max(len(key)-signalDigits, 0):] }
+
+const signalDigits = 12
+
+// AddSignal counts a signal into the task's mailbox, and returns the rows that store it, the head first.
+func (t *Task) AddSignal(m Message) []store.Op { return t.addSignal(m.nameHash(), m) }
+
+// QueueSignal is AddSignal for a mailbox that is emptied in order, whatever the signals' names.
+func (t *Task) QueueSignal(m Message) []store.Op { return t.addSignal("", m) }
+
+func (t *Task) addSignal(nameHash string, m Message) []store.Op {
+	t.Workflow.Signals++
+	key := fmt.Sprintf("%s%s:%0*d", t.InboxPrefix(), nameHash, signalDigits, t.Workflow.Signals)
+	row := signalRow{At: time.Now(), Lasting: true, Name: m.Name, DataVersion: m.DataVersion}
+	var body Body
+	var chunks []store.Op
+	if len(m.Data) > MaxResultBytes {
+		body, chunks = SplitBody(key, m.Data)
+	} else {
+		row.Result = m.Data
+	}
+	head := store.Op{Action: store.Insert, Key: key, Columns: body.In(Encode(&row))}
+	return append([]store.Op{head}, chunks...)
 }
 
-// Signal is the payload of a task that takes a signal to another partition.
-type Signal struct {
+// lasts reports whether a row among the receipts is a signal that never expires.
+func lasts(row store.Row) bool {
+	_, lasting := row.Columns["lasting"]
+	return lasting
+}
+
+// signalRow is a signal in a mailbox. Data that is too large for its column is the row's body.
+type signalRow struct {
+	At          time.Time `json:"at"`
+	Lasting     bool      `json:"lasting,omitempty"` // unlike the receipts among which it is kept
+	Name        string    `json:"name,omitempty"`
+	DataVersion string    `json:"dataVersion,omitempty"`
+	Result      []byte    `json:"result,omitempty"`
+}
+
+// Message is what a signal says.
+type Message struct {
+	Name        string         `json:"name"`
+	NameHash    string         `json:"nameHash,omitempty"` // if that is all that was stored of the name
+	DataVersion string         `json:"dataVersion,omitempty"`
+	Data        jsontext.Value `json:"value,omitzero"`
+}
+
+func (m Message) nameHash() string { return cmp.Or(m.NameHash, Hash(m.Name)) }
+
+// LoadMessage decodes a row of a mailbox, and reads the rest of a large one.
+func LoadMessage(ctx context.Context, from store.Reader, p store.Partition, row store.Row) (Message, error) {
+	stored, err := Decode[signalRow](row)
+	if err != nil {
+		return Message{}, err
+	}
+	m := Message{Name: stored.Name, DataVersion: stored.DataVersion, Data: stored.Result}
+	if m.Name == "" {
+		m.NameHash = earlierNameHash(row.Key)
+	}
+	if len(m.Data) == 0 {
+		m.Data, err = BodyOf(row).Load(ctx, from, p, row.Key)
+	}
+	return m, err
+}
+
+// Recipient is the key that a signal was sent to.
+type Recipient struct {
 	Table     string `json:"table"`
 	Partition string `json:"partition"`
 	Key       string `json:"key"`
-	Name      string `json:"name"`
-	Data      []byte `json:"data"`
+}
+
+// Home returns the recipient's partition.
+func (r Recipient) Home() store.Partition { return store.Partition{Table: r.Table, Key: r.Partition} }
+
+// Recipient returns the key under which signals reach the task.
+func (t *Task) Recipient() Recipient {
+	return Recipient{
+		Table:     t.Ref.Partition.Table,
+		Partition: EscapeKey(UnescapeKey(t.Ref.Partition.Key)), // as a commit is given it, whoever spelt it
+		Key:       UnescapeKey(cmp.Or(t.Workflow.Series, t.Ref.ID)),
+	}
+}
+
+// Signal is a message and its recipient. It is the payload of a LooseSignal.
+type Signal struct {
+	Recipient
+	Message
+}
+
+// DecodeSignal reads the payload of a LooseSignal.
+func DecodeSignal(payload []byte) (Signal, error) {
+	var s Signal
+	err := codec.Unmarshal(payload, &s)
+	if err == nil && len(s.Data) == 0 {
+		s.Data, err = earlierSignalData(payload)
+	}
+	return s, err
+}
+
+// Label is the payload of a Mailbag.
+type Label struct {
+	Recipient
+	// Untaken says why the signals are to be listed for a person. If it is empty, they are to be delivered.
+	Untaken string `json:"untaken,omitempty"`
+}
+
+// NewMailbag returns a pending task with an empty mailbox.
+func NewMailbag(ref TaskRef, label Label) Task {
+	bag := Task{
+		Ref: ref, Kind: Mailbag, State: Pending, Function: manifest.ReplayFunction, Instance: rand.Text(),
+		Created: time.Now(), Due: time.Now().Truncate(time.Microsecond), Reason: Clip(label.Untaken),
+	}
+	bag.Workflow.Mailbox = NewMailbox()
+	payload, err := codec.Marshal(label)
+	if err != nil {
+		panic(err) // a label is only text
+	}
+	bag.SetPayload(payload) // it is too small to have chunks
+	return bag
+}
+
+// BagSignals hands the mailbox of a task that is ending to a new Mailbag, which
+// will list what is in it for a person. The two must be stored in one batch.
+func (t *Task) BagSignals() Task {
+	label := Label{Recipient: t.Recipient(), Untaken: "the workflow ended without taking it"}
+	if t.Kind == Mailbag {
+		label = t.cancelledLabel()
+	}
+	bag := NewMailbag(TaskRef{Partition: t.Ref.Partition, ID: rand.Text()}, label)
+	t.HandMailboxTo(&bag)
+	return bag
+}
+
+func (t *Task) cancelledLabel() Label {
+	var label Label
+	_ = codec.Unmarshal(t.Body.inline.Bytes(), &label) // NewMailbag wrote it
+	label.Untaken = "it was stopped on its way"
+	return label
 }

@@ -76,7 +76,7 @@ func (ts *Tasks) Retry(ctx context.Context, seen layout.Task, accept RetryOption
 		if err := ts.PlanRetry(*t, accept); err != nil {
 			return err
 		}
-		if t.State == layout.Pending && (t.IsDue() || t.Traits().UsersOwn && len(t.History) == 0) {
+		if t.State == layout.Pending && (t.IsDue() || KeepsItsTime(*t)) {
 			return ErrUnchanged
 		}
 		t.AllowOld = t.AllowOld || accept.Force
@@ -90,9 +90,18 @@ func (ts *Tasks) Retry(ctx context.Context, seen layout.Task, accept RetryOption
 	return after, ts.thenContinue(ctx, after, err)
 }
 
+// KeepsItsTime reports whether a task waits for a time of the user's choice, and so has nothing to retry.
+func KeepsItsTime(t layout.Task) bool {
+	return t.State == layout.Pending && t.Traits().UsersOwn && (len(t.History) == 0 || t.IsPlan())
+}
+
 // resume makes a task due now. Having no generation, it will be given a new wake-up.
 func resume(t *layout.Task) {
-	t.State, t.Due, t.Generation = layout.Pending, time.Now(), ""
+	t.State = layout.Pending
+	t.Generation = ""
+	if !t.IsPlan() { // whose due time is the tick that it owes
+		t.Due = time.Now()
+	}
 }
 
 // recordDecision adds a person's act to the history, and keeps the reason for which it was needed.

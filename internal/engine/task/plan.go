@@ -4,19 +4,30 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/event"
+	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/schedule"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
 )
 
-// missedAfter is how late a tick must be to count as missed under layout.RunNone.
-const missedAfter = time.Minute
+const (
+	// missedAfter is how late a tick must be to count as missed under layout.RunNone.
+	missedAfter = time.Minute
+	// outageAfter is how late a plan is looked at before that counts as an outage. A wake-up
+	// that no process has an alarm for waits for a sweep, so this allows for two.
+	outageAfter = 2 * manifest.SweepInterval
+	// maxOutages keeps a plan inside its column. The ticks of any further outage all run.
+	maxOutages = 32
+	// A plan that waits for its last job looks again after an eighth of the wait so far, within these bounds.
+	soonestLook, latestLook = 250 * time.Millisecond, time.Minute
+)
 
 // What a plan did, as its history records it.
 const (
@@ -24,117 +35,201 @@ const (
 	skipped work.Outcome = "skipped"
 )
 
-var errLastUnfinished = errors.New("the job that it last started has not ended")
+// move is what one look at a plan came to.
+type move struct {
+	job         layout.Task // the job that was started, if any
+	missedSince time.Time   // the first tick that was skipped, if any
+	fellBehind  bool        // more than one tick now waits for the last job
+}
 
 // followPlan handles the wake-up of a plan that is due. One batch inserts the plan's
 // next job and moves the plan on, so a job is neither lost nor started twice.
 func (ts *Tasks) followPlan(ctx context.Context, call work.Call, w layout.Wakeup, plan layout.Task) error {
-	var job layout.Task
-	var missedSince time.Time
+	var m move
 	err := ts.transition(ctx, &plan, func(t *layout.Task) (err error) {
 		if t.Generation != w.ID || !t.IsDue() {
 			return ErrUnchanged
 		}
-		if err := ts.awaitLast(ctx, t); err != nil {
-			return err
-		}
-		due := t.Due
-		if job, err = advance(t); err != nil { // a schedule that this build cannot read
-			t.Quarantine()
-			t.Record(ts.Attempt(call, work.Refused, err))
-			return nil
-		}
-		if missedSince = (time.Time{}); !job.Exists() || job.Tick.At.After(due) {
-			missedSince = due
-			t.Record(ts.Attempt(call, skipped, nil))
-		}
-		if !job.Exists() {
-			return nil
-		}
-		t.Plan.Last = job.Ref.ID
-		t.Record(ts.Attempt(call, started, nil))
-		t.Chunks, err = ts.stageJob(ctx, *t, &job)
+		m, err = ts.movePlan(ctx, call, t)
 		return err
 	})
-	switch {
-	case errors.Is(err, errLastUnfinished):
-		// Look again ever less often. The plan keeps its time, which says which ticks are missed.
-		next := ts.WatchdogOf(plan)
-		next.Due = time.Now().Add(min(max(time.Since(plan.Due)/8, 250*time.Millisecond), time.Minute))
-		next.Since = next.Due
-		return ts.Wakeups.Move(ctx, w, next)
-	case err == nil:
-		LogAttention(call, plan)
-		if !missedSince.IsZero() {
-			call.Logger(plan.Function, "").Warn("a recurring job has skipped ticks that it missed", zap.Stringer("job", plan.Ref), zap.Time("since", missedSince))
-		}
-		if job.Generation != "" {
-			_ = ts.Align(ctx, ts.WatchdogOf(job), job) // it is in place already, and only needs starting
-		}
-	case !errors.Is(err, ErrUnchanged):
+	if errors.Is(err, ErrUnchanged) {
+		return ts.Align(ctx, w, plan)
+	}
+	if err != nil {
 		return err
+	}
+	LogAttention(call, plan)
+	log := call.Logger(plan.Function, "").With(zap.Stringer("job", plan.Ref))
+	if !m.missedSince.IsZero() {
+		log.Warn("a recurring job has skipped ticks that it missed", zap.Time("since", m.missedSince))
+	}
+	if m.fellBehind {
+		log.Warn("a recurring job is falling behind: its ticks wait for a run that has not ended", zap.Stringer("run", plan.LastRun()))
+	}
+	if m.job.Generation != "" {
+		_ = ts.Align(ctx, ts.WatchdogOf(m.job), m.job) // it is in place already, and only needs starting
 	}
 	return ts.Align(ctx, w, plan)
 }
 
-// awaitLast keeps a plan's jobs in order. One that waits for a person holds up no other.
-func (ts *Tasks) awaitLast(ctx context.Context, plan *layout.Task) error {
-	if plan.Plan.Last == "" {
-		return nil
+// movePlan changes a plan that is due. It starts the next job, unless the last one is still at work.
+func (ts *Tasks) movePlan(ctx context.Context, call work.Call, plan *layout.Task) (move, error) {
+	last, err := ts.lastRun(ctx, *plan)
+	if err != nil {
+		return move{}, err
 	}
-	last, err := ts.Load(ctx, layout.TaskRef{Partition: plan.Ref.Partition, ID: plan.Plan.Last})
-	if err == nil && (last.State == layout.Claimed || last.State == layout.Pending && last.Outcome != work.AwaitsAPerson) {
-		return errLastUnfinished
+	if plan.Plan.Schedule != "" {
+		return ts.moveRecurrence(ctx, call, plan, last)
 	}
-	return err
+	if holdsUpNext(last) {
+		lookLater(plan, last)
+		return move{}, nil
+	}
+	plan.State = layout.Done
+	return ts.startRun(ctx, call, plan, newRun(*plan, plan.Instance))
 }
 
-// advance ends a debounce, or moves a recurrence to its next tick. It returns the
-// job to start, which does not exist if the tick is skipped.
-func advance(plan *layout.Task) (layout.Task, error) {
+func (ts *Tasks) moveRecurrence(ctx context.Context, call work.Call, plan *layout.Task, last layout.Task) (move, error) {
+	ticks, err := schedule.ParseStored(plan.Plan.Schedule, plan.Plan.Zone)
+	if err != nil { // a schedule that this build cannot read
+		plan.Quarantine()
+		plan.Record(ts.Attempt(call, work.Refused, err))
+		return move{}, nil
+	}
+	noteOutage(plan)
+	if holdsUpNext(last) {
+		wasBehind := !plan.Plan.Behind.IsZero()
+		lookLater(plan, last)
+		noteBehind(plan, ticks)
+		return move{fellBehind: !wasBehind && !plan.Plan.Behind.IsZero()}, nil
+	}
+	owed := plan.Due
+	tick, runs := takeTick(plan, ticks)
+	noteBehind(plan, ticks)
+	if runs && tick.Equal(owed) {
+		return ts.startTick(ctx, call, plan, tick)
+	}
+	plan.Record(ts.Attempt(call, skipped, nil))
+	var m move
+	if runs {
+		m, err = ts.startTick(ctx, call, plan, tick)
+	}
+	m.missedSince = owed
+	return m, err
+}
+
+// holdsUpNext keeps a plan's jobs in order. One that waits for a person holds up no other.
+func holdsUpNext(last layout.Task) bool {
+	return last.State == layout.Claimed || last.State == layout.Pending && last.Outcome != work.AwaitsAPerson
+}
+
+// lookLater has a plan wait for its last job. It looks ever less often while that one job
+// takes, and never counts how far the plan is behind, which would keep it from catching up.
+func lookLater(plan *layout.Task, last layout.Task) {
+	waited := min(time.Since(plan.Due), time.Since(last.Created))
+	plan.Plan.Look = time.Now().Add(min(max(waited/8, soonestLook), latestLook))
+}
+
+// noteOutage records a time in which the plan should have been looked at, and was not.
+func noteOutage(plan *layout.Task) {
+	from := plan.NextLook()
+	if time.Since(from) > outageAfter && plan.Plan.Missed == layout.RunLatest && len(plan.Plan.Outages) < maxOutages {
+		plan.Plan.Outages = append(slices.Clip(plan.Plan.Outages), layout.Outage{From: from, To: time.Now()})
+	}
+}
+
+// noteBehind records since when a second tick has been waiting, if one is.
+func noteBehind(plan *layout.Task, ticks schedule.Zoned) {
+	second := ticks.Next(plan.Due)
+	plan.Plan.Behind = time.Time{}
+	if second.Before(time.Now()) && plan.Plan.Missed != layout.RunNone {
+		plan.Plan.Behind = second
+	}
+}
+
+// takeTick moves a recurrence past its next tick, and any that its rule skips before
+// that one. It returns the tick, and whether the rule lets it run.
+func takeTick(plan *layout.Task, ticks schedule.Zoned) (tick time.Time, runs bool) {
+	now := time.Now()
+	tick = plan.Due
+	runs = true
+	switch plan.Plan.Missed {
+	case layout.RunLatest:
+		for _, outage := range plan.Plan.Outages {
+			if !tick.Before(outage.From) && tick.Before(outage.To) {
+				tick = ticks.Latest(tick, outage.To)
+			}
+		}
+	case layout.RunNone:
+		tick = ticks.Latest(tick, now)
+		runs = min(now.Sub(tick), now.Sub(plan.Plan.Rezoned)) <= missedAfter
+	case layout.RunAll:
+	}
+	plan.Due = ticks.Next(tick)
+	plan.Plan.Look = now.Add(soonestLook)
+	plan.Plan.Outages = slices.DeleteFunc(slices.Clone(plan.Plan.Outages), func(o layout.Outage) bool { return o.To.Before(plan.Due) })
+	return tick, runs
+}
+
+func (ts *Tasks) startTick(ctx context.Context, call work.Call, plan *layout.Task, tick time.Time) (move, error) {
+	job := newRun(*plan, tick.UTC().Format(time.RFC3339Nano))
+	job.Tick = layout.Tick{At: tick.UTC(), Zone: plan.Plan.Zone, Next: plan.Due.UTC()}
+	job.Trace = event.Trace{}
+	if !plan.Plan.Rezoned.IsZero() {
+		// Another time of day in the earlier zone may have been this very moment.
+		earlier, err := ts.Load(ctx, job.Ref)
+		if err != nil {
+			return move{}, err
+		}
+		if earlier.Exists() && earlier.Tick.Zone != job.Tick.Zone {
+			job.Ref.ID += "@" + layout.Hash(job.Tick.Zone)
+		}
+	}
+	job.Instance = layout.Hash("tick", job.Ref.String())
+	return ts.startRun(ctx, call, plan, job)
+}
+
+// newRun returns a job of a plan, whose id is the plan's and a suffix.
+func newRun(plan layout.Task, suffix string) layout.Task {
 	now := time.Now()
 	job := layout.Task{
 		Ref: plan.Ref, Kind: plan.Kind, State: layout.Pending, Function: plan.Function, Type: plan.Type, DataVersion: plan.DataVersion,
 		SingleShot: plan.SingleShot, Instance: plan.Instance, Trace: plan.Trace, Created: now, Updated: now, Due: now.Truncate(time.Microsecond),
-		Workflow: layout.Workflow{On: plan.Plan.Workflows},
 	}
-	if plan.Plan.Schedule == "" {
-		plan.State, job.Ref.ID = layout.Done, plan.Ref.ID+"@"+plan.Instance
-		return job, nil
+	job.Ref.ID += "@" + suffix
+	if plan.Plan.Workflows {
+		job.Workflow.On = true
+		job.Workflow.Series = plan.Ref.ID
 	}
-	ticks, err := schedule.ParseStored(plan.Plan.Schedule, plan.Plan.Zone)
-	if err != nil {
-		return layout.Task{}, err
-	}
-	tick := plan.Due
-	if plan.Plan.Missed != layout.RunAll {
-		tick = ticks.Latest(tick, now)
-	}
-	if plan.Due = ticks.Next(tick); plan.Plan.Missed == layout.RunNone && now.Sub(tick) > missedAfter {
-		return layout.Task{}, nil
-	}
-	job.Ref.ID += "@" + tick.UTC().Format(time.RFC3339Nano)
-	job.Instance, job.Tick, job.Trace = layout.Hash("tick", job.Ref.String()), layout.Tick{At: tick.UTC(), Zone: plan.Plan.Zone}, event.Trace{}
-	return job, nil
+	return job
 }
 
-// stageJob sets the wake-up of a plan's job, and returns the writes that store the job.
-func (ts *Tasks) stageJob(ctx context.Context, plan layout.Task, job *layout.Task) ([]store.Op, error) {
+// startRun sets the wake-up of a plan's job, and adds the writes that store the job to the plan's.
+func (ts *Tasks) startRun(ctx context.Context, call work.Call, plan *layout.Task, job layout.Task) (move, error) {
+	plan.Plan.Last = job.Ref.ID
+	plan.Plan.Keeper = job.Ref.String()
+	plan.Record(ts.Attempt(call, started, nil))
 	// The row may be the fence of an earlier try's wake-up. It is a job only if a
 	// commit on a slower clock has set the plan back to a tick that has been started.
 	found, err := ts.Load(ctx, job.Ref)
 	if err != nil || found.Exists() {
-		return nil, err
+		return move{}, err
 	}
-	payload, err := ts.Payload(ctx, plan)
+	payload, err := ts.Payload(ctx, *plan)
 	if err != nil {
-		return nil, err
+		return move{}, err
 	}
 	job.SetPayload(payload)
 	job.Generation = rand.Text()
+	if plan.MayHaveSignals() {
+		plan.HandMailboxTo(&job)
+	}
 	op := store.Op{Action: store.Insert, Key: job.Ref.Key(), Columns: job.Columns()}
 	if found.Version != "" {
-		op.Action, op.Version = store.Replace, found.Version
+		op.Action = store.Replace
+		op.Version = found.Version
 	}
-	return append(job.Chunks, op), ts.Wakeups.Set(ctx, ts.WatchdogOf(*job))
+	plan.Chunks = slices.Concat(job.Chunks, []store.Op{op})
+	return move{job: job}, ts.Wakeups.Set(ctx, ts.WatchdogOf(job))
 }

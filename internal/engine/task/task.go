@@ -125,6 +125,10 @@ func (ts *Tasks) transitionAs(ctx context.Context, stamp string, t *layout.Task,
 // generation, and that generation's wake-up is written first. So whenever the
 // process dies, something will come to look.
 func (ts *Tasks) write(ctx context.Context, before layout.Task, next *layout.Task) error {
+	err := ts.handOnSignals(ctx, before, next)
+	if err != nil {
+		return err
+	}
 	resumes := before.State.NeedsPerson() && !next.State.NeedsPerson()
 	if next.Watched() && (!before.Exists() || !before.Watched() || resumes || next.Generation == "") {
 		next.Generation = rand.Text()

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -26,7 +27,8 @@ func (ts *Tasks) WatchdogOf(t layout.Task) layout.Wakeup {
 	}
 	switch t.State {
 	case layout.Pending:
-		w.Since = t.Due
+		w.Due = t.NextLook()
+		w.Since = cmp.Or(t.Plan.Behind, w.Due)
 	case layout.Claimed:
 		w.Due, w.Tries, w.Since = t.Deadline.Add(time.Millisecond), 1, t.Overran
 	default:
@@ -99,6 +101,7 @@ func (ts *Tasks) Align(ctx context.Context, w layout.Wakeup, t layout.Task) erro
 	switch {
 	case !t.Watched():
 		ts.Wakeups.NoteExpiry(ctx, t.Ref.Partition) // Whoever ended it may have died before it could.
+		ts.hurrySeries(ctx, t)
 		fallthrough
 	case t.Generation != w.ID:
 		ts.Wakeups.DropLater(ctx, w)

@@ -94,8 +94,8 @@ func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, result
 			settled = append(settled, layout.Task{Ref: found.Ref, Kind: found.Kind}) // all that tidy needs
 		}
 		workers.Go(func() error {
-			result, err := o.apply(working, found, action)
-			if err == nil {
+			done, err := o.applyTo(working, found, f, action)
+			for _, result := range done {
 				results <- result
 			}
 			return err
@@ -166,11 +166,15 @@ func (o *Operator) apply(ctx context.Context, t layout.Task, action Action) (Res
 		return result(Unchanged, "it is already cancelled")
 	case action.Cancel && !action.DryRun && after.State != layout.Cancelled:
 		return result(Cancelled, "it is a workflow, which first undoes the steps that it has taken")
+	case action.Cancel && t.IsPlan():
+		return result(Cancelled, "it will start no more jobs")
 	case action.Cancel && (after.MayHaveActed() || t.Traits().HoldsEvent):
 		return result(Cancelled, "it will not run again, but whatever an earlier try did stays done")
 	case action.Cancel:
 		return result(Cancelled, "it will not run")
-	case t.State == layout.Pending && t.Traits().UsersOwn && len(t.History) == 0:
+	case task.KeepsItsTime(t) && t.IsPlan():
+		return result(Unchanged, "it only starts other jobs, and keeps its time")
+	case task.KeepsItsTime(t):
 		return result(Unchanged, "it has not been tried yet, and keeps its time")
 	}
 	if doubt := task.Doubt(t); doubt != nil {

@@ -53,7 +53,7 @@ func (o *Operator) Describe(ctx context.Context, t layout.Task) (Detail, error) 
 	}
 	payload, err := o.Engine.Tasks.Payload(ctx, t)
 	if err == nil {
-		d.Steps, err = inspect.Steps(ctx, o.Engine, t)
+		d.Steps, err = o.stepsUnder(ctx, t)
 	}
 	d.setPayload(payload)
 	if err != nil || !t.Traits().Passive {
