@@ -128,7 +128,7 @@ func (f *fleet) next() *instance {
 	f.joining.RLock()
 	defer f.joining.RUnlock()
 	for i := 1; ; i++ {
-		if in := f.instances[int(f.turn.Add(1))%len(f.instances)]; !in.dead.Load() || i > 1000 {
+		if in := f.instances[int(f.turn.Add(1))%len(f.instances)]; !in.dead.Load() && !in.shunned.Load() || i > 1000 {
 			return in
 		}
 	}
@@ -158,6 +158,8 @@ type instance struct {
 	peak highWater
 	dead atomic.Bool
 	deaf atomic.Bool // it dies at its next publish
+
+	shunned atomic.Bool // the host sends it nothing more
 }
 
 var errDead = errors.New("the process has died")

@@ -4,13 +4,14 @@
 // The sweep itself runs only once a minute, as a backstop. Work starts on time because
 // the process that stores a wake-up sets an alarm for it, and a sweep sets alarms
 // for those that it sees coming (alarm.go). stay.go keeps an invocation open for
-// them, and share.go paces a backlog.
+// them, and share.go and catchup.go pace a backlog.
 package sweep
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -35,6 +36,8 @@ const (
 	// width is how many wake-ups of a shard are handled at once, by all passes together.
 	// Their writes and publishes share requests.
 	width = 200
+	// lookAhead is how many wake-ups are read to find the next. It allows for some that this build cannot read.
+	lookAhead = 4
 	// statusEvery has every tick of the host's timer log the status line, even an early one.
 	statusEvery = manifest.SweepInterval - 5*time.Second
 )
@@ -52,14 +55,15 @@ type Sweeper struct {
 
 	on Platform
 
-	slots      map[store.Partition]pace.Slots // of each shard
-	alarms     alarms
-	shares     shares
-	recounting singleflight.Group
-	busy       atomic.Int64 // goroutines that an invocation should stay open for
-	staying    atomic.Int64 // invocations that will
-	lastStatus atomic.Int64
-	lastSample atomic.Pointer[layout.Sample]
+	slots       map[store.Partition]pace.Slots // of each shard
+	alarms      alarms
+	shares      *shares
+	recounting  singleflight.Group
+	busy        atomic.Int64 // goroutines that an invocation should stay open for
+	staying     atomic.Int64 // invocations that will
+	lastRecount atomic.Int64 // in Unix nanoseconds
+	lastStatus  atomic.Int64
+	lastSample  atomic.Pointer[layout.Sample]
 }
 
 // New returns a Sweeper.
@@ -70,7 +74,7 @@ func New(d *dispatch.Dispatcher, on Platform) *Sweeper {
 	for _, shard := range d.DB.Table.Shards(layout.Lanes...) {
 		s.slots[shard] = make(pace.Slots, width)
 	}
-	s.shares.all = map[shareID]*share{}
+	s.shares = newShares(d.DB.Table)
 	d.Watch, d.Ran = s.watch, func(w layout.Wakeup) { s.shares.ended(w) }
 	if on.Serves {
 		d.Wakeups.Starter = s.soon
@@ -152,11 +156,8 @@ func (p *pass) shard(ctx context.Context, shard store.Partition, since time.Time
 	defer cancel()
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	slots, until := p.slots[shard], p.start
-	if p.horizon.After(until) {
-		until = p.horizon
-	}
-	for w, err := range p.Wakeups.Between(ctx, shard, since, until, 0) {
+	slots := p.slots[shard]
+	for w, err := range p.dueAndNext(ctx, shard, since) {
 		if errors.Is(err, layout.ErrUnreadable) {
 			p.failed.Add(err)
 			continue
@@ -179,6 +180,22 @@ func (p *pass) shard(ctx context.Context, shard store.Partition, since time.Time
 				p.failed.Add(p.offer(ctx, p.call, w))
 			}
 		})
+	}
+}
+
+// dueAndNext yields a shard's wake-ups that have come due since a time, and then the first few
+// that are due by the horizon. One read of both would fetch a whole page of those that are not due.
+func (p *pass) dueAndNext(ctx context.Context, shard store.Partition, since time.Time) iter.Seq2[layout.Wakeup, error] {
+	return func(yield func(layout.Wakeup, error) bool) {
+		for w, err := range p.Wakeups.Between(ctx, shard, since, p.start, 0) {
+			if !yield(w, err) {
+				return
+			}
+		}
+		if p.horizon.After(p.start) {
+			next := p.start.Add(time.Millisecond) // A wake-up's key has only milliseconds.
+			p.Wakeups.Between(ctx, shard, next, p.horizon, lookAhead)(yield)
+		}
 	}
 }
 

@@ -29,7 +29,8 @@ func (s *Sweeper) mayStart(sh *share) bool {
 
 // offer starts the task of a due watchdog now, or when its function has room.
 func (s *Sweeper) offer(ctx context.Context, call work.Call, w layout.Wakeup) error {
-	if sh := s.share(w); s.mayStart(sh) && s.admit(sh, w) {
+	sh := s.shares.of(w, s.runsHere(w))
+	if s.mayStart(sh) && s.admit(sh, w) {
 		return s.start(ctx, call, sh, w)
 	}
 	if !w.Fresh {
