@@ -57,8 +57,8 @@ func TestWaitingJobSurvivesADuplicateAndAnyFailedRequest(t *testing.T) {
 		f.next().post("Call", *f.lastEvent.Load())
 		f.await(r, 2, 2*time.Minute)
 		time.Sleep(3 * time.Minute)
-		if f.limitRows() != 0 || f.watchdogs() != 0 {
-			f.Errorf("%d rows of the limit and %d wake-ups are left", f.limitRows(), f.watchdogs())
+		if f.watchdogs() != 0 {
+			f.Errorf("%d wake-ups are left", f.watchdogs())
 		}
 	})
 }

@@ -244,11 +244,21 @@ func (in *instance) Publish(_ context.Context, events []event.Event) error {
 		in.lastEvent.Store(new(string(raw)))
 		for _, fn := range in.Manifest.Functions {
 			if fn.Filter.Matches(ev.Type, ev.Subject) {
-				time.AfterFunc(latency, func() { in.next().post(fn.Name, string(raw)) })
+				time.AfterFunc(latency, func() { in.deliver(fn.Name, string(raw)) })
 			}
 		}
 	}
 	return nil
+}
+
+// deliver posts an event to the next instance, and a few times more if it is refused.
+func (f *fleet) deliver(function, value string) {
+	for range 3 {
+		if f.next().post(function, value) {
+			return
+		}
+		time.Sleep(10 * time.Second)
+	}
 }
 
 func (in *instance) post(function, value string) bool {
