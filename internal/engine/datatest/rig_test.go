@@ -195,3 +195,10 @@ func (m *mortal) Apply(ctx context.Context, p store.Partition, ops []store.Op) (
 }
 
 func (m *mortal) died() bool { return m.writes.Load() <= 0 }
+
+func wantText(t testing.TB, what, got, want string) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %s, want %s", what, got, want)
+	}
+}

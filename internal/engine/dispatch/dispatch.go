@@ -128,7 +128,7 @@ func (d *Dispatcher) handle(ctx context.Context, call work.Call, fn *work.Functi
 		inv.SetApart()
 	}
 	run := unit.Run
-	if fn.Declared().Claims() {
+	if fn.Declared().Claims() && call.Reprocess == "" { // a run that a person asked for has only its task's claim
 		run = func(ctx context.Context) error { return effect.Claimed(ctx, unit.Run) }
 	}
 	return inv, inv.Run(ctx, func(ctx context.Context) error {

@@ -79,6 +79,7 @@ func (d *Dispatcher) readied(ctx context.Context, call work.Call, w layout.Wakeu
 		return nil, err
 	}
 	call.Attempt = due.NextAttempt()
+	call.Reprocess = due.Reprocess
 	prepared, poison := d.prepare(call, due, payload)
 	return &readyTask{w, due, fn, prepared, poison}, nil
 }

@@ -106,6 +106,9 @@ func (env *Env) New(call work.Call, fn *work.Function, ev event.Event, identity 
 	}
 	inv.Identity = layout.Hash(append([]string{fn.Lineage()}, identity...)...)
 	inv.Receipts = inv.Identity
+	if call.Reprocess != "" { // Its commits are new, and its stable ids and effects are not.
+		inv.Receipts = layout.Hash(inv.Identity, "reprocess", call.Reprocess)
+	}
 	if !fn.Declared().Deduplicates() {
 		inv.Receipts = rand.Text()
 	}

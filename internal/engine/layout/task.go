@@ -112,6 +112,7 @@ type Task struct {
 	AllowOld    bool              `json:"allowOld,omitempty"`    // a person has forced it, so it runs although it may double something
 	AllowUnsafe bool              `json:"allowUnsafe,omitempty"` // run its Unsafe handler, once
 	Apart       bool              `json:"apart,omitempty"`       // a person has said that it is not the event that first had its id
+	Reprocess   string            `json:"reprocess,omitempty"`   // of a stored event: the label under which a person has it run again
 
 	Workflow Workflow `json:"workflow,omitzero"`
 

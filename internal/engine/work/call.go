@@ -18,6 +18,8 @@ type Call struct {
 
 	Attempt Attempt
 	Key     string // the work's business key or idempotency key, which may be a secret
+
+	Reprocess string // the label under which a person has the event run again, if any
 }
 
 // Body is the memory of one request, which stays in use while any of its handlers runs.

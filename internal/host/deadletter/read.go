@@ -41,7 +41,24 @@ func (f *Fault) Unwrap() error { return f.Err }
 // Read streams the dead letters in a file: an array, one object, or any run of
 // those. A bad entry is yielded as a *Fault and the rest follow, as far as the
 // text is JSON. Any other error comes from r, and is the last thing yielded.
-func Read(r io.Reader) iter.Seq2[Letter, error] {
+func Read(r io.Reader) iter.Seq2[Letter, error] { return read(r, split) }
+
+// ReadEvents is Read for a file that may also hold events as they were published, which have no diagnostics.
+func ReadEvents(r io.Reader) iter.Seq2[Letter, error] {
+	return read(r, func(entry jsontext.Value) (Letter, error) {
+		letter, notDead := split(entry)
+		if notDead == nil {
+			return letter, nil
+		}
+		err := entry.Compact()
+		if err == nil && len(entry) > maxEventBytes {
+			err = fmt.Errorf("it is over the limit of %d MiB", maxEventBytes>>20)
+		}
+		return Letter{Event: entry}, err
+	})
+}
+
+func read(r io.Reader, letterOf func(jsontext.Value) (Letter, error)) iter.Seq2[Letter, error] {
 	return func(yield func(Letter, error) bool) {
 		in := &source{r: textfile.NewReader(r)}
 		dec := jsontext.NewDecoder(in, codec.Lenient)
@@ -61,7 +78,7 @@ func Read(r io.Reader) iter.Seq2[Letter, error] {
 				yield(Letter{}, &Fault{n, notJSON(err)})
 				return
 			}
-			letter, err := split(bytes.Clone(entry))
+			letter, err := letterOf(bytes.Clone(entry))
 			if err != nil {
 				err = &Fault{n, err}
 			}

@@ -1,0 +1,58 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/onceward/onceward/event"
+	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/work"
+)
+
+// ErrSingleShot reports a function whose handler must never run twice for one event.
+var ErrSingleShot = errors.New("the function is declared SingleShot, so it never runs twice for one event")
+
+// Rerun is an event that a person wants a function to handle once more.
+type Rerun struct {
+	Function  *work.Function
+	Event     []byte
+	Label     string    // names the occasion; the event runs once under each
+	Published time.Time // when it first came, if that is known better than from its own time
+	Force     bool      // run it although it is too old, or its function is Unsafe
+	DryRun    bool
+}
+
+// Reprocess stores an event to run again, unless it has been stored under that label before.
+func (ts *Tasks) Reprocess(ctx context.Context, r Rerun) (stored layout.Task, added bool, err error) {
+	if r.Function.Is(idempotency.KindSingleShot) {
+		return stored, false, ErrSingleShot
+	}
+	ev, err := event.Parse(r.Event)
+	if err != nil {
+		return stored, false, err
+	}
+	fresh := ts.newStoredEvent(r.Function.Name, r.Event)
+	fresh.Ref = ts.DB.Table.Task(layout.Hash(fresh.Ref.ID, ev.Subject, "reprocess", r.Label))
+	fresh.SetPayload(r.Event)
+	fresh.Reprocess = r.Label
+	fresh.Hold = "" // its key's later messages have run long since
+	fresh.AllowOld = r.Force
+	fresh.AllowUnsafe = r.Force && r.Function.Is(idempotency.KindUnsafe)
+	// The record of a Once expires with the receipts, and without it the effect would be repeated.
+	if !r.Published.IsZero() {
+		fresh.Published = r.Published
+	} else if ev.Time.Year() > 1970 && !r.Function.AnyAge {
+		fresh.Published = ev.Time
+	}
+	obstacle := ts.Obstacle(fresh)
+	if obstacle == nil && !r.DryRun {
+		return ts.Add(ctx, fresh)
+	}
+	stored, err = ts.Load(ctx, fresh.Ref)
+	if err != nil || stored.Exists() {
+		return stored, false, err
+	}
+	return fresh, obstacle == nil, obstacle
+}
