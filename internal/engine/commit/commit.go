@@ -262,6 +262,7 @@ func (c *commit) abandon(ctx context.Context, applied *Tx) {
 	for _, tx := range c.sent {
 		if tx != applied {
 			c.Outbox.BringForward(ctx, &tx.outbox)
+			c.Wakeups.NoteExpiry(ctx, c.partition) // It may have landed, and no later delivery need come here.
 		}
 	}
 }

@@ -91,6 +91,7 @@ func Begin(ctx context.Context, env *invocation.Env, fn *work.Function, r Reques
 	if r.NamedBy != "" {
 		t.ownKey += ":" + layout.Hash(r.Key, r.NamedBy, r.Caller)
 	}
+	env.Wakeups.NoteExpiry(ctx, t.partition) // A claim that fails may leave its row all the same.
 	if err := t.claim(ctx); err != nil {
 		return nil, err
 	}
@@ -99,7 +100,6 @@ func Begin(ctx context.Context, env *invocation.Env, fn *work.Function, r Reques
 	}
 	if t.record.Parts == 0 {
 		t.end = make(chan func(context.Context) error, 1)
-		env.Wakeups.NoteExpiry(ctx, t.partition)
 		env.Background.Go(func() { t.hold(ctx) })
 	}
 	return t, nil
