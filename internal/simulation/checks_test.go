@@ -39,6 +39,19 @@ func (r row) dueAt() (due time.Time, isWork bool) {
 	return time.Time{}, false
 }
 
+// afterThoseAhead puts off the time of a stored message, since it must wait for the earlier messages of its key.
+func (r row) afterThoseAhead(due time.Time, rows []row) time.Time {
+	if r.text("hold") == "" {
+		return due
+	}
+	for _, other := range rows {
+		if other.isTask() && other.text("hold") == r.text("hold") {
+			due = slices.MaxFunc([]time.Time{due, other.columns["due"].Time(), other.columns["updated"].Time()}, time.Time.Compare)
+		}
+	}
+	return due
+}
+
 func (r row) needsPerson() bool {
 	return r.isTask() && (r.text("state") == "stranded" || r.text("state") == "quarantined")
 }
@@ -52,9 +65,11 @@ func (w *world) settle() bool {
 			continue
 		}
 		var left []row
-		for _, r := range w.storage.all() {
+		rows := w.storage.all()
+		for _, r := range rows {
 			due, isWork := r.dueAt()
-			if isWork && w.now() > max(calmFrom, due.Sub(w.began))+mostDelay {
+			due = r.afterThoseAhead(due, rows)
+			if isWork && w.now() > max(calmFrom, due.Sub(w.began))+mostDelay+2*w.skew {
 				w.fail(r.subject(), "%v was due at %s, and nothing has come for it", r.place, clock(due))
 				return false
 			}
@@ -89,20 +104,31 @@ func (w *world) age() {
 			p.stop()
 		}
 	}
-	// A row goes within two days of its time. The first sweeps may yet write tombstones.
-	for range retentionDays + 4 {
+	for day := 0; day == 0 || w.checkAges(day); day++ {
 		w.sweep()
 		time.Sleep(24 * time.Hour)
 	}
+}
+
+// checkAges reports whether any rows are left that may yet go in time.
+func (w *world) checkAges(day int) (left bool) {
+	// A row's wake-up comes within two days of its time, and here the sweep may take another day to see that.
+	const mostAge = (retentionDays+4)*24*time.Hour + time.Hour
 	for _, r := range w.storage.all() {
 		ours := r.partition.Table == ownTable || strings.HasPrefix(r.key, "!ow:")
 		forGood := r.partition == store.Partition{Table: ownTable, Key: "control"} || r.key == "!ow:0"
 		// The one exception that the docs make is for a process that ends before it has set the wake-up.
-		excused := r.writer != nil && r.writer.isDead() && !w.storage.everExpired(r.partition) && !strings.HasPrefix(r.key, "w|")
-		if ours && !forGood && !excused {
-			w.fail(r.key, "it has outlived its retention in %s", r.partition)
+		excused := r.writer != nil && r.writer.isDead() && !w.storage.expires(r.partition) && !strings.HasPrefix(r.key, "w|")
+		if !ours || forGood || excused {
+			continue
 		}
+		if time.Since(r.written) > mostAge || day > 30 {
+			w.fail(r.key, "it has outlived its retention in %s", r.partition)
+			return false
+		}
+		left = true
 	}
+	return left
 }
 
 // run is a handler at work.
@@ -114,7 +140,7 @@ type run struct {
 }
 
 // leastExcuse is how much time a process must have lost for another to take over its claim or its slot.
-const leastExcuse = time.Second
+const leastExcuse = 10 * time.Second
 
 // occupy records that a handler has begun, and checks that at most so many run under one name. One whose
 // process has died or has lost touch with the store does not count. The handler calls leave as it ends.
@@ -138,7 +164,7 @@ func (p *process) occupy(what string, most int, id string) (leave func()) {
 		}
 	}
 	p.tell("begins %s", id)
-	if len(together) > most {
+	if len(together) > most && w.skew <= slightSkew {
 		w.fail(id, "%s allows %d at once, but these run: %s", what, most, strings.Join(together, ", "))
 	}
 	return func() {

@@ -82,8 +82,7 @@ func (f *effects) record(ctx context.Context, p *process, pay payment) error {
 	if err != nil {
 		return err
 	}
-	_, err = onceward.Commit(ctx, ledger, "record", func(tx *onceward.Tx) error { return add(tx, pay.ID, 1) })
-	return err
+	return count(ctx, ledger, "record", pay.ID)
 }
 
 func (f *effects) plan(d dice) {

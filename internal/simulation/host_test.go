@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"net/http"
 	"net/http/httptest"
@@ -12,7 +13,7 @@ import (
 
 // serve puts a request to a hosted process, as the Functions host does. It returns nil if no answer
 // comes in time. The process may be working on the request all the same.
-func (w *world) serve(d dice, r *http.Request, patience time.Duration) *httptest.ResponseRecorder {
+func (w *world) serve(d dice, request func(*process) *http.Request, patience time.Duration) *httptest.ResponseRecorder {
 	p, connection := w.route(d)
 	if p == nil {
 		return nil
@@ -23,7 +24,7 @@ func (w *world) serve(d dice, r *http.Request, patience time.Duration) *httptest
 		defer leave()
 		reply := httptest.NewRecorder()
 		if p.awake() {
-			p.handler.ServeHTTP(reply, r.WithContext(connection))
+			p.handler.ServeHTTP(reply, request(p).WithContext(connection))
 		}
 		if p.awake() && connection.Err() == nil {
 			answered <- reply
@@ -63,8 +64,13 @@ func newRequest(method, path string, body []byte) *http.Request {
 
 // invoke triggers a function, and reports whether it succeeded in time.
 func (w *world) invoke(d dice, function string, body []byte, patience time.Duration) bool {
-	r := newRequest(http.MethodPost, "/"+function, body)
-	reply := w.serve(d, r, patience)
+	reply := w.serve(d, func(p *process) *http.Request {
+		seen := body
+		if bytes.Contains(body, []byte(manifest.JobDueType)) {
+			seen = []byte((-p.skew).text(string(body)))
+		}
+		return newRequest(http.MethodPost, "/"+cmp.Or(p.renamed[function], function), seen)
+	}, patience)
 	return reply != nil && reply.Code == http.StatusOK
 }
 

@@ -58,8 +58,7 @@ func (f *jobs) register(app *runtime.App, p *process) {
 		return f.do(ctx, job)
 	})
 	runtime.OnEvent(app, "HearNews", choreNews, receipt, func(ctx context.Context, e onceward.Event[string]) error {
-		_, err := onceward.Commit(ctx, chores.Partition("news"), "hear", func(tx *onceward.Tx) error { return add(tx, e.Data, 1) })
-		return err
+		return count(ctx, chores.Partition("news"), "hear", e.Data)
 	})
 }
 

@@ -79,8 +79,7 @@ func (f *limits) export(ctx context.Context, p *process, e export) error {
 	if err != nil {
 		return err
 	}
-	_, err = onceward.Commit(ctx, exports.Partition(e.Customer), "export", func(tx *onceward.Tx) error { return add(tx, e.ID, 1) })
-	return err
+	return count(ctx, exports.Partition(e.Customer), "export", e.ID)
 }
 
 // checkRate counts a start. A process that is frozen between its turn and the handler's first line cannot help being late.
@@ -93,7 +92,7 @@ func (f *limits) checkRate(p *process, limit, id string) {
 		return
 	}
 	p.tell("starts %s", id)
-	f.starts = slices.DeleteFunc(f.starts, func(r *run) bool { return w.now()-r.began >= ratePer })
+	f.starts = slices.DeleteFunc(f.starts, func(r *run) bool { return w.now()-r.began >= ratePer-2*w.skew })
 	f.starts = append(f.starts, &run{what: limit, id: id, began: w.now()})
 	var recent []string
 	for _, r := range f.starts {

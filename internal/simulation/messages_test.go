@@ -46,8 +46,7 @@ func (f *messages) register(app *runtime.App, p *process) {
 		})
 	}, runtime.BusinessKey(func(roll payroll) string { return roll.ID }))
 	runtime.OnEvent(app, "CloseYear", yearClosed, receipt, func(ctx context.Context, _ onceward.Event[string]) error {
-		_, err := onceward.Commit(ctx, calendar, "close", func(tx *onceward.Tx) error { return add(tx, "year", 1) })
-		return err
+		return count(ctx, calendar, "close", "year")
 	})
 }
 
@@ -60,8 +59,7 @@ func (f *messages) pay(ctx context.Context, wage string) error {
 			return err
 		}
 	}
-	_, err := onceward.Commit(ctx, wagesOf(year.N), "pay", func(tx *onceward.Tx) error { return add(tx, wage, 1) })
-	return err
+	return count(ctx, wagesOf(year.N), "pay", wage)
 }
 
 func wagesOf(year int) onceward.Partition { return wages.Partition(fmt.Sprint("year ", year)) }

@@ -13,7 +13,7 @@ import (
 
 // operate runs what a person would type at the command line.
 func (w *world) operate(subject string, command func(context.Context, *operator.Operator) error) bool {
-	o := operator.New(&services.Services{Store: w.connect(nil), Table: ownTable, TimeScale: 1}, w.app)
+	o := operator.New(&services.Services{Store: client{w: w}.store(), Table: ownTable, TimeScale: 1}, w.app)
 	err := command(context.Background(), o)
 	err = errors.Join(err, o.Close())
 	if err != nil {

@@ -155,8 +155,7 @@ func (f *orders) takeOne(ctx context.Context, p *process, id string, s step) (er
 }
 
 func move(ctx context.Context, account, name, id string) error {
-	_, err := onceward.Commit(ctx, shop.Partition(account), name, func(tx *onceward.Tx) error { return add(tx, id, 1) })
-	return err
+	return count(ctx, shop.Partition(account), name, id)
 }
 
 // await takes a signal, if one comes in time, and records which.
@@ -226,7 +225,8 @@ func (f *orders) plan(d dice) {
 func (f *orders) check() {
 	w := f.w
 	for _, o := range f.sent {
-		reply := w.serve(w.luck.roll("outcome"), newRequest(http.MethodGet, "/api/orders/"+o.ID, nil), time.Minute)
+		request := func(*process) *http.Request { return newRequest(http.MethodGet, "/api/orders/"+o.ID, nil) }
+		reply := w.serve(w.luck.roll("outcome"), request, time.Minute)
 		outcome := reply.Body.String()
 		balked := o.Steps[len(o.Steps)-1].Kind == balks
 		cancelled := w.stored(desk, "cancelled "+o.ID) > 0

@@ -84,6 +84,20 @@ func TestRowsExpireThoughTheirWakeupFailedAtFirst(t *testing.T) {
 	withFaults(t, newJobs, func(f *jobs) { f.send(0, chore{ID: "chore", List: "home", DueMs: 1}) }, note, note)
 }
 
+func TestRowsExpireThoughNobodyKnowsThatTheyWereWritten(t *testing.T) {
+	for _, partition := range []string{"onceward/request-", "invoices/book/"} {
+		t.Run(partition, func(t *testing.T) {
+			withFaults(t, newRequests, func(f *requests) { f.send(0, invoice{ID: "invoice", Key: "key", GivesUp: true, Quiet: true}) },
+				fault{when: writing(partition, anyRow), fate: late(time.Second, 0)})
+		})
+	}
+}
+
+func TestTaskExpiresThoughItsProcessDiedAsItEnded(t *testing.T) {
+	withFaults(t, newEffects, func(f *effects) { f.send(0, payment{ID: "payment", Way: paySingleShot}) },
+		fault{when: writing("onceward/job-", toState("done")), then: (*process).crash})
+}
+
 // The first attempt refuses, and fails to withdraw its refusal. The second is sent, and finds that
 // receipt. It withdraws it, and only then does its own batch land.
 func TestCommitThatLandsAfterARefusalWasWithdrawnSendsItsEvents(t *testing.T) {

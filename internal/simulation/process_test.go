@@ -23,6 +23,8 @@ type process struct {
 	name    string
 	slot    int
 	release int
+	skew    skew
+	renamed map[string]string // the names that its release has given to functions, by their first
 
 	// The world's mutex guards the rest.
 	handler     http.Handler // nil for a worker
@@ -52,10 +54,20 @@ func (w *world) newApp(p *process) *runtime.App {
 	return app
 }
 
+// rename returns the name and the options of a function that every release after the first calls something else.
+func (p *process) rename(first, later string) (string, []runtime.Option) {
+	if p.release == 0 {
+		return first, nil
+	}
+	p.renamed[first] = later
+	return later, []runtime.Option{runtime.Formerly(first)}
+}
+
 // start gives an instance a new process, which runs the latest release.
 func (w *world) start(slot int) {
-	p := &process{w: w, slot: slot, release: int(w.release.Load()), stirred: sync.NewCond(&w.mu)}
+	p := &process{w: w, slot: slot, release: int(w.release.Load()), renamed: map[string]string{}, stirred: sync.NewCond(&w.mu)}
 	p.connection, p.disconnect = context.WithCancel(context.Background())
+	p.skew = skew(w.luck.roll("clock").between(-w.skew, w.skew).Truncate(time.Millisecond))
 	app := w.newApp(p)
 	app.Configure(p.config())
 
@@ -67,7 +79,7 @@ func (w *world) start(slot int) {
 	w.processes = append(w.processes, p)
 	w.slots[slot] = p
 	p.name = fmt.Sprint("p", len(w.processes))
-	p.tell("starts as instance %d, with release %d", slot, p.release)
+	p.tell("starts as instance %d, with release %d and its clock ahead by %s", slot, p.release, time.Duration(p.skew))
 	if w.hosting == workers && slot > 0 {
 		go p.work(app)
 		return
@@ -85,7 +97,7 @@ func (p *process) config() runtime.Config {
 	if p.w.hosting == consumption {
 		values["WEBSITE_SKU"] = "FlexConsumption"
 	}
-	c := runtime.Config{Store: p.store(), Settings: settings.From(values), Stdout: io.Discard, Stderr: console{p}}
+	c := runtime.Config{Store: client{p.w, p, p.skew}.store(), Blobs: p.w.blobs, Settings: settings.From(values), Stdout: io.Discard, Stderr: console{p}}
 	if p.w.hosting == native || p.w.hosting == workers {
 		c.Native = true
 	} else {

@@ -26,6 +26,8 @@ type requests struct {
 type invoice struct {
 	ID, Caller, Key string
 	Pays            bool
+	Quiet           bool // Its commit publishes nothing.
+	GivesUp         bool // Its caller tries only once.
 	Replies         []reply
 }
 
@@ -63,8 +65,7 @@ func (f *requests) register(app *runtime.App, p *process) {
 		}
 	}, caller)
 	runtime.OnEvent(app, "Post", invoiceIssued, receipt, onData(func(ctx context.Context, id string) error {
-		_, err := onceward.Commit(ctx, invoices.Partition("post"), "post", func(tx *onceward.Tx) error { return add(tx, id, 1) })
-		return err
+		return count(ctx, invoices.Partition("post"), "post", id)
 	}))
 }
 
@@ -78,7 +79,9 @@ func (f *requests) issue(ctx context.Context, p *process, in invoice) (int, erro
 			return 0, errBookFull
 		}
 		tx.Put("last", number{last + 1})
-		invoiceIssued.Publish(tx, in.ID)
+		if !in.Quiet {
+			invoiceIssued.Publish(tx, in.ID)
+		}
 		return last + 1, add(tx, in.ID, last+1)
 	})
 	if err != nil || !in.Pays {
@@ -92,13 +95,17 @@ func (f *requests) issue(ctx context.Context, p *process, in invoice) (int, erro
 
 func (f *requests) plan(d dice) {
 	for i, a := range arrivals(d, "invoice", 8) {
-		in := invoice{ID: a.id, Caller: holders[i%len(holders)], Key: fmt.Sprint("key-", i/len(holders)), Pays: d.chance(0.3), Replies: planReplies(d)}
-		f.sent = append(f.sent, in)
-		f.w.after(a.at, func() { f.ask(in) })
+		in := invoice{ID: a.id, Caller: holders[i%len(holders)], Key: fmt.Sprint("key-", i/len(holders)), Pays: d.chance(0.3), Quiet: d.chance(0.5), GivesUp: d.chance(0.2), Replies: planReplies(d)}
+		f.send(a.at, in)
 		for d.chance(0.5) {
 			f.w.after(a.at+d.upTo(20*time.Millisecond, 3*time.Second, time.Minute), func() { f.ask(in) })
 		}
 	}
+}
+
+func (f *requests) send(at time.Duration, in invoice) {
+	f.sent = append(f.sent, in)
+	f.w.after(at, func() { f.ask(in) })
 }
 
 // ask repeats a request until it gets a final answer.
@@ -109,12 +116,15 @@ func (f *requests) ask(in invoice) {
 		r.Header.Set("X-Caller", in.Caller)
 		r.Header.Set("Idempotency-Key", in.Key)
 		d := w.luck.roll(in.ID)
-		reply := w.serve(d, r, pick(d, 2*time.Second, 30*time.Second))
+		reply := w.serve(d, func(*process) *http.Request { return r }, pick(d, 2*time.Second, 30*time.Second))
 		if reply != nil && reply.Code < http.StatusInternalServerError {
 			f.hear(in, reply)
 			return
 		}
 		w.story.tell("", "the caller of %s gets no final answer", in.ID)
+		if in.GivesUp {
+			return
+		}
 		time.Sleep(wait)
 	}
 }
@@ -137,13 +147,15 @@ func (f *requests) check() {
 		if serial == 0 {
 			want = fmt.Sprintln(http.StatusConflict, in.ID, "is refused")
 		}
-		answer, _ := f.answers.Load(in.ID)
-		if answer != want {
+		answer, answered := f.answers.Load(in.ID)
+		if answered && answer != want {
 			w.fail(in.ID, "it was answered %q, but the book says %q", answer, want)
 		}
 		issued += oneIf(serial > 0)
-		w.expect(in.ID, "events", w.stored(invoices.Partition("post"), in.ID), oneIf(serial > 0))
-		w.expect(in.ID, "payments", w.provider.byID.of(in.ID), oneIf(serial > 0 && in.Pays))
+		w.expect(in.ID, "events", w.stored(invoices.Partition("post"), in.ID), oneIf(serial > 0 && !in.Quiet))
+		if answered || w.provider.byID.of(in.ID) > 0 {
+			w.expect(in.ID, "payments", w.provider.byID.of(in.ID), oneIf(serial > 0 && in.Pays))
+		}
 	}
 	w.expect("invoices/book", "the last number", w.stored(book, "last"), issued)
 }

@@ -39,7 +39,7 @@ func (f *seats) register(app *runtime.App, _ *process) {
 			return err
 		}
 		// This commit acts on the result, so from here on the result must stand.
-		_, err = onceward.Commit(ctx, halls.Partition("letters"), "write", func(tx *onceward.Tx) error { return add(tx, e.ID, 1) })
+		err = count(ctx, halls.Partition("letters"), "write", e.ID)
 		if err != nil {
 			return err
 		}

@@ -22,6 +22,7 @@ type setting struct {
 	sql       bool // the store is SQLite, and not the model of Tables
 	instances int
 	latency   time.Duration // of a round trip
+	skew      time.Duration // the most by which a clock is wrong
 	odds      odds
 	mishaps   int // how many faults come at a set time
 	features  []func(*world) feature
@@ -31,7 +32,7 @@ type setting struct {
 type odds struct {
 	lost, unanswered, repeated, late, slow float64 // for a request to the store
 	death, freeze, hangUp                  float64 // of the process that has just sent one
-	duplicate, delay, refusal              float64 // for an event on the topic
+	duplicate, delay, refusal, deadLetter  float64 // for an event on the topic
 }
 
 // settingOf gives each seed only some of the features and some of the faults. A fault that is
@@ -52,9 +53,13 @@ func settingOf(seed uint64) setting {
 	if d.chance(0.92) {
 		s.odds = oddsOf(d)
 		s.mishaps = d.IntN(6)
+		s.skew = pick(d, 0, 0, 0, 0, 0, 50*time.Millisecond, slightSkew, time.Minute)
 	}
 	for _, i := range d.Perm(len(features))[:1+d.IntN(3)] {
 		s.features = append(s.features, features[i])
+	}
+	if s.sql {
+		s.features = append(s.features, newEntries)
 	}
 	return s
 }
@@ -64,13 +69,13 @@ func oddsOf(d dice) odds {
 	return odds{
 		lost: upTo(0.15), unanswered: upTo(0.15), repeated: upTo(0.1), late: upTo(0.15), slow: upTo(0.05),
 		death: upTo(0.02), freeze: upTo(0.01), hangUp: upTo(0.03),
-		duplicate: upTo(0.5), delay: upTo(0.5), refusal: upTo(0.2),
+		duplicate: upTo(0.5), delay: upTo(0.5), refusal: upTo(0.2), deadLetter: upTo(1),
 	}
 }
 
 // faultless reports whether nothing at all goes wrong, so that work must start on time.
 func (w *world) faultless() bool {
-	return w.odds == odds{} && w.mishaps == 0 && w.forecast().placed == nil
+	return w.odds == odds{} && w.mishaps == 0 && w.skew == 0 && w.forecast().placed == nil
 }
 
 func (s setting) String() string {
@@ -78,5 +83,5 @@ func (s setting) String() string {
 	if s.sql {
 		store = "SQLite"
 	}
-	return fmt.Sprintf("seed %d: %d instances, %s, %s at %s, odds %+v", s.seed, s.instances, s.hosting, store, s.latency, s.odds)
+	return fmt.Sprintf("seed %d: %d instances, %s, %s at %s, clocks within %s, odds %+v", s.seed, s.instances, s.hosting, store, s.latency, s.skew, s.odds)
 }

@@ -24,10 +24,12 @@ var errUnavailable = errors.New("503 Service Unavailable")
 // storage is the store that all the processes share. It keeps a copy of the rows for the checks to read.
 type storage struct {
 	store store.Store
+	began time.Time
+	turn  chan struct{} // is full while a write lands, or a transaction is open
 
-	mu       sync.Mutex // is held while a write lands
+	mu       sync.Mutex
 	rows     map[place]row
-	expiring map[store.Partition]bool // the partitions that have ever had an expiry wake-up
+	expiring map[store.Partition]bool // the partitions that got an expiry wake-up on the first day
 }
 
 type place struct {
@@ -40,6 +42,7 @@ func (at place) String() string { return at.partition.String() + "/" + at.key }
 type row struct {
 	place
 	columns store.Columns
+	written time.Time
 	writer  *process // nil for the operator
 	claimer *process // which last claimed it, if it is a task's
 }
@@ -47,7 +50,7 @@ type row struct {
 func (r row) text(column string) string { return r.columns[column].Text() }
 
 func newStorage(t *testing.T, sql bool) *storage {
-	s := &storage{store: memory.New(), rows: map[place]row{}, expiring: map[store.Partition]bool{}}
+	s := &storage{store: memory.New(), turn: make(chan struct{}, 1), rows: map[place]row{}, expiring: map[store.Partition]bool{}, began: time.Now()}
 	if sql {
 		database, err := sqlite.Open(filepath.Join(t.TempDir(), "rows.db"))
 		if err != nil {
@@ -71,8 +74,8 @@ func (s *storage) close(t *testing.T) {
 
 // apply writes the batches, all of them or none. Only a SQL store is given more than one.
 func (s *storage) apply(writer *process, batches []store.Batch) (versions [][]store.Version, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.turn <- struct{}{}
+	defer func() { <-s.turn }()
 	database, isSQL := s.store.(store.SQL)
 	if isSQL {
 		versions, err = database.ApplyAll(context.Background(), batches)
@@ -83,25 +86,31 @@ func (s *storage) apply(writer *process, batches []store.Batch) (versions [][]st
 	if err != nil {
 		return nil, err
 	}
-	for _, b := range batches {
-		for _, op := range b.Ops {
-			s.copy(writer, place{b.Partition, op.Key}, op)
-		}
-	}
+	s.copy(writer, batches)
 	return versions, nil
 }
 
-func (s *storage) copy(writer *process, at place, op store.Op) {
+func (s *storage) copy(writer *process, batches []store.Batch) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, b := range batches {
+		for _, op := range b.Ops {
+			s.copyRow(writer, place{b.Partition, op.Key}, op)
+		}
+	}
+}
+
+func (s *storage) copyRow(writer *process, at place, op store.Op) {
 	if op.Action == store.Delete {
 		delete(s.rows, at)
 		return
 	}
 	before := s.rows[at]
-	r := row{place: at, columns: op.Columns, writer: writer, claimer: before.claimer}
+	r := row{place: at, columns: op.Columns, written: time.Now(), writer: writer, claimer: before.claimer}
 	if r.text("state") == "claimed" && r.text("owner") != before.text("owner") {
 		r.claimer = writer
 	}
-	if at.partition == (store.Partition{Table: ownTable, Key: "expiry-0"}) {
+	if at.partition == (store.Partition{Table: ownTable, Key: "expiry-0"}) && time.Since(s.began) < 24*time.Hour {
 		s.expiring[store.Partition{Table: r.text("table"), Key: r.text("partition")}] = true
 	}
 	s.rows[at] = r
@@ -119,7 +128,7 @@ func (s *storage) all() []row {
 	return slices.Collect(maps.Values(s.rows))
 }
 
-func (s *storage) everExpired(p store.Partition) bool {
+func (s *storage) expires(p store.Partition) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.expiring[p]
@@ -142,48 +151,39 @@ type request struct {
 
 // client is a process's connection to the store.
 type client struct {
-	w *world
-	p *process // nil for the operator, whom no fault touches
+	w    *world
+	p    *process // nil for the operator, whom no fault touches
+	skew skew
 }
 
-// sqlClient is a client that the engine takes for a SQL database.
-type sqlClient struct {
-	client
-	unfaulted
-}
-
-// unfaulted puts the database's methods one level down, so that the client's own come first.
-type unfaulted struct{ store.SQL }
-
-func (c sqlClient) ApplyAll(ctx context.Context, batches []store.Batch) ([][]store.Version, error) {
-	return c.applyAll(ctx, batches)
-}
-
-func (p *process) store() store.Store { return p.w.connect(p) }
-
-func (w *world) connect(p *process) store.Store {
-	database, isSQL := w.storage.store.(store.SQL)
+// store returns the client as the kind of store that the world has.
+func (c client) store() store.Store {
+	sql, isSQL := c.w.storage.store.(store.SQL)
 	if isSQL {
-		return sqlClient{client{w, p}, unfaulted{database}}
+		return sqlClient{c, database{sql}}
 	}
-	return client{w, p}
+	return c
 }
 
 func (c client) Get(ctx context.Context, p store.Partition, key string) (store.Row, error) {
+	key = c.skew.text(key)
 	return roundTrip(ctx, c, request{verb: get, partition: p, key: key}, func() (store.Row, error) {
-		return c.w.storage.store.Get(context.Background(), p, key)
+		row, err := c.w.storage.store.Get(context.Background(), p, key)
+		return (-c.skew).row(row), err
 	})
 }
 
 func (c client) Range(ctx context.Context, p store.Partition, r store.Range) iter.Seq2[store.Row, error] {
 	const pageRows = 1000 // as in Azure
 	return store.Paged(p, r, pageRows, func(page store.Range) ([]store.Row, error) {
+		page.From = c.skew.text(page.From)
+		page.To = c.skew.text(page.To)
 		return roundTrip(ctx, c, request{verb: scan, partition: p, key: page.From}, func() (rows []store.Row, _ error) {
 			for row, err := range c.w.storage.store.Range(context.Background(), p, page) {
 				if err != nil {
 					return nil, err
 				}
-				rows = append(rows, row)
+				rows = append(rows, (-c.skew).row(row))
 			}
 			return rows, nil
 		})
@@ -199,15 +199,14 @@ func (c client) Apply(ctx context.Context, p store.Partition, ops []store.Op) ([
 }
 
 func (c client) applyAll(ctx context.Context, batches []store.Batch) ([][]store.Version, error) {
-	sent := make([]store.Batch, len(batches)) // It may land after the caller has reused its own.
-	for i, b := range batches {
-		sent[i] = store.Batch{Partition: b.Partition, Ops: slices.Clone(b.Ops)}
-		for j, op := range b.Ops {
-			sent[i].Ops[j].Columns = maps.Clone(op.Columns)
-		}
-	}
+	sent := c.skew.batches(batches) // This is a copy, which may land after the caller has reused its own.
 	return roundTrip(ctx, c, request{verb: write, partition: sent[0].Partition, batches: sent}, func() ([][]store.Version, error) {
-		return c.w.storage.apply(c.p, sent)
+		versions, err := c.w.storage.apply(c.p, sent)
+		conflict, ok := errors.AsType[*store.ConflictError](err)
+		if ok {
+			conflict.Key = (-c.skew).text(conflict.Key)
+		}
+		return versions, err
 	})
 }
 

@@ -117,7 +117,7 @@ func (s *story) about(subject string) string {
 // clock shows a time of the bubble, which begins at midnight on the first of January.
 func clock(t time.Time) string {
 	t = t.UTC()
-	if t.YearDay() > 1 {
+	if t.Year() == 2000 && t.YearDay() > 1 {
 		return fmt.Sprintf("day %d %s", t.YearDay(), t.Format(time.TimeOnly))
 	}
 	return t.Format("15:04:05.000")

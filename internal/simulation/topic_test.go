@@ -32,6 +32,9 @@ func (to publisher) Publish(ctx context.Context, events []event.Event) error {
 	}
 	p.tell("publishes %v", eventsText(events))
 	for _, ev := range events {
+		if ev.Type == manifest.JobDueType {
+			ev.Data = []byte(p.skew.text(string(ev.Data)))
+		}
 		w.fanOut(ev)
 	}
 	p.risk(d)
@@ -58,11 +61,14 @@ func encode(value any) []byte {
 	return text
 }
 
+func subscribes(fn manifest.Function) bool {
+	return fn.Trigger == manifest.Event || fn.Trigger == manifest.Job
+}
+
 // fanOut delivers an event to each function that subscribes to it.
 func (w *world) fanOut(ev event.Event) {
 	for _, fn := range w.app.Functions {
-		subscribes := fn.Trigger == manifest.Event || fn.Trigger == manifest.Job
-		if subscribes && fn.Filter.Matches(ev.Type, ev.Subject) {
+		if subscribes(fn) && fn.Filter.Matches(ev.Type, ev.Subject) {
 			w.deliver(fn, trigger.Message{ID: ev.ID, Body: encode(ev)})
 		}
 	}
@@ -94,6 +100,10 @@ func (w *world) deliverUntilTaken(d dice, fn manifest.Function, m trigger.Messag
 			return
 		}
 		w.story.tell("", "%s does not acknowledge %s", fn.Name, m.ID)
+		if subscribes(fn) && fn.Name != manifest.DeadLettersFunction && d.chance(w.odds.deadLetter) {
+			w.deadLetter(fn, m)
+			return
+		}
 		time.Sleep(redeliveryWaits[min(m.Deliveries, len(redeliveryWaits))-1])
 	}
 }

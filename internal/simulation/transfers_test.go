@@ -10,7 +10,7 @@ import (
 )
 
 // transfers moves money between partitions with events. It covers receipts, the outbox, busy rows,
-// refusals that are acted on, Emit and the tail.
+// refusals that are acted on, Emit, the tail, and a function that a deploy renames.
 type transfers struct {
 	w     *world
 	sent  []transfer
@@ -41,7 +41,8 @@ var (
 func newTransfers(w *world) feature { return &transfers{w: w} }
 
 func (f *transfers) register(app *runtime.App, p *process) {
-	runtime.OnEvent(app, "Debit", transferAsked, receipt, func(ctx context.Context, e onceward.Event[transfer]) error {
+	name, options := p.rename("Debit", "Withdraw")
+	runtime.OnEvent(app, name, transferAsked, receipt, func(ctx context.Context, e onceward.Event[transfer]) error {
 		err := f.debit(ctx, e.Data)
 		if errors.Is(err, errNoFunds) {
 			err = transferDeclined.Emit(ctx, "decline", e.Data)
@@ -53,7 +54,7 @@ func (f *transfers) register(app *runtime.App, p *process) {
 			return err
 		}
 		return p.play(e.ID, e.Data.Script)
-	})
+	}, options...)
 	runtime.OnEvent(app, "Credit", transferDebited, receipt, func(ctx context.Context, e onceward.Event[transfer]) error {
 		_, err := onceward.Commit(ctx, accounts.Partition(e.Data.To), "credit", func(tx *onceward.Tx) error {
 			return errors.Join(add(tx, "balance", e.Data.Amount), add(tx, "credited "+e.Data.ID, 1))
@@ -61,10 +62,7 @@ func (f *transfers) register(app *runtime.App, p *process) {
 		return err
 	})
 	runtime.OnEvent(app, "Decline", transferDeclined, receipt, func(ctx context.Context, e onceward.Event[transfer]) error {
-		_, err := onceward.Commit(ctx, accounts.Partition(e.Data.To), "note", func(tx *onceward.Tx) error {
-			return add(tx, "declined "+e.Data.ID, 1)
-		})
-		return err
+		return count(ctx, accounts.Partition(e.Data.To), "note", "declined "+e.Data.ID)
 	})
 }
 

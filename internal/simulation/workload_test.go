@@ -31,6 +31,8 @@ var features = []func(*world) feature{
 	newLimits,
 	newRequests,
 	newMessages,
+	newReadings,
+	newSeries,
 	newOrders,
 }
 
@@ -73,6 +75,12 @@ func add(tx *onceward.Tx, key string, n int) error {
 		row.N += n
 		return nil
 	})
+}
+
+// count is a commit that adds one at a key.
+func count(ctx context.Context, p onceward.Partition, name, key string) error {
+	_, err := onceward.Commit(ctx, p, name, func(tx *onceward.Tx) error { return add(tx, key, 1) })
+	return err
 }
 
 // read returns the number at a key, or zero if there is none.

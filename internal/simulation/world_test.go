@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/onceward/onceward/blobs"
+	"github.com/onceward/onceward/blobs/memory"
 	"github.com/onceward/onceward/internal/config/manifest"
 )
 
@@ -22,6 +24,7 @@ type world struct {
 	luck     *luck
 	story    *story
 	storage  *storage
+	blobs    blobs.Store
 	provider *provider
 	features []feature
 	app      manifest.Manifest // of the first release
@@ -45,6 +48,7 @@ func newWorld(t *testing.T, s setting) *world {
 	w := &world{setting: s, t: t, began: time.Now(), luck: &luck{seed: s.seed}, over: make(chan struct{})}
 	w.story = &story{began: w.began}
 	w.storage = newStorage(t, s.sql)
+	w.blobs = memory.New()
 	w.provider = &provider{w: w}
 	for _, newFeature := range s.features {
 		w.features = append(w.features, newFeature(w))
