@@ -122,7 +122,10 @@ func (e effect) run(ctx context.Context, do func(context.Context) (Result, error
 	lease, err := e.Tasks.Claim(ctx, e.Call, &claim, e.Function.Timeout(), func(t *layout.Task) error {
 		if !t.Exists() {
 			t.Kind, t.Function, t.Name, t.Created = layout.Effect, e.Function.Name, layout.Clip(e.name), time.Now()
-			t.Type, t.EventID, t.Key = layout.Clip(e.Event.Type), layout.Clip(e.Event.ID), e.KeyDigest()
+			t.Type = layout.Clip(e.Event.Type)
+			t.EventID = layout.Clip(e.Event.ID)
+			t.MessageID = layout.Clip(e.Event.Headers.MessageID)
+			t.Key = e.KeyDigest()
 		} else if takeOver := e.Tasks.Expired(*t) && !t.SingleShot; t.State != layout.Pending && !takeOver {
 			return task.ErrUnchanged
 		}

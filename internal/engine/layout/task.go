@@ -98,6 +98,7 @@ type Task struct {
 	SentTo          []string     `json:"sentTo,omitempty"`          // of an unsent event: the backbones that have confirmed it
 
 	EventID     string            `json:"eventId,omitempty"`
+	MessageID   string            `json:"messageId,omitempty"` // see event.Headers
 	Published   time.Time         `json:"published"`
 	Diagnostics map[string]string `json:"diagnostics,omitempty"` // Event Grid's, for a dead letter
 	Fingerprint string            `json:"fingerprint,omitempty"`

@@ -94,13 +94,12 @@ type lookup struct {
 // search keeps every task that has one of the ids, and strikes those ids off.
 func (l *lookup) search(ctx context.Context, q inspect.Query, missing map[string]bool) error {
 	sought := maps.Clone(missing)
-	delete(sought, "") // Every task that has no event would match the empty id.
 	var listed []layout.TaskRef
 	for t, err := range inspect.Tasks(ctx, l.engine, q) {
 		if err != nil {
 			return err
 		}
-		if sought[t.EventID] || sought[t.Ref.ID] {
+		if slices.ContainsFunc(namesOf(t), func(name string) bool { return sought[name] }) {
 			listed = append(listed, t.Ref)
 		}
 	}
@@ -113,13 +112,17 @@ func (l *lookup) search(ctx context.Context, q inspect.Query, missing map[string
 			if !l.keep(t) {
 				continue
 			}
-			delete(missing, t.Ref.ID)
-			if t.EventID != "" {
-				delete(missing, t.EventID)
+			for _, name := range namesOf(t) {
+				delete(missing, name)
 			}
 		}
 	}
 	return nil
+}
+
+// namesOf returns the ids by which a search finds a task.
+func namesOf(t layout.Task) []string {
+	return slices.DeleteFunc([]string{t.Ref.ID, t.EventID, t.MessageID}, func(name string) bool { return name == "" })
 }
 
 // keep reports whether a task exists and the filter selects it. If so it notes the task, once.

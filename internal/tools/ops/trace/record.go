@@ -120,7 +120,7 @@ func (r record) nameless() bool { return r.receipt.Run != "" && r.owner.id == ""
 func (r record) names() []string {
 	names := append(r.owner.names(), r.digest, r.receipt.Invocation, r.receipt.MessageID)
 	if r.task.Exists() {
-		names = append(names, r.task.Ref.ID, refLabel(r.task.Ref))
+		names = append(names, r.task.Ref.ID, r.task.MessageID, refLabel(r.task.Ref))
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }
