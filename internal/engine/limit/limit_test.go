@@ -103,7 +103,7 @@ func TestReleaseWakesTheLineForItsOldestTask(t *testing.T) {
 			time.Sleep(time.Second)
 			r.join(fmt.Sprint("task ", i))
 		}
-		if n := len(r.dueWithin(30*pace.Day, false)); n > 0 {
+		if n := len(r.dueWithin(7*pace.Day, false)); n > 0 {
 			r.Errorf("%d waiting tasks would wake by themselves", n)
 		}
 		first.Release(r.Context())

@@ -48,10 +48,11 @@ func (l *Line) Join(ctx context.Context, watchdog layout.Wakeup, t layout.Task) 
 	return err
 }
 
-// parked returns where a task's watchdog is kept while the task waits. The time is as far
-// ahead as any row is kept, and is a whole day, so that two deliveries agree on it.
+// parked returns where a task's watchdog is kept while the task waits. It is days ahead, but
+// well within the retention, because a write that lands late can leave one behind. It counts
+// from the end of the day, so that two deliveries agree on it.
 func (l *Line) parked(watchdog layout.Wakeup) layout.Wakeup {
-	watchdog.Due = time.Now().Truncate(pace.Day).Add(l.clock.Retention)
+	watchdog.Due = time.Now().Truncate(pace.Day).Add(pace.Day + l.clock.Retention/4)
 	watchdog.Parked = true
 	watchdog.Tries = 0
 	return watchdog
