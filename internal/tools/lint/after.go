@@ -34,6 +34,9 @@ func (w *walker) reportEscape(s *site) {
 	line := w.line(s.after.expr)
 	const harm = "after the commit on line %d: the caller is told that a stored write failed, and the retry is a duplicate, which runs no tail"
 	switch {
+	case w.retryIsHarmless(s):
+		w.report(s.expr, harmlessError, nil, "this error is returned after the commit on line %d, so the caller is told that a stored write failed. "+
+			"Nothing is lost. Make the check or the read inside the commit's closure, and return what you need with onceward.CommitResult", line)
 	case !s.Fails:
 		w.report(s.expr, errorAfterCommit, nil, "this error is returned "+harm+
 			". Make the check inside the commit's closure, or return a refusal from onceward.CommitResult", line)
@@ -49,11 +52,15 @@ func (w *walker) reportEscape(s *site) {
 // checkDropped reports an ignored error, unless Go programmers usually ignore
 // it, as they do the errors of Close, Fprintf and Atoi.
 func (w *walker) checkDropped(s *site) {
-	switch call := s.call(); {
+	call := s.call()
+	usesContext := s.Fails && w.passes(call, contextType) && !w.is(w.receiver(call), contextType)
+	switch {
 	case s.Step:
 		w.report(call.Fun, droppedError, nil, "the error of %s is dropped: the work is acknowledged though it may not be stored, and is never retried. Return the error", s.label())
 	case s.after == nil && !w.inTail(), s.answers:
-	case s.acts(), s.Fails && w.passes(call, contextType) && !w.is(w.receiver(call), contextType), w.isCommand(s):
+	case usesContext && s.Opaque && w.onlyReads(s):
+		w.report(call, harmlessError, nil, "the error of %s is dropped. Nothing is lost, since it only reads, but a failure will look like an empty result. Check the error", s.label())
+	case s.acts(), usesContext, w.isCommand(s):
 		advice := "Run it in tail.Do, which logs a failure with its cost"
 		if w.fn.role&asTailStep != 0 {
 			advice = "Return it from the step, which logs it with its cost"

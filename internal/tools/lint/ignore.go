@@ -32,7 +32,8 @@ func (p *program) applyIgnores(file *ast.File) {
 				line = p.lineAt(group.End()) + 1
 			}
 			p.findings = slices.DeleteFunc(p.findings, func(d analysis.Diagnostic) bool {
-				return d.Category == words[1] && file.FileStart <= d.Pos && d.Pos <= file.FileEnd && p.lineAt(d.Pos) == line
+				named := d.Category == words[1] || d.Category == harmlessError && (words[1] == errorAfterCommit || words[1] == droppedError)
+				return named && file.FileStart <= d.Pos && d.Pos <= file.FileEnd && p.lineAt(d.Pos) == line
 			})
 		}
 	}

@@ -66,6 +66,8 @@ const (
 	unstableName         = "unstable-name"
 	effectOutsideStep    = "effect-outside-step"
 	stepAfterFinish      = "step-after-finish"
+	harmlessError        = "harmless-error"
+	unstableAnswer       = "unstable-answer"
 	strayLog             = "stray-log"
 	invalidIgnore        = "invalid-ignore"
 )
@@ -75,6 +77,7 @@ var losesWork = map[string]bool{
 	errorAfterCommit: true, droppedError: true, goroutineAfterCommit: true, escapingTx: true,
 	effectInClosure: true, unstablePartition: true, capturedVariable: true, reusedName: true,
 	unstableName: true, effectOutsideStep: true, stepAfterFinish: true,
+	harmlessError: false, unstableAnswer: false,
 	chainedStep: false, emptyText: false, strayLog: false, invalidIgnore: false,
 }
 
@@ -93,6 +96,7 @@ func analyse(pass *analysis.Pass) []analysis.Diagnostic {
 		p.checkSteps(fn)
 		p.checkClosure(fn)
 		p.checkCaptures(fn)
+		p.checkAnswer(fn)
 		p.checkWorkflow(fn)
 	}
 	p.checkLoops()

@@ -22,6 +22,9 @@ func TestChecks(t *testing.T) {
 	must(t, err)
 
 	for _, f := range findings {
+		if f.StopsBuild && strings.Contains(f.Message, "Nothing is lost") {
+			t.Errorf("this stops the build: %s", f)
+		}
 		if f.Fix != "" && filepath.Dir(f.File) != "fixable" {
 			t.Errorf("no golden file shows the fix of %s", f)
 		}
