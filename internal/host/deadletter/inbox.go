@@ -95,16 +95,12 @@ func (in *Inbox) Handle(ctx context.Context, ev event.Event) error {
 	if err := blobs.ValidateName(n.name); err != nil {
 		return work.Reject(err)
 	}
-	if match := pathEnd.FindStringSubmatch(n.name); match != nil {
-		if _, own := in.App.Find(in.guest().Function(match[1])); !own {
-			if foreign, err := in.Engine.Roster.IsForeign(ctx, match[1]); foreign || err != nil {
-				return err // the file stays for its own app
-			}
-		}
+	own, err := in.owns(ctx, n)
+	if own {
+		err = in.take(ctx, n)
 	}
-	err := in.take(ctx, n)
 	if errors.Is(err, blobs.ErrNotFound) || errors.Is(err, blobs.ErrNoContainer) {
-		return nil // another delivery has finished it
+		return nil // another delivery, or another app, has finished it
 	}
 	return err
 }

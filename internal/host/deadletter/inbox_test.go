@@ -172,7 +172,7 @@ func TestTheFunctionComesFromThePathElseTheType(t *testing.T) {
 			"BILL-ORDER/2027/1/2/3/a.json":               letter("a", "placed"),
 			"namespace/PACK/BILL-ORDER/2027/1/2/3/b":     letter("b", "placed") + letter("due", manifest.JobDueType),
 			"topic/PACK/2027/12/31/23/c.json":            letter("c", "placed"),
-			"HAND-MADE/2027/1/2/3/d.json":                letter("d", "RETURNED"),
+			"by-hand/d.json":                             letter("d", "RETURNED"),
 			"ONCEWARDDEADLETTERS/2027/1/2/3/notice.json": letter("own", "Microsoft.Storage.BlobCreated"),
 		} {
 			r.put(name, text)
@@ -186,6 +186,39 @@ func TestTheFunctionComesFromThePathElseTheType(t *testing.T) {
 			if r.must(err); job.Function == manifest.DeadLettersFunction {
 				r.t.Errorf("the inbox's own dead letter became %+v", job)
 			}
+		}
+	})
+}
+
+func TestAnotherAppsFileIsLeftForIt(t *testing.T) {
+	for name, eventType := range map[string]string{"INVOICE/2027/1/2/3/a.json": "returned", "PACK/2027/1/2/3/a.json": "packed"} {
+		withRig(t, func(r *rig) {
+			r.put(name, letter("a", eventType))
+			r.must(r.announce(name))
+			r.sweepFor(5 * time.Minute)
+			if len(r.stored()) > 0 || r.content(manifest.DeadLetterContainer, name) == "" {
+				t.Errorf("%s was taken", name)
+			}
+			_, err := r.files.Delete(r.t.Context(), manifest.DeadLetterContainer, []blobs.Target{{Name: name}})
+			r.must(err)
+			r.sweepFor(15 * time.Minute)
+			r.quarantined(0)
+		})
+	}
+}
+
+func TestAFileThatNoAppTakesIsReportedAndCanBeForced(t *testing.T) {
+	withRig(t, func(r *rig) {
+		name, text := "HAND-MADE/2027/1/2/3/a.json", letter("a", "returned")
+		r.put(name, text)
+		r.must(r.announce(name))
+		r.sweepFor(20 * time.Minute)
+		_, err := r.inbox.Engine.Tasks.Retry(r.t.Context(), r.quarantined(1)[0], task.RetryOptions{Force: true})
+		r.must(err)
+		r.sweepFor(time.Minute)
+		r.wantMoved(name, name, text)
+		if got := r.stored()["a"]; got != "Pack" {
+			t.Errorf("the event went to %q", got)
 		}
 	})
 }
