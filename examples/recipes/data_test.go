@@ -7,6 +7,18 @@ import (
 	"github.com/onceward/onceward/oncetest"
 )
 
+func TestEachOldInvoiceIsConvertedOnce(t *testing.T) {
+	oncetest.Explore(t, newApp, func(t testing.TB, w *oncetest.World) {
+		w.Put(Invoices.Partition("ada"), "invoice-1", Invoice{Amount: 7})
+		w.Put(Invoices.Partition("ada"), "total", Invoice{Amount: 7})
+		w.Put(Invoices.Partition("bo"), "invoice-2", Invoice{Amount: 50, Currency: "SEK"})
+		w.Backfill("ToCents")
+		want(t, oncetest.Get[Invoice](w, Invoices.Partition("ada"), "invoice-1"), "{700 EUR}")
+		want(t, oncetest.Get[Invoice](w, Invoices.Partition("ada"), "total"), "{7 }")
+		want(t, oncetest.Get[Invoice](w, Invoices.Partition("bo"), "invoice-2"), "{50 SEK}")
+	}, oncetest.Parallel())
+}
+
 func TestOneOfTwoGetsTheName(t *testing.T) {
 	oncetest.Explore(t, newApp, func(t testing.TB, w *oncetest.World) {
 		first := w.Call("POST", "/api/names/Ada", nil)

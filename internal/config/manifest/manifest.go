@@ -80,6 +80,8 @@ type Function struct {
 	JobType   string `json:"jobType,omitempty"`  // Job
 	Workflow  bool   `json:"workflow,omitzero"`  // Job
 
+	Backfill Backfill `json:"backfill,omitzero"` // Job
+
 	Method    string `json:"method,omitempty"`   // HTTP
 	Path      string `json:"path,omitempty"`     // HTTP: a net/http pattern under /api/
 	Anonymous bool   `json:"anonymous,omitzero"` // HTTP: needs no function key

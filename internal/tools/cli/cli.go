@@ -50,8 +50,10 @@ type commands struct {
 	Resume      resumeCmd      `cmd:"" group:"Operate" help:"End a pause."`
 	UI          uiCmd          `cmd:"" group:"Operate" help:"Serve the dashboard on this machine, for any store."`
 
-	Export exportCmd `cmd:"" group:"Data" help:"Copy the whole store to a file, as a backup or to move it."`
-	Import importCmd `cmd:"" group:"Data" help:"Check an export, and copy it into an empty store of any kind."`
+	Export    exportCmd    `cmd:"" group:"Data" help:"Copy the whole store to a file, as a backup or to move it."`
+	Import    importCmd    `cmd:"" group:"Data" help:"Check an export, and copy it into an empty store of any kind."`
+	Backfill  backfillCmd  `cmd:"" group:"Data" help:"Have the app apply a change once to every row of a table."`
+	Reprocess reprocessCmd `cmd:"" group:"Data" help:"Have a function handle chosen events once more, after a bug."`
 }
 
 // The exit codes.
