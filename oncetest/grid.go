@@ -28,8 +28,9 @@ var firstRetry = manifest.RedeliveryWait(1)
 type delivery struct {
 	function manifest.Function
 	trigger.Message
-	due  time.Time
-	sent bool // the scenario sent it, and not the app
+	order order
+	due   time.Time
+	sent  bool // the scenario sent it, and not the app
 }
 
 // EventOption sets an attribute of an event that a test sends.
@@ -88,6 +89,7 @@ func (w *World) Deliver(function, eventJSON string) {
 // Enqueue sends a message to a storage queue, a Service Bus queue or topic, an event
 // hub, or a Cosmos DB container, and so to every function that reads it. A string or a
 // []byte goes as it is, and anything else as JSON. Send one [ID] twice for a redelivery.
+// Messages of one [Session], one [PartitionKey] or one item keep their order.
 func (w *World) Enqueue(name string, message any, options ...EventOption) {
 	w.t.Helper()
 	about, body := event.Event{ID: w.newID(), Time: now()}, w.encode(message)
@@ -99,7 +101,9 @@ func (w *World) Enqueue(name string, message any, options ...EventOption) {
 	first, _ := w.enqueued.LoadOrStore(about.ID, about.Time) // some identities include the time
 	var deliveries []*delivery
 	for _, fn := range readers {
-		deliveries = append(deliveries, &delivery{function: fn, Message: trigger.Message{ID: about.ID, Subject: about.Subject, Time: first.(time.Time), Body: body}})
+		d := &delivery{function: fn, Message: trigger.Message{ID: about.ID, Subject: about.Subject, Headers: about.Headers, Time: first.(time.Time), Body: body}}
+		d.order = w.orderOf(d)
+		deliveries = append(deliveries, d)
 	}
 	w.send(deliveries...)
 }
@@ -224,6 +228,9 @@ func (w *World) pop() (_ *delivery, next time.Time) {
 		order = slices.Backward(w.queue)
 	}
 	for i, d := range order {
+		if w.heldBack(d) {
+			continue
+		}
 		if !d.due.After(time.Now()) {
 			w.queue = slices.Delete(w.queue, i, i+1)
 			return d, time.Time{}

@@ -31,6 +31,8 @@ func (x *explorer) rival(c *call) *call {
 		case next.delivery == nil && isRead(next.request()):
 			action++
 			continue
+		case c.delivery.keepsAheadOf(next.delivery):
+			return nil
 		case next.once || x.clean.outcome.declared[next.function] == idempotency.KindUnsafe:
 			return nil
 		}
@@ -93,8 +95,10 @@ func (e errand) identity() string {
 func (w *World) peek() *delivery {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if i := slices.IndexFunc(w.queue, func(d *delivery) bool { return !d.due.After(time.Now()) }); i >= 0 {
-		return w.queue[i]
+	for _, d := range w.queue {
+		if !d.due.After(time.Now()) && !w.heldBack(d) {
+			return d
+		}
 	}
 	return nil
 }

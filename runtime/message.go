@@ -20,6 +20,7 @@ import (
 // A message is JSON, or any text if T is string, or any bytes if T is []byte. Its
 // MessageId is the event's ID, and its identity. One that fails is stored and
 // replayed like a dead letter. One that cannot be decoded is quarantined.
+// [onceward.MessageOf] gives its properties, session, correlation id and content type.
 func OnServiceBus[T any](a *App, name, source string, declared idempotency.Declaration,
 	handler func(context.Context, onceward.Event[T]) error, options ...Option,
 ) {
@@ -31,7 +32,8 @@ func OnServiceBus[T any](a *App, name, source string, declared idempotency.Decla
 // [Connection] is "EventHubs" by default.
 //
 // Events are decoded and replayed as for [OnServiceBus], so one that fails is not
-// lost and does not block its partition. An event's identity is its place in the
+// lost and does not block its partition. It holds back only the later events of its
+// partition key, which are handled in order. An event's identity is its place in the
 // hub, and its Subject is its partition key.
 func OnEventHub[T any](a *App, name, source string, declared idempotency.Declaration,
 	handler func(context.Context, onceward.Event[T]) error, options ...Option,
@@ -43,7 +45,7 @@ func OnEventHub[T any](a *App, name, source string, declared idempotency.Declara
 // as "shop/orders" in the database shop. Its [Connection] is "CosmosDB" by default.
 //
 // Each changed item is one event, whose Subject is the item's id. It is decoded and
-// replayed as for [OnServiceBus].
+// replayed as for [OnServiceBus]. The changes to one item are handled in order.
 func OnCosmos[T any](a *App, name, source string, declared idempotency.Declaration,
 	handler func(context.Context, onceward.Event[T]) error, options ...Option,
 ) {
@@ -64,7 +66,8 @@ func Connection(setting string) Option {
 }
 
 // Sessions says that a Service Bus function's queue or subscription requires sessions.
-// A message that fails is replayed later, so the rest of its session overtakes it.
+// Each session is handled in order. A message that fails holds back the rest of its
+// session, and no other, until it has succeeded or a person has discarded it.
 func Sessions() Option {
 	return Option{name: "Sessions", suits: only(trigger.ServiceBus), apply: func(r *registration) error {
 		r.Source.Sessions = true

@@ -213,9 +213,34 @@ func TestOrderSurvivesAFaultAtEveryRequest(t *testing.T) {
 				heir.batch("a6")
 				heir.pass(12*time.Minute, 30*time.Second)
 				want(r, fmt.Sprint(name, " request ", n), r.diary("a"), words("a", 0, 6))
+				r.wantNoHolds()
 			})
 		}
 	}
+}
+
+func TestAHoldThatLandsAfterItsMessageWasHandledEndsByItself(t *testing.T) {
+	bubble(t, func(r *rig) {
+		failing := r.notes()
+		failing.Store("a1", errInjected)
+		failing.Store("b1", errInjected)
+		p, heir := r.start(), r.start()
+		var late []func() error
+		p.always(func(q request) bool { return q.has(store.Insert, layout.HeldPrefix) }, func(_ request, do func() error) error {
+			late = append(late, do)
+			return errInjected
+		})
+		want(r, "acknowledged", p.sendBatch(1, "a1") || p.sendBatch(1, "b1"), false)
+		failing.Clear()
+		heir.batch("a1 b1")
+		for _, land := range late {
+			r.must(land())
+		}
+		heir.batch("a2")
+		heir.pass(20*time.Minute, time.Minute)
+		want(r, "the diary", r.diary("a"), "a1 a2")
+		r.wantNoHolds()
+	})
 }
 
 func TestABatchThatRunsOutOfTimeStoresTheRest(t *testing.T) {
@@ -342,6 +367,32 @@ func TestACommitThatLaterMessagesHaveOvertakenIsRefused(t *testing.T) {
 		want(r, "the fix is named", strings.Contains(p.onlyJob(layout.Quarantined).Reason, "runtime.Batch(1)"), true)
 		p.batch(words("b", 0, 3))
 		want(r, "once the process has seen it", r.diary("b"), "b0 b1 b2 b2. b3")
+	})
+}
+
+func TestAReplayDoesNotCommitBehindTheMessagesThatSharedItsBatch(t *testing.T) {
+	bubble(t, func(r *rig) {
+		var mended atomic.Bool
+		r.onHub(receipt, func(ctx context.Context, word string) error {
+			err := note(ctx, "note", word)
+			switch {
+			case err != nil || word != "a2":
+				return err
+			case !mended.Load():
+				return errInjected
+			}
+			return note(ctx, "again", word+".")
+		})
+		p := r.start()
+		p.batch(words("a", 0, 3))
+		mended.Store(true)
+		p.recover()
+		want(r, "unasked", r.diary("a"), "a0 a1 a2 a3")
+		_, err := p.in.Engine.Tasks.Retry(r.Context(), p.onlyJob(layout.Quarantined), task.RetryOptions{Force: true})
+		r.must(err)
+		p.recover()
+		want(r, "forced", r.diary("a"), "a0 a1 a2 a3 a2.")
+		r.wantNoHolds()
 	})
 }
 

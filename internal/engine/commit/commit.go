@@ -251,6 +251,9 @@ func (c *commit) accept(ctx context.Context, last *Tx, r layout.Receipt, version
 	if err := c.Recognise(ctx, c.name, r.Fingerprint, r.Subject); err != nil {
 		return nil, nil, c.failure(err)
 	}
+	if r.Followed {
+		c.Followed.Store(&c.partition)
+	}
 	if r.Unchanged {
 		return r.Result, nil, c.recall(last, r, version)
 	}

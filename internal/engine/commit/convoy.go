@@ -8,6 +8,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/convoy"
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/rowset"
+	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
 )
 
@@ -65,4 +66,14 @@ func (g *group) noteOrder(err error) {
 	for _, place := range g.followed {
 		place.Overtake(rows)
 	}
+}
+
+// checkOrder refuses a run that comes back to what later messages of its key have changed. Of an
+// earlier delivery's batch, only the partition is known.
+func (c *commit) checkOrder(tx *Tx) error {
+	followed := c.Followed.Load()
+	if followed != nil && *followed == c.partition && !c.Forced {
+		return work.Reject(convoy.ErrOvertaken)
+	}
+	return c.Place.CheckOrder(tx.rows)
 }

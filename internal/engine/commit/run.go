@@ -80,7 +80,7 @@ func (c *commit) stage(tx *Tx) error {
 	if refusal == nil {
 		tx.stageSignals()
 	}
-	outOfOrder := c.Place.CheckOrder(tx.rows)
+	outOfOrder := c.checkOrder(tx)
 	switch returned = true; {
 	case tx.err != nil && tx.rows.Recalled() && !c.readFirst:
 		c.readFirst = true
@@ -115,7 +115,8 @@ func (c *commit) prepare(ctx context.Context) (err error) {
 // that changes nothing has no receipt yet, and only the checks on its reads.
 func (c *commit) part(tx *Tx) (part rowset.Part, alone rowset.Batch, err error) {
 	part.Set = tx.rows
-	if tx.rows.ImproveGuesses(); c.readFirst || tx.sql != nil || c.place.Leads() { // neither a SQL transaction nor a convoy survives a wrong guess
+	tx.leads = c.place.Leads()
+	if tx.rows.ImproveGuesses(); c.readFirst || tx.sql != nil || tx.leads { // neither a SQL transaction nor a convoy survives a wrong guess
 		if err := tx.rows.ReadGuessed(c.readFirst); err != nil {
 			return part, alone, err
 		}
@@ -142,7 +143,9 @@ func (c *commit) part(tx *Tx) (part rowset.Part, alone rowset.Batch, err error) 
 		}
 	}
 	if tx.changed {
-		part.Heads = tx.rows.Heads(slices.Concat([]store.Op{c.insert(c.receipt(tx), tx.links)}, tx.entry, tx.chunks))
+		receipt := c.receipt(tx)
+		receipt.Followed = tx.leads || tx.shared && c.place.HasNext()
+		part.Heads = tx.rows.Heads(slices.Concat([]store.Op{c.insert(receipt, tx.links)}, tx.entry, tx.chunks))
 	}
 	if alone = tx.rows.Batch(part.Heads); len(alone.Ops) == 0 {
 		return part, alone, nil
@@ -180,7 +183,7 @@ func (c *commit) send(tx *Tx) error {
 	}
 	g := &group{Part: part, batch: batch}
 	shares := tx.sql == nil && len(tx.chunks) == 0 && c.sociable()
-	if shares && tx.changed && c.place.Leads() {
+	if shares && tx.changed && tx.leads {
 		tx.shared = g.lead(c.place)
 	}
 	if shares && tx.rows.Looked && g.recruit(&c.turn) {

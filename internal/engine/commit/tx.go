@@ -35,6 +35,7 @@ type Tx struct {
 	refusal error // the closure's own error
 	changed bool
 	shared  bool  // its batch carries other commits too
+	leads   bool  // it invites the later messages of its key into its batch
 	lost    bool  // its batch failed because another writer changed a row that was read
 	err     error // the first staging error, which fails the commit
 	ended   bool

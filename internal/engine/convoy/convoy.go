@@ -33,8 +33,9 @@ var (
 	// ErrBehind reports that a message must wait, because an earlier one of its key has not succeeded.
 	ErrBehind = errors.New("an earlier message with the same key has not been handled yet")
 
-	errOutOfOrder = errors.New("later messages of its key have already changed these rows, in the batch of this message's first commit: " +
-		"make the two commits one, or register the function with runtime.Batch(1); a replay makes this commit all the same")
+	// ErrOvertaken is why a commit is refused that would be applied after those of later messages.
+	ErrOvertaken = errors.New("later messages of its key were stored with its first commit, so this one would be out of order: " +
+		"make the two commits one, or register the function with runtime.Batch(1); replay it with --force to make this commit all the same")
 )
 
 // Habit is what a process has seen a function's handlers do. The zero value has seen nothing, and shares nothing.
@@ -225,8 +226,11 @@ func (p *Place) EndCommit(ctx context.Context) error {
 
 // Leads reports whether the message's commit should invite those behind it.
 func (p *Place) Leads() bool {
-	return p != nil && p.index+1 < len(p.convoy.places) && p.convoy.habit.shares() && p.isFirst()
+	return p.HasNext() && p.convoy.habit.shares() && p.isFirst()
 }
+
+// HasNext reports whether there is a message behind this one.
+func (p *Place) HasNext() bool { return p != nil && p.index+1 < len(p.convoy.places) }
 
 // Invite offers a ride on set to the next message behind p that makes a commit. It returns
 // that message's place, or nil if it cannot come or does not before timeUp.
@@ -259,7 +263,7 @@ func (p *Place) CheckOrder(run *rowset.Set) error {
 	}
 	rows := p.overtaken.Load()
 	if rows != nil && rows.Meets(run) {
-		return work.Reject(errOutOfOrder)
+		return work.Reject(ErrOvertaken)
 	}
 	return nil
 }

@@ -123,19 +123,24 @@ func (k *keyRun) storeUnannounced(ctx context.Context, messages []Message, cause
 	if err != nil {
 		return errors.Join(cause, err)
 	}
-	keeping, failing := errgroup.WithContext(wakeup.Unannounced(ctx))
-	keeping.SetLimit(storeWidth)
-	for _, m := range messages {
-		own := cause
-		cause = waitBehind()
+	keep := func(ctx context.Context, m Message, cause error) error {
 		if m.Refusal != nil {
-			own = work.Reject(m.Refusal)
+			cause = work.Reject(m.Refusal)
 		}
+		return k.d.Tasks.Keep(wakeup.Unannounced(ctx), k.callFor(m), k.fn, m.Event, cause)
+	}
+	err = keep(ctx, messages[0], cause)
+	if err != nil {
+		return err
+	}
+	keeping, ctx := errgroup.WithContext(ctx)
+	keeping.SetLimit(storeWidth)
+	for _, m := range messages[1:] {
 		keeping.Go(func() error {
-			if failing.Err() != nil { // all of them will come again
-				return context.Cause(failing)
+			if ctx.Err() != nil { // one has failed, so all of them will come again
+				return context.Cause(ctx)
 			}
-			return k.d.Tasks.Keep(failing, k.callFor(m), k.fn, m.Event, own)
+			return keep(ctx, m, waitBehind())
 		})
 	}
 	return keeping.Wait()

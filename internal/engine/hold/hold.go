@@ -66,11 +66,12 @@ func (h Holds) Among(ctx context.Context, ids []string) (map[string]bool, error)
 
 // Append gives the tasks the next places in the hold on a function's key, which it makes if there
 // is none. A task may come to have two places. The later one is passed over, like any that has ended.
+// The caller must then store the first task before any of the others.
 func (h Holds) Append(ctx context.Context, fn *work.Function, key string, taskIDs []string) error {
 	for some := range slices.Chunk(taskIDs, store.MaxBatchOps-1) {
-		err := h.append(ctx, fn, key, some)
+		err := h.append(ctx, fn, key, taskIDs[0], some)
 		for tries := 1; db.IsConflict(err) && tries < maxTries; tries++ {
-			err = h.append(ctx, fn, key, some)
+			err = h.append(ctx, fn, key, taskIDs[0], some)
 		}
 		if err != nil {
 			return fmt.Errorf("hold the message's key: %w", err)
@@ -79,7 +80,7 @@ func (h Holds) Append(ctx context.Context, fn *work.Function, key string, taskID
 	return nil
 }
 
-func (h Holds) append(ctx context.Context, fn *work.Function, key string, taskIDs []string) error {
+func (h Holds) append(ctx context.Context, fn *work.Function, key, lead string, taskIDs []string) error {
 	ctx, cancel := context.WithTimeout(ctx, pace.RequestTimeout)
 	defer cancel()
 	id := layout.HoldID(fn.Lineage(), key)
@@ -94,7 +95,7 @@ func (h Holds) append(ctx context.Context, fn *work.Function, key string, taskID
 	}
 	var ops []store.Op
 	for _, taskID := range taskIDs {
-		place := layout.HeldMessage{TaskID: taskID, Number: hold.Next, At: time.Now()}
+		place := layout.HeldMessage{TaskID: taskID, Lead: lead, Number: hold.Next, At: time.Now()}
 		ops = append(ops, store.Op{Action: store.Insert, Key: layout.HeldKey(id, place.Number), Columns: layout.Encode(&place)})
 		hold.Next++
 	}

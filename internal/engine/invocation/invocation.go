@@ -27,6 +27,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/wakeup"
 	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/store"
 )
 
 // AbandonAfter is how long a handler gets to notice that its context has ended.
@@ -81,6 +82,9 @@ type Invocation struct {
 	Late     <-chan error // if Run abandoned the handler, gives its error once it has ended
 	HasRead  atomic.Bool  // the handler has read outside a commit
 	Steps    Steps
+
+	// Followed is where an earlier delivery's commit may have shared its batch with later messages of its key.
+	Followed atomic.Pointer[store.Partition]
 
 	log         func() *zap.Logger
 	trace       event.Trace

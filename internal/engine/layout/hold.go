@@ -36,6 +36,7 @@ type Hold struct {
 // HeldMessage is one stored message's place in a hold.
 type HeldMessage struct {
 	TaskID string    `json:"job"`
+	Lead   string    `json:"lead"` // the task that its delivery stores before any other
 	Number int64     `json:"number"`
 	At     time.Time `json:"at"`
 }

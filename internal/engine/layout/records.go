@@ -25,6 +25,8 @@ type Receipt struct {
 	Refusal   []Cause `json:"refusal,omitempty"`   // the closure's error, and those that it wraps
 	Rejected  bool    `json:"rejected,omitempty"`  // that error was marked as poison
 
+	Followed bool `json:"followed,omitempty"` // later messages of its key may have been applied in the same batch
+
 	Step Step `json:"step,omitzero"` // in a workflow's journal
 }
 

@@ -6,10 +6,15 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/hold"
+	"github.com/onceward/onceward/internal/engine/task"
 )
 
-// namedKeys is how many held keys a status names.
-const namedKeys = 10
+const (
+	// namedKeys is how many held keys a status names.
+	namedKeys = 10
+	// tidyPage is how many holds of a shard are tidied at a time.
+	tidyPage = 50
+)
 
 // HeldKey is a key whose messages wait behind one that is stored.
 type HeldKey struct {
@@ -38,6 +43,23 @@ func countHolds(ctx context.Context, holds hold.Holds, limit int, st *Status) er
 		}
 		if front != nil {
 			st.HeldKeys = append(st.HeldKeys, HeldKey{Function: key.Function, Key: key.Key, Since: key.Since.UTC(), First: front.TaskID})
+		}
+	}
+	return nil
+}
+
+// tidiesHoldsAt is true for one minute in ten.
+func tidiesHoldsAt(t time.Time) bool { return t.Minute()%10 == 9 }
+
+// tidyHolds ends the holds that a process left behind with no unfinished message in them. Nothing
+// waits for that, since a key's next message does the same, but a status would go on showing them.
+func tidyHolds(ctx context.Context, tasks *task.Tasks) error {
+	for key, err := range hold.In(tasks.DB).All(ctx, tidyPage) {
+		if err == nil {
+			_, err = tasks.FirstHeld(ctx, key.ID)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

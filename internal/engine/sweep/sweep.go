@@ -114,6 +114,9 @@ func (s *Sweeper) Sweep(ctx context.Context, call work.Call) error {
 	if err := s.DB.Writes.Write(ctx, s.DB.Table.Control(), beat); err != nil {
 		return fmt.Errorf("record the sweep: %w", err)
 	}
+	if tidiesHoldsAt(p.start) {
+		warnOfFailures(call, 1, tidyHolds(ctx, s.Tasks))
+	}
 	if last := s.lastStatus.Load(); p.start.Sub(time.Unix(0, last)) >= statusEvery && s.lastStatus.CompareAndSwap(last, p.start.UnixNano()) {
 		return s.logStatus(ctx, call.Logger(manifest.SweepFunction, ""), func(shard store.Partition) bool {
 			_, skip := quiet.Load(shard)

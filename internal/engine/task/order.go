@@ -12,9 +12,14 @@ import (
 // A stored message that has a key runs only when it is first in that key's hold. Whoever ends
 // the first wakes the next. If that process dies, the next one's own watchdog finds it first.
 
-// unstoredFor is how long a place in a hold waits for its message. The delivery that took
-// the place failed before it had stored the message, so the service will deliver it again.
-const unstoredFor = pace.Day
+// How long a place in a hold waits for a message that is not stored.
+const (
+	// storingFor is the longest that a delivery takes to store its first message.
+	storingFor = 5 * time.Minute
+	// redeliveryFor applies if that delivery stored some of its messages. It was not acknowledged,
+	// so the service will bring the rest again, and those that are stored must not overtake them.
+	redeliveryFor = pace.Day
+)
 
 // FirstHeld returns the stored message that the rest of a hold waits for, and clears away the
 // places of those that have ended. It returns nil if the key is not held. If that message
@@ -32,8 +37,11 @@ func (ts *Tasks) FirstHeld(ctx context.Context, holdID string) (*layout.Task, er
 		if err != nil {
 			return nil, err
 		}
-		awaited := !t.Exists() && time.Since(front.At) < unstoredFor
-		if awaited || t.Exists() && t.Watched() {
+		awaited, err := ts.isAwaited(ctx, front.HeldMessage, t)
+		if err != nil {
+			return nil, err
+		}
+		if awaited {
 			return &t, nil
 		}
 		err = holds.Remove(ctx, front)
@@ -41,6 +49,21 @@ func (ts *Tasks) FirstHeld(ctx context.Context, holdID string) (*layout.Task, er
 			return nil, err
 		}
 	}
+}
+
+// isAwaited reports whether the messages behind a place must still wait for its task.
+func (ts *Tasks) isAwaited(ctx context.Context, place layout.HeldMessage, t layout.Task) (bool, error) {
+	age := time.Since(place.At)
+	switch {
+	case t.Exists():
+		return t.Watched(), nil
+	case age < storingFor:
+		return true, nil
+	case age >= redeliveryFor:
+		return false, nil
+	}
+	lead, err := ts.Load(ctx, ts.DB.Table.Task(place.Lead))
+	return lead.Exists(), err
 }
 
 // ParkIfBehind reports whether a task must wait for an earlier message of its key. If so, it moves the wake-up aside.
