@@ -92,11 +92,15 @@ func (w *world) resolve(task row) bool {
 
 // retry runs a quarantined task again. No storm lasts for all of a task's attempts, so that is no cause.
 func (w *world) retry(task row) bool {
-	// The runbook says to discard a delivery that would make a commit again in another partition.
-	action := operator.Action{Cancel: task.text("code") == "partition-changed"}
-	if action.Cancel {
+	var action operator.Action
+	switch {
+	case task.text("code") == "partition-changed": // It would make a commit again elsewhere.
+		action.Cancel = true
 		w.discards.add(task.text("function"))
-	} else if w.rejections.of(task.subject()) == 0 {
+	case task.text("kind") == "signal": // No workflow is left to take it.
+		action.Cancel = true
+		w.discards.add("signal for " + orderID.FindString(task.text("reason")))
+	case w.rejections.of(task.subject()) == 0:
 		w.fail(task.subject(), "it is quarantined without cause: %s", task.text("reason"))
 		return false
 	}

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
+	"regexp"
 	"time"
 
 	"github.com/onceward/onceward"
@@ -17,6 +17,7 @@ import (
 type orders struct {
 	w    *world
 	sent []order
+	nods []nod
 }
 
 type order struct {
@@ -61,7 +62,10 @@ const (
 // nod asks for a signal to be sent, by a commit in some partition.
 type nod struct{ ID, Order, From string }
 
-var desk = shop.Partition("desk")
+var (
+	desk    = shop.Partition("desk")
+	orderID = regexp.MustCompile(`order-\d+`)
+)
 
 func newOrders(w *world) feature { return &orders{w: w} }
 
@@ -216,6 +220,7 @@ func (f *orders) plan(d dice) {
 		for _, s := range o.Steps {
 			if s.Kind == awaits && d.chance(0.8) {
 				n := nod{ID: o.ID + " nod for " + s.Name, Order: o.ID, From: pick(d, desk.Key, "till")}
+				f.nods = append(f.nods, n)
 				send(w, a.at+d.upTo(0, 30*time.Second), orderApproved, n.ID, n)
 			}
 		}
@@ -237,12 +242,17 @@ func (f *orders) check() {
 		}
 		f.checkSteps(o.ID, o.Steps, completed)
 	}
+	for _, n := range f.nods {
+		if w.tries.of("signal "+n.ID) == 0 && w.discards.of("signal for "+n.Order) == 0 {
+			w.fail(n.Order, "the signal %q was neither taken nor listed for a person", n.ID)
+		}
+	}
 }
 
 // checkSteps checks that every step was taken and stands, or else that each that was taken has been undone.
 func (f *orders) checkSteps(path string, steps []step, completed bool) {
 	w := f.w
-	orderID, _, _ := strings.Cut(path, " ")
+	subject := orderID.FindString(path)
 	for _, s := range steps {
 		id := path + " " + s.Name
 		taken, undone := 0, w.provider.keys.of("undo "+id)
@@ -261,8 +271,8 @@ func (f *orders) checkSteps(path string, steps []step, completed bool) {
 			continue
 		}
 		if completed || taken > 1 {
-			w.expect(orderID, "effects of "+id, taken, 1)
+			w.expect(subject, "effects of "+id, taken, 1)
 		}
-		w.expect(orderID, "undoings of "+id, undone, taken*oneIf(!completed))
+		w.expect(subject, "undoings of "+id, undone, taken*oneIf(!completed))
 	}
 }

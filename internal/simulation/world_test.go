@@ -31,7 +31,7 @@ type world struct {
 
 	tries      tally         // how often each script has been played
 	rejections tally         // how often each script has asked for quarantine
-	discards   tally         // how many events of each function the operator has discarded
+	discards   tally         // what the operator has discarded
 	underWay   atomic.Int64  // what has been planned or sent, and has not been seen through
 	release    atomic.Int64  // which version of the code a new process runs
 	resting    atomic.Bool   // the work is over, and only old age is left
