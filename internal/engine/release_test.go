@@ -122,29 +122,6 @@ type textError string
 
 func (e textError) Error() string { return string(e) }
 
-// Without the pause the second delivery would simply run.
-func TestDiscardedEventSentAgainDuringAPauseIsNotLost(t *testing.T) {
-	bubble(t, func(r *rig) {
-		var runs int
-		r.handle(receipt, func(context.Context, input) error {
-			if runs++; runs == 1 {
-				return onceward.Reject(errInjected)
-			}
-			return nil
-		})
-		p := r.start()
-		p.deliver("e1", keyA)
-		_, err := p.in.Engine.Tasks.Cancel(r.Context(), p.onlyJob(layout.Quarantined))
-		r.must(err)
-		want(r, "its dead letter stays discarded", p.ingest("e1", time.Now()), false)
-		r.must(p.in.Engine.Pauses.Pause(r.Context(), "Handle"))
-		p.deliver("e1", keyA)
-		r.must(p.in.Engine.Pauses.Resume(r.Context(), "Handle"))
-		p.pass(time.Minute, 20*time.Second)
-		want(r, "runs", runs, 2)
-	})
-}
-
 // The process lives, and knows that it never began.
 func TestDeadlineDuringAClaimStrandsNothing(t *testing.T) {
 	t.Run("once", func(t *testing.T) {

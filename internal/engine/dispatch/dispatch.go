@@ -79,6 +79,14 @@ func (d *Dispatcher) deliver(ctx context.Context, call work.Call, fn *work.Funct
 	} else if err != nil {
 		return err
 	}
+	discarded, err := d.Pauses.IsDiscarded(ctx, fn, ev)
+	if err != nil {
+		return err
+	}
+	if discarded {
+		call.Logger(fn.Name, ev.ID).Info("ignored: a person has discarded this event")
+		return nil
+	}
 	paused, err := d.Pauses.IsPaused(ctx, fn)
 	if err != nil {
 		return err

@@ -122,6 +122,10 @@ func (ts *Tasks) PlanCancel(t layout.Task) error {
 // Cancel ends a pending or quarantined task without running it again. Unlike an
 // app, a person may cancel one that has had effects. A workflow is asked to undo its steps.
 func (ts *Tasks) Cancel(ctx context.Context, seen layout.Task) (layout.Task, error) {
+	err := ts.announceDiscard(ctx, seen)
+	if err != nil {
+		return seen, err
+	}
 	after, err := ts.operate(ctx, seen, func(t *layout.Task) error {
 		if t.State == layout.Cancelled {
 			return ErrUnchanged
@@ -141,7 +145,11 @@ func (ts *Tasks) thenContinue(ctx context.Context, effect layout.Task, err error
 		return err
 	}
 	_, err = ts.operate(ctx, layout.Task{Ref: ts.DB.Table.ParseRef(effect.Parent)}, func(t *layout.Task) error {
-		if t.State != layout.Pending || t.Outcome != work.AwaitsAPerson && t.Traits().UsersOwn {
+		switch {
+		case effect.Outcome == DidNotHappen && effect.State == layout.Pending && ts.CanReopen(*t):
+			t.Attempts = 0
+			recordDecision(t, Retried)
+		case t.State != layout.Pending, t.Outcome != work.AwaitsAPerson && t.Traits().UsersOwn:
 			return ErrUnchanged
 		}
 		resume(t)

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,16 +43,28 @@ type Pauses struct {
 
 type pausedAsOf struct {
 	functions []string
+	discards  knownDiscards
 	at        time.Time
 }
 
 // IsPaused reports whether the function was paused at most PauseDelay ago.
 func (ps *Pauses) IsPaused(ctx context.Context, fn *work.Function) (bool, error) {
-	known, delay := ps.latest.Load(), ps.Clock.Scaled(PauseDelay)
+	known, err := ps.current(ctx)
+	if err != nil {
+		return false, err
+	}
+	return slices.ContainsFunc(known.functions, func(name string) bool { return ps.Functions.ByName[name] == fn }), nil
+}
+
+// current returns the pauses and the discards as they were at most PauseDelay ago.
+func (ps *Pauses) current(ctx context.Context) (*pausedAsOf, error) {
+	known := ps.latest.Load()
+	delay := ps.Clock.Scaled(PauseDelay)
 	switch {
-	case known == nil || time.Since(known.at) >= delay:
-		if err := ps.refresh(ctx); err != nil {
-			return false, fmt.Errorf("read which functions are paused: %w", err)
+	case known == nil || time.Since(known.at) >= delay || ps.discarding.since(known.at):
+		err := ps.refresh(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("read which functions are paused: %w", err)
 		}
 		known = ps.latest.Load()
 	case time.Since(known.at) >= delay*4/5 && ps.refreshing.CompareAndSwap(false, true):
@@ -60,17 +73,16 @@ func (ps *Pauses) IsPaused(ctx context.Context, fn *work.Function) (bool, error)
 			_ = ps.refresh(ctx) // whoever finds it stale tries again, and reports
 		})
 	}
-	return slices.ContainsFunc(known.functions, func(name string) bool { return ps.Functions.ByName[name] == fn }), nil
+	return known, nil
 }
 
 func (ps *Pauses) refresh(ctx context.Context) error {
 	_, err, _ := ps.loading.Do("", func() (any, error) {
 		ctx, cancel := pace.Aside(ctx)
 		defer cancel()
-		at := time.Now()
-		functions, err := ps.Paused(ctx)
+		known, err := ps.read(ctx)
 		if err == nil {
-			ps.latest.Store(&pausedAsOf{functions, at})
+			ps.latest.Store(&known)
 		}
 		return nil, err
 	})
@@ -78,14 +90,27 @@ func (ps *Pauses) refresh(ctx context.Context) error {
 }
 
 // Paused reads the names of the paused functions.
-func (ps *Pauses) Paused(ctx context.Context) (functions []string, err error) {
-	for row, err := range ps.DB.Range(ctx, ps.DB.Table.Control(), layout.WithPrefix(layout.PausePrefix, 0)) {
-		if err != nil {
-			return nil, err
+func (ps *Pauses) Paused(ctx context.Context) ([]string, error) {
+	known, err := ps.read(ctx)
+	return known.functions, err
+}
+
+func (ps *Pauses) read(ctx context.Context) (pausedAsOf, error) {
+	last := cmp.Or(ps.latest.Load(), &pausedAsOf{})
+	known := pausedAsOf{at: time.Now()}
+	for row, err := range ps.DB.Range(ctx, ps.DB.Table.Control(), layout.WithPrefix(layout.ControlsPrefix, 0)) {
+		if err == nil && row.Key == layout.DiscardsKey {
+			known.discards, err = last.discards.updated(row)
 		}
-		functions = append(functions, strings.TrimPrefix(row.Key, layout.PausePrefix)) // in any format
+		if err != nil {
+			return pausedAsOf{}, err
+		}
+		function, paused := strings.CutPrefix(row.Key, layout.PausePrefix) // in any format
+		if paused {
+			known.functions = append(known.functions, function)
+		}
 	}
-	return functions, nil
+	return known, nil
 }
 
 // Pause makes a function's deliveries and tasks wait, using no attempts. It takes

@@ -165,9 +165,9 @@ func (ts *Tasks) KeepUnsent(ctx context.Context, call work.Call, function, event
 }
 
 // givesWay reports whether an ended task proves nothing about a new delivery of its
-// event. That is so if a person discarded it, or if its receipts may have expired.
+// event. That is so if its receipts may have expired.
 func (ts *Tasks) givesWay(t layout.Task) bool {
-	return t.State == layout.Cancelled || t.State == layout.Done && ts.Clock.TooOld(t.Created)
+	return t.State == layout.Done && ts.Clock.TooOld(t.Created)
 }
 
 // revive puts a new delivery in the place of one that gives way. The new one would
@@ -204,18 +204,26 @@ func (ts *Tasks) add(ctx context.Context, call work.Call, fresh layout.Task, raw
 // moveIfOtherSubject gives fresh another id if the task that has its id is about
 // another subject. A stored event's first id does not cover the subject.
 func (ts *Tasks) moveIfOtherSubject(ctx context.Context, fresh *layout.Task, raw []byte, stored layout.Task) (bool, error) {
-	payload, err := ts.Payload(ctx, stored)
-	if err != nil {
+	theirs, err := ts.subjectOf(ctx, stored)
+	own, _ := event.Parse(raw)
+	if err != nil || own.Subject == theirs {
 		return false, err
 	}
-	theirs, _ := event.Parse(payload) // what is not an event has no subject
-	own, _ := event.Parse(raw)
-	if own.Subject == theirs.Subject {
-		return false, nil
-	}
-	fresh.Ref = ts.DB.Table.Task(layout.Hash(fresh.Ref.ID, own.Subject))
+	fresh.Ref = ts.underSubject(fresh.Ref, own.Subject)
 	fresh.SetPayload(raw)
 	return true, nil
+}
+
+// subjectOf reads the subject of a stored event.
+func (ts *Tasks) subjectOf(ctx context.Context, stored layout.Task) (string, error) {
+	payload, err := ts.Payload(ctx, stored)
+	ev, _ := event.Parse(payload) // what is not an event has no subject
+	return ev.Subject, err
+}
+
+// underSubject locates the task of an event whose first id is taken by one with another subject.
+func (ts *Tasks) underSubject(first layout.TaskRef, subject string) layout.TaskRef {
+	return ts.DB.Table.Task(layout.Hash(first.ID, subject))
 }
 
 // insert stores a task unless there is one under its id.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
 )
@@ -19,6 +20,29 @@ const (
 
 // ErrChanged reports that a task is no longer as the person who decided about it saw it.
 var ErrChanged = errors.New("it has changed since it was read")
+
+// ErrFinished refuses to have an effect run again when its handler has finished, and may not be repeated.
+var ErrFinished = errors.New("its handler has finished, and is not one that can safely run again: " +
+	"carry the effect out by hand, and correct its result")
+
+// CanReopen reports whether a task has finished, and can run again without repeating anything.
+func (ts *Tasks) CanReopen(t layout.Task) bool {
+	fn, _ := t.HandlerIn(ts.Functions)
+	return t.State == layout.Done && t.Kind == layout.Replay && (fn.Is(idempotency.KindReceipt) || fn.Is(idempotency.KindConverges))
+}
+
+// checkRerun returns ErrFinished if nothing would run an effect that is said to have
+// happened, were that corrected. The correction would only leave it to a stray duplicate.
+func (ts *Tasks) checkRerun(ctx context.Context, effect layout.Task) error {
+	if effect.State != layout.Done || effect.Name == "" || effect.Parent == "" {
+		return nil
+	}
+	waiter, err := ts.Load(ctx, ts.DB.Table.ParseRef(effect.Parent))
+	if err == nil && waiter.State == layout.Done && !ts.CanReopen(waiter) {
+		return ErrFinished
+	}
+	return err
+}
 
 // Unresolved reports whether a task waits to be told what happened, or what its result was.
 func Unresolved(t layout.Task) bool { return t.State == layout.Stranded || t.ResultLost }
@@ -34,6 +58,12 @@ func Correctable(t layout.Task) bool {
 func (ts *Tasks) Resolve(ctx context.Context, seen layout.Task, happened bool, result []byte) (layout.Task, error) {
 	if len(result) > layout.MaxResultBytes || len(result) > 0 && !jsontext.Value(result).IsValid() {
 		return seen, fmt.Errorf("the result must be JSON of at most %d bytes", layout.MaxResultBytes)
+	}
+	if !happened && Correctable(seen) {
+		err := ts.checkRerun(ctx, seen)
+		if err != nil {
+			return seen, err
+		}
 	}
 	after, err := ts.operate(ctx, seen, func(t *layout.Task) error {
 		replaced := t.Result

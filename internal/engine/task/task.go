@@ -42,8 +42,9 @@ type Tasks struct {
 	Functions work.Functions
 	Build     func() string // names the running build in a task's history
 
-	leases    sync.Map // those that this process holds, by owner
-	committed sync.Map // the workflows that it has just made due, by generation
+	leases     sync.Map // those that this process holds, by owner
+	discarding discarding
+	committed  sync.Map // the workflows that it has just made due, by generation
 }
 
 // Load reads a task. If there is none, the result's Exists is false.

@@ -83,7 +83,7 @@ func (o *Operator) Resolve(ctx context.Context, id string, d Decision) (Resoluti
 			err = &DecidedError{after}
 		}
 	}
-	return Resolution{Row: RowOf(after), Next: whatFollows(after, waiting)}, err
+	return Resolution{Row: RowOf(after), Next: whatFollows(after, waiting, o.Engine.Tasks.CanReopen(waiting))}, err
 }
 
 func (d Decision) repeats(t layout.Task) bool {
@@ -133,7 +133,7 @@ func (o *Operator) waiter(ctx context.Context, effect layout.Task) (layout.Task,
 }
 
 // whatFollows says what the app does about a task that has been resolved.
-func whatFollows(t, waiter layout.Task) string {
+func whatFollows(t, waiter layout.Task, reopens bool) string {
 	switch {
 	case !t.Traits().Passive && t.State == layout.Done:
 		return "The job does not run again."
@@ -145,6 +145,8 @@ func whatFollows(t, waiter layout.Task) string {
 		return "The handler goes on when the event is delivered again."
 	case waiter.State == layout.Cancelled:
 		return "The work that waited for it was discarded, so the handler does not go on."
+	case waiter.State == layout.Done && t.State == layout.Pending && reopens:
+		return "The handler runs again, and carries the effect out. What it has written stays as it is."
 	case waiter.State == layout.Done:
 		return "The handler has already finished, and what it wrote stays as it is."
 	case waiter.State.NeedsPerson():
