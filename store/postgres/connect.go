@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"slices"
@@ -61,7 +60,7 @@ func (s *Store) UseCredential(choose func() (azcore.TokenCredential, error)) (er
 	return err
 }
 
-func (c *connector) connect(ctx context.Context) (driver.Conn, error) {
+func (c *connector) connect(ctx context.Context) (driverConn, error) {
 	path, hasPath := c.config.RuntimeParams[searchPath]
 	if c.pooled.Load() == nil {
 		conn, err := c.dial(ctx, func(config *pgx.ConnConfig) { delete(config.RuntimeParams, searchPath) })

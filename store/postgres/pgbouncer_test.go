@@ -111,7 +111,9 @@ func TestTransactionsDoNotDeadlockOnPgBouncersPool(t *testing.T) {
 	defer cancel()
 	var first []store.Transaction
 	for range 8 {
-		first = append(first, begin(t, s))
+		tx := begin(t, s)
+		exec(t, tx, `SELECT 1`) // It takes one of PgBouncer's connections only now.
+		first = append(first, tx)
 	}
 	var gaveWay atomic.Bool
 	together(len(first), func(i int) {

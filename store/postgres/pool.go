@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v7"
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 )
@@ -59,7 +58,7 @@ func (p *pool) Driver() driver.Driver { return stdlib.GetDefaultDriver() }
 // Connect implements driver.Connector.
 func (p *pool) Connect(ctx context.Context) (driver.Conn, error) {
 	var full error
-	conn, err := backoff.Retry(ctx, func() (driver.Conn, error) {
+	conn, err := backoff.Retry(ctx, func() (driverConn, error) {
 		conn, err := p.connector.connect(ctx)
 		if !isFull(err) {
 			return conn, backoff.Permanent(err)
@@ -80,13 +79,13 @@ func (p *pool) Connect(ctx context.Context) (driver.Conn, error) {
 		}
 		return nil, err
 	}
-	closed := conn.(interface{ Conn() *pgx.Conn }).Conn().PgConn().CleanupDone()
+	closed := conn.Conn().PgConn().CleanupDone()
 	p.count(+1)
 	go func() {
 		<-closed
 		p.count(-1)
 	}()
-	return conn, nil
+	return newPipelinedConn(conn), nil
 }
 
 // isFull reports whether PostgreSQL or PgBouncer refused a connection because it has too many.

@@ -101,14 +101,14 @@ func Open(url string) (*Store, error) {
 	config.Tracer = raceTracer{}
 	c := &connector{config: config}
 	p := newPool(c, size)
-	return newStore(p.db, newTransactions(p.db, p, lockWait), c), nil
+	return newStore(p.db, newTransactions(p.db, p, true), c), nil
 }
 
 // New returns a store on the caller's pool, which must use pgx's driver. Sizing
 // that pool, signing in, lock_timeout and PgBouncer are then up to the caller.
 func New(db *sql.DB) *Store {
 	size := cmp.Or(db.Stats().MaxOpenConnections, allRoom)
-	return newStore(db, newTransactions(db, fixedSize(size), 0), nil)
+	return newStore(db, newTransactions(db, fixedSize(size), false), nil)
 }
 
 func newStore(db *sql.DB, t *transactions, c *connector) *Store {
@@ -118,10 +118,10 @@ func newStore(db *sql.DB, t *transactions, c *connector) *Store {
 		Select: `SELECT * FROM onceward_read($1, $2, $3)`,
 		Query:  db.QueryContext, // pgx prepares each statement once per connection
 		Apply: func(ctx context.Context, writes []sqlstore.Write) error {
-			return apply(ctx, db, `SELECT onceward_apply($1, $2, $3, $4, $5, $6, $7, $8)`, writes)
+			return apply(ctx, db, applyAlone, writes)
 		},
 		ApplyIn: func(ctx context.Context, tx *sql.Tx, writes []sqlstore.Write) error {
-			return apply(ctx, tx, `SELECT onceward_apply_in_transaction($1, $2, $3, $4, $5, $6, $7, $8)`, writes)
+			return apply(ctx, tx, applyInTransaction, writes)
 		},
 		Spoil:       spoil,
 		Begin:       t.begin,
@@ -145,29 +145,4 @@ func spoil(ctx context.Context, tx *sql.Tx) error {
 		return nil
 	}
 	return cmp.Or(err, errors.New("the database is not PostgreSQL"))
-}
-
-func apply(ctx context.Context, q store.Querier, query string, writes []sqlstore.Write) error {
-	n := len(writes)
-	actions, ids := make([]int16, n), make([][]byte, n)
-	tables, partitions, keys := make([]string, n), make([]string, n), make([]string, n)
-	expected, columns := make([]string, n), make([]string, n)
-	var version string
-	for i, w := range writes {
-		actions[i], ids[i], expected[i] = int16(w.Action), w.ID, w.Expected
-		if w.Action != store.Delete {
-			tables[i], partitions[i], keys[i], columns[i], version = w.Table, w.Part, w.Key, w.Columns, w.Version
-		}
-	}
-	var failed int
-	err := q.QueryRowContext(ctx, query, actions, ids, tables, partitions, keys, expected, columns, version).Scan(&failed)
-	if cause, ok := errors.AsType[*pgconn.PgError](err); ok && cause.Code == serializationFailure {
-		if place, _ := strconv.Atoi(cause.Detail); place > 0 { // see schema2.sql
-			return fmt.Errorf("%w: %w", &store.ConflictError{Key: writes[place-1].Key}, err)
-		}
-	}
-	if err == nil && failed > 0 {
-		return &store.ConflictError{Key: writes[failed-1].Key}
-	}
-	return err
 }

@@ -48,7 +48,7 @@ const setup = `SELECT ` + writeCount + `,
 type transactions struct {
 	db       *sql.DB
 	pool     sizer
-	lockWait time.Duration       // zero to wait without a limit
+	ownPool  bool                // The store made the pool, so its connections take pipelines.
 	open     *semaphore.Weighted // held by open transactions
 	retrying *semaphore.Weighted // held by those that are about to try a lock again
 }
@@ -66,8 +66,8 @@ type fixedSize int
 func (n fixedSize) currentLimit() int { return int(n) }
 func (fixedSize) backOff()            {}
 
-func newTransactions(db *sql.DB, pool sizer, lockWait time.Duration) *transactions {
-	return &transactions{db, pool, lockWait, semaphore.NewWeighted(allRoom), semaphore.NewWeighted(allRoom)}
+func newTransactions(db *sql.DB, pool sizer, ownPool bool) *transactions {
+	return &transactions{db, pool, ownPool, semaphore.NewWeighted(allRoom), semaphore.NewWeighted(allRoom)}
 }
 
 // enter waits until the holders of room would use at most so many quarters of the pool.
@@ -99,13 +99,9 @@ func (t *transactions) begin(ctx context.Context) (sqlstore.Begun, error) {
 	}
 	var end context.CancelFunc
 	a.open, end = context.WithCancel(ctx)
-	return sqlstore.Begun{
+	begun := sqlstore.Begun{
 		Tx: tx, Lost: a.lost, Query: a.queryOutside,
-		Setup: func(statement context.Context) (count int64, err error) {
-			row := tx.QueryRowContext(statement, setup, milliseconds(idleLimit(ctx)), milliseconds(t.lockWait))
-			err = row.Scan(&count, new(sql.NullString), new(sql.NullString))
-			return count, err
-		},
+		Setup: func(statement context.Context) (int64, error) { return t.setUp(statement, tx, idleLimit(ctx)) },
 		Leave: func() {
 			end()
 			leave()
@@ -113,14 +109,32 @@ func (t *transactions) begin(ctx context.Context) (sqlstore.Begun, error) {
 				t.pace(ctx)
 			}
 		},
-	}, nil
+	}
+	if t.ownPool {
+		begun.ApplyAndCommit = func(ctx context.Context, writes []sqlstore.Write) error { return applyAndCommit(ctx, tx, writes) }
+	}
+	return begun, nil
+}
+
+// setUp runs setup, and returns its count of writes. On the caller's pool it leaves the wait for a lock alone.
+func (t *transactions) setUp(ctx context.Context, tx *sql.Tx, idleFor time.Duration) (count int64, err error) {
+	var ignored sql.NullString
+	if !t.ownPool {
+		err = tx.QueryRowContext(ctx, setup, milliseconds(idleFor), "0").Scan(&count, &ignored, &ignored)
+		return count, err
+	}
+	p := &pipeline{}
+	query := p.statements.Queue(setup, milliseconds(idleFor), milliseconds(lockWait))
+	query.QueryRow(func(row pgx.Row) error { return row.Scan(&count, &ignored, &ignored) })
+	err = p.sendIn(ctx, tx)
+	return count, err
 }
 
 // pace delays a transaction that gave up on a lock. Each holds a place here for as
 // long as its next try can block, so any number of them use a quarter of the pool.
 func (t *transactions) pace(ctx context.Context) {
 	if leave, err := t.enter(ctx, t.retrying, 1); err == nil {
-		time.AfterFunc(t.lockWait, leave)
+		time.AfterFunc(lockWait, leave)
 	}
 }
 
@@ -178,19 +192,27 @@ type raceTracer struct{}
 const attemptData = "onceward.attempt"
 
 // TraceQueryStart implements pgx.QueryTracer.
+// A query outside a transaction shows that the connection's last attempt is over.
 func (raceTracer) TraceQueryStart(ctx context.Context, conn *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
 	if conn.PgConn().TxStatus() == idle {
-		conn.PgConn().CustomData()[attemptData] = ctx.Value(attemptKey{})
+		delete(conn.PgConn().CustomData(), attemptData)
 	}
 	return ctx
 }
 
-// TraceQueryEnd implements pgx.QueryTracer. It edits the error that the caller
-// will get, so that whatever is cured by running again says so.
+// TraceQueryEnd implements pgx.QueryTracer.
 func (raceTracer) TraceQueryEnd(_ context.Context, conn *pgx.Conn, data pgx.TraceQueryEndData) {
-	err, failed := errors.AsType[*pgconn.PgError](data.Err)
 	a, ours := conn.PgConn().CustomData()[attemptData].(*attempt)
-	if !failed || !ours {
+	if ours {
+		a.note(data.Err)
+	}
+}
+
+// note takes in how a statement ended. It edits the error that the caller
+// will get, so that whatever is cured by running again says so.
+func (a *attempt) note(result error) {
+	err, failed := errors.AsType[*pgconn.PgError](result)
+	if !failed {
 		return
 	}
 	switch cause := a.cause.Load(); {

@@ -34,11 +34,11 @@ func (tx *Tx) commitSQL(batches []store.Batch) ([]store.Version, error) {
 	if len(batches) == 0 {
 		return nil, tx.sql.Commit()
 	}
-	versions, err := tx.sql.ApplyAll(tx.ctx, batches)
+	versions, err := db.ApplyAndCommit(tx.ctx, tx.sql, batches)
 	if err != nil {
 		return nil, err
 	}
-	return versions[0], tx.sql.Commit()
+	return versions[0], nil
 }
 
 // endSQL rolls the user's statements back, unless they were committed.

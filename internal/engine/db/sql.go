@@ -28,6 +28,21 @@ func As[SQL UserSQL](d *DB) (SQL, error) {
 	return database, nil
 }
 
+// ApplyAndCommit adds batches to a transaction and commits it, at once if the store can.
+func ApplyAndCommit(ctx context.Context, tx store.Transaction, batches []store.Batch) ([][]store.Version, error) {
+	quick, ok := tx.(interface {
+		ApplyAndCommit(context.Context, []store.Batch) ([][]store.Version, error)
+	})
+	if ok {
+		return quick.ApplyAndCommit(ctx, batches)
+	}
+	versions, err := tx.ApplyAll(ctx, batches)
+	if err != nil {
+		return nil, err
+	}
+	return versions, tx.Commit()
+}
+
 // LostToAnother reports whether the database gave up a transaction in favour of
 // a concurrent one, so that running it again may succeed.
 func LostToAnother(err error) bool {

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/store"
 )
@@ -91,8 +92,11 @@ func TestCommitsThroughPgBouncer(t *testing.T) {
 	}
 }
 
-// cutter is a proxy that can break a connection at its next COMMIT.
-type cutter struct{ before, after atomic.Bool }
+// cutter is a proxy that counts round trips, and can break a connection at its next COMMIT.
+type cutter struct {
+	before, after atomic.Bool
+	trips         atomic.Int64 // how often a client has begun to send after a reply
+}
 
 func (c *cutter) start(t *testing.T, database string) string {
 	target, err := url.Parse(database)
@@ -119,13 +123,19 @@ func (c *cutter) carry(client net.Conn, address string) {
 		return
 	}
 	defer server.Close()
-	var loseReply atomic.Bool
+	var loseReply, answered atomic.Bool
 	go func() {
 		defer client.Close()
-		pump(client, server, func([]byte) bool { return loseReply.Load() })
+		pump(client, server, func([]byte) bool {
+			answered.Store(true)
+			return loseReply.Load()
+		})
 	}()
 	pump(server, client, func(message []byte) bool {
-		isCommit := bytes.HasSuffix(message, []byte("commit\x00"))
+		if answered.Swap(false) {
+			c.trips.Add(1)
+		}
+		isCommit := bytes.Contains(message, []byte(layout.ReceiptPrefix)) // COMMIT travels with the receipt.
 		loseReply.Store(isCommit && c.after.Swap(false))
 		return isCommit && c.before.Swap(false)
 	})

@@ -49,6 +49,10 @@ type Begun struct {
 	// Setup runs before the transaction's first query, and returns what CountWrites would.
 	Setup func(ctx context.Context) (int64, error)
 
+	// ApplyAndCommit is Database.ApplyIn and a commit, for a database that can do both in one
+	// round trip. It commits only if every write is stored. The caller still has to end Tx.
+	ApplyAndCommit func(ctx context.Context, writes []Write) error
+
 	// Lost returns an error once the transaction has lost a race with another, even
 	// if the user's code ignored the statement that failed.
 	Lost func() error
@@ -127,7 +131,11 @@ func (s *Store) Begin(ctx context.Context) (store.Transaction, error) {
 			leave()
 		}
 	}
-	return newTransaction(&s.db, begun), nil
+	t := newTransaction(&s.db, begun)
+	if begun.ApplyAndCommit != nil {
+		return pipelined{t}, nil
+	}
+	return t, nil
 }
 
 // Join implements store.SQL.

@@ -25,6 +25,8 @@ type transaction struct {
 	changed  bool  // the user has written a row
 	failed   error // why the transaction can only be rolled back
 
+	committed bool // applyLast has had the database commit
+
 	aborted   error  // the user's first failed statement, until they roll back to a savepoint
 	closeLast func() // closes the user's last result
 }
@@ -114,10 +116,50 @@ func (t *transaction) ApplyAll(ctx context.Context, batches []store.Batch) (vers
 	return versions, t.failed
 }
 
+// pipelined is a transaction whose database can take its last rows and COMMIT together.
+type pipelined struct{ *transaction }
+
+// ApplyAndCommit is ApplyAll and then Commit, in one round trip.
+func (t pipelined) ApplyAndCommit(ctx context.Context, batches []store.Batch) ([][]store.Version, error) {
+	versions, err := t.applyLast(ctx, batches)
+	if err != nil {
+		return nil, err
+	}
+	return versions, t.Commit()
+}
+
+// applyLast writes the transaction's last rows, and sends COMMIT with them. Nobody
+// can ask what the user changed after that, so it does not count their writes.
+func (t *transaction) applyLast(ctx context.Context, batches []store.Batch) (versions [][]store.Version, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.failed != nil {
+		return nil, t.failed
+	}
+	versions, t.failed = apply(batches, func(writes []Write) error {
+		t.closeLast() // An open result keeps the connection busy.
+		err := t.failure()
+		if err == nil && t.begun.Setup != nil { // The user has run no statement.
+			_, err = t.countWrites(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		err = t.begun.ApplyAndCommit(ctx, writes)
+		t.committed = err == nil
+		return err
+	})
+	return versions, t.failed
+}
+
 // Commit implements store.Transaction.
 func (t *transaction) Commit() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.committed {
+		_ = t.Rollback() // This only gives the connection back, so nothing that it meets matters.
+		return nil
+	}
 	if err := t.failure(); err != nil {
 		return errors.Join(fmt.Errorf("the transaction was rolled back: %w", err), t.Rollback())
 	}
