@@ -90,7 +90,7 @@ func (in *Instance) spool(ctx context.Context, call work.Call, fn *Function, sta
 // deliverLarge delivers the request for one message, which cannot be split.
 func (in *Instance) deliverLarge(ctx context.Context, call work.Call, fn *Function, request *io.SectionReader, began time.Time) error {
 	if request.Size() > MaxRequestBytes {
-		return errTooLarge
+		return in.deliverTooLarge(ctx, call, fn, request, began)
 	}
 	return in.withRoom(fn, request.Size(), func() error {
 		body := make([]byte, request.Size())

@@ -41,6 +41,8 @@ type Instance struct {
 
 	inbox     *deadletter.Inbox
 	described atomic.Pointer[time.Time] // when it last stored its manifest
+
+	warnedOfBase64 sync.Map // the names of the functions
 }
 
 func (a *App) start(on *services.Services, console *logs.Console, get settings.Lookup) *Instance {

@@ -3,8 +3,10 @@ package app
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"go.uber.org/zap"
@@ -15,6 +17,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/host/deadletter"
 	"github.com/onceward/onceward/internal/host/trigger"
+	"github.com/onceward/onceward/internal/host/wire"
 )
 
 // maxStoredBytes is the largest event that fits one batch of the store, as base64.
@@ -44,11 +47,36 @@ func (in *Instance) deliverWhole(ctx context.Context, call work.Call, fn *Functi
 	return in.Engine.DeliverMessages(ctx, call, &fn.Function, deliveries, began)
 }
 
+// deliverTooLarge sets aside the one message of a request that is too large to read into memory.
+// If that were refused, the rescue function would meet it again for ever.
+func (in *Instance) deliverTooLarge(ctx context.Context, call work.Call, fn *Function, request *io.SectionReader, began time.Time) error {
+	large, err := wire.ReadLarge(request, request.Size(), trigger.MessageBinding, MaxRequestBytes)
+	if err != nil {
+		return fmt.Errorf("%w: %w", errTooLarge, err)
+	}
+	deliveries, err := trigger.Of(fn.Function.Function).Read(fn.Function.Function, large.Emptied)
+	if err != nil {
+		return fmt.Errorf("%w: %w", errTooLarge, err)
+	}
+	ev, err := event.Parse(deliveries[0].Event)
+	if err != nil {
+		return err
+	}
+	sum := sha256.New()
+	size, err := io.Copy(sum, large.Body())
+	if err != nil {
+		return fmt.Errorf("%w: %w", errTooLarge, err)
+	}
+	name := layout.Hash(ev.Source, ev.ID, string(sum.Sum(nil)))
+	err = in.archive(ctx, fn, &deliveries[0], ev, asideBody{name, size, large.Body()})
+	if err != nil {
+		return err
+	}
+	return in.deliverWhole(ctx, call, fn, deliveries, began)
+}
+
 // setAside moves the message's body to a blob, and leaves a refusal that says where.
 func (in *Instance) setAside(ctx context.Context, fn *Function, d *trigger.Delivery) error {
-	if in.services.Blobs == nil {
-		return errors.New("the message is too large to store, and the app has no blob storage to keep it in")
-	}
 	ev, err := event.Parse(d.Event)
 	if err != nil {
 		return err
@@ -57,12 +85,29 @@ func (in *Instance) setAside(ctx context.Context, fn *Function, d *trigger.Deliv
 	if err != nil {
 		return err
 	}
-	archive := manifest.GuestOf(in.services.Table).Archive()
-	name := deadletter.SetAsidePrefix + fn.Name + "/" + layout.Hash(ev.Source, ev.ID, string(body))
-	if err := in.services.Blobs.Put(ctx, archive, name, bytes.NewReader(body)); err != nil {
+	name := layout.Hash(ev.Source, ev.ID, string(body))
+	return in.archive(ctx, fn, d, ev, asideBody{name, int64(len(body)), bytes.NewReader(body)})
+}
+
+// asideBody is the body of a message that is to be set aside.
+type asideBody struct {
+	name    string // the same for each delivery
+	size    int64
+	content io.Reader
+}
+
+// archive writes the body to a blob, and makes the delivery of its event a refusal.
+func (in *Instance) archive(ctx context.Context, fn *Function, d *trigger.Delivery, ev event.Event, body asideBody) error {
+	if in.services.Blobs == nil {
+		return errors.New("the message is too large to store, and the app has no blob storage to keep it in")
+	}
+	container := manifest.GuestOf(in.services.Table).Archive()
+	name := deadletter.SetAsidePrefix + fn.Name + "/" + body.name
+	err := in.services.Blobs.Put(ctx, container, name, body.content)
+	if err != nil {
 		return fmt.Errorf("set aside a message that is too large to store: %w", err)
 	}
-	d.Refusal = fmt.Errorf("its %d bytes are too many to store, so it was not handled: it is in the blob %s/%s", len(body), archive, name)
+	d.Refusal = fmt.Errorf("its %d bytes are too many to store, so it was not handled: it is in the blob %s/%s", body.size, container, name)
 	ev.Data = fmt.Appendf(nil, `{"blob":%q}`, name) // which no replay can decode
 	d.Event, err = ev.MarshalJSON()
 	return err

@@ -62,6 +62,7 @@ func (in *Instance) serveTrigger(w http.ResponseWriter, r *http.Request, fn *Fun
 	}
 	if err != nil {
 		held.Spill()
+		pauseBeforeFailing(r, fn)
 		refuse(w, call, fn, err)
 		return
 	}
@@ -70,13 +71,7 @@ func (in *Instance) serveTrigger(w http.ResponseWriter, r *http.Request, fn *Fun
 	request.done(err == nil)
 	if err != nil {
 		held.Spill() // before the reply, which the host may answer by killing the process
-		// Service Bus delivers again at once. A session must not use up its deliveries, or it would lose its order.
-		if fn.Source.Sessions || strings.HasSuffix(r.URL.Path, trigger.RescueSuffix) {
-			select {
-			case <-time.After(trigger.RescuePause):
-			case <-r.Context().Done():
-			}
-		}
+		pauseBeforeFailing(r, fn)
 		wire.Fail(w, http.StatusInternalServerError, "the invocation failed; its log says why")
 		return
 	}
@@ -88,11 +83,39 @@ func (in *Instance) serveTrigger(w http.ResponseWriter, r *http.Request, fn *Fun
 	})
 }
 
+// pauseBeforeFailing slows Service Bus, which delivers again at once. A dead-letter queue would do so
+// for ever, and a session would use up its deliveries and lose its order.
+func pauseBeforeFailing(r *http.Request, fn *Function) {
+	if !fn.Source.Sessions && !strings.HasSuffix(r.URL.Path, trigger.RescueSuffix) {
+		return
+	}
+	select {
+	case <-time.After(trigger.RescuePause):
+	case <-r.Context().Done():
+	}
+}
+
+// warnOfBase64 says, once for each function, that a queue's text which could be either was taken to be base64.
+func (in *Instance) warnOfBase64(call work.Call, fn *Function, request []byte) {
+	_, warned := in.warnedOfBase64.Load(fn.Name)
+	if warned || !trigger.AssumesBase64(fn.Function.Function, request) {
+		return
+	}
+	in.warnedOfBase64.Store(fn.Name, true)
+	call.Logger(fn.Name, "").Warn("a message that could be plain text was taken to be base64, as all such messages will be: " + trigger.SayEncoding)
+}
+
 // bind reads the host's envelope, and returns the invocation that it asks for.
 func (in *Instance) bind(call work.Call, fn *Function, body []byte) (func(context.Context) error, error) {
 	on := trigger.Of(fn.Function.Function)
 	if on.Deliveries != nil {
 		call.Attempt = work.Counted(on.Deliveries(body))
+	}
+	if on.Polled {
+		in.warnOfBase64(call, fn, body)
+	}
+	if !trigger.TickIsDue(fn.Function.Function, body) {
+		return func(context.Context) error { return nil }, nil
 	}
 	if fn.Timer != nil {
 		return func(ctx context.Context) error {

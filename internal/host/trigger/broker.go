@@ -35,15 +35,21 @@ type binaryBody struct {
 	Base64 []byte `json:"base64"`
 }
 
-// carry wraps a message in an event. Its data is the body as a string, so that not
-// a byte changes, or as base64 if it is not text or escaping would make it much longer.
+// dataOf returns the data of the event that carries a body. That is a string, so that not
+// a byte changes, or base64 if the body is not text or escaping would make it much longer.
+func dataOf(body []byte) []byte {
+	data := wire.Quote(string(body))
+	if !utf8.Valid(body) || len(data) > len(body)+max(len(body)/3, 1<<16) {
+		data, _ = json.Marshal(binaryBody{body}) // bytes always encode
+	}
+	return data
+}
+
+// carry wraps a message in an event.
 func carry(f manifest.Function, m Message) (Delivery, error) {
 	ev := event.Event{
 		ID: m.ID, Source: "/" + string(f.Trigger) + "/" + strings.ToLower(f.Source.Path), Type: MessageType(f.Trigger),
-		Subject: m.Subject, Time: m.Time, Trace: m.Trace, Headers: m.Headers, Data: wire.Quote(string(m.Body)),
-	}
-	if !utf8.Valid(m.Body) || len(ev.Data) > len(m.Body)+max(len(m.Body)/3, 1<<16) {
-		ev.Data, _ = json.Marshal(binaryBody{m.Body}) // bytes always encode
+		Subject: m.Subject, Time: m.Time, Trace: m.Trace, Headers: m.Headers, Data: dataOf(m.Body),
 	}
 	raw, err := ev.MarshalJSON()
 	return Delivery{Event: raw, Key: m.Headers.Key, Repeated: m.Deliveries > 1, Attempt: work.Counted(m.Deliveries)}, err
@@ -68,8 +74,9 @@ func checkSource(pattern, form string, reader func(manifest.Function) string) fu
 		if !matches(pattern, f.Source.Path) {
 			return fmt.Errorf("%q is not %s", f.Source.Path, form)
 		}
-		if !matches(`^[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*$`, f.Source.Connection) {
-			return errors.New("a connection is the name of a setting, in letters, digits and single underscores, and never the connection string itself")
+		err := checkConnection(f.Source.Connection)
+		if err != nil {
+			return err
 		}
 		for _, other := range others {
 			if other.Trigger == f.Trigger && strings.EqualFold(other.Source.Connection+"/"+reader(other), f.Source.Connection+"/"+reader(f)) {
@@ -78,6 +85,13 @@ func checkSource(pattern, form string, reader func(manifest.Function) string) fu
 		}
 		return nil
 	}
+}
+
+func checkConnection(name string) error {
+	if !matches(`^[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*$`, name) {
+		return errors.New("a connection is the name of a setting, in letters, digits and single underscores, and never the connection string itself")
+	}
+	return nil
 }
 
 func sourcePath(f manifest.Function) string { return f.Source.Path }
