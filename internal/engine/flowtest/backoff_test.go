@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -113,4 +114,21 @@ func TestBackoffThatMakesNoSenseStopsTheApp(t *testing.T) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}
+}
+
+func TestReplayKeepsToItsFunctionsBackoff(t *testing.T) {
+	onFakeClock(t, func(f *fleet) {
+		var replays attempts
+		var stored atomic.Bool
+		runtime.OnEvent(f.app, "Take", "taken", idempotency.Converges("it only fails"), func(context.Context, onceward.Event[chore]) error {
+			if !stored.Swap(true) {
+				return onceward.Snooze(time.Second)
+			}
+			return replays.failFirst(2)
+		}, ownBackoff)
+		f.start(2)
+		f.next().order(order{Type: "taken"})
+		time.Sleep(15 * time.Minute)
+		replays.wantWaits(f, 2*time.Second, 3*time.Minute)
+	})
 }
