@@ -64,7 +64,7 @@ func newHubBatch(number int) hubBatch {
 	for i := range messages {
 		r := reading{Meter: "meter-" + strconv.Itoa(i%streamKeys), Amount: int64(1 + (number+i)%7)}
 		b.sums[r.Meter] += r.Amount
-		messages[i] = trigger.Message{ID: fmt.Sprint(number, "-", i), Headers: event.Headers{Key: r.Meter}, Body: encode(r), Time: time.Now(), Deliveries: 1}
+		messages[i] = trigger.Message{Sequence: int64(number*streamBatch + i + 1), Headers: event.Headers{Key: r.Meter}, Body: encode(r), Time: time.Now(), Deliveries: 1}
 	}
 	f := manifest.Function{Name: function, Trigger: trigger.EventHub}
 	b.request = trigger.Of(f).Write(f, messages...)

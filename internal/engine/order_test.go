@@ -16,6 +16,7 @@ import (
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/engine/hold"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/host/trigger"
@@ -23,7 +24,7 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
-// In these tests a message is a letter, which is its key, and a number: "a1".
+// In these tests a message is a letter, which is its key, and a number: "a1". As "a1@7" it is the hub's seventh.
 
 type diary struct{ Text string }
 
@@ -70,7 +71,9 @@ func (p *process) sendBatch(nth int, words string) bool {
 	var messages []trigger.Message
 	for word := range strings.FieldsSeq(words) {
 		sent := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
-		messages = append(messages, trigger.Message{ID: word, Headers: event.Headers{Key: word[:1]}, Body: []byte(word), Time: sent, Deliveries: nth})
+		word, place, _ := strings.Cut(word, "@")
+		sequence, _ := strconv.ParseInt(place, 10, 64)
+		messages = append(messages, trigger.Message{ID: word, Sequence: sequence, Headers: event.Headers{Key: word[:1]}, Body: []byte(word), Time: sent, Deliveries: nth})
 	}
 	fn := manifest.Function{Name: "Handle", Trigger: trigger.EventHub}
 	return p.serve(context.Background(), fn.Name, string(trigger.Of(fn).Write(fn, messages...)))
@@ -113,6 +116,53 @@ func TestAFailedMessageHoldsItsKeyOnEveryInstance(t *testing.T) {
 		second.pass(time.Minute, time.Second)
 		want(r, "afterwards", r.diary("a"), "a1 a2 a3 a4")
 		r.wantNoHolds()
+	})
+}
+
+func TestOnlyAnUnbrokenRunOfBatchesSkipsTheReadOfTheHolds(t *testing.T) {
+	bubble(t, func(r *rig) {
+		failing := r.notes()
+		failing.Store("a3", errInjected)
+		failing.Store("c1", errInjected)
+		p, other := r.start(), r.start()
+		p.batch("a1@1")
+		before := p.requests.Load()
+		p.batch("a2@2")
+		want(r, "requests", p.requests.Load()-before, 1)
+
+		other.batch("a3@3")
+		p.batch("b1@4")
+		p.batch("a4@5")
+		want(r, "after another instance has had the partition", r.diary("a"), "a1 a2")
+
+		failing.Delete("a3")
+		p.pass(time.Minute, 10*time.Second)
+		p.batch("b2@6")
+		p.batch("c1@7")
+		p.batch("c2@8")
+		want(r, "after a failure of its own", r.diary("c"), "")
+	})
+}
+
+func TestAHeldKeyIsFoundPastTheFirstPage(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.notes()
+		p := r.start()
+		holds := hold.In(p.in.Engine.DB)
+		fn := p.in.Engine.Functions.ByName["Handle"]
+		var ids []string
+		for n := range 1300 {
+			key := strconv.Itoa(n)
+			ids = append(ids, layout.HoldID("Handle", key))
+			if n%10 > 0 {
+				r.must(holds.Append(r.Context(), fn, key, []string{"task"}))
+			}
+		}
+		found, err := holds.Among(r.Context(), ids)
+		r.must(err)
+		for n, id := range ids {
+			want(r, "held", found.Has(id), n%10 > 0)
+		}
 	})
 }
 

@@ -79,7 +79,7 @@ func (f *readings) plan(d dice) {
 		numbers[r.Meter]++
 		r.Number = numbers[r.Meter]
 		f.sent = append(f.sent, r)
-		f.hub = append(f.hub, trigger.Message{ID: r.ID, Headers: event.Headers{Key: r.Meter}, Body: encode(r), Time: f.w.began.Add(a.at)})
+		f.hub = append(f.hub, trigger.Message{ID: r.ID, Sequence: int64(len(f.sent)), Headers: event.Headers{Key: r.Meter}, Body: encode(r), Time: f.w.began.Add(a.at)})
 	}
 	f.w.after(0, f.pump)
 }

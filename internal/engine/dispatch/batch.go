@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/idempotency"
-	"github.com/onceward/onceward/internal/engine/convoy"
 	"github.com/onceward/onceward/internal/engine/hold"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
@@ -29,44 +29,53 @@ var errOutOfTime = errors.New("its batch ran out of time before it could begin")
 
 // batch is the messages of one request from the host.
 type batch struct {
-	d     *Dispatcher
-	call  work.Call
-	fn    *work.Function
-	habit *convoy.Habit // nil if the function's commits never share a batch
-	began time.Time
+	d      *Dispatcher
+	call   work.Call
+	fn     *work.Function
+	stream *stream
+	began  time.Time
+	stored atomic.Bool // a message that has a key did not succeed at once
 }
 
 // DeliverMessages is Deliver for the messages of a request that began at a time. Keys run side by side, and
 // the messages of each in order. One that fails is stored. It asks for redelivery only if that cannot be done.
 func (d *Dispatcher) DeliverMessages(ctx context.Context, call work.Call, fn *work.Function, messages []Message, began time.Time) error {
-	b := &batch{d: d, call: call, fn: fn, habit: d.habitOf(fn), began: began}
-	keys, loose := b.split(messages)
-	holdIDs := make([]string, len(keys))
-	for i, k := range keys {
-		holdIDs[i] = k.holdID
+	if len(messages) == 0 {
+		return nil
 	}
-	held, err := hold.In(d.DB).Among(ctx, holdIDs)
+	b := &batch{d: d, call: call, fn: fn, stream: d.streamOf(fn), began: began}
+	keys, loose := b.split(messages)
+	held, err := b.findHolds(ctx, keys, messages[0].Position)
 	if err != nil {
 		return b.logged("", err)
 	}
 	var group errgroup.Group // without a context: one failure stops no other key
 	group.SetLimit(BatchWidth)
 	for _, k := range keys {
-		group.Go(func() error { return b.logged("", k.deliver(ctx, held[k.holdID])) })
+		group.Go(func() error { return b.logged("", k.deliver(ctx, held.Has(k.holdID))) })
 	}
 	for _, m := range loose {
 		group.Go(func() error { return b.deliverLoose(ctx, m) })
 	}
-	return group.Wait()
+	err = group.Wait()
+	if err == nil && held.None && !b.stored.Load() {
+		b.stream.applied(messages[len(messages)-1].Position)
+	}
+	return err
 }
 
-// habitOf returns nil unless the function's handlers can safely be started early, and run again.
-func (d *Dispatcher) habitOf(fn *work.Function) *convoy.Habit {
-	if !fn.Is(idempotency.KindReceipt) || fn.Limit.IsSet() || fn.BatchSize == 1 {
-		return nil
+func (b *batch) findHolds(ctx context.Context, keys []*keyRun, first Position) (hold.Found, error) {
+	if b.stream.continues(first) {
+		return hold.Found{None: true}, nil
 	}
-	habit, _ := d.habits.LoadOrStore(fn, new(convoy.Habit))
-	return habit.(*convoy.Habit)
+	holdIDs := make([]string, len(keys))
+	for i, k := range keys {
+		holdIDs[i] = k.holdID
+	}
+	if b.stream != nil && first.Partition != "" && len(keys) > 0 {
+		return hold.In(b.d.DB).Survey(ctx, holdIDs)
+	}
+	return hold.In(b.d.DB).Among(ctx, holdIDs)
 }
 
 // split returns the messages of each key, and those that have none.

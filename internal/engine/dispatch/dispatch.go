@@ -39,7 +39,7 @@ type Dispatcher struct {
 	Watch func(context.Context, layout.Wakeup) // answers a job-due event that asks for a shard to be watched
 	Ran   func(layout.Wakeup)                  // is told when any other has been handled
 
-	habits sync.Map // each function of an ordered source, to its *convoy.Habit
+	streams sync.Map // each function that takes messages, to its *stream
 }
 
 // NewCall stands in for the host's request, for work that the process starts itself.

@@ -21,8 +21,9 @@ type Message struct {
 	Event    []byte
 	Key      string       // names the messages among which it keeps its place; empty if its source promises no order
 	Attempt  work.Attempt // if known, it counts in place of the call's
-	Repeated bool         // it has been delivered before
-	Refusal  error        // if set, why it must be quarantined and not run
+	Position Position
+	Repeated bool  // it has been delivered before
+	Refusal  error // if set, why it must be quarantined and not run
 
 	// Former, if set, is the same event under the id that earlier versions gave it.
 	// Its receipts may be under that id, and other messages may share it.

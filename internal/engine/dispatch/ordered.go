@@ -48,7 +48,7 @@ func (k *keyRun) deliver(ctx context.Context, held bool) error {
 	if fresh < 0 {
 		fresh = len(k.messages)
 	}
-	succeeded, cause := convoy.Run(fresh, k.habit, func(i int, place *convoy.Place) error { return k.run(ctx, k.messages[i], place) })
+	succeeded, cause := convoy.Run(fresh, k.stream.convoyHabit(), func(i int, place *convoy.Place) error { return k.run(ctx, k.messages[i], place) })
 	rest := k.messages[succeeded:]
 	switch {
 	case len(rest) == 0:
@@ -108,6 +108,7 @@ func (k *keyRun) store(ctx context.Context, messages []Message, cause error) err
 }
 
 func (k *keyRun) storeUnannounced(ctx context.Context, messages []Message, cause error) error {
+	k.stored.Store(true)
 	taskIDs := make([]string, len(messages))
 	for i, m := range messages {
 		ev, err := event.Parse(m.Event)

@@ -35,9 +35,32 @@ type Holds struct{ db *db.DB }
 // In returns the holds of the app that has the database.
 func In(database *db.DB) Holds { return Holds{database} }
 
-// Among reports which of one function's holds exist. It makes one request,
-// and another for each thousand keys of the function that are held.
-func (h Holds) Among(ctx context.Context, ids []string) (map[string]bool, error) {
+// Found is the holds that a search has found.
+type Found struct {
+	None bool // the function is known to have no hold at all
+	ids  map[string]bool
+}
+
+// Has reports whether a hold that was looked for exists.
+func (f Found) Has(id string) bool { return f.ids[id] }
+
+// Among finds which of one function's holds exist. It makes one request, and
+// another for each thousand holds whose ids lie between those.
+func (h Holds) Among(ctx context.Context, ids []string) (Found, error) {
+	found, _, err := h.search(ctx, ids)
+	return found, err
+}
+
+// Survey is Among, but also finds whether the function has no hold at all. There must be at least one id.
+func (h Holds) Survey(ctx context.Context, ids []string) (Found, error) {
+	lowest, highest := layout.HoldBounds(ids[0])
+	found, rows, err := h.search(ctx, append([]string{lowest, highest}, ids...))
+	found.None = err == nil && rows == 0
+	return found, err
+}
+
+// search also returns how many rows it has read.
+func (h Holds) search(ctx context.Context, ids []string) (_ Found, rows int, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, pace.RequestTimeout)
 	defer cancel()
 	held := map[string]bool{}
@@ -48,7 +71,7 @@ func (h Holds) Among(ctx context.Context, ids []string) (map[string]bool, error)
 		found := 0
 		for row, err := range h.db.Range(ctx, home, span) {
 			if err != nil {
-				return nil, fmt.Errorf("read which keys are held: %w", err)
+				return Found{}, rows, fmt.Errorf("read which keys are held: %w", err)
 			}
 			found++
 			id := strings.TrimPrefix(row.Key, layout.HoldPrefix)
@@ -57,11 +80,12 @@ func (h Holds) Among(ctx context.Context, ids []string) (map[string]bool, error)
 				wanted = wanted[1:]
 			}
 		}
+		rows += found
 		if found < page {
 			break
 		}
 	}
-	return held, nil
+	return Found{ids: held}, rows, nil
 }
 
 // Append gives the tasks the next places in the hold on a function's key, which it makes if there

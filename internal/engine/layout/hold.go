@@ -20,6 +20,11 @@ var Holds = Lane{"holds", 4}
 // HoldID names the hold on one key of a function. The ids of a function sort together.
 func HoldID(lineage, key string) string { return Hash(lineage, "holds")[:functionChars] + Hash(key) }
 
+// HoldBounds returns two ids between which lie all those of a hold's function.
+func HoldBounds(id string) (lowest, highest string) {
+	return id[:functionChars], id[:functionChars] + "g"
+}
+
 // HomeOfHold returns the partition that has a hold's rows.
 func (t Table) HomeOfHold(id string) store.Partition {
 	return t.shard(Holds.Name, Spread(id[:min(len(id), functionChars)], Holds.Shards))

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strconv"
 	"strings"
 
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/engine/dispatch"
 	"github.com/onceward/onceward/internal/host/wire"
 )
 
@@ -61,8 +63,12 @@ func writeEventHub(f manifest.Function, messages ...Message) []byte {
 		if m.Headers.ContentType != "" {
 			system["content-type"] = m.Headers.ContentType
 		}
+		sequence := sequenceOf(m.ID)
+		if m.Sequence != 0 {
+			sequence = strconv.AppendInt(nil, m.Sequence, 10)
+		}
 		return metadata{
-			"SequenceNumber": sequenceOf(m.ID), "PartitionKey": wire.Quote(cmp.Or(m.Headers.Key, m.Subject)), "EnqueuedTimeUtc": enqueuedAt(m.Time),
+			"SequenceNumber": sequence, "PartitionKey": wire.Quote(cmp.Or(m.Headers.Key, m.Subject)), "EnqueuedTimeUtc": enqueuedAt(m.Time),
 			"Properties": objectOf(m.Headers.Properties), "SystemProperties": objectOf(system),
 		}
 	}
@@ -83,7 +89,12 @@ func readEventHub(f manifest.Function, request []byte) ([]Delivery, error) {
 		m.Trace = traceIn(m.Headers.Properties)
 		m.Time, _ = event.ParseTime(in.About("EnqueuedTimeUtc"))
 		m.ID = fmt.Sprintf("%s-%s-%d", partition, sequence, m.Time.Unix()) // a hub that is made again counts from 0 again
-		return carry(f, m)
+		d, err := carry(f, m)
+		number, notANumber := strconv.ParseInt(sequence, 10, 64)
+		if notANumber == nil {
+			d.Position = dispatch.Position{Partition: partition, Sequence: number}
+		}
+		return d, err
 	})
 }
 

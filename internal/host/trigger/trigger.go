@@ -109,6 +109,7 @@ type Message struct {
 	Headers    event.Headers // for a stand-in, Key is the session, the partition key or the item, whichever the service has
 	Body       []byte        // for Event Grid, the whole event
 	Time       time.Time     // when the service accepted it
+	Sequence   int64         // for a stand-in, its place in a hub; if zero, one is made of the id
 	Deliveries int           // so far, this one included
 	AsQueued   bool          // Body is a storage queue's text, which may be base64
 }

@@ -154,12 +154,16 @@ func TestSendCommand(t *testing.T) {
 }
 
 func TestSendAMessage(t *testing.T) {
-	r := start(t, dev.Options{})
+	data := t.TempDir()
+	r := start(t, dev.Options{DataDir: data})
 	for range 2 {
 		contains(t, onceward(t, 0, "send", "--message", "readings", `{"name":"tea"}`, "--id", "m1", "--port", r.port()), "Sent message m1")
 	}
 	awaitMarks(t, r.marks, "tea")
 	r.log.await(t, "duplicate")
+	onceward(t, 0, "send", "--message", "readings", "not JSON", "--key", "pump 4", "--property", "unit=m3,h=1", "--port", r.port())
+	contains(t, onceward(t, 1, "status", "--data", data), "Held keys", `Meter "pump 4"`)
+	contains(t, onceward(t, 2, "send", "a.b", "{}", "--session", "s"), "add --message")
 	contains(t, onceward(t, 1, "send", "--message", "absent", "any text", "--port", r.port()), `named "absent"`)
 }
 

@@ -1,0 +1,59 @@
+package dispatch
+
+import (
+	"sync"
+
+	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/engine/convoy"
+	"github.com/onceward/onceward/internal/engine/work"
+)
+
+// Position is a message's place in a partition that numbers its messages without gaps. The zero value is none.
+type Position struct {
+	Partition string
+	Sequence  int64
+}
+
+// stream is what a process has learnt from the batches of a function whose messages can safely run twice.
+// A nil stream is that of any other function, and learns nothing.
+//
+// It spares a batch its read of the holds, which would be half of its round trips. Suppose that the
+// function had no holds, and this process has since applied every message of a partition up to the
+// batch. Any hold that another instance has made there is then for a message that is applied, or that
+// this process is about to be given, in order. So nothing in it can be overtaken.
+type stream struct {
+	habit convoy.Habit
+	next  sync.Map // by partition, the sequence number up to which that is so
+}
+
+// streamOf returns nil unless the function's handlers can be started early, and run again.
+func (d *Dispatcher) streamOf(fn *work.Function) *stream {
+	if !fn.Is(idempotency.KindReceipt) || fn.Limit.IsSet() || fn.BatchSize == 1 {
+		return nil
+	}
+	s, _ := d.streams.LoadOrStore(fn, new(stream))
+	return s.(*stream)
+}
+
+func (s *stream) convoyHabit() *convoy.Habit {
+	if s == nil {
+		return nil
+	}
+	return &s.habit
+}
+
+// continues reports whether a batch that starts at the position needs no read. It does so only once for each call of applied.
+func (s *stream) continues(first Position) bool {
+	if s == nil {
+		return false
+	}
+	next, known := s.next.LoadAndDelete(first.Partition)
+	return known && next == first.Sequence
+}
+
+// applied follows a batch that met no hold of the function, and all of whose messages succeeded.
+func (s *stream) applied(last Position) {
+	if s != nil && last.Partition != "" {
+		s.next.Store(last.Partition, last.Sequence+1)
+	}
+}
