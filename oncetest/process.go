@@ -3,6 +3,7 @@ package oncetest
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"time"
@@ -25,6 +26,7 @@ import (
 type process struct {
 	world   *World
 	app     *runtime.App
+	build   string // the same for every process of one deployment
 	handler *runtime.Handler
 	front   http.Handler // the host's router and proxy before the handler, once a request has needed them
 	pool    *sql.DB      // what onceward.DB returns, if the world has a database
@@ -37,6 +39,7 @@ func (w *World) start() *process {
 	p := &process{world: w}
 	p.life, p.kill = context.WithCancel(context.Background())
 	w.processes = append(w.processes, p)
+	p.build = fmt.Sprint("test-", w.deployedAt)
 	a := w.newApp()
 	p.app = a
 	a.Observe(observer{p})
@@ -77,8 +80,12 @@ func (w *World) Deploy(newApp func() *runtime.App) {
 	w.act(func() {
 		w.process.kill()
 		w.newApp = newApp
+		w.deployedAt = len(w.processes)
 	})
 }
+
+// Build names the deployment to the app.
+func (o observer) Build() string { return o.build }
 
 func (p *process) dead() bool { return p.life.Err() != nil }
 

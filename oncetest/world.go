@@ -24,11 +24,12 @@ type Scenario func(t testing.TB, w *World)
 // World is an app with everything around it: the host, Event Grid, storage and
 // the clock. Use it only from the scenario's own goroutine.
 type World struct {
-	t       testing.TB
-	newApp  func() *runtime.App
-	plan    plan
-	earlier hindsight
-	began   time.Time
+	t          testing.TB
+	deployedAt int // how many processes had run before the last Deploy
+	newApp     func() *runtime.App
+	plan       plan
+	earlier    hindsight
+	began      time.Time
 
 	rows      *memory.Store
 	db        *database // nil until the scenario calls SQL

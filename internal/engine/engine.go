@@ -131,6 +131,10 @@ type Engine struct {
 
 // New returns an engine. It does no I/O.
 func New(c Config) *Engine {
+	kit, isKit := c.Observer.(interface{ Build() string })
+	if isKit {
+		c.Build = kit.Build // the test kit runs every deployment in one binary
+	}
 	if c.Build == nil {
 		c.Build = func() string { return "" }
 	}
@@ -145,7 +149,7 @@ func New(c Config) *Engine {
 		Blobs:      c.Blobs, Broadcaster: c.Broadcaster,
 	}
 	env.DB = db.New(c.Store, layout.Table(cmp.Or(c.Table, settings.DefaultTable)), env.Background)
-	env.Roster = &roster.Roster{Deployment: c.Deployment, DB: env.DB, Clock: env.Clock, Functions: env.Functions, Log: env.Log}
+	env.Roster = &roster.Roster{Deployment: c.Deployment, DB: env.DB, Clock: env.Clock, Functions: env.Functions, Log: env.Log, Background: env.Background, Build: c.Build}
 	env.Wakeups = &wakeup.Wakeups{DB: env.DB, Clock: env.Clock, Background: env.Background}
 	env.Tasks = &task.Tasks{DB: env.DB, Roster: env.Roster, Wakeups: env.Wakeups, Clock: env.Clock, Functions: env.Functions, Build: c.Build}
 	env.Outbox = &outbox.Outbox{

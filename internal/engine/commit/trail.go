@@ -32,9 +32,13 @@ func (e *keyTakenError) Error() string {
 // Unwrap lets a person force the commit, should that event never make it.
 func (e *keyTakenError) Unwrap() error { return work.ErrPartitionChanged }
 
-// settleAnywhere is settle, except that the receipt of an earlier event with the
-// same business key makes the commit a duplicate, whatever partition that is in.
+// settleAnywhere is settle for a commit whose receipt may be elsewhere: under a name that
+// it had before, or in the partition of an earlier event with the same business key.
 func (c *commit) settleAnywhere(ctx context.Context) (result []byte, applied *Tx, err error) {
+	err = c.RefuseRenamedCommit(ctx, c.name, func(name string) (store.Partition, string) { return c.partition, c.ReceiptKey(c.Receipts, name) })
+	if err != nil {
+		return nil, nil, c.failure(err)
+	}
 	result, applied, err = c.settle(ctx)
 	taken, ok := errors.AsType[*keyTakenError](err)
 	if !ok {

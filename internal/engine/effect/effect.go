@@ -50,6 +50,13 @@ func Once(ctx context.Context, name string, shape codec.ResultShape, do func(ctx
 	if err := e.locate(ctx, "once", s.Item, name); err != nil {
 		return Result{}, fmt.Errorf("once %q: %w", name, err)
 	}
+	err = s.RefuseRenamedOnce(ctx, name, func(name string) (store.Partition, string) {
+		ref := e.ref(e.identity, "once", s.Item, name)
+		return ref.Partition, ref.Key()
+	})
+	if err != nil {
+		return Result{}, fmt.Errorf("once %q: %w", name, err)
+	}
 	defer func() { s.StepEnded(e.id, err) }()
 	release, ok := s.Reserve(e.id)
 	if !ok {
@@ -99,20 +106,24 @@ func Claimed(ctx context.Context, handler func(context.Context) error) error {
 type effect struct {
 	*invocation.Scope
 	id, name   string
+	identity   string // under which its row is kept
 	shape      codec.ResultShape
 	singleShot bool
 }
 
 // locate gives the effect its id. The step tells it from the others of its identity.
 func (e *effect) locate(ctx context.Context, step ...string) error {
-	ref := func(identity string) layout.TaskRef {
-		return e.DB.Table.Task(layout.Hash(append([]string{identity}, step...)...))
-	}
 	identity, err := e.BeginStep(ctx, e.Identity, func(identity string) (store.Partition, string) {
-		return ref(identity).Partition, ref(identity).Key()
+		ref := e.ref(identity, step...)
+		return ref.Partition, ref.Key()
 	})
-	e.id = ref(identity).ID
+	e.identity = identity
+	e.id = e.ref(identity, step...).ID
 	return err
+}
+
+func (e *effect) ref(identity string, step ...string) layout.TaskRef {
+	return e.DB.Table.Task(layout.Hash(append([]string{identity}, step...)...))
 }
 
 // run claims the effect's row, calls do and records the outcome. It tries the

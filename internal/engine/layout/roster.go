@@ -28,4 +28,7 @@ type Member struct {
 	Since   time.Time `json:"since,omitzero"` // when it first did; zero if that was before there was a roster
 	Seen    time.Time `json:"seen"`           // when it last did, to within a day
 	Retired bool      `json:"retired,omitzero"`
+
+	Steps     []StepName `json:"steps,omitempty"`
+	ManySteps bool       `json:"manySteps,omitzero"` // it has too many names for its steps, so none is kept
 }

@@ -1,5 +1,6 @@
 // Package roster checks a deployment against the functions that have run on its
-// table before. It refuses another app, and holds a function that looks renamed.
+// table before. It refuses another app, holds a function that looks renamed,
+// and knows which of a function's steps may have been.
 //
 // A process makes the check when it first needs the table, and remembers the answer.
 package roster
@@ -38,11 +39,14 @@ type Deployment struct {
 // Roster makes the check for one app.
 type Roster struct {
 	Deployment
-	DB        *db.DB
-	Clock     pace.Clock
-	Functions work.Functions
-	Log       *zap.Logger
+	DB         *db.DB
+	Clock      pace.Clock
+	Functions  work.Functions
+	Log        *zap.Logger
+	Background *pace.Background
+	Build      func() string // names the running build
 
+	taken    takenSteps
 	latest   atomic.Pointer[standing]
 	checking singleflight.Group
 }
@@ -101,6 +105,12 @@ func (r *Roster) check(ctx context.Context) error {
 		return err
 	}
 	next, refusal := r.enrol(stored)
+	if refusal == nil {
+		next.Members = slices.Clone(next.Members)
+		for i, m := range next.Members {
+			next.Members[i] = r.withSteps(m)
+		}
+	}
 	if !reflect.DeepEqual(next, stored) {
 		if err := r.DB.StoreRoster(ctx, next, version); err != nil {
 			return err
@@ -132,9 +142,8 @@ func (r *Roster) fromManifest(ctx context.Context) (first layout.Roster, err err
 // MayHaveForgotten reports whether an admitted function has run for so long that
 // some of its receipts may have expired.
 func (r *Roster) MayHaveForgotten(fn *work.Function) bool {
-	members := r.latest.Load().Members
-	i := slices.IndexFunc(members, func(m layout.Member) bool { return lineage(m.Function) == fn.Lineage() })
-	return i >= 0 && r.Clock.TooOld(members[i].Since)
+	m := r.member(fn)
+	return m != nil && r.Clock.TooOld(m.Since)
 }
 
 // IsForeign reports whether an Event Grid subscription is that of an app which was refused.

@@ -30,7 +30,7 @@ var ErrEventTooOld = work.CodeEventTooOld.New("the event's time is older than it
 // Doubt returns the check that put a task in quarantine, if it is one that only a
 // forced retry passes.
 func Doubt(t layout.Task) error {
-	for _, check := range []error{work.ErrIDReused, work.ErrPartitionChanged, ErrEventTooOld} {
+	for _, check := range []error{work.ErrIDReused, work.ErrPartitionChanged, work.ErrStepRenamed, ErrEventTooOld} {
 		if t.State == layout.Quarantined && t.FailedWith(work.CodeOf(check)) {
 			return check
 		}
