@@ -31,6 +31,8 @@ func (r row) dueAt() (due time.Time, isWork bool) {
 	switch {
 	case strings.HasPrefix(r.key, "!ow:o:"):
 		return r.columns["at"].Time(), !r.columns["tombstone"].Bool()
+	case r.partition.Table == ownTable && strings.HasPrefix(r.key, "k|"): // The sweep tidies a hold that has been left.
+		return r.written.Add(20 * time.Minute), true
 	case r.isTask() && r.text("state") == "pending":
 		return r.columns["due"].Time(), !passive
 	case r.isTask() && r.text("state") == "claimed":
