@@ -24,6 +24,7 @@ var errUnavailable = errors.New("503 Service Unavailable")
 // storage is the store that all the processes share. It keeps a copy of the rows for the checks to read.
 type storage struct {
 	store store.Store
+	watch func(before, after row) // is told of each row that is written
 	began time.Time
 	turn  chan struct{} // is full while a write lands, or a transaction is open
 
@@ -49,8 +50,8 @@ type row struct {
 
 func (r row) text(column string) string { return r.columns[column].Text() }
 
-func newStorage(t *testing.T, sql bool) *storage {
-	s := &storage{store: memory.New(), turn: make(chan struct{}, 1), rows: map[place]row{}, expiring: map[store.Partition]bool{}, began: time.Now()}
+func newStorage(t *testing.T, sql bool, watch func(before, after row)) *storage {
+	s := &storage{store: memory.New(), watch: watch, turn: make(chan struct{}, 1), rows: map[place]row{}, expiring: map[store.Partition]bool{}, began: time.Now()}
 	if sql {
 		database, err := sqlite.Open(filepath.Join(t.TempDir(), "rows.db"))
 		if err != nil {
@@ -114,6 +115,7 @@ func (s *storage) copyRow(writer *process, at place, op store.Op) {
 		s.expiring[store.Partition{Table: r.text("table"), Key: r.text("partition")}] = true
 	}
 	s.rows[at] = r
+	s.watch(before, r)
 }
 
 func (s *storage) row(at place) row {

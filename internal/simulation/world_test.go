@@ -47,7 +47,7 @@ type world struct {
 func newWorld(t *testing.T, s setting) *world {
 	w := &world{setting: s, t: t, began: time.Now(), luck: &luck{seed: s.seed}, over: make(chan struct{})}
 	w.story = &story{began: w.began}
-	w.storage = newStorage(t, s.sql)
+	w.storage = newStorage(t, s.sql, w.checkWrite)
 	w.blobs = memory.New()
 	w.provider = &provider{w: w}
 	for _, newFeature := range s.features {
