@@ -54,6 +54,9 @@ func Check[T any](payload *T, data []byte) error {
 	return Validate(payload)
 }
 
+// ErrInvalid is wrapped by the error of a Validate method.
+var ErrInvalid = errors.New("invalid data")
+
 // Validate calls the payload's Validate method, if it has one.
 func Validate[T any](payload *T) error {
 	v, ok := any(payload).(interface{ Validate() error })
@@ -63,7 +66,7 @@ func Validate[T any](payload *T) error {
 		}
 	}
 	if err := v.Validate(); err != nil {
-		return fmt.Errorf("invalid data: %w", err)
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	return nil
 }

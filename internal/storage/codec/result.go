@@ -28,10 +28,14 @@ func MarshalResult(v any) ([]byte, error) {
 
 // UnmarshalResult decodes what MarshalResult wrote.
 func UnmarshalResult(data []byte, v any) error {
+	return json.Unmarshal(data, v, resultOptions(data, v))
+}
+
+func resultOptions(data []byte, v any) json.Options {
 	if utf8.Valid(data) {
-		return Unmarshal(data, v)
+		return optionsFor(v)
 	}
-	return json.Unmarshal(data, v, anyBytes)
+	return anyBytes
 }
 
 func writeAnyBytes(enc *jsontext.Encoder, from any) error {

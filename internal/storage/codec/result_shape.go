@@ -45,8 +45,9 @@ var leafNames = map[reflect.Kind]string{
 var resultShapes sync.Map // reflect.Type to ResultShape
 
 // ResultShapeOf describes a type as deeply as fits.
-func ResultShapeOf[R any]() ResultShape {
-	t := reflect.TypeFor[R]()
+func ResultShapeOf[R any]() ResultShape { return resultShapeOf(reflect.TypeFor[R]()) }
+
+func resultShapeOf(t reflect.Type) ResultShape {
 	if cached, ok := resultShapes.Load(t); ok {
 		return cached.(ResultShape)
 	}
