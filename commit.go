@@ -35,20 +35,20 @@ var ErrIDReused = work.ErrIDReused
 // together are usually one more. A commit that deletes, scans or finds a row
 // absent needs one more again.
 func Commit(ctx context.Context, p Partition, name string, write func(tx *Tx) error) (Tail, error) {
-	_, tail, err := workflow.Commit(ctx, p.stored(), workflow.Named{Name: name}, func(tx *commit.Tx) ([]byte, error) {
+	tail, err := workflow.Commit(ctx, p.stored(), workflow.Named{Name: name}, func(tx *commit.Tx) ([]byte, error) {
 		return nil, write(&Tx{tx})
 	})
 	return Tail{tail}, err
 }
 
-// CommitResult is [Commit] with a result of up to 32,000 bytes of JSON. It is kept
-// in the receipt, so a duplicate gets the first delivery's answer. An answer that
+// CommitResult is [Commit] with a result of up to 32,000 bytes of JSON, or 1 MB in a workflow.
+// It is kept in the receipt, so a duplicate gets the first delivery's answer. An answer that
 // a later try should not repeat, such as "too soon", belongs in an error.
 func CommitResult[R any](ctx context.Context, p Partition, name string, write func(tx *Tx) (R, error)) (R, Tail, error) {
-	stored, tail, err := workflow.Commit(ctx, p.stored(), named[R](name), func(tx *commit.Tx) ([]byte, error) {
+	var result R
+	tail, err := workflow.Commit(ctx, p.stored(), workflow.Named{Name: name, Into: &result}, func(tx *commit.Tx) ([]byte, error) {
 		return encodeResult(write(&Tx{tx}))
 	})
-	result, err := decodeResult[R](stored, err)
 	return result, Tail{tail}, err
 }
 
@@ -57,18 +57,12 @@ func encodeResult[R any](result R, err error) ([]byte, error) {
 		return nil, err
 	}
 	stored, err := codec.MarshalResult(result)
-	if err == nil {
-		_, err = decodeResult[R](stored, nil) // or every duplicate would fail to
+	if err != nil {
+		return nil, err
 	}
-	return stored, err
-}
-
-func decodeResult[R any](stored []byte, err error) (result R, _ error) {
-	if err != nil || len(stored) == 0 {
-		return result, err
+	err = codec.UnmarshalResult(stored, new(R)) // or every duplicate would fail to
+	if err != nil {
+		return nil, fmt.Errorf("read the stored result: %w", err)
 	}
-	if err := codec.UnmarshalResult(stored, &result); err != nil {
-		return result, fmt.Errorf("read the stored result: %w", err)
-	}
-	return result, nil
+	return stored, nil
 }

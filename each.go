@@ -18,10 +18,12 @@ import (
 // The error wraps the errors of all the items. If any of them asks for a retry, so
 // does the whole, and it asks for quarantine only when no item is left to retry.
 // It counts as [NotHappened] only if no item had an effect.
-func Each[T any](ctx context.Context, items []T, key func(T) string, do func(ctx context.Context, item T) error) error {
+//
+// In a workflow each item has steps of its own, and the workflow goes on when all have ended.
+func Each[T any](ctx context.Context, items []T, key func(T) string, do func(ctx context.Context, item T) error, options ...EachOption) error {
 	outcomes := EachResult(ctx, items, key, func(ctx context.Context, item T) (struct{}, error) {
 		return struct{}{}, do(ctx, item)
-	})
+	}, options...)
 	failure := &eachError{items: len(items)}
 	for _, o := range outcomes {
 		if o.Err != nil {
@@ -37,6 +39,13 @@ func Each[T any](ctx context.Context, items []T, key func(T) string, do func(ctx
 	return work.PartOfMore(failure)
 }
 
+// EachOption changes what [Each] and [EachResult] do.
+type EachOption struct{ most int }
+
+// AtMost lets no more than n items be under way at once, and at least one. In a workflow, an
+// item counts while it waits too, so the next begins only when another has ended.
+func AtMost(n int) EachOption { return EachOption{max(n, 1)} }
+
 // Outcome is how one item of [EachResult] ended.
 type Outcome[R any] struct {
 	Key    string
@@ -45,12 +54,16 @@ type Outcome[R any] struct {
 }
 
 // EachResult is [Each] for a caller that answers item by item. The outcomes are in the items' order.
-func EachResult[T, R any](ctx context.Context, items []T, key func(T) string, do func(ctx context.Context, item T) (R, error)) []Outcome[R] {
+func EachResult[T, R any](ctx context.Context, items []T, key func(T) string, do func(ctx context.Context, item T) (R, error), options ...EachOption) []Outcome[R] {
+	most := 0
+	for _, option := range options {
+		most = option.most
+	}
 	keys, outcomes := make([]string, len(items)), make([]Outcome[R], len(items))
 	for i, item := range items {
 		keys[i] = key(item)
 	}
-	errs := workflow.Each(ctx, keys, func(ctx context.Context, i int) (err error) {
+	errs := workflow.Each(ctx, keys, most, func(ctx context.Context, i int) (err error) {
 		outcomes[i].Result, err = do(ctx, items[i])
 		return err
 	})

@@ -57,7 +57,7 @@ func (t EventType[T]) Emit(ctx context.Context, name string, data T, options ...
 	if err != nil {
 		return err
 	}
-	_, _, err = workflow.Commit(ctx, scope.Home(), workflow.Named{Name: name}, func(tx *commit.Tx) ([]byte, error) {
+	_, err = workflow.Commit(ctx, scope.Home(), workflow.Named{Name: name}, func(tx *commit.Tx) ([]byte, error) {
 		t.Publish(&Tx{tx}, data, options...)
 		return nil, nil
 	})

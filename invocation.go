@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/internal/engine/workflow"
 )
 
 // Logger returns the invocation's logger. Its lines carry the invocation's id,
@@ -23,8 +24,8 @@ func Slog(ctx context.Context) *slog.Logger { return slog.New(zapslog.NewHandler
 // StableID returns 32 hexadecimal digits that are the same on every delivery of
 // this event, job or request, and differ for each function, name and item of
 // [Each]. Use it where a random id would be: for row, partition and provider keys.
-// It panics outside a handler.
-func StableID(ctx context.Context, name string) string { return invocation.StableID(ctx, name) }
+// In a workflow it is the same inside a [Step] or an [Undo] as outside. It panics outside a handler.
+func StableID(ctx context.Context, name string) string { return workflow.StableID(ctx, name) }
 
 // Attempt returns which attempt at its event, message, job, request or tick the
 // handler is on, counted from 1. If known is false, there may have been more than n,

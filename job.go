@@ -7,6 +7,7 @@ import (
 
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/workflow"
 	"github.com/onceward/onceward/internal/storage/codec"
 )
 
@@ -33,7 +34,7 @@ func (t JobType[T]) Schedule(tx *Tx, at time.Time, data T) (id string) {
 type Job[T any] struct {
 	ID        string    // its key, if [JobType.Start] gave it one
 	Partition Partition // where it was scheduled
-	Due       time.Time
+	Due       time.Time // for a workflow, when it was first due, however often it has waited
 	Tick      time.Time // the time in its zone that a job of a [Recurrence] stands for, on every attempt
 	Attempt   int       // counts from 1; a Snooze uses none
 	Data      T
@@ -75,7 +76,12 @@ type JobInfo struct {
 
 // Job describes a job of the partition, or returns [ErrNotFound].
 func (p Partition) Job(ctx context.Context, id string) (JobInfo, error) {
-	return jobInfo(invocation.LookUpJob(ctx, p.stored(), id))
+	var info JobInfo
+	err := workflow.Read(ctx, p.describe("the job", id), &info, func() (err error) {
+		info, err = jobInfo(invocation.LookUpJob(ctx, p.stored(), id))
+		return err
+	})
+	return info, err
 }
 
 // Job describes a job of the commit's partition, or returns [ErrNotFound].
@@ -88,8 +94,9 @@ func (tx *Tx) Job(id string) (JobInfo, error) { return jobInfo(tx.run.Job(id)) }
 // A job that has run can be cancelled only if each run ended in [Snooze] or
 // [NotHappened], without a [Once] or a commit that changed something.
 //
-// A [Workflow] can be cancelled until it has ended. It lets the steps that are
-// under way finish, and then runs its [Undo] closures.
+// A [Workflow] can be cancelled until it has ended, or has passed its [PointOfNoReturn]. It
+// finishes the step that is under way, takes no other, and then runs its [Undo] closures.
+// If that step was its last, it has succeeded all the same: [Workflow.Result] tells which.
 func (tx *Tx) CancelJob(id string) error { return tx.run.CancelJob(id) }
 
 // RescheduleJob stages a new time for a pending job. It returns [ErrNotFound] or [ErrNotPending].

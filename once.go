@@ -29,16 +29,16 @@ var ErrStranded = work.ErrStranded
 // A result that cannot be encoded, or is over 2 MiB, is still returned, and the
 // effect counts as done. A redelivery that asks for that result is quarantined.
 func Once[R any](ctx context.Context, name string, do func(ctx context.Context, key string) (R, error)) (R, error) {
-	var fresh R
-	stored, err := workflow.Once(ctx, named[R](name), codec.ResultShapeOf[R](), encoding(do, &fresh))
-	if stored.Lost != nil {
+	var fresh, stored R
+	lost, err := workflow.Once(ctx, workflow.Named{Name: name, Into: &stored}, codec.ResultShapeOf[R](), encoding(do, &fresh))
+	if lost != nil {
 		return fresh, err
 	}
-	return decodeResult[R](stored.JSON, err)
+	return stored, err
 }
 
 // encoding returns a function that calls do, leaves its result in fresh, and encodes it.
-func encoding[R any](do func(context.Context, string) (R, error), fresh *R) func(context.Context, string) (effect.Result, error) {
+func encoding[R any](do func(context.Context, string) (R, error), fresh *R) workflow.Effect {
 	return func(ctx context.Context, key string) (result effect.Result, err error) {
 		if *fresh, err = do(ctx, key); err != nil {
 			return result, err

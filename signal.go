@@ -35,5 +35,7 @@ func (s Signal[T]) Send(tx *Tx, to Partition, key string, data T) {
 // when the timeout is over, it returns [ErrTimedOut]. Like [Sleep], it returns
 // another error while it waits.
 func (s Signal[T]) Await(ctx context.Context, name string, timeout time.Duration) (T, error) {
-	return decodeResult[T](workflow.Await(ctx, string(s), named[T](name), timeout))
+	var data T
+	err := workflow.Await(ctx, string(s), workflow.Named{Name: name, Into: &data}, timeout)
+	return data, err
 }

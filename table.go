@@ -8,6 +8,7 @@ import (
 
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/workflow"
 	"github.com/onceward/onceward/store"
 )
 
@@ -49,6 +50,13 @@ type Place struct {
 // on the store. The scan is not a snapshot, but a row that exists throughout comes once.
 // It passes over every row that is stored, so use it for reports and repairs.
 func (t Table) Scan(ctx context.Context, r TableRange, row any) iter.Seq2[Place, error] {
+	what := func() string {
+		return fmt.Sprintf("up to %d rows with the prefix %q from %q in %s", r.Limit, r.Prefix, r.After, t)
+	}
+	return workflow.Scan(ctx, what, row, func() iter.Seq2[Place, error] { return t.scan(ctx, r, row) })
+}
+
+func (t Table) scan(ctx context.Context, r TableRange, row any) iter.Seq2[Place, error] {
 	return func(yield func(Place, error) bool) {
 		for at, err := range invocation.ScanTable(ctx, string(t), layout.TableRange(r), row) {
 			if !yield(Place{Partition: t.Partition(at.Partition), Key: at.Key, Cursor: at.Cursor}, err) {
@@ -85,15 +93,23 @@ type Range struct {
 // Get reads a row into the struct that row points to. If there is none, it zeroes
 // the struct and returns [ErrNotFound]. If a write depends on the row, read it with [Tx.Get] instead.
 func (p Partition) Get(ctx context.Context, key string, row any) error {
-	return invocation.Get(ctx, p.stored(), key, row)
+	return workflow.Read(ctx, p.describe("the row", key), row, func() error { return invocation.Get(ctx, p.stored(), key, row) })
 }
 
 // Scan reads rows in key order. It reads each into the struct that row points
 // to, then yields its key. It stops after an error.
 func (p Partition) Scan(ctx context.Context, r Range, row any) iter.Seq2[string, error] {
-	return invocation.Scan(ctx, p.stored(), layout.Range(r), row)
+	what := func() string {
+		return fmt.Sprintf("up to %d rows with the prefix %q from %q to %q in %s", r.Limit, r.Prefix, r.After, r.Before, p.stored())
+	}
+	return workflow.Scan(ctx, what, row, func() iter.Seq2[string, error] { return invocation.Scan(ctx, p.stored(), layout.Range(r), row) })
 }
 
 func (p Partition) stored() store.Partition {
 	return layout.UserPartition(string(p.Table), p.Key)
+}
+
+// describe names a read of something in the partition. A workflow's journal finds the read by that text, so it never changes.
+func (p Partition) describe(thing, key string) func() string {
+	return func() string { return fmt.Sprintf("%s %q in %s", thing, key, p.stored()) }
 }

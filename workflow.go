@@ -7,6 +7,7 @@ import (
 
 	"github.com/onceward/onceward/internal/engine/commit"
 	"github.com/onceward/onceward/internal/engine/invocation"
+	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/engine/workflow"
 	"github.com/onceward/onceward/internal/storage/codec"
 )
@@ -18,13 +19,19 @@ var (
 	ErrCancelled = workflow.ErrCancelled // it was cancelled, and has been undone
 )
 
+// ErrOutOfAttempts is wrapped by the final error of a [Step] or a [Once] that has failed too often.
+// Unless each of its errors was marked with [NotHappened], the step may have happened.
+var ErrOutOfAttempts = workflow.ErrOutOfAttempts
+
 // Workflow is a workflow's type name, tied to the Go types of its payload and its result.
 //
-// A workflow is a job of many steps: [Commit], [Step], [Once], [Sleep] and
-// [Signal.Await]. Its handler runs from the top after every wait, failure or crash,
-// and a step that has finished returns what it returned before. There is one rule:
-// a name means one step. Use it once, make it the same on every run, and never
-// rename a step. A deployment may add, remove and reorder steps.
+// A workflow is a job of many steps: [Commit], [Step], [Once], [Sleep], [Signal.Await] and
+// [Workflow.Call]. Its handler runs from the top after every wait, failure or crash. A step
+// that has finished returns what it returned before, and so does a read between steps.
+//
+// A name means one step, so use it once. If a deployment makes the handler miss a step
+// that it has taken, the workflow is held for a person, with nothing undone. Say what
+// has changed with [Added] and [Renamed].
 //
 // Return every error that you have no use for. A step that waits, or will be tried
 // again, returns one, and so does every step after it until the handler has returned.
@@ -38,27 +45,34 @@ func (w Workflow[T, R]) Start(tx *Tx, key string, data T, options ...StartOption
 // Result returns what the handler of the workflow with that key returned, in one read.
 // Otherwise its error is [ErrRunning], [ErrFailed], [ErrCancelled] or [ErrNotFound].
 // A workflow that has ended is kept as long as a receipt.
-func (w Workflow[T, R]) Result(ctx context.Context, p Partition, key string) (result R, _ error) {
-	job, err := invocation.LookUpJob(ctx, p.stored(), key)
-	if err != nil {
-		return result, err
-	}
-	if job.Type != string(w) {
-		return result, job.Ref.NotFound()
-	}
-	return decodeResult[R](workflow.Result(job))
+func (w Workflow[T, R]) Result(ctx context.Context, p Partition, key string) (R, error) {
+	var result R
+	err := workflow.Read(ctx, p.describe("the result of", key), &result, func() error {
+		job, err := invocation.LookUpRun(ctx, p.stored(), key)
+		if err != nil {
+			return err
+		}
+		if job.Type != string(w) {
+			return job.Ref.NotFound()
+		}
+		return workflow.ReadResult(ctx, job, &result)
+	})
+	return result, err
 }
 
-// Step is a workflow's call to something outside. Its result, of up to 32,000 bytes
-// of JSON, is stored before the workflow goes on.
+// Step is a workflow's call to something outside. Its result, of up to 1 MB of JSON, is
+// stored before any later step. A type that storage would damage, such as one with
+// an unexported field, is refused before do is called.
 //
 // After an error or a crash, do is called again with the same key. Pass that to a
 // provider that takes an idempotency key. For a call that must never be repeated, use [Once].
 //
-// An error marked with [Reject], such as a declined card, is final, and is stored
-// like a result. Handle it, or return it to fail the workflow.
+// An error marked with [Reject], such as a declined card, is final, and is stored like
+// a result. So is [ErrOutOfAttempts]. Handle it, or return it to fail the workflow.
 func Step[R any](ctx context.Context, name string, do func(ctx context.Context, key string) (R, error)) (R, error) {
-	return decodeResult[R](workflow.Call(ctx, named[R](name), encoding(do, new(R))))
+	var result R
+	err := workflow.Call(ctx, workflow.Named{Name: name, Into: &result}, encoding(do, new(R)))
+	return result, err
 }
 
 // Sleep is a workflow's wait, counted from when the workflow first came to it.
@@ -68,13 +82,19 @@ func Sleep(ctx context.Context, name string, wait time.Duration) error {
 }
 
 // Undo notes how to take back the step before it. If the workflow is cancelled or
-// fails for good, what has been noted runs, the latest first. Each undo is tried
-// until it succeeds, like a [Step], and may call [Commit]. It panics outside a workflow.
+// fails for good, what has been noted runs, the latest first. Each undo is tried again
+// like a [Step], and may call [Commit]. Outside a workflow, it quarantines the work as a Step does.
 func Undo(ctx context.Context, name string, undo func(ctx context.Context, key string) error) {
-	if err := workflow.Undo(ctx, name, undo); err != nil {
-		panic("onceward: " + err.Error())
+	err := workflow.Undo(ctx, name, undo)
+	if err != nil {
+		work.Abort(err)
 	}
 }
+
+// PointOfNoReturn marks the place after which a workflow is never undone unasked, such as just
+// before a parcel leaves. From then on [Tx.CancelJob] returns [ErrNotPending], and a final
+// error holds the workflow for a person. If a cancellation has come already, it stops the workflow here.
+func PointOfNoReturn(ctx context.Context) error { return workflow.PointOfNoReturn(ctx) }
 
 // Restart returns the error with which a workflow asks to begin again, with new
 // data and no steps behind it. It keeps its key, and the signals that it has not
@@ -88,11 +108,4 @@ func (j Job[T]) Restart(data T) error {
 		return fmt.Errorf("restart job %s: %w", j.ID, err)
 	}
 	return workflow.Restart(payload, codec.VersionOf(&data))
-}
-
-func named[R any](name string) workflow.Named {
-	return workflow.Named{Name: name, Check: func(stored []byte) error {
-		_, err := decodeResult[R](stored, nil)
-		return err
-	}}
 }

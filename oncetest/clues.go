@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
@@ -50,7 +49,7 @@ type repeat struct {
 }
 
 func (w *World) noteFailure(function string, err error) {
-	if work.CodeOf(err) == work.CodeStepReused || err != nil && strings.Contains(err.Error(), "two steps have the name") {
+	if work.CodeOf(err) == work.CodeStepReused {
 		w.locked(func() { w.clues.reusedStep = cmp.Or(w.clues.reusedStep, fmt.Sprintf(reusedStep, function, err)) })
 	}
 }

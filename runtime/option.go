@@ -27,9 +27,13 @@ func (o Option) applyTo(r *registration) error {
 	case o.suits != nil && !o.suits(r.Function.Function.Function):
 		return fmt.Errorf("runtime.%s does not apply to %s functions: remove it", o.name, r.Trigger)
 	case o.payload != nil && o.payload != r.payload:
-		return fmt.Errorf("runtime.%s is for data of type %s, but the handler takes %s", o.name, o.payload, r.payload)
+		return wrongPayload(o.name, o.payload, r.payload)
 	}
 	return o.apply(r)
+}
+
+func wrongPayload(option string, given, taken reflect.Type) error {
+	return fmt.Errorf("runtime.%s is for data of type %s, but the handler takes %s", option, given, taken)
 }
 
 func only(t manifest.Trigger) func(manifest.Function) bool {

@@ -68,24 +68,40 @@ func OnEvent[T any](a *App, name string, eventType onceward.EventType[T], declar
 func OnJob[T any](a *App, name string, jobType onceward.JobType[T], declared idempotency.Declaration,
 	handler func(context.Context, onceward.Job[T]) error, options ...Option,
 ) {
-	r := newRegistration(name, trigger.Job, reflect.TypeFor[T]())
-	r.JobType, r.Filter, r.versions = string(jobType), dispatch.JobDueFilter(name), versionsOf[T]()
+	r := jobRegistration[T](name, string(jobType))
 	r.Decode = func(ev event.Event) (work.Unit, error) {
 		data, err := decodeVersion[T](r.versions, ev)
 		if err != nil {
 			return work.Unit{}, err
 		}
 		return work.Unit{LimitKey: limitKeyOf(r, data), Run: func(ctx context.Context) error {
-			scope, err := invocation.Of(ctx)
+			job, err := claimedJob(ctx, data)
 			if err != nil {
 				return err
 			}
-			job := scope.Job
-			partition := onceward.Table(job.Ref.Partition.Table).Partition(layout.UnescapeKey(job.Ref.Partition.Key))
-			return handler(ctx, onceward.Job[T]{ID: layout.UnescapeKey(job.Ref.ID), Partition: partition, Due: job.Due, Tick: job.Tick.Local(), Attempt: job.Attempts, Data: data})
+			return handler(ctx, job)
 		}}, nil
 	}
 	r.register(a, declared, handler == nil, options)
+}
+
+func jobRegistration[T any](name, jobType string) *registration {
+	r := newRegistration(name, trigger.Job, reflect.TypeFor[T]())
+	r.JobType = jobType
+	r.Filter = dispatch.JobDueFilter(name)
+	r.versions = versionsOf[T]()
+	return r
+}
+
+// claimedJob returns the job that a handler's context has claimed.
+func claimedJob[T any](ctx context.Context, data T) (onceward.Job[T], error) {
+	scope, err := invocation.Of(ctx)
+	if err != nil {
+		return onceward.Job[T]{}, err
+	}
+	job := scope.Job
+	partition := onceward.Table(job.Ref.Partition.Table).Partition(layout.UnescapeKey(job.Ref.Partition.Key))
+	return onceward.Job[T]{ID: layout.UnescapeKey(job.Ref.ID), Partition: partition, Due: job.Due, Tick: job.Tick.Local(), Attempt: job.Attempts, Data: data}, nil
 }
 
 // OnHTTP registers a function for a net/http pattern with a method and a path

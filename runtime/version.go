@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,33 +18,61 @@ import (
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/storage/codec"
 )
 
 // Upcast lets an event or job function read another version of its data. Data of
 // that version is decoded as Old, converted, and validated in both shapes. The empty
 // version is for data that has none. T must have a DataVersion method; see [onceward.EventType].
+//
+// For a workflow, T may also be the type of a step's result, of a signal's data, of
+// its progress or of its own result.
 func Upcast[Old, T any](version string, convert func(Old) T) Option {
 	suits := func(f manifest.Function) bool { return f.Trigger == manifest.Event || f.Trigger == manifest.Job }
-	return Option{name: "Upcast", suits: suits, payload: reflect.TypeFor[T](), apply: func(r *registration) error {
+	return Option{name: "Upcast", suits: suits, apply: func(r *registration) error {
+		into := reflect.TypeFor[T]()
+		own := codec.VersionOf(new(T))
+		readAlready := fmt.Errorf("runtime.Upcast was given version %q, which the function reads already", version)
 		switch {
+		case into != r.payload && !r.Workflow:
+			return wrongPayload("Upcast", into, r.payload)
 		case convert == nil:
 			return errors.New("runtime.Upcast was given nil")
-		case r.versions.own == "":
-			return fmt.Errorf("runtime.Upcast needs to know which version %s is: give it a method DataVersion() string", r.payload)
-		case version == r.versions.own || r.versions.others[version] != nil:
-			return fmt.Errorf("runtime.Upcast was given version %q, which the function reads already", version)
+		case own == "":
+			return fmt.Errorf("runtime.Upcast needs to know which version %s is: give it a method DataVersion() string", into)
+		case version == own || into == r.payload && r.versions.others[version] != nil:
+			return readAlready
 		}
-		r.versions.others[version] = func(ev event.Event) (data T, _ error) {
-			old, err := eventData[Old](ev)
-			if err != nil {
-				return data, err
-			}
-			data = convert(old)
-			return data, codec.Validate(&data)
+		if into == r.payload {
+			r.versions.others[version] = upcastPayload(convert)
+		}
+		if r.Workflow && !codec.AddUpcast(r.Upcasts, version, convert) {
+			return readAlready
 		}
 		return nil
 	}}
+}
+
+// upcastPayload converts even data that Validate refuses, because a workflow that has begun goes on with it.
+func upcastPayload[Old, T any](convert func(Old) T) func(event.Event) (T, error) {
+	return func(ev event.Event) (data T, _ error) {
+		old, invalid := eventData[Old](ev)
+		if invalid != nil && !errors.Is(invalid, codec.ErrInvalid) {
+			return data, invalid
+		}
+		panicked := work.Recovered(func() error {
+			data = convert(old)
+			return nil
+		})
+		if panicked != nil && invalid != nil {
+			return data, fmt.Errorf("%s, and it could not be converted", invalid.Error())
+		}
+		if panicked != nil || invalid != nil {
+			return data, cmp.Or(panicked, invalid)
+		}
+		return data, codec.Validate(&data)
+	}
 }
 
 // versions is what a function knows of its data's versions.

@@ -2,9 +2,13 @@ package runtime
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/engine/workflow"
 	"github.com/onceward/onceward/internal/storage/codec"
 )
@@ -12,29 +16,37 @@ import (
 // OnWorkflow registers the function that runs a type of workflow. It takes no
 // declaration: every effect of a workflow belongs in one of its steps.
 //
-// An error has the step tried again, and each step gets [MaxAttempts]. An error marked
-// with onceward.Reject fails the workflow, which is then undone. [Timeout] limits
-// one run of the handler, not the workflow, and every step gets at least half of it.
+// A step that fails is tried again, and each step gets [MaxAttempts]. A final error, such as
+// one marked with onceward.Reject, fails the workflow if the handler returns it, and the
+// workflow is then undone. [Timeout] limits one run of the handler, not the workflow, and
+// every step gets at least half of it.
 func OnWorkflow[T, R any](a *App, name string, workflowType onceward.Workflow[T, R],
 	handler func(context.Context, onceward.Job[T]) (R, error), options ...Option,
 ) {
-	var run func(context.Context, onceward.Job[T]) error
-	if handler != nil {
-		run = func(ctx context.Context, job onceward.Job[T]) error {
-			return workflow.Run(ctx, func(ctx context.Context) ([]byte, error) {
-				result, err := handler(ctx, job)
-				if err != nil {
-					return nil, err
-				}
-				stored, err := codec.MarshalResult(result)
-				return stored, workflow.Unstorable(ctx, err)
-			})
+	r := jobRegistration[T](name, string(workflowType))
+	r.Workflow = true
+	r.Upcasts = codec.Upcasts{}
+	r.Decode = func(ev event.Event) (work.Unit, error) {
+		data, invalid := decodeVersion[T](r.versions, ev)
+		if invalid != nil && !errors.Is(invalid, codec.ErrInvalid) {
+			return work.Unit{}, invalid
 		}
+		var result R
+		calls := 0
+		code := workflow.Code{Result: &result, Invalid: invalid, Handler: func(ctx context.Context, due time.Time) (err error) {
+			calls++
+			if calls > 1 { // the last call may have changed what the payload points to
+				data, _ = decodeVersion[T](r.versions, ev)
+			}
+			job, err := claimedJob(ctx, data)
+			if err != nil {
+				return err
+			}
+			job.Due = due
+			result, err = handler(ctx, job)
+			return err
+		}}
+		return work.Unit{LimitKey: limitKeyOf(r, data), Run: func(ctx context.Context) error { return workflow.Run(ctx, code) }}, nil
 	}
-	asWorkflow := Option{apply: func(r *registration) error {
-		r.Workflow = true
-		return nil
-	}}
-	declared := idempotency.Leased("a workflow: a step that has finished does not run again")
-	OnJob(a, name, onceward.JobType[T](workflowType), declared, run, append([]Option{asWorkflow}, options...)...)
+	r.register(a, idempotency.Leased("a workflow: a step that has finished does not run again"), handler == nil, options)
 }

@@ -94,40 +94,53 @@ func TestCancelStopsEveryItemAndChildAndThenUndoes(t *testing.T) {
 }
 
 func TestCancelLetsAStepThatMayHaveHappenedFinishAndUndoesIt(t *testing.T) {
-	for name, steps := range map[string][]string{"in the middle": {"next"}, "at the end": nil} {
-		for _, failures := range []int{0, 2} {
-			t.Run(name, func(t *testing.T) {
-				bubble(t, func(r *rig) {
-					var other *process
-					s := r.saga(func(s *saga, ctx context.Context, job flowJob) (string, error) {
-						_, _ = onceward.Step(ctx, "charge", func(ctx context.Context, key string) (int, error) {
-							s.do(other, "cancel")
-							return 0, s.provider("charge", failures)(ctx, key)
-						})
-						onceward.Undo(ctx, "refund", s.provider("refund", 0))
-						return script(steps...)(s, ctx, job)
-					})
-					p := r.start()
-					other = r.start()
-					s.do(p, "start")
-					p.recover()
-					s.wantCalls("charge refund")
-					s.wantResult(p, onceward.ErrCancelled.Error())
-				})
-			})
-		}
+	for _, failures := range []int{0, 2} {
+		bubble(t, func(r *rig) {
+			s, p := cancelledDuringCharge(r, failures, "next")
+			s.wantCalls("charge refund")
+			s.wantResult(p, onceward.ErrCancelled.Error())
+		})
 	}
 }
 
-func TestCancelThatTheLastRunMissedStillUndoes(t *testing.T) {
+func TestHandlerThatReachesItsEndHasSucceededDespiteACancel(t *testing.T) {
+	for _, failures := range []int{0, 2} {
+		bubble(t, func(r *rig) {
+			s, p := cancelledDuringCharge(r, failures)
+			s.wantCalls("charge")
+			s.wantResult(p, "heard")
+			p.onlyJob(layout.Done)
+		})
+	}
+}
+
+// cancelledDuringCharge runs a workflow that is cancelled while its first step is under way.
+func cancelledDuringCharge(r *rig, failures int, laterSteps ...string) (*saga, *process) {
+	var other *process
+	s := r.saga(func(s *saga, ctx context.Context, job flowJob) (string, error) {
+		_, _ = onceward.Step(ctx, "charge", func(ctx context.Context, key string) (int, error) {
+			s.do(other, "cancel")
+			return 0, s.provider("charge", failures)(ctx, key)
+		})
+		onceward.Undo(ctx, "refund", s.provider("refund", 0))
+		return script(laterSteps...)(s, ctx, job)
+	})
+	p := r.start()
+	other = r.start()
+	s.do(p, "start")
+	p.recover()
+	return s, p
+}
+
+func TestCancelThatARunMissedAsItBeganToWaitStillUndoes(t *testing.T) {
 	bubble(t, func(r *rig) {
 		var other *process
-		s := r.saga(func(s *saga, ctx context.Context, _ flowJob) (string, error) {
-			err := s.undoable(ctx, "a")
+		s := r.saga(func(s *saga, ctx context.Context, job flowJob) (string, error) {
+			result, err := script("a", "sleep")(s, ctx, job)
 			if s.try("run") == 1 {
 				s.do(other, "cancel")
 			}
-			return "done", err
+			return result, err
 		})
 		p := r.start()
 		other = r.start()
@@ -173,11 +186,11 @@ func TestUndoFollowsWhatHappenedWhateverIsDeployedSince(t *testing.T) {
 		s, p := r.saga(careful("a", "b", "c"), runtime.MaxAttempts(2)), r.start()
 		s.do(p, "start")
 		p.settle()
-		s.deploy(careful("new", "c", "a"))
+		s.deploy(careful("c", "a"))
 		s.do(p, "cancel")
 		p.recover()
 		job := p.onlyJob(layout.Quarantined)
-		want(r, job.Reason, strings.Contains(job.Reason, `no longer comes to the Undo "unb"`), true)
+		want(r, job.Reason, strings.Contains(job.Reason, `no longer comes to the Step "b"`), true)
 		s.wantCalls("a b c")
 
 		_, err := p.in.Engine.Tasks.Retry(r.Context(), job, task.RetryOptions{Force: true})

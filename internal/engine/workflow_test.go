@@ -34,20 +34,6 @@ func TestSwallowingAWaitDoesNotLetTheWorkflowRunOn(t *testing.T) {
 	})
 }
 
-func TestDeploymentsAddRemoveAndReorderSteps(t *testing.T) {
-	bubble(t, func(r *rig) {
-		s, old := r.saga(script("a", "b", "gone", "sleep", "c")), r.start()
-		s.do(old, "start")
-		old.settle()
-		old.dead.Store(true)
-		s.deploy(script("new", "b", "a", "sleep", "c"))
-		p := r.start()
-		p.pass(25*time.Hour, time.Hour)
-		s.wantCalls("a b gone new c")
-		s.wantResult(p, "heard")
-	})
-}
-
 func TestCodeThatDoesNotFitItsJournalIsParkedForRepair(t *testing.T) {
 	for reason, wrong := range map[string]func(*saga, context.Context, flowJob) (string, error){
 		`step "a" was Step when it ran, and is now Commit`: func(s *saga, ctx context.Context, _ flowJob) (string, error) {

@@ -118,7 +118,7 @@ func (b Backfill) Run(ctx context.Context, claim layout.Task, apply func([]layou
 		return err
 	}
 	if claim.Attempts > 1 { // Each page gets all the attempts, or a long backfill would use them up.
-		err = b.tasks.Amend(ctx, claim.Owner, &claim, func(t *layout.Task) { t.Attempts = 1 })
+		_, err = b.tasks.Amend(ctx, claim, func(t *layout.Task) { t.Attempts = 1 })
 		if err != nil {
 			return err
 		}

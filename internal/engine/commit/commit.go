@@ -218,7 +218,7 @@ func (c *commit) readReceipt(ctx context.Context) (layout.Receipt, store.Version
 	if err != nil {
 		return layout.Receipt{}, "", err
 	}
-	r, err := layout.Decode[layout.Receipt](row)
+	r, err := layout.LoadReceipt(ctx, c.DB, c.partition, row)
 	return r, row.Version, err
 }
 

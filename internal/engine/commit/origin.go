@@ -19,7 +19,12 @@ func (c *commit) insert(r layout.Receipt, links layout.Links) store.Op {
 	if n, _ := c.Attempt(); n > 1 {
 		o.Attempt = n
 	}
-	return store.Op{Action: store.Insert, Key: c.key, Columns: layout.Encode(&o)}
+	if len(r.Result) <= layout.MaxResultBytes {
+		return store.Op{Action: store.Insert, Key: c.key, Columns: layout.Encode(&o)}
+	}
+	body, _ := layout.SplitResult(c.key, r.Result)
+	o.Result = nil
+	return store.Op{Action: store.Insert, Key: c.key, Columns: body.In(layout.Encode(&o))}
 }
 
 // link notes what the run does to a job that it is about to stage.

@@ -93,9 +93,11 @@ func (c *commit) stage(tx *Tx) error {
 		return refusal
 	case refusal != nil:
 		return tx.refuse(refusal)
-	case len(result) > layout.MaxResultBytes:
-		return fmt.Errorf("the result is %d bytes, over the limit of %d", len(result), layout.MaxResultBytes)
+	case len(result) > c.maxResultBytes():
+		return fmt.Errorf("the result is %d bytes, over the limit of %d", len(result), c.maxResultBytes())
 	}
+	_, chunks := layout.SplitResult(c.key, result)
+	tx.chunks = append(tx.chunks, chunks...)
 	tx.result = result
 	return nil
 }

@@ -4,7 +4,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/layout"
-	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/internal/engine/task"
+	"github.com/onceward/onceward/store"
 )
 
 // stop asks a workflow to undo its steps. One that is running finds out from its row.
@@ -12,7 +13,11 @@ func (tx *Tx) stop(job layout.Task) error {
 	if job.Workflow.Stopping() {
 		return nil
 	}
-	if job.Workflow.Cancelled = true; job.State != layout.Claimed {
+	if job.Workflow.NoReturn {
+		return job.PastNoReturn()
+	}
+	job.Workflow.Cancelled = true
+	if job.State != layout.Claimed {
 		return tx.wake(job)
 	}
 	tx.stageJob(job)
@@ -35,18 +40,46 @@ func (tx *Tx) newWorkflow(id string) (layout.Workflow, error) {
 	return layout.Workflow{On: true, Mailbox: mailbox}, err
 }
 
-// Refuse records in a receipt that its step ended in an error.
-func Refuse(r *layout.Receipt, err error) {
-	r.Refusal, r.Rejected = causesOf(nil, err), work.VerdictOf(err).Poison
+// Fence makes the commit depend on the claim of the workflow that is making it, and has its batch
+// store some rows of that workflow's journal too. It returns the job as the commit finds it.
+func (tx *Tx) Fence(journal []store.Op) layout.Task {
+	claim := tx.commit.Job
+	known := tx.commit.Tasks.Held(*claim)
+	row := tx.stage(claim.Ref.Key())
+	if !tx.commit.readFirst {
+		row.Assume(known.Row())
+	}
+	job, err := tx.loadJob(layout.UnescapeKey(claim.Ref.ID))
+	if err == nil && !job.HeldBy(claim.Owner) {
+		err = task.ErrClaimLost
+	}
+	if err != nil {
+		tx.Fail(err)
+		return known
+	}
+	row.Pin()
+	tx.chunks = append(tx.chunks, journal...)
+	return job
 }
 
-// RefusalIn returns the error that a receipt records, or nil.
-func RefusalIn(r layout.Receipt) error {
-	switch {
-	case r.Rejected:
-		return work.Reject(recalled(r.Refusal))
-	case len(r.Refusal) > 0:
-		return recalled(r.Refusal)
+// StartChild is Start for a workflow that the one making the commit will wait for.
+func (tx *Tx) StartChild(workflowType, id string, data any) {
+	if !tx.Start(workflowType, id, data, Keyed{At: time.Now()}) {
+		return
 	}
-	return nil
+	child, err := tx.loadJob(id)
+	if err != nil {
+		tx.Fail(err)
+		return
+	}
+	child.Parent = tx.commit.Job.Ref.String()
+	tx.stage(child.Ref.Key()).Replace(child.Columns())
+}
+
+// maxResultBytes is the most that the commit's closure may return.
+func (c *commit) maxResultBytes() int {
+	if c.Workflow != nil {
+		return layout.MaxWorkflowResultBytes
+	}
+	return layout.MaxResultBytes
 }

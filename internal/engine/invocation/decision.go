@@ -106,7 +106,7 @@ func (s *Scope) eachDecision(do func(*Decision) error) error {
 		return nil
 	}
 	var group errgroup.Group
-	group.SetLimit(eachWidth)
+	group.SetLimit(EachWidth)
 	for _, d := range decisions {
 		group.Go(func() error { return do(d) })
 	}

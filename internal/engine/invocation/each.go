@@ -1,6 +1,7 @@
 package invocation
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -10,28 +11,29 @@ import (
 	"github.com/onceward/onceward/internal/engine/work"
 )
 
-// eachWidth is how many items of a fan-out run at once.
-const eachWidth = 32
+// EachWidth is how many items of a fan-out run at once.
+const EachWidth = 32
 
 // Each runs do for every key, each in a scope of its own, and returns their errors.
-func Each(ctx context.Context, keys []string, do func(ctx context.Context, i int) error) []error {
+// If most is above zero, no more than that run at once.
+func Each(ctx context.Context, keys []string, most int, do func(ctx context.Context, i int) error) []error {
 	errs := make([]error, len(keys))
 	parent, noScope := Of(ctx)
 	seen := make(map[string]bool, len(keys))
 	items := make([]*Scope, len(keys))
 	var group errgroup.Group
-	group.SetLimit(eachWidth)
+	group.SetLimit(min(cmp.Or(most, EachWidth), EachWidth))
 	for i, key := range keys {
 		switch {
 		case noScope != nil:
 			errs[i] = noScope
 		case seen[key]:
-			errs[i] = fmt.Errorf("two items have the key %q: remove repeats before the fan-out", key)
+			errs[i] = RepeatedKey(key)
 		case ctx.Err() != nil:
 			errs[i] = context.Cause(ctx)
 		default:
 			seen[key] = true
-			item := &Scope{Invocation: parent.Invocation, Item: layout.Hash(parent.Item, key), Key: key, parent: parent}
+			item := parent.ItemScope(key)
 			items[i] = item
 			group.Go(func() error {
 				errs[i] = work.Recovered(func() error { return do(item.In(ctx), i) })
@@ -46,4 +48,14 @@ func Each(ctx context.Context, keys []string, do func(ctx context.Context, i int
 		}
 	}
 	return errs
+}
+
+// ItemScope returns the scope for one item of a fan-out.
+func (s *Scope) ItemScope(key string) *Scope {
+	return &Scope{Invocation: s.Invocation, Item: layout.Hash(s.Item, key), Key: key, parent: s}
+}
+
+// RepeatedKey returns the error for an item whose key an earlier one has.
+func RepeatedKey(key string) error {
+	return fmt.Errorf("two items have the key %q: remove repeats before the fan-out", key)
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/outbox"
 	"github.com/onceward/onceward/internal/engine/pace"
+	"github.com/onceward/onceward/internal/engine/recent"
 	"github.com/onceward/onceward/internal/engine/roster"
 	"github.com/onceward/onceward/internal/engine/rowset"
 	"github.com/onceward/onceward/internal/engine/task"
@@ -54,6 +55,7 @@ type Env struct {
 
 	Load      Load
 	Abandoned Abandoned
+	Journals  recent.Journals
 }
 
 // Invocation is one run of one handler.

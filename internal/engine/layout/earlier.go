@@ -47,3 +47,10 @@ func earlierSignalData(payload []byte) ([]byte, error) {
 	err := json.Unmarshal(payload, &signal)
 	return signal.Data, err
 }
+
+// EarlierJournal is what a workflow's row says of steps that were taken before journals were checked.
+type EarlierJournal struct {
+	Earlier int  `json:"earlier,omitzero"` // the steps whose Order is below this are such steps
+	Unsure  bool `json:"unsure,omitzero"`  // a step that is not in the journal may have happened
+	GaveUp  bool `json:"gaveUp,omitzero"`  // it is being undone because such a step ran out of attempts
+}

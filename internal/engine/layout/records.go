@@ -35,6 +35,9 @@ type Cause struct {
 	Type  string `json:"type"`
 	Text  string `json:"text"`
 	Value string `json:"value,omitempty"` // its exported fields, as JSON
+
+	Methods bool `json:"methods,omitzero"` // it had methods beyond Error and Unwrap
+	Hidden  bool `json:"hidden,omitzero"`  // none of its fields could be stored
 }
 
 // Guard is the row at GuardKey. Only its version matters.

@@ -1,6 +1,8 @@
 package layout
 
 import (
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/onceward/onceward/store"
@@ -10,25 +12,43 @@ import (
 // while the job does, and expire after it.
 const journalPrefix = ReceiptPrefix + "w:" // + a hash of the job's identity, ":", a hash of the step's name
 
+// MaxWorkflowResultBytes is the most JSON that a workflow, or one of its steps, may return.
+const MaxWorkflowResultBytes = 1 << 20
+
 // Workflow is what the row of a workflow's job holds beyond any other's.
 type Workflow struct {
-	On       bool `json:"on,omitzero"`       // the job is a workflow
-	Progress int  `json:"progress,omitzero"` // how far its journal had got when its attempts last began afresh
-	Unsure   bool `json:"unsure,omitzero"`   // a step that is not in the journal may have happened
+	On  bool      `json:"on,omitzero"`  // the job is a workflow
+	Due time.Time `json:"due,omitzero"` // when it was first due; the job's own time moves with each wait
+
+	Progress int               `json:"progress,omitzero"` // how many steps had finished when its attempts last began afresh
+	LastRun  string            `json:"lastRun,omitzero"`  // the claim of the last run that recorded how it ended
+	Reports  map[string]Report `json:"reports,omitempty"` // what it last told those who poll it, by name
 
 	Mailbox
+	Nudged bool `json:"nudged,omitzero"` // a child has ended since the job was last claimed
 
 	Cancelled bool   `json:"cancelled,omitzero"` // someone has asked it to stop
+	NoReturn  bool   `json:"noReturn,omitzero"`  // it is past the point at which it could be cancelled
 	Failure   string `json:"failure,omitzero"`   // why it has failed for good
-	GaveUp    bool   `json:"gaveUp,omitzero"`    // it ran out of attempts, so a person must hear of it
 	Undoing   bool   `json:"undoing,omitzero"`   // it will take no more steps forward
-	Undone    bool   `json:"undone,omitzero"`
+	Undone    bool   `json:"undone,omitzero"`    // every Undo has run
+
+	ResultVersion string `json:"resultVersion,omitzero"`
+	LargeResult   bool   `json:"largeResult,omitzero"` // the result is in the row at ResultKey
+
+	EarlierJournal
 }
 
-// IsPendingWorkflow reports whether a task's row may be that of a pending workflow, without decoding it.
-func IsPendingWorkflow(columns store.Columns) bool {
+// Report is a workflow's word on its progress.
+type Report struct {
+	JSON    string `json:"json"`
+	Version string `json:"version,omitzero"`
+}
+
+// IsWorkflow reports whether a task's row may be that of a workflow, without decoding it.
+func IsWorkflow(columns store.Columns) bool {
 	_, has := columns["workflow"]
-	return has && StateOf(columns) == Pending
+	return has
 }
 
 // Stopping reports whether the workflow has been cancelled, or has failed for good.
@@ -38,35 +58,28 @@ func (w Workflow) Stopping() bool { return w.Cancelled || w.Undoing }
 // To cancel one is to ask it to stop, so that it undoes its steps.
 func (t *Task) MustUndo() bool { return t.Workflow.On && t.Watched() && !t.Deadline.IsZero() }
 
-// StepKind is what a workflow's step does.
-type StepKind string
+// HasOutcome reports whether a workflow has a result, or will never have one. That
+// includes one that has been undone, and only waits for a person to hear of it.
+func (t *Task) HasOutcome() bool { return !t.Watched() || t.Workflow.Undone }
 
-// The kinds of step, named as the calls that take them are.
-const (
-	CommitStep StepKind = "Commit"
-	CallStep   StepKind = "Step"
-	OnceStep   StepKind = "Once"
-	SleepStep  StepKind = "Sleep"
-	AwaitStep  StepKind = "Await"
-	UndoStep   StepKind = "Undo"
-)
-
-// Step is what a receipt in a workflow's journal says of its step.
-type Step struct {
-	Name  string   `json:"name"` // after the keys of the items that it is in
-	Kind  StepKind `json:"kind"`
-	Order int      `json:"order"`
-
-	Open   bool      `json:"open,omitzero"`  // a wait that has not ended, or an Undo that has not run
-	Until  time.Time `json:"until,omitzero"` // of a wait
-	Signal string    `json:"signal,omitzero"`
-	Large  bool      `json:"large,omitzero"` // of a Once: only its effect's row has the result
+// BeginRun prepares the row of a task that is about to be claimed.
+func (t *Task) BeginRun() {
+	if t.Workflow.On && t.Deadline.IsZero() {
+		t.Workflow.Due = t.Due
+	}
+	t.Workflow.Nudged = false
 }
 
-// Finished reports whether the step has its outcome. A Sleep needs no write to end.
-func (s Step) Finished() bool {
-	return s.Kind != "" && (!s.Open || s.Kind == SleepStep && !time.Now().Before(s.Until))
+// errNoReturn is why a workflow cannot be cancelled.
+var errNoReturn = errors.New("it is past its point of no return")
+
+// PastNoReturn returns the error for cancelling a workflow too late.
+func (t *Task) PastNoReturn() error {
+	return fmt.Errorf("%w: %s: %w", ErrNotPending, t.Ref.ID, errNoReturn)
 }
+
+// ResultKey returns the key of the row that holds a workflow's large result.
+func (t *Task) ResultKey() string { return t.ReceiptPrefix() + "result" }
 
 // ReceiptPrefix starts the keys of the job's receipts. A workflow has one of its
 // own, so that one range read finds its journal.

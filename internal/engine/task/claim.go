@@ -34,6 +34,7 @@ func (ts *Tasks) Claim(ctx context.Context, call work.Call, t *layout.Task, time
 			return err
 		}
 		l.actedBefore = t.MayHaveActed()
+		t.BeginRun()
 		t.Owner, t.Deadline, t.Overran, t.Harmless = l.owner, ts.Clock.In(timeout+LeaseMargin), time.Time{}, false
 		t.Attempts++
 		l.claim = *t

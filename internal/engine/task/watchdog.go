@@ -98,6 +98,10 @@ func (ts *Tasks) fence(ctx context.Context, t layout.Task) (layout.Task, error) 
 func (ts *Tasks) Align(ctx context.Context, w layout.Wakeup, t layout.Task) error {
 	ctx, cancel := pace.Aside(ctx)
 	defer cancel()
+	err := ts.nudgeParent(ctx, t)
+	if err != nil {
+		return err
+	}
 	switch {
 	case !t.Watched():
 		ts.Wakeups.NoteExpiry(ctx, t.Ref.Partition) // Whoever ended it may have died before it could.

@@ -3,6 +3,7 @@ package task
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -11,32 +12,55 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
+// Held returns a claimed task as its owner last wrote it.
+func (ts *Tasks) Held(claim layout.Task) layout.Task {
+	held, ok := ts.leases.Load(claim.Owner)
+	if !ok {
+		return claim
+	}
+	return *cmp.Or(held.(*Lease).amended.Load(), &claim)
+}
+
+// noteAmended tells the lease on a task, if this process has it, of a write to the task's row.
+func (ts *Tasks) noteAmended(t layout.Task) {
+	held, ok := ts.leases.Load(t.Owner)
+	if ok {
+		held.(*Lease).amended.Store(&t)
+	}
+}
+
 // Amend changes a task while its owner runs it, on the condition that the claim is
 // still that owner's. The writes that change puts in Chunks go in the same batch.
-func (ts *Tasks) Amend(ctx context.Context, owner string, t *layout.Task, change func(*layout.Task)) error {
-	err := ts.transition(ctx, t, func(t *layout.Task) error {
-		if !t.HeldBy(owner) {
+func (ts *Tasks) Amend(ctx context.Context, claim layout.Task, change func(*layout.Task)) (layout.Task, error) {
+	t := ts.Held(claim)
+	err := ts.transition(ctx, &t, func(t *layout.Task) error {
+		if !t.HeldBy(claim.Owner) {
 			return ErrClaimLost
 		}
 		change(t)
 		return nil
 	})
-	if held, ok := ts.leases.Load(owner); ok && err == nil {
-		held.(*Lease).amended.Store(new(*t))
+	if err == nil {
+		ts.noteAmended(t)
 	}
-	return err
+	return t, err
 }
 
-// Committed is told of a batch that this process has applied. It remembers the row of
-// each workflow that is due, so that the run which follows need not read it. If the
-// row has changed by then, the claim fails and reads it after all.
+// Committed is told of a batch that this process has applied. It remembers the row of each
+// workflow that is running or due, so that the next write need not read it. If the
+// row has changed by then, that write fails and reads it after all.
 func (ts *Tasks) Committed(p store.Partition, ops []store.Op, versions []store.Version) {
 	for i, op := range ops {
-		if !strings.HasPrefix(op.Key, layout.TaskPrefix) || !layout.IsPendingWorkflow(op.Columns) {
+		if !strings.HasPrefix(op.Key, layout.TaskPrefix) || !layout.IsWorkflow(op.Columns) {
 			continue
 		}
 		t, err := layout.TaskFrom(p, store.Row{Key: op.Key, Columns: op.Columns, Version: versions[i]})
-		if generation := t.Generation; err == nil && t.Workflow.On && t.Waiting() && time.Until(t.Due) <= time.Microsecond {
+		switch {
+		case err != nil || !t.Workflow.On:
+		case t.State == layout.Claimed:
+			ts.noteAmended(t)
+		case t.Waiting() && time.Until(t.Due) <= time.Microsecond:
+			generation := t.Generation
 			ts.committed.Store(generation, t)
 			time.AfterFunc(rememberFor, func() { ts.committed.Delete(generation) })
 		}
@@ -53,9 +77,6 @@ func (ts *Tasks) recall(w layout.Wakeup) (layout.Task, bool) {
 	return t, t.IsDue()
 }
 
-// Crashed reports whether the task's last run ended without recording an outcome.
-func Crashed(t layout.Task) bool { return t.Reason == errClaimExpired.Error() }
-
 // MaxAttempts returns how often a task is tried before it is quarantined.
 func (ts *Tasks) MaxAttempts(t *layout.Task) int {
 	if fn, _ := t.HandlerIn(ts.Functions); fn != nil {
@@ -64,14 +85,23 @@ func (ts *Tasks) MaxAttempts(t *layout.Task) int {
 	return work.DefaultMaxAttempts
 }
 
-// cancel is a person's cancellation. It asks a workflow to undo its steps. If that
-// has been tried and has ended in quarantine, it ends the workflow as it is.
+// ErrUndoOwed reports that to end a workflow now would drop an Undo.
+var ErrUndoOwed = errors.New("it is being undone, and has not finished: go on with jobs retry, or give up what cannot be undone with jobs retry --force")
+
+// cancel is a person's cancellation. It asks a workflow to undo its steps. One in quarantine
+// ends as it is, if nothing is owed, or if even a forced retry could not run it.
 func cancel(t *layout.Task) error {
+	w := t.Workflow
+	held := t.State == layout.Quarantined
 	switch {
-	case !t.MustUndo() || t.State == layout.Quarantined && t.Workflow.Stopping():
+	case !t.MustUndo(), held && (w.Undone || w.NoReturn && !w.Undoing || w.Stopping() && t.AllowOld):
 		return t.Cancel()
-	case t.Workflow.Stopping():
+	case held && w.Stopping():
+		return ErrUndoOwed
+	case w.Stopping():
 		return ErrUnchanged
+	case w.NoReturn:
+		return t.PastNoReturn()
 	case t.State != layout.Claimed:
 		resume(t)
 	}

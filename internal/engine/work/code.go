@@ -15,6 +15,7 @@ const (
 	CodeClaimed          Code = "claimed"
 	CodeClaimExpired     Code = "claim-expired"
 	CodePaused           Code = "paused"
+	CodeAstray           Code = "astray"      // a workflow's code does not fit its journal
 	CodeStepReused       Code = "step-reused" // two steps of one invocation have one name
 )
 

@@ -10,6 +10,7 @@ import (
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/storage/codec"
 )
 
 const (
@@ -25,8 +26,9 @@ const (
 type Function struct {
 	manifest.Function
 
-	Decode Decoder
-	Packed bool // each message is unpacked into records, and Decode takes one of those
+	Decode  Decoder
+	Upcasts codec.Upcasts // of a workflow: for the results and signals that it has stored
+	Packed  bool          // each message is unpacked into records, and Decode takes one of those
 }
 
 // Decoder turns an event into a unit of work. For a job, the event holds its id

@@ -132,9 +132,18 @@ func OutcomeOf(err error) Outcome {
 // Recovered runs the user's code, and turns a panic into an error.
 func Recovered(run func() error) (err error) {
 	defer func() {
-		if p := recover(); p != nil {
+		switch p := recover().(type) {
+		case nil:
+		case aborted:
+			err = p.error
+		default:
 			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
 		}
 	}()
 	return run()
 }
+
+type aborted struct{ error }
+
+// Abort ends the user's code as if it had returned err. It is for a call that has no error to return.
+func Abort(err error) { panic(aborted{err}) }

@@ -2,8 +2,8 @@ package workflow
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -12,73 +12,55 @@ import (
 
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
-	"github.com/onceward/onceward/internal/engine/pace"
-	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
 )
 
-const (
-	// rowsPerWrite keeps a write inside one batch, even if every result is as large as it may be.
-	rowsPerWrite = 40
-	// writeEvery bounds how long a busy run goes without seeing that it has been cancelled.
-	writeEvery = time.Second
-	// longJournal is the number of steps at which a workflow is advised to start afresh.
-	longJournal = 5000
-)
+// longJournal is the number of steps at which a workflow is advised to start afresh.
+const longJournal = 5000
 
-// journal is a workflow's steps so far.
+// journal is a workflow's steps so far, and the only way in which a run writes its job's row.
 //
-// A commit in the job's own partition needs no write, since its receipt is its entry.
-// An entry that could be found again, such as the copy of another partition's receipt,
-// is queued, and goes with the next write. Every write includes the job's row, so it
-// fails if the claim has been lost, and shows whether the job has been cancelled.
+// A change is queued, and goes with the next write. Every write includes the job's
+// row, so it fails if the claim has been lost, and shows whether the job has been cancelled.
 type journal struct {
-	scope *invocation.Scope
-	turn  pace.Slots // held during a write
+	scope     *invocation.Scope
+	rehearsal bool          // it stores nothing
+	turn      chan struct{} // held during a write
 
 	mu       sync.Mutex
 	job      layout.Task // as last seen
-	written  time.Time
 	entries  map[string]layout.Receipt
-	begun    map[string]layout.Step // commits, whose receipts package commit writes
-	queued   []store.Op
-	progress int // one for each entry, and one more for each that is not open
-	order    int
+	reports  map[string]layout.Report
+	backlog  backlog
+	finished int // how many of the entries have an outcome
+	order    int // of the latest
 }
 
-func newJournal(s *invocation.Scope) *journal {
+func newJournal(scope *invocation.Scope, rehearsal bool) *journal {
 	return &journal{
-		scope: s, turn: make(pace.Slots, 1), job: *s.Job, written: time.Now(),
-		entries: map[string]layout.Receipt{}, begun: map[string]layout.Step{},
+		scope: scope, rehearsal: rehearsal, turn: make(chan struct{}, 1), job: *scope.Job,
+		entries: map[string]layout.Receipt{}, reports: map[string]layout.Report{},
 	}
 }
 
 func (j *journal) load(ctx context.Context) error {
 	job := j.scope.Job
-	if !job.Workflow.On {
-		if len(job.History) > 0 && !j.scope.Forced {
-			return work.Reject(errors.New("the job ran before its type became a workflow, so its commits would be made again: retry it with --force if that is safe"))
-		}
-		job.Workflow.On = true
-		return j.write(ctx, func(t *layout.Task) { t.Workflow.On = true })
-	}
 	if len(job.History) == 0 {
 		return nil // it has never run
 	}
-	for row, err := range j.scope.DB.Range(ctx, job.Ref.Partition, layout.WithPrefix(job.ReceiptPrefix(), 0)) {
-		var entry layout.Receipt
-		if err == nil {
-			entry, err = layout.Decode[layout.Receipt](row)
-		}
+	entries := j.scope.Journals.Take(*job)
+	if entries == nil {
+		var err error
+		entries, err = layout.LoadJournal(ctx, j.scope.DB, *job)
 		if err != nil {
-			return fmt.Errorf("read the workflow's steps: %w", err)
-		}
-		if entry.Step.Kind != "" { // one without only bars a commit that a cancellation overtook
-			j.note(row.Key, entry)
+			return err
 		}
 	}
-	if job.Attempts > 1 && j.progress > job.Workflow.Progress {
-		return j.write(ctx, nil) // the last run got further before it died, so the count starts again
+	for key, entry := range entries {
+		j.note(key, entry)
+	}
+	if job.Attempts > 1 && j.advanced() {
+		return j.amend(ctx, nil) // the last run got further before it died, so the count starts again
 	}
 	return nil
 }
@@ -90,169 +72,212 @@ func (j *journal) entry(key string) layout.Receipt {
 	return j.entries[key]
 }
 
-// newEntry returns the entry of a step that is about to be taken.
-func (j *journal) newEntry(kind layout.StepKind, name string) layout.Receipt {
+func (j *journal) snapshot() map[string]layout.Receipt {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.order++; j.order%longJournal == 0 {
+	return maps.Clone(j.entries)
+}
+
+func (j *journal) size() int {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return len(j.entries)
+}
+
+// newEntry returns the entry of a step that the workflow has come to for the first time.
+func (j *journal) newEntry(step layout.Step) layout.Receipt {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.order++
+	if j.order%longJournal == 0 {
 		j.scope.Log().Warn("the workflow is long, and each resume reads all its steps: have it return Job.Restart",
 			zap.Stringer("job", j.job.Ref), zap.Int("steps", j.order))
 	}
-	return layout.Receipt{Function: j.scope.Function.Name, Job: j.job.Ref.String(), Step: layout.Step{Name: layout.Clip(name), Kind: kind, Order: j.order}}
-}
-
-// begin notes what the receipt of a commit is to say.
-func (j *journal) begin(key string, step layout.Step) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.begun[key] = step
-}
-
-// Describe implements invocation.Workflow.
-func (j *journal) Describe(key string) layout.Step {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.begun[key]
+	step.Order = j.order
+	step.Open = true
+	return layout.Receipt{Function: j.scope.Function.Name, Job: j.job.Ref.String(), Step: step}
 }
 
 // note adds an entry that is stored already.
 func (j *journal) note(key string, entry layout.Receipt) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if before, known := j.entries[key]; !known && !entry.Step.Open {
-		j.progress += 2
-	} else if !known || before.Step.Open && !entry.Step.Open {
-		j.progress++
+	before, known := j.entries[key]
+	if known && !before.Step.Open {
+		j.finished--
 	}
-	j.entries[key], j.order = entry, max(j.order, entry.Step.Order)
+	if !entry.Step.Open {
+		j.finished++
+	}
+	j.entries[key] = entry
+	j.order = max(j.order, entry.Step.Order)
 }
 
-// add adds an entry, which the next write will store.
-func (j *journal) add(key string, entry layout.Receipt) {
+// put adds or changes an entry, which the next write will store.
+func (j *journal) put(key string, entry layout.Receipt) {
 	entry.At = time.Now()
 	j.note(key, entry)
-	if entry.Step.Large {
-		entry.Result = nil
-	}
-	j.queue(key, entry)
+	j.queue(layout.JournalRows(key, entry))
 }
 
-func (j *journal) queue(key string, row layout.Receipt) {
+// queue has the next write store some rows, all in one batch.
+func (j *journal) queue(rows []store.Op) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.queued = append(j.queued, upsert(key, row))
+	j.backlog.add(j.job.Ref.Partition, rows)
 }
 
-func upsert(key string, row layout.Receipt) store.Op {
-	return store.Op{Action: store.Upsert, Key: key, Columns: layout.Encode(&row)}
+// discard drops what is queued, for a run whose handler did not meet the journal.
+func (j *journal) discard() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.backlog = backlog{}
+	clear(j.reports)
 }
 
-// flush writes until at most so many rows are queued. Branches that flush at once share writes.
-func (j *journal) flush(ctx context.Context, leave int) error {
-	return j.inTurn(ctx, func(ctx context.Context) error { return j.drain(ctx, leave) })
-}
-
-// inTurn lets do write. A step that has happened is recorded even if the handler's time is up.
+// inTurn lets do write. What has happened is recorded even if the handler's time is up.
 func (j *journal) inTurn(ctx context.Context, do func(context.Context) error) error {
-	ctx = context.WithoutCancel(ctx) // every request has a time limit of its own
-	if err := j.turn.Acquire(ctx); err != nil {
-		return err
-	}
-	defer j.turn.Release()
-	return do(ctx)
+	j.turn <- struct{}{}
+	defer func() { <-j.turn }()
+	return do(context.WithoutCancel(ctx)) // every request has a time limit of its own
 }
 
-func (j *journal) drain(ctx context.Context, leave int) (err error) {
-	for err == nil && j.backlog() > leave {
-		err = j.write(ctx, nil)
-	}
-	return err
-}
-
-func (j *journal) backlog() int {
+// flush stores all that has been queued so far. Branches that flush at once share writes.
+func (j *journal) flush(ctx context.Context) error {
 	j.mu.Lock()
-	defer j.mu.Unlock()
-	return len(j.queued)
-}
-
-// catchUp writes if much is queued, or if the job's row has not been seen for a while.
-func (j *journal) catchUp(ctx context.Context) error {
-	behind := func() bool {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		return len(j.queued) >= rowsPerWrite || time.Since(j.written) >= writeEvery
-	}
-	if !behind() {
-		return nil
-	}
+	end := j.backlog.end()
+	j.mu.Unlock()
 	return j.inTurn(ctx, func(ctx context.Context) error {
-		if !behind() {
-			return nil
-		}
-		return j.write(ctx, nil)
+		return j.writeWhile(ctx, func() bool { return j.backlog.stored < end })
 	})
 }
 
-// write stores the oldest queued rows, and with them a change to the job
-// and any other writes. The caller holds the turn.
-func (j *journal) write(ctx context.Context, change func(*layout.Task), also ...store.Op) error {
+// shrink writes until what is queued fits the one batch that ends the run.
+func (j *journal) shrink(ctx context.Context) error {
+	return j.inTurn(ctx, j.shrinkInTurn)
+}
+
+func (j *journal) shrinkInTurn(ctx context.Context) error {
+	return j.writeWhile(ctx, func() bool { return !j.backlog.isSmall() })
+}
+
+// writeWhile asks its condition with j.mu held.
+func (j *journal) writeWhile(ctx context.Context, condition func() bool) error {
+	for {
+		j.mu.Lock()
+		more := condition()
+		j.mu.Unlock()
+		if !more {
+			return nil
+		}
+		err := j.write(ctx, nil)
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// amend stores a change to the job, with all that is queued. A rehearsal only pretends to.
+func (j *journal) amend(ctx context.Context, change func(*layout.Task)) error {
+	if j.rehearsal {
+		if change != nil {
+			change(&j.job)
+		}
+		return nil
+	}
+	return j.inTurn(ctx, func(ctx context.Context) error { return j.amendInTurn(ctx, change) })
+}
+
+func (j *journal) amendInTurn(ctx context.Context, change func(*layout.Task)) error {
+	err := j.shrinkInTurn(ctx)
+	if err != nil {
+		return err
+	}
+	return j.write(ctx, change)
+}
+
+// write stores the oldest queued rows, and with them a change to the job. The
+// change may add writes of its own to the job's Chunks. The caller holds the turn.
+func (j *journal) write(ctx context.Context, change func(*layout.Task)) error {
 	j.mu.Lock()
-	job, rows := j.job, j.queued[:min(len(j.queued), rowsPerWrite)]
+	next := j.backlog.next()
 	j.mu.Unlock()
-	err := j.scope.Tasks.Amend(ctx, j.scope.Job.Owner, &job, func(t *layout.Task) {
-		if j.attach(t, slices.Concat(rows, also)); change != nil {
+	job, err := j.scope.Tasks.Amend(ctx, *j.scope.Job, func(t *layout.Task) {
+		j.attach(t, next)
+		if change != nil {
 			change(t)
 		}
 	})
 	if err != nil {
-		return err
+		return fmt.Errorf("store the workflow's steps: %w", err)
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.job, j.queued, j.written = job, j.queued[len(rows):], time.Now()
+	j.job = job
+	j.backlog.remove(next)
 	return nil
 }
 
-// lastWrite adds what is still queued to the write that ends the run.
-func (j *journal) lastWrite(t *layout.Task) {
+// attachRest adds what is still queued to the write that ends the run. If a
+// failure has left too much for that, the rest stays as the store has it: begun, and in doubt.
+func (j *journal) attachRest(t *layout.Task) {
 	j.mu.Lock()
-	rows := j.queued
+	next := j.backlog.next()
 	j.mu.Unlock()
-	if len(rows) > rowsPerWrite { // a flush has failed
-		rows, t.Workflow.Unsure = rows[:rowsPerWrite], true
-	}
-	j.attach(t, rows)
+	j.attach(t, next)
 }
 
-// attach adds rows to a write of the job. If the journal has grown, the job has all
-// its attempts again, so that they count for each step and not for the whole.
-func (j *journal) attach(t *layout.Task, rows []store.Op) {
-	t.Chunks = nil
-	for _, op := range rows { // a batch may name a row only once
-		t.Chunks = append(slices.DeleteFunc(t.Chunks, func(earlier store.Op) bool { return earlier.Key == op.Key }), op)
-	}
+// attach adds rows to a write of the job. If more steps have finished, the job has
+// all its attempts again, so that they count for each step and not for the whole.
+func (j *journal) attach(t *layout.Task, next batch) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.progress > t.Workflow.Progress {
-		t.Attempts, t.Workflow.Progress = 1, j.progress
+	t.Chunks = slices.Clone(next.rows)
+	if j.finished > t.Workflow.Progress {
+		t.Attempts = 1
+	}
+	t.Workflow.Progress = j.finished
+	if len(j.reports) > 0 {
+		t.Workflow.Reports = j.allReports(*t)
 	}
 }
 
-// Attempts implements invocation.Workflow.
-func (j *journal) Attempts() int {
+// cargo returns what is queued, if a commit can store it in place of a write.
+func (j *journal) cargo() (batch, bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.progress > j.job.Workflow.Progress {
+	return j.backlog.next(), j.backlog.isSmall() && !j.hasNews()
+}
+
+// delivered notes that a commit has stored its cargo.
+func (j *journal) delivered(cargo batch) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.backlog.remove(cargo)
+}
+
+// saw notes the job's row as a commit found it.
+func (j *journal) saw(job layout.Task) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.job = job
+}
+
+// attempts returns how often the step that the workflow has come to has been tried.
+func (j *journal) attempts() int {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.finished > j.job.Workflow.Progress {
 		return 1
 	}
 	return j.job.Attempts
 }
 
-// advanced reports whether the journal has grown since the job was claimed.
+// advanced reports whether more steps have finished than the job knew of when it was claimed.
 func (j *journal) advanced() bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.progress > j.scope.Job.Workflow.Progress
+	return j.finished > j.scope.Job.Workflow.Progress
 }
 
 func (j *journal) state() layout.Workflow {
@@ -261,15 +286,21 @@ func (j *journal) state() layout.Workflow {
 	return j.job.Workflow
 }
 
-// openUndos returns the keys of the Undo steps that have not run, the latest first.
-func (j *journal) openUndos() (keys []string) {
+// keysOf returns the keys of the steps that match, the latest first.
+func (j *journal) keysOf(match func(layout.Step) bool) []string {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	var keys []string
 	for key, entry := range j.entries {
-		if entry.Step.Kind == layout.UndoStep && entry.Step.Open {
+		if match(entry.Step) {
 			keys = append(keys, key)
 		}
 	}
 	slices.SortFunc(keys, func(a, b string) int { return j.entries[b].Step.Order - j.entries[a].Step.Order })
 	return keys
+}
+
+// openUndos returns the keys of the Undo steps that have not run, the latest first.
+func (j *journal) openUndos() []string {
+	return j.keysOf(func(step layout.Step) bool { return step.Kind == layout.UndoStep && step.Open })
 }

@@ -1,116 +1,244 @@
 package workflow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
+	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/engine/commit"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/work"
 )
 
-// maxSkips ends the search for an Undo in a handler that would loop for ever.
-const maxSkips = 10_000
-
-// undo is the closure of an Undo.
-type undo func(ctx context.Context, key string) error
+// undo is the closure of an Undo, and the branch that noted it.
+type undo struct {
+	do      func(ctx context.Context, key string) error
+	notedIn *branch
+}
 
 // Undo notes what is to be done if the workflow is cancelled or fails for good. It
 // returns an error only outside a workflow.
 func Undo(ctx context.Context, name string, do func(ctx context.Context, key string) error) error {
+	what := fmt.Sprintf("Undo %q", name)
 	b := branchOf(ctx)
 	if b == nil {
-		return notInWorkflow(layout.UndoStep, name)
+		return notInWorkflow(what)
 	}
-	if b.inside {
-		_ = b.park(fmt.Errorf("the Undo %q is inside a closure that will not run again: move it after that step", name))
-	}
-	s, err := b.find(layout.UndoStep, name)
-	if err != nil {
-		return nil //nolint:nilerr // the branch has halted, and its next step says so
-	}
-	b.mu.Lock()
-	skipped := b.skipped
-	b.undos[s.key] = do
-	b.mu.Unlock()
-	if s.entry.Step.Kind == "" && !skipped {
-		s.entry = b.newEntry(layout.UndoStep, b.path+name)
-		s.entry.Step.Open = true
-		b.add(s.key, s.entry)
-	}
+	// If this fails the branch has halted, and its next step says so.
+	_ = b.proceed(ctx, "the "+what, func() error {
+		if b.inner {
+			return b.pass.hold(fmt.Errorf("the %s is inside a closure that will not run again: move it after that step", what))
+		}
+		s, err := b.meet(layout.UndoStep, name)
+		if err != nil {
+			return err
+		}
+		if !s.isRecorded() {
+			s.entry.Step.AfterFailure = b.failed
+			s.save()
+		}
+		b.pass.mu.Lock()
+		defer b.pass.mu.Unlock()
+		b.pass.undos[s.key] = undo{do, b}
+		return nil
+	})
 	return nil
 }
 
-// unreached returns the keys of the Undo steps that the journal holds, and that the handler has not come to.
-func (r *run) unreached() []string {
-	open := r.openUndos()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.DeleteFunc(open, func(key string) bool { return r.undos[key] != nil })
+// PointOfNoReturn has the workflow refuse every cancellation from now on. If one has come already, it stops the workflow.
+func PointOfNoReturn(ctx context.Context) error {
+	const what = "PointOfNoReturn"
+	b := branchOf(ctx)
+	if b == nil {
+		return notInWorkflow(what)
+	}
+	return b.proceed(ctx, what, func() error {
+		journal := b.pass.run.journal
+		switch {
+		case b.inner || !b.alone:
+			return b.pass.hold(fmt.Errorf("%s is inside a Step, an Undo or an Each: call it in the handler itself", what))
+		case journal.state().NoReturn, b.hasPassed():
+			return nil
+		case !b.stopping() && !b.pass.mayGoOn():
+			return b.halt(yield())
+		case !b.stopping():
+			err := journal.amend(ctx, func(t *layout.Task) { t.Workflow.NoReturn = !t.Workflow.Cancelled })
+			if err != nil {
+				return b.halt(err)
+			}
+		}
+		if b.stopping() {
+			return b.halt(errStopped)
+		}
+		return nil
+	})
 }
 
-// unwind records that the workflow goes no further, for the reason in state, and undoes its steps.
-func (r *run) unwind(ctx context.Context, handler Handler, state layout.Workflow) error {
-	r.unsure, r.listening = nil, false
-	if !state.Undoing {
-		err := r.inTurn(ctx, func(ctx context.Context) error {
-			if err := r.drain(ctx, rowsPerWrite); err != nil {
-				return err
-			}
-			return r.write(ctx, func(t *layout.Task) {
-				t.Attempts, t.Workflow.Undoing, t.Workflow.Failure, t.Workflow.GaveUp = 1, true, state.Failure, state.GaveUp
-			})
-		})
+// unwind records that the workflow goes no further, and runs its Undo closures, the latest
+// first. One that fails for good does not stop the others, and is reported after them.
+func (r *run) unwind(ctx context.Context, p *pass, failure string) error {
+	err := r.beginUndoing(ctx, p, failure)
+	if err != nil {
+		return err
+	}
+	steps, err := r.undoSteps(p)
+	if err != nil {
+		return err
+	}
+	var failures []string
+	for _, s := range steps {
+		err = s.undo(ctx, p.undos[s.key])
+		if err != nil {
+			return err
+		}
+		if s.entry.Step.Open {
+			failures = append(failures, s.entry.Refusal[0].Text)
+		}
+	}
+	if len(failures) > 0 {
+		return work.Reject(fmt.Errorf("the other steps have been undone, but %s: try again with jobs retry, or give up with jobs retry --force", strings.Join(failures, "; ")))
+	}
+	r.ending.undone = true
+	return r.reportDoubt()
+}
+
+func (r *run) beginUndoing(ctx context.Context, p *pass, failure string) error {
+	if r.journal.state().Undoing {
+		return nil
+	}
+	for _, settle := range p.top.refusals { // a commit that is still on its way must not land after this
+		err := settle(ctx)
 		if err != nil {
 			return err
 		}
 	}
-	if err := r.collect(ctx, handler); err != nil {
+	return r.journal.amend(ctx, func(t *layout.Task) {
+		t.Attempts = 1
+		t.Workflow.Undoing = true
+		t.Workflow.Failure = failure
+	})
+}
+
+// undoSteps returns the Undo steps that are due, as a person's retry leaves them.
+func (r *run) undoSteps(p *pass) ([]*step, error) {
+	retried := r.scope.Job.Outcome == task.Retried
+	var steps []*step
+	for _, key := range r.journal.openUndos() {
+		entry := r.journal.entry(key)
+		s := &step{branch: p.top, run: r, key: key, name: entry.Step.Name, entry: entry}
+		_, reached := p.undos[key]
+		switch {
+		case !reached && !entry.Step.Waived && !r.scope.Forced:
+			return nil, mismatch(entry.Step, 1)
+		case !reached:
+			s.giveUpUndo()
+			continue
+		case retried && len(entry.Refusal) > 0:
+			s.retryUndo()
+		}
+		steps = append(steps, s)
+	}
+	return steps, nil
+}
+
+// retryUndo gives an Undo that has failed for good all its attempts again. If the retry was forced, it gets one more, and no more after that.
+func (s *step) retryUndo() {
+	s.entry.Refusal = nil
+	s.entry.Step.Tries = 0
+	s.entry.Step.Waived = s.run.scope.Forced
+	s.save()
+}
+
+func (s *step) giveUpUndo() {
+	s.entry.Step.Waived = true
+	s.entry.Step.GaveUp = true
+	s.entry.Step.Open = false
+	s.save()
+	s.run.scope.Log().Warn("a forced retry has given up an Undo", zap.Stringer("job", s.run.scope.Job.Ref), zap.String("undo", s.name))
+}
+
+// undo runs an Undo. If that has failed for good, the entry stays open and holds its error.
+func (s *step) undo(ctx context.Context, u undo) error {
+	switch {
+	case len(s.entry.Refusal) > 0:
+		return nil
+	case s.entry.Step.AfterFailure:
+		s.entry.Step.AfterFailure = false
+		s.undoFailed(errors.New("it follows a step that failed, so it may have nothing to take back"))
+		return nil
+	case s.run.shortOfTime():
+		return yield()
+	}
+	err := s.run.journal.flush(ctx)
+	if err != nil {
 		return err
 	}
-	top := &branch{run: r, scope: r.Scope, inside: true}
-	for _, key := range r.openUndos() {
-		if do := r.undos[key]; do != nil {
-			if err := (&step{top, key, r.entry(key)}).undo(ctx, do); err != nil {
-				return err
-			}
+	closure := s.branch.closure(s.name)
+	closure.items = u.notedIn.items
+	closure.doubt = false
+	err = s.enter(ctx, closure, u.do)
+	if err == nil {
+		err = closure.settle(ctx)
+	}
+	return s.undoEnded(err)
+}
+
+func (s *step) undoEnded(err error) error {
+	held := s.branch.pass.heldFor()
+	switch work.OutcomeOf(err) {
+	case work.Applied:
+		s.entry.Step.Waived = false
+		s.finish(nil, nil)
+		return nil
+	case work.Refused:
+		if held != nil {
+			return held
 		}
+	case work.Failed:
+		s.entry.Step.Tries++
+		if s.entry.Step.Tries < s.run.maxAttempts() && !s.entry.Step.Waived {
+			s.save()
+			s.run.noteFailure(s.key, err, s.entry.Step.Tries)
+			return fmt.Errorf("undo %q: %w", s.name, err)
+		}
+	default:
+		return fmt.Errorf("undo %q: %w", s.name, err) // it asks to wait
 	}
-	if r.undone = true; state.GaveUp && !state.Undone {
-		return work.Reject(fmt.Errorf("it ran out of attempts, and its finished steps have been undone, but this one may have happened: %s", state.Failure))
-	}
+	s.undoFailed(err)
 	return nil
 }
 
-// collect sees that there is a closure for every open Undo. A step that a deployment
-// has added can stand between the handler and one of them. So it calls the handler
-// again, and has such steps do nothing and return their zero values.
-func (r *run) collect(ctx context.Context, handler Handler) error {
-	if len(r.unreached()) == 0 {
-		return nil
+func (s *step) undoFailed(cause error) {
+	commit.Refuse(&s.entry, fmt.Errorf("the Undo %q has not run: %w", s.name, cause))
+	if s.entry.Step.Waived {
+		s.giveUpUndo()
+		return
 	}
-	r.skips = maxSkips
-	_, cause := r.pass(ctx, handler)
-	r.skips = 0
-	missing := r.unreached()
-	if r.broken != nil || len(missing) == 0 || r.Forced {
-		return r.broken
-	}
-	if cause == nil {
-		cause = errors.New("it returned")
-	}
-	return fmt.Errorf("the handler no longer comes to the Undo %q (%s): put that back, or retry the job with --force to go on without it",
-		r.entry(missing[0]).Step.Name, cause.Error())
+	s.save()
 }
 
-func (s *step) undo(ctx context.Context, do undo) error {
-	if s.shortOfTime() {
-		return yield()
+// reportDoubt has a workflow that has been undone quarantined, once, if a step of it may have happened all the same.
+func (r *run) reportDoubt() error {
+	state := r.journal.state()
+	if state.Undone {
+		return nil
 	}
-	if err := s.enter(ctx, s.entry.Step.Name, do); err != nil {
-		return fmt.Errorf("undo %q: %w", s.entry.Step.Name, err)
+	var steps []string
+	for _, key := range r.journal.keysOf(func(step layout.Step) bool { return step.Unsure && !step.Inner }) {
+		steps = append(steps, strconv.Quote(r.journal.entry(key).Step.Name))
 	}
-	_, err := s.finish(ctx, nil, nil)
-	return err
+	if len(steps) == 0 && !state.GaveUp {
+		return nil
+	}
+	const most = 10
+	slices.Reverse(steps)
+	return work.Reject(fmt.Errorf("its finished steps have been undone, but one that ran out of attempts may have happened: check %s, and then end the job with jobs cancel: %s",
+		cmp.Or(strings.Join(steps[:min(len(steps), most)], ", "), "that step"), state.Failure))
 }

@@ -1,0 +1,73 @@
+// Package recent holds the long journals of workflows that this process has left waiting.
+//
+// A fan-out resumes once for each item that ends its wait. If each resume read the
+// whole journal, the rows read would grow with the square of the items.
+package recent
+
+import (
+	"sync"
+
+	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/work"
+)
+
+const (
+	worthKeeping = 50       // steps; a shorter journal is cheap to read
+	mostBytes    = 16 << 20 // for all journals together
+	entryBytes   = 600      // about what an entry takes, without its result
+)
+
+// Journals is a bounded set of journals. The zero value is empty, and is safe for concurrent use.
+type Journals struct {
+	mu    sync.Mutex
+	byRun map[string]keptJournal // by the claim of the run that left it
+	bytes int
+}
+
+type keptJournal struct {
+	entries map[string]layout.Receipt
+	bytes   int
+}
+
+// Keep remembers the journal as a run leaves it. Others make room for it, in no particular order.
+func (r *Journals) Keep(run string, entries map[string]layout.Receipt) {
+	kept := keptJournal{entries: entries}
+	for _, entry := range entries {
+		kept.bytes += entryBytes + len(entry.Result)
+	}
+	if len(entries) < worthKeeping || kept.bytes > mostBytes {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for other := range r.byRun {
+		if r.bytes+kept.bytes <= mostBytes {
+			break
+		}
+		r.remove(other)
+	}
+	if r.byRun == nil {
+		r.byRun = map[string]keptJournal{}
+	}
+	r.byRun[run] = kept
+	r.bytes += kept.bytes
+}
+
+// Take returns a job's journal if nothing can have changed it since this process kept it, and otherwise nil.
+// A run that has died since then has left the job with another outcome.
+func (r *Journals) Take(job layout.Task) map[string]layout.Receipt {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	entries := r.remove(job.Workflow.LastRun)
+	if job.Outcome != work.Snoozed {
+		return nil
+	}
+	return entries
+}
+
+func (r *Journals) remove(run string) map[string]layout.Receipt {
+	kept := r.byRun[run]
+	delete(r.byRun, run)
+	r.bytes -= kept.bytes
+	return kept.entries
+}

@@ -1,0 +1,113 @@
+package workflow
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/work"
+)
+
+// replay follows one call of the handler through the journal.
+type replay struct {
+	mu    sync.Mutex
+	met   map[string]bool   // by key
+	owed  map[string]int    // the order of each step that the handler must still come to
+	unmet map[string]string // the branch of each step that shows how far the workflow has got
+	ahead map[string]int    // how many of those each branch has, with its items'
+}
+
+func newReplay(entries map[string]layout.Receipt, state layout.Workflow) *replay {
+	r := &replay{met: map[string]bool{}, owed: map[string]int{}, unmet: map[string]string{}, ahead: map[string]int{}}
+	lastEarlier := lastEarlierStep(entries, state)
+	for key, entry := range entries {
+		step := entry.Step
+		if !marksThePath(step) {
+			continue
+		}
+		r.unmet[key] = step.In
+		r.count(step.In, 1)
+		if !isEarlier(step, state) || key == lastEarlier {
+			r.owed[key] = step.Order
+		}
+	}
+	return r
+}
+
+// marksThePath reports whether a resume that misses the step has gone astray.
+func marksThePath(step layout.Step) bool {
+	switch {
+	case step.Inner, step.Waived:
+		return false
+	case step.Kind == layout.GateStep, step.Kind == layout.ReadStep:
+		return false // code may drop them once they have served
+	case step.Kind == layout.UndoStep:
+		return step.Open
+	case step.Open && step.Kind.HasEffect():
+		return mayHaveHappened(step)
+	}
+	return true
+}
+
+// mayHaveHappened reports whether a step with no outcome must be seen through.
+func mayHaveHappened(step layout.Step) bool { return step.Unsure || step.Child != "" }
+
+// count changes the count of a branch, and of each that it is in.
+func (r *replay) count(branch string, change int) {
+	r.ahead[""] += change
+	for i := range len(branch) {
+		if branch[i] == '/' {
+			r.ahead[branch[:i+1]] += change
+		}
+	}
+}
+
+// meet notes that the handler has come to a step. It reports false if it has before.
+func (r *replay) meet(key string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.met[key] {
+		return false
+	}
+	r.met[key] = true
+	delete(r.owed, key)
+	branch, counted := r.unmet[key]
+	if counted {
+		r.count(branch, -1)
+	}
+	return true
+}
+
+// stepsAhead returns how many steps of a branch and its items the handler has yet to come to.
+func (r *replay) stepsAhead(branch string) int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.ahead[branch]
+}
+
+func (r *replay) complete() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.owed) == 0
+}
+
+// missed returns the keys of the steps that the handler has not come to, the first first.
+func (r *replay) missed() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.SortedFunc(maps.Keys(r.owed), func(a, b string) int { return r.owed[a] - r.owed[b] })
+}
+
+// mismatch returns the error that holds a workflow whose handler has missed steps.
+func mismatch(first layout.Step, missed int) error {
+	others := ""
+	if missed > 1 {
+		others = fmt.Sprintf(", or to %d more", missed-1)
+	}
+	return work.Reject(work.CodeAstray.Mark(fmt.Errorf(
+		"the handler no longer comes to the %s %q%s, so the workflow is held with nothing undone: "+
+			"go back to the earlier build, or say what has changed with onceward.Renamed or onceward.Added",
+		first.Kind, first.Name, others)))
+}

@@ -1,0 +1,197 @@
+package workflow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/engine/invocation"
+	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/work"
+)
+
+// run is one invocation of a workflow.
+type run struct {
+	scope   *invocation.Scope // the outermost
+	code    Code
+	journal *journal
+	began   time.Time
+	ending  ending
+
+	// matched is set once a call of the handler has met the whole journal.
+	// It is written only between calls.
+	matched bool
+	wentOn  atomic.Bool // a call of the handler has met it, and been let go on
+
+	mu       sync.Mutex
+	failures map[string]error // of the steps that have failed in this run, by key
+	tries    int              // the fewest tries that any of those has had
+	commits  map[string]*attempt
+}
+
+func newRun(scope *invocation.Scope, code Code, journal *journal) *run {
+	return &run{
+		scope: scope, code: code, journal: journal, began: time.Now(),
+		failures: map[string]error{}, commits: map[string]*attempt{},
+	}
+}
+
+// drive calls the handler, and does what its outcome asks for.
+//
+// The items of an Each replay side by side, so one may come to a new step while
+// another is still behind. It halts there, and the handler is called once more.
+func (r *run) drive(ctx context.Context) error {
+	for {
+		p := newPass(r)
+		outcome := p.call(ctx)
+		err := r.match(p, outcome)
+		if err != nil {
+			return err
+		}
+		switch {
+		case r.journal.rehearsal:
+			return nil
+		case p.mustRepeat():
+			continue
+		}
+		return r.conclude(ctx, p, outcome)
+	}
+}
+
+// match returns why a call of the handler does not fit the journal, or nil.
+func (r *run) match(p *pass, outcome error) error {
+	held := p.heldFor()
+	if held != nil && !r.forcedToUndo() {
+		return held
+	}
+	missed := p.replay.missed()
+	switch {
+	case r.matched || len(missed) == 0:
+	case work.OutcomeOf(outcome) == work.Failed && !r.forcedToUndo():
+		return outcome // another try may get further
+	case r.scope.Forced:
+		r.waive(missed)
+		p.repeat()
+	default:
+		return mismatch(r.journal.entry(missed[0]).Step, len(missed))
+	}
+	r.matched = true
+	return nil
+}
+
+// forcedToUndo reports whether a person wants what can be undone to be, however the handler ends.
+func (r *run) forcedToUndo() bool { return r.scope.Forced && r.journal.state().Stopping() }
+
+// waive lets the workflow go on without steps that the handler no longer comes to.
+func (r *run) waive(keys []string) {
+	for _, key := range keys {
+		entry := r.journal.entry(key)
+		entry.Step.Waived = true
+		r.journal.put(key, entry)
+	}
+	r.scope.Log().Warn("a forced retry has let the workflow go on without some of its steps", zap.Stringer("job", r.scope.Job.Ref), zap.Int("steps", len(keys)))
+}
+
+// conclude follows a call of the handler that has met the journal.
+func (r *run) conclude(ctx context.Context, p *pass, outcome error) error {
+	state := r.journal.state()
+	verdict := work.OutcomeOf(outcome)
+	halted := p.top.halted() != nil
+	next, restarts := errors.AsType[*restart](outcome)
+	switch {
+	case state.Undoing:
+		return r.unwind(ctx, p, state.Failure)
+	case halted && verdict == work.Refused, halted && verdict == work.Failed && r.forcedToUndo():
+		return r.unwind(ctx, p, "") // a cancellation has stopped every branch
+	case halted:
+		return outcome
+	case restarts:
+		return r.restart(ctx, next)
+	case outcome == nil:
+		return r.succeed()
+	case verdict == work.Refused:
+		return r.fail(ctx, p, outcome)
+	case state.Cancelled:
+		return r.unwind(ctx, p, "") // the handler has not reached its end, and is not tried again
+	case verdict == work.Failed && len(p.top.refusals) > 0 && r.Attempts() >= r.maxAttempts():
+		return r.giveUpOnRefusals(ctx, p)
+	}
+	return outcome
+}
+
+// giveUpOnRefusals makes the refusals that the handler keeps returning final. The next call gets them as such.
+func (r *run) giveUpOnRefusals(ctx context.Context, p *pass) error {
+	err := p.top.settle(ctx)
+	if err != nil {
+		return err
+	}
+	return r.drive(ctx)
+}
+
+// fail follows a final error that the handler has returned.
+func (r *run) fail(ctx context.Context, p *pass, cause error) error {
+	state := r.journal.state()
+	owesUndos := len(r.journal.openUndos()) > 0
+	// A parent hears of its child's failure, so no person needs to.
+	nobodyHears := !owesUndos && r.scope.Job.Parent == ""
+	pastNoReturn := owesUndos && state.NoReturn && !r.scope.Forced
+	if len(p.top.gaveUp) > 0 && !state.Cancelled && (nobodyHears || pastNoReturn) {
+		r.reopen(p.top.gaveUp)
+		return cause
+	}
+	if pastNoReturn {
+		return fmt.Errorf("it failed past its point of no return, so nothing is undone: end it as it is with jobs cancel, or undo it with jobs retry --force: %w", cause)
+	}
+	r.scope.Log().Warn("the workflow has failed, and will be undone", zap.Stringer("job", r.scope.Job.Ref), zap.Error(cause))
+	return r.unwind(ctx, p, layout.Clip(cause.Error()))
+}
+
+// reopen gives steps that ran out of attempts all of them again, for when a person retries the job.
+func (r *run) reopen(keys []string) {
+	for _, key := range keys {
+		entry := r.journal.entry(key)
+		entry.Step.Open = true
+		entry.Step.GaveUp = false
+		entry.Step.Tries = 0
+		entry.Refusal = nil
+		r.journal.put(key, entry)
+	}
+}
+
+func (r *run) maxAttempts() int { return r.scope.Tasks.MaxAttempts(r.scope.Job) }
+
+// shortOfTime reports whether the next step had better begin a run of its own, with a whole deadline.
+func (r *run) shortOfTime() bool {
+	return r.journal.advanced() && time.Since(r.began) > r.scope.Function.Timeout()/2
+}
+
+// noteFailure records that a step has failed. If it counts its own tries, they are given too.
+func (r *run) noteFailure(key string, err error, tries int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.failures[key] = err
+	if tries > 0 && (r.tries == 0 || tries < r.tries) {
+		r.tries = tries
+	}
+}
+
+// failureOf returns the error with which a step has failed in this run, if it has.
+func (r *run) failureOf(key string) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.failures[key]
+}
+
+func (r *run) hasFailures() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.failures) > 0
+}
+
+// Attempts implements invocation.Workflow.
+func (r *run) Attempts() int { return r.journal.attempts() }
