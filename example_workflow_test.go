@@ -69,23 +69,58 @@ func ExampleJob_Restart() {
 	})
 }
 
-// A workflow that starts another cancels it when it is undone itself.
-func ExampleUndo() {
-	const Onboard onceward.Workflow[Subscription, bool] = "customer.onboard"
-	const Bill onceward.Workflow[Subscription, struct{}] = "subscription.bill"
+type Invoice struct{ Cents int }
 
-	runtime.OnWorkflow(runtime.New(), "Onboard", Onboard, func(ctx context.Context, job onceward.Job[Subscription]) (bool, error) {
-		child := job.ID + " billing"
-		if _, err := onceward.Commit(ctx, job.Partition, "start billing", func(tx *onceward.Tx) error {
-			Bill.Start(tx, child, job.Data)
-			return nil
-		}); err != nil {
-			return false, err
+// A workflow runs a child for each customer, and reports those that failed.
+func ExampleWorkflow_Call() {
+	const BillAll onceward.Workflow[[]string, []string] = "billing.all"
+	const Bill onceward.Workflow[string, Invoice] = "billing.customer"
+
+	runtime.OnWorkflow(runtime.New(), "BillAll", BillAll, func(ctx context.Context, job onceward.Job[[]string]) ([]string, error) {
+		id := func(customer string) string { return customer }
+		bill := func(ctx context.Context, customer string) (Invoice, error) { return Bill.Call(ctx, "bill", customer) }
+		var failures []string
+		for _, outcome := range onceward.EachResult(ctx, job.Data, id, bill, onceward.AtMost(20)) {
+			if outcome.Err != nil {
+				failures = append(failures, outcome.Key+": "+outcome.Err.Error())
+			}
 		}
-		onceward.Undo(ctx, "stop billing", func(ctx context.Context, _ string) error {
-			_, err := onceward.Commit(ctx, job.Partition, "cancel", func(tx *onceward.Tx) error { return tx.CancelJob(child) })
-			return err
-		})
-		return true, onceward.Sleep(ctx, "trial", 14*24*time.Hour)
+		return failures, nil
+	})
+}
+
+func checkFraud(context.Context, string) (struct{}, error) { return struct{}{}, nil }
+
+// A deployment adds one step and renames another, under workflows that are running.
+func ExampleAdded() {
+	const Bill onceward.Workflow[Subscription, string] = "subscription.bill"
+
+	runtime.OnWorkflow(runtime.New(), "Bill", Bill, func(ctx context.Context, _ onceward.Job[Subscription]) (string, error) {
+		if onceward.Added(ctx, "fraud check") {
+			if _, err := onceward.Step(ctx, "check fraud", checkFraud); err != nil {
+				return "", err
+			}
+		}
+		charge, err := onceward.Step(ctx, onceward.Renamed(ctx, "charge", "charge card"), chargeMonth)
+		if err != nil {
+			return "", err
+		}
+		return charge, onceward.Sleep(ctx, "cool off", 24*time.Hour)
+	})
+}
+
+// A workflow says how many of its steps are done.
+func ExampleProgress() {
+	const Remind onceward.Workflow[Expense, bool] = "expense.remind"
+	const Reminded onceward.Progress[int] = "reminded"
+
+	runtime.OnWorkflow(runtime.New(), "Remind", Remind, func(ctx context.Context, job onceward.Job[Expense]) (bool, error) {
+		for i, approver := range job.Data.Approvers {
+			if _, err := onceward.Step(ctx, "remind "+approver, remindApprover); err != nil {
+				return false, err
+			}
+			Reminded.Report(ctx, i+1)
+		}
+		return true, nil
 	})
 }

@@ -1,6 +1,6 @@
 // Fulfilment takes an order from stock to the customer's door, in one workflow: it
 // reserves, charges, waits for the carrier, and closes the order a week later.
-// If the order is cancelled or anything fails, it refunds and releases.
+// If the order is cancelled or fails before the parcel has left, it refunds and releases.
 //
 // Set PAYMENTS_API_URL to the card provider's address.
 package main
@@ -91,6 +91,9 @@ func (s shop) fulfil(ctx context.Context, job onceward.Job[Order]) (parcel Parce
 	})
 
 	if parcel, err = Shipped.Await(ctx, "shipping", 48*time.Hour); err != nil {
+		return parcel, err
+	}
+	if err := onceward.PointOfNoReturn(ctx); err != nil { // the parcel has left
 		return parcel, err
 	}
 	if err := onceward.Sleep(ctx, "cool off", 7*24*time.Hour); err != nil {
