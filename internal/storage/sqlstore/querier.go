@@ -60,9 +60,10 @@ func (t *transaction) QueryRowContext(ctx context.Context, query string, args ..
 func (t *transaction) admit(ctx context.Context, query string) context.Context {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	switch Verb(query) {
-	case "COMMIT", "END", "ROLLBACK", "ABORT":
+	if endsTransaction(query) {
 		return refuse(ctx, errEndsTransaction)
+	}
+	switch Verb(query) {
 	case rollbackTo:
 		return ctx
 	case "SET": // SET TRANSACTION must come before any query, even the one that counts writes
