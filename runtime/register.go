@@ -118,8 +118,8 @@ func OnHTTP(a *App, name, pattern string, declared idempotency.Declaration, hand
 	r.register(a, declared, handler == nil, options)
 }
 
-// OnTimer registers a function for an NCRONTAB schedule in UTC, such as
-// "0 */5 * * * *". It is declared Converges or Unsafe. Unless it is Unsafe, a tick
+// OnTimer registers a function for an NCRONTAB schedule, such as "0 */5 * * * *",
+// in UTC or in its [Zone]. It is declared Converges or Unsafe. Unless it is Unsafe, a tick
 // that fails is tried again every 30 seconds, ten times.
 func OnTimer(a *App, name, schedule string, declared idempotency.Declaration, handler func(context.Context) error, options ...Option) {
 	r := newRegistration(name, trigger.Timer, nil)
@@ -128,7 +128,8 @@ func OnTimer(a *App, name, schedule string, declared idempotency.Declaration, ha
 }
 
 // OnQueue registers a function for a storage queue in the account of
-// AzureWebJobsStorage. A message is JSON, or any text if T is string. One that
+// AzureWebJobsStorage, or of its [Connection]. A message is JSON, or any text if T
+// is string, or any bytes if T is []byte, and may be in base64. One that
 // fails is stored and replayed like a dead letter, under the identity that it came
 // with. One that cannot be decoded is quarantined.
 func OnQueue[T any](a *App, name, queue string, declared idempotency.Declaration,

@@ -2,7 +2,6 @@ package route
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/onceward/onceward/internal/config/manifest"
@@ -153,7 +152,5 @@ func (r route) gapFor(other route) (at int, found bool) {
 
 // isWord reports whether text, but for its dots, stands for itself in a constraint.
 func isWord(text string) bool {
-	return !slices.ContainsFunc([]byte(text), func(c byte) bool {
-		return !strings.Contains("abcdefghijklmnopqrstuvwxyz0123456789-_.@", string(lowerASCII(c)))
-	})
+	return strings.Trim(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.@") == ""
 }

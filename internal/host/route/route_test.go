@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -75,13 +76,13 @@ func TestTheFunctionThatRunsIsTheOneThatTheHostChose(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(from ...string) string { return from[random.IntN(len(from))] }
 	randomFunction := func(i int) string {
-		path := "/api"
+		path := []string{"/api"}
 		for depth := range 1 + random.IntN(3) {
 			parameter := fmt.Sprintf("{p%d}", depth)
-			path += "/" + pick("a", "a", "A", "k", "a.k", "é", parameter, parameter, parameter)
+			path = append(path, pick("a", "a", "A", "k", "a.k", "é", parameter, parameter, parameter))
 		}
 		name := pick("a", "B", "z") + pick("a", "Z", "_", "-", "0") + fmt.Sprint(i)
-		return name + " " + pick("GET", "GET", "GET", "HEAD") + " " + path + pick("", "", "", "/{rest...}", "/{$}")
+		return name + " " + pick("GET", "GET", "GET", "HEAD") + " " + strings.Join(path, "/") + pick("", "", "", "/{rest...}", "/{$}")
 	}
 	plain := []string{"a", "a", "A", "k", "K", "a.k", "aak", "x", "%61", "%2561", "a%2Fk", "a%0A", "%C3%A9", "..%5Ca"}
 	doubtful := []string{"", ".", "..", "%2e%2e", "%252e%252e", "%E2%84%AA", "%C3%89"} // among them the Kelvin sign, whose lower case is k
@@ -91,7 +92,7 @@ func TestTheFunctionThatRunsIsTheOneThatTheHostChose(t *testing.T) {
 		var functions []string
 		var s site
 		for i := range 8 {
-			more := append(functions, randomFunction(i))
+			more := slices.Concat(functions, []string{randomFunction(i)})
 			opened, err := open(t, more...)
 			if err == nil {
 				functions = more
@@ -102,16 +103,17 @@ func TestTheFunctionThatRunsIsTheOneThatTheHostChose(t *testing.T) {
 			narrowed += strings.Count(string(text), "regex(") + strings.Count(string(text), "minlength(")
 		}
 		for range 100 {
-			target, isPlain := pick("/api", "/api", "/API"), true
+			segments := []string{pick("/api", "/api", "/API")}
+			isPlain := true
 			for range 1 + random.IntN(4) {
 				segment := pick(plain...)
 				if random.IntN(10) == 0 {
 					segment = pick(doubtful...)
 					isPlain = false
 				}
-				target += "/" + segment
+				segments = append(segments, segment)
 			}
-			target += pick("", "", "/")
+			target := strings.Join(segments, "/") + pick("", "", "/")
 			method := pick("GET", "GET", "HEAD")
 			chosen, answer := s.call(method, target)
 			got := answer.Header().Get("Ran")

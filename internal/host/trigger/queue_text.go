@@ -27,7 +27,7 @@ var errEither = errors.New("its text could be base64 or the message itself, and 
 func fromQueue(text []byte, takes manifest.Content) (message []byte, refusal error) {
 	decoded, err := base64.StdEncoding.AppendDecode(nil, text)
 	if err != nil {
-		return text, nil
+		return text, nil //nolint:nilerr // What is not base64 is the message itself.
 	}
 	isJSON := jsontext.Value(text).IsValid() // such as 1234 or true, whose decoding never is
 	switch {
