@@ -144,7 +144,7 @@ func (d *Dispatcher) handle(ctx context.Context, call work.Call, fn *work.Functi
 		if err == nil && inv.IDReused.Load() {
 			err = work.Reject(work.ErrIDReused) // even if the handler swallowed it
 		}
-		return err
+		return afterErasure(inv, err)
 	})
 }
 

@@ -40,6 +40,9 @@ func (d *Dispatcher) Invoke(ctx context.Context, call work.Call, fn *work.Functi
 		inv.Log().Warn("refused", zap.Error(work.ErrIDReused))
 		return work.ErrIDReused
 	}
+	if inv.Steps.MetErased() && !errors.Is(err, work.ErrAbandoned) {
+		return work.ErrErased // whatever the handler made of it, its answer must not be kept
+	}
 	if err != nil && !errors.Is(err, ErrNotYet) {
 		inv.Log().Error(work.LogFailed, zap.Error(err))
 	}

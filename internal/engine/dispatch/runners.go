@@ -33,6 +33,8 @@ var runners = map[layout.Kind]func(*Dispatcher, work.Call, *work.Function, layou
 
 	layout.Mailbag:     (*Dispatcher).mailbag,
 	layout.LooseSignal: (*Dispatcher).looseSignal,
+
+	layout.Erasure: (*Dispatcher).erasure,
 }
 
 func (d *Dispatcher) prepare(call work.Call, t layout.Task, payload []byte) (runnable, error) {

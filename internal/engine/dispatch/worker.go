@@ -173,6 +173,9 @@ func (r runnable) ending(inv *invocation.Invocation, cause error) task.Ending {
 		if w := inv.Workflow; w != nil {
 			e.Keep, e.Then = w.Keep, w.Then
 		}
+		if inv.Job == nil && cause == nil && inv.Steps.MetErased() {
+			e.Then = (*layout.Task).Blank // a late duplicate was stored, and with it the data
+		}
 	}
 	return e
 }

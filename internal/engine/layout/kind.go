@@ -20,6 +20,8 @@ const (
 
 	Mailbag     Kind = "signals" // signals on their way: to another partition, to a workflow that has yet to start, or to a person
 	LooseSignal Kind = "signal"  // one signal that no workflow took
+
+	Erasure Kind = "erasure" // the erasing of a partition, which a commit asked for
 )
 
 // Traits is how one kind of task differs from the others. The rest of the engine,
@@ -51,6 +53,8 @@ var Kinds = map[Kind]Traits{
 
 	Mailbag:     {Name: "bag of signals", Summary: says("signals on their way"), Lane: JobLane, UsersOwn: true, Staged: true},
 	LooseSignal: {Name: "signal", Summary: says("signal that no workflow took"), Lane: JobLane, UsersOwn: true, Staged: true},
+
+	Erasure: {Name: "erasure", Summary: says("erasure of a partition"), Lane: JobLane, UsersOwn: true, Staged: true},
 }
 
 // KindsWith returns the kinds whose traits match, in the order of their names.

@@ -13,6 +13,8 @@ type TracedReceipt struct {
 	Attempt    int    `json:"attempt,omitzero"`
 	Invocation string `json:"invocation,omitempty"`
 
+	Origin string `json:"origin,omitempty"` // stands for EventID and Type, once they have been erased
+
 	Links    []Link `json:"links,omitempty"`
 	Unlinked int    `json:"unlinked,omitzero"` // how many more there was no room for
 }

@@ -115,6 +115,10 @@ type Task struct {
 	Apart       bool              `json:"apart,omitempty"`       // a person has said that it is not the event that first had its id
 	Reprocess   string            `json:"reprocess,omitempty"`   // of a stored event: the label under which a person has it run again
 
+	Partitions []string `json:"partitions,omitempty"` // of a stored event: digests of the first few in which its handler tried to commit
+	Erased     bool     `json:"erased,omitempty"`     // an erasure has taken the user's data out of the row
+	Origin     string   `json:"origin,omitempty"`     // stands for EventID, once that has been erased
+
 	Workflow Workflow `json:"workflow,omitzero"`
 
 	Body    Body          `json:"-"`
@@ -168,6 +172,7 @@ type Attempt struct {
 	Outcome    work.Outcome `json:"outcome"`
 	Error      string       `json:"error,omitempty"`
 	Code       work.Code    `json:"-"` // of Error; a task keeps only the latest
+	Partitions []string     `json:"-"` // see work.AfterTrying; a task keeps those of all its attempts
 	Invocation string       `json:"invocation,omitempty"`
 	Build      string       `json:"build,omitempty"`
 }
@@ -185,6 +190,7 @@ func (t *Task) Record(a Attempt) {
 	t.Outcome = a.Outcome
 	t.Reason = a.Error
 	t.Code = a.Code
+	t.TriedIn(a.Partitions...)
 }
 
 // FailedWith reports whether the task's reason has the code.

@@ -102,7 +102,7 @@ func (t *Try) cipher() cipher.AEAD {
 	return aead
 }
 
-func (t *Try) partKey(n int) string { return fmt.Sprintf("%s:%s:%d", t.firstKey, t.record.Run, n) }
+func (t *Try) partKey(n int) string { return layout.AnswerPartKey(t.firstKey, t.record.Run, n) }
 
 func (t *Try) renew(ctx context.Context) error {
 	t.record.Until = time.Now().Add(t.lease)

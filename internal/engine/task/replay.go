@@ -167,7 +167,7 @@ func (ts *Tasks) KeepUnsent(ctx context.Context, call work.Call, function, event
 // givesWay reports whether an ended task proves nothing about a new delivery of its
 // event. That is so if its receipts may have expired.
 func (ts *Tasks) givesWay(t layout.Task) bool {
-	return t.State == layout.Done && ts.Clock.TooOld(t.Created)
+	return t.State == layout.Done && !t.Erased && ts.Clock.TooOld(t.Created)
 }
 
 // revive puts a new delivery in the place of one that gives way. The new one would
@@ -206,7 +206,7 @@ func (ts *Tasks) add(ctx context.Context, call work.Call, fresh layout.Task, raw
 func (ts *Tasks) moveIfOtherSubject(ctx context.Context, fresh *layout.Task, raw []byte, stored layout.Task) (bool, error) {
 	theirs, err := ts.subjectOf(ctx, stored)
 	own, _ := event.Parse(raw)
-	if err != nil || own.Subject == theirs {
+	if err != nil || own.Subject == theirs || stored.Erased {
 		return false, err
 	}
 	fresh.Ref = ts.underSubject(fresh.Ref, own.Subject)

@@ -174,6 +174,7 @@ func (ts *Tasks) Attempt(call work.Call, outcome work.Outcome, cause error) layo
 	if cause != nil {
 		a.Error = layout.Clip(cause.Error())
 		a.Code = work.CodeOf(cause)
+		a.Partitions = work.TriedIn(cause)
 	}
 	return a
 }

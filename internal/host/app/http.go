@@ -265,6 +265,8 @@ func (x *exchange) failure(err error) *response {
 	switch {
 	case errors.Is(err, work.ErrIDReused):
 		wire.Fail(answer, http.StatusUnprocessableEntity, "this Idempotency-Key was used before with a different request")
+	case errors.Is(err, work.ErrErased):
+		wire.Fail(answer, http.StatusGone, "this request was applied before, and its answer has since been erased")
 	case errors.Is(err, context.DeadlineExceeded):
 		wire.Fail(answer, http.StatusServiceUnavailable, "the function ran out of time; try again")
 	case errors.Is(err, invocation.ErrNoRoom):

@@ -64,7 +64,7 @@ func read(r io.Reader, letterOf func(jsontext.Value) (Letter, error)) iter.Seq2[
 		dec := jsontext.NewDecoder(in, codec.Lenient)
 		for n := 1; ; n++ {
 			in.allowance = maxEntryBytes
-			entry, err := nextEntry(dec)
+			entry, err := codec.NextEntry(dec)
 			switch {
 			case in.failed != nil:
 				yield(Letter{}, in.failed)
@@ -85,18 +85,6 @@ func read(r io.Reader, letterOf func(jsontext.Value) (Letter, error)) iter.Seq2[
 			if !yield(letter, err) {
 				return
 			}
-		}
-	}
-}
-
-// nextEntry steps into and out of top-level arrays, and returns the next value in or beside them.
-func nextEntry(dec *jsontext.Decoder) (jsontext.Value, error) {
-	for {
-		if kind := dec.PeekKind(); kind != ']' && (kind != '[' || dec.StackDepth() > 0) {
-			return dec.ReadValue()
-		}
-		if _, err := dec.ReadToken(); err != nil {
-			return nil, err
 		}
 	}
 }

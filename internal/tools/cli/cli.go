@@ -54,6 +54,7 @@ type commands struct {
 	Import    importCmd    `cmd:"" group:"Data" help:"Check an export, and copy it into an empty store of any kind."`
 	Backfill  backfillCmd  `cmd:"" group:"Data" help:"Have the app apply a change once to every row of a table."`
 	Reprocess reprocessCmd `cmd:"" group:"Data" help:"Have a function handle chosen events once more, after a bug."`
+	Erase     eraseCmd     `cmd:"" group:"Data" help:"Erase a partition, with the copies of its data that Onceward has made."`
 }
 
 // The exit codes.

@@ -1,0 +1,201 @@
+package erase
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"hash/maphash"
+	"iter"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/onceward/onceward/event"
+	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/storage/codec"
+	"github.com/onceward/onceward/store"
+)
+
+// mostLinks bounds the memory of one round of the search, and the time to read its receipts.
+const mostLinks = 100_000
+
+// clues tell whether something outside the partition holds its data. There are three kinds:
+//
+//   - A link is certain. A receipt in the partition names the event or request.
+//   - A mention is the caller's word that whatever holds some text is to go.
+//   - The partition's key in an event's data is only a hint, so no work is dropped for it.
+type clues struct {
+	digest   string
+	key      string   // empty if it is a number, which could be anything's id
+	mentions []string // in lower case
+
+	links map[link]bool // nil until the round's receipts have been read
+	seed  maphash.Seed
+}
+
+// link stands for an event, a request or an invocation that a receipt names.
+type link uint64
+
+func newClues(p store.Partition, mentions []string) clues {
+	c := clues{digest: layout.PartitionDigest(p), key: layout.UnescapeKey(p.Key), seed: maphash.MakeSeed()}
+	if strings.Trim(c.key, "0123456789") == "" {
+		c.key = ""
+	}
+	for _, mention := range mentions {
+		c.mentions = append(c.mentions, strings.ToLower(strings.TrimSpace(mention)))
+	}
+	return c
+}
+
+// linkTo returns zero, which is never stored, for an empty id. The rest says what the id is unique within.
+func (c *clues) linkTo(id string, within ...string) link {
+	if id == "" {
+		return 0
+	}
+	return link(maphash.String(c.seed, id+"\x00"+strings.Join(within, "\x00")))
+}
+
+func (c *clues) linked(id string, within ...string) bool { return c.links[c.linkTo(id, within...)] }
+
+// readLinks reads the receipts of this round, unless it has. The first time, it chooses where the round ends.
+func (e *Erasure) readLinks(ctx context.Context) error {
+	c := &e.clues
+	if c.links != nil {
+		return nil
+	}
+	receipts := layout.WithPrefix(layout.ReceiptPrefix, 0)
+	receipts.From = cmp.Or(e.progress.ReceiptsFrom, receipts.From)
+	receipts.To = cmp.Or(e.progress.ReceiptsTo, receipts.To)
+	links := map[link]bool{}
+	for row, err := range e.config.DB.Range(ctx, e.partition, receipts) {
+		if err != nil {
+			return err
+		}
+		if len(links) >= mostLinks && e.progress.ReceiptsTo == "" {
+			e.progress.ReceiptsTo = row.Key
+			break
+		}
+		r, err := layout.Decode[layout.TracedReceipt](row)
+		if err != nil {
+			return err
+		}
+		c.addLinks(links, r)
+	}
+	delete(links, 0)
+	c.links = links
+	return nil
+}
+
+func (c *clues) addLinks(links map[link]bool, r layout.TracedReceipt) {
+	links[c.linkTo(r.EventOrigin())] = true
+	if r.Job == "" { // A job of another partition has effects for others too.
+		links[c.linkTo(r.Key, r.Function, r.Fingerprint)] = true
+	}
+	if r.EventOrigin() == "" && r.Job == "" { // A request may have no key. An invocation of events may carry others' too.
+		links[c.linkTo(r.Invocation, r.Function)] = true
+	}
+	for _, made := range r.Links {
+		if made.Act == layout.Published {
+			links[c.linkTo(layout.Origin(made.ID, made.Type))] = true
+		}
+	}
+}
+
+// firstRound is false once everything has been searched for the mentions and the key.
+func (e *Erasure) firstRound() bool { return e.progress.ReceiptsFrom == "" }
+
+// inEvent reports whether an event, given both raw and parsed, holds a mention.
+func (c *clues) inEvent(raw []byte, ev event.Event) bool {
+	return c.inData(raw) || len(ev.Binary) > 0 && c.inData(ev.Binary)
+}
+
+// inTask reports whether what a task says of its runs holds a mention.
+func (c *clues) inTask(t layout.Task) bool {
+	texts := []string{t.Reason, t.Work, t.EventID}
+	for _, attempt := range t.History {
+		texts = append(texts, attempt.Error)
+	}
+	return slices.ContainsFunc(texts, c.inText)
+}
+
+// inData looks at the bytes, and also at each string if they are JSON, which may escape its text.
+func (c *clues) inData(data []byte) bool {
+	if len(c.mentions) == 0 {
+		return false
+	}
+	if c.inText(string(data)) {
+		return true
+	}
+	if bytes.IndexByte(data, '\\') < 0 {
+		return false
+	}
+	for text := range stringsIn(data) {
+		if c.inText(text) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *clues) inText(text string) bool {
+	if len(c.mentions) == 0 {
+		return false
+	}
+	text = strings.ToLower(text)
+	return slices.ContainsFunc(c.mentions, func(mention string) bool { return holdsWord(text, mention) })
+}
+
+// holdsWord does not find ada@example.com in mary.ada@example.com, nor order-1 in order-10.
+func holdsWord(text, word string) bool {
+	for from := 0; ; from++ {
+		i := strings.Index(text[from:], word)
+		if i < 0 {
+			return false
+		}
+		from += i
+		before, _ := utf8.DecodeLastRuneInString(text[:from])
+		after, _ := utf8.DecodeRuneInString(strings.TrimLeft(text[from+len(word):], ".")) // a sentence may end there
+		if !inWord(before) && !inWord(after) {
+			return true
+		}
+	}
+}
+
+func inWord(r rune) bool {
+	return unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("_-.@+", r)
+}
+
+// hints reports whether an event has the partition's key as its message's key, a part of its subject, or a string in its data.
+func (c *clues) hints(ev event.Event) bool {
+	if c.key == "" {
+		return false
+	}
+	if ev.Headers.Key == c.key || strings.Contains("/"+ev.Subject+"/", "/"+c.key+"/") {
+		return true
+	}
+	for text := range stringsIn(ev.Data) {
+		if text == c.key {
+			return true
+		}
+	}
+	return false
+}
+
+// stringsIn yields the strings of a JSON value, as far as it is JSON.
+func stringsIn(data []byte) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		decoder := jsontext.NewDecoder(bytes.NewBuffer(data), codec.Lenient)
+		for {
+			token, err := decoder.ReadToken()
+			if err != nil || token.Kind() == '"' && !yield(token.String()) {
+				return
+			}
+		}
+	}
+}
+
+// spares reports whether an event was published by the commit that asked for the erasure, and so is still owed.
+func (e *Erasure) spares(eventID string) bool { return slices.Contains(e.config.Spared, eventID) }

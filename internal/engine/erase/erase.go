@@ -1,0 +1,237 @@
+// Package erase removes a partition, with the copies of its data that the engine has made.
+//
+// An erasure is a list of stages, each of which works a page at a time, so it can stop
+// after any page and go on later. To begin again is also safe, since what it keeps of a
+// receipt is enough to find the same copies.
+//
+// partition.go has the stages within the partition. copies.go and files.go have those
+// in the framework's table and in blobs, and clues.go says what belongs to the partition.
+package erase
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/onceward/onceward/blobs"
+	"github.com/onceward/onceward/internal/engine/db"
+	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/task"
+	"github.com/onceward/onceward/internal/engine/wakeup"
+	"github.com/onceward/onceward/internal/storage/seq"
+	"github.com/onceward/onceward/store"
+)
+
+const (
+	pageRows = 500
+	// width is how many rows of a page are dealt with at once. Their writes share requests.
+	width = 64
+	// mostLeft is how many of the things that could not be erased are named.
+	mostLeft = 100
+)
+
+// ErrBusy reports that an erasure must wait for something that is under way. Call Step again soon.
+var ErrBusy = errors.New("the erasure is waiting")
+
+// Config is what an Erasure works on.
+type Config struct {
+	DB      *db.DB
+	Tasks   *task.Tasks
+	Wakeups *wakeup.Wakeups
+	Blobs   blobs.Store // nil if the app has none
+
+	DryRun bool     // only count
+	Spared []string // the ids of events to leave alone
+}
+
+// Erasure is the erasing of one partition.
+type Erasure struct {
+	config    Config
+	partition store.Partition // as it is stored
+	clues     clues
+
+	mu        sync.Mutex // guards progress while a page's rows are dealt with
+	progress  layout.ErasureProgress
+	rewriting sync.Mutex
+}
+
+// Begin returns an erasure that goes on from the job's progress.
+func Begin(ctx context.Context, config Config, job layout.ErasureJob) (*Erasure, error) {
+	err := job.Check(config.DB.Table)
+	if err != nil {
+		return nil, err
+	}
+	p, err := layout.LocatePartition(ctx, config.DB, job.Partition)
+	if err != nil {
+		return nil, err
+	}
+	return &Erasure{config: config, partition: p, clues: newClues(p, job.Mentions), progress: job.Progress}, nil
+}
+
+// Progress returns how far the erasure has got.
+func (e *Erasure) Progress() layout.ErasureProgress { return e.progress }
+
+// The stages, in order. Their names are stored, and shown to a person.
+const (
+	awaitingOutbox = ""
+	stoppingJobs   = "stopping jobs"
+	awaitingJobs   = "waiting for running jobs"
+	inUnreadFiles  = "searching unread dead letters"
+	inEvents       = "searching stored events"
+	inEffects      = "searching the results of effects"
+	inArchive      = "searching archived dead letters"
+	inAnswers      = "searching stored answers"
+	inPartition    = "erasing the partition"
+	ended          = "ended"
+)
+
+// stage deals with one page at a time, and reports whether that was its last.
+type stage struct {
+	name string
+	page func(*Erasure, context.Context) (last bool, err error)
+}
+
+// The partition's own rows go last, so that nothing which was stored to run later brings them back.
+var stages = []stage{
+	{awaitingOutbox, (*Erasure).awaitOutbox},
+	{stoppingJobs, (*Erasure).stopJobs},
+	{awaitingJobs, (*Erasure).awaitJobs},
+	{inUnreadFiles, (*Erasure).searchUnreadFiles},
+	{inEvents, (*Erasure).searchEvents},
+	{inEffects, (*Erasure).searchEffects},
+	{inArchive, (*Erasure).searchArchive},
+	{inAnswers, (*Erasure).searchAnswers},
+	{inPartition, (*Erasure).erasePartition},
+	{name: ended},
+}
+
+// Step does one page of work, and reports whether the erasure has ended.
+func (e *Erasure) Step(ctx context.Context) (done bool, err error) {
+	i := slices.IndexFunc(stages, func(s stage) bool { return s.name == e.progress.Stage })
+	switch {
+	case i < 0:
+		return false, fmt.Errorf("this build does not know the stage %q of an erasure", e.progress.Stage)
+	case stages[i].name == ended:
+		return true, nil
+	}
+	last, err := stages[i].page(e, ctx)
+	if db.IsConflict(err) {
+		return false, nil // a row changed after the page was read, so it is read again
+	}
+	if err == nil && last {
+		e.advance(stages[i+1].name)
+	}
+	return false, err
+}
+
+// advance moves on from a stage that has ended. The search goes round again if there
+// was more to look for than fits in memory.
+func (e *Erasure) advance(next string) {
+	p := &e.progress
+	p.At = layout.Cursor{}
+	p.Stage = next
+	switch {
+	case next == inAnswers && p.MoreEvents != layout.Cursor{}:
+		p.Stage = inEvents
+		p.At = p.MoreEvents
+		p.MoreEvents = layout.Cursor{}
+		p.Origins = nil
+	case next == inAnswers:
+		p.Origins = nil
+	case next == inPartition && p.ReceiptsTo != "":
+		p.Stage = inUnreadFiles
+		p.ReceiptsFrom = p.ReceiptsTo
+		p.ReceiptsTo = ""
+		e.clues.links = nil
+	}
+}
+
+// nextPage reads the rows at the cursor, of those in the shards whose keys start with
+// prefix. It moves the cursor on only if deal succeeds.
+func (e *Erasure) nextPage(ctx context.Context, shards []store.Partition, prefix string, deal func(store.Partition, []store.Row) error) (last bool, err error) {
+	at := e.progress.At
+	page := store.Range{Limit: pageRows}
+	if prefix != "" {
+		page = layout.WithPrefix(prefix, pageRows)
+	}
+	if at.From != "" {
+		page.From = at.From
+	}
+	rows, err := seq.Collect(e.config.DB.Range(ctx, shards[at.Shard], page))
+	if err != nil {
+		return false, err
+	}
+	err = deal(shards[at.Shard], rows)
+	if err != nil {
+		return false, err
+	}
+	if len(rows) == pageRows {
+		e.progress.At.From = rows[len(rows)-1].Key + " " // no character in a key is lower
+		return false, nil
+	}
+	e.progress.At = layout.Cursor{Shard: at.Shard + 1}
+	return at.Shard+1 == len(shards), nil
+}
+
+// eachRow returns a function for nextPage that deals with a page's rows side by side.
+func eachRow(deal func(store.Partition, store.Row) error) func(store.Partition, []store.Row) error {
+	return func(p store.Partition, rows []store.Row) error {
+		var group errgroup.Group
+		group.SetLimit(width)
+		for _, row := range rows {
+			group.Go(func() error { return deal(p, row) })
+		}
+		return group.Wait()
+	}
+}
+
+// eachTask is eachRow for the rows of tasks.
+func eachTask(deal func(layout.Task) error) func(store.Partition, []store.Row) error {
+	return eachRow(func(p store.Partition, row store.Row) error {
+		t, err := layout.TaskFrom(p, row)
+		if err != nil {
+			return err
+		}
+		return deal(t)
+	})
+}
+
+// note changes the progress from one of a page's goroutines.
+func (e *Erasure) note(change func(*layout.ErasureProgress)) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	change(&e.progress)
+}
+
+// leave records something that may hold the partition's data, and that a person must decide about.
+func (e *Erasure) leave(name, why string) {
+	e.note(func(p *layout.ErasureProgress) {
+		if p.Left == nil {
+			p.Left = map[string]string{}
+		}
+		if len(p.Left) < mostLeft {
+			p.Left[name] = why
+		}
+	})
+}
+
+// write applies a batch, unless this is a dry run.
+func (e *Erasure) write(ctx context.Context, p store.Partition, ops ...store.Op) error {
+	if e.config.DryRun {
+		return nil
+	}
+	return e.config.DB.Writes.Write(ctx, p, ops...)
+}
+
+// busyUntil returns ErrBusy until a time. A dry run waits for nothing.
+func (e *Erasure) busyUntil(until time.Time, what string) error {
+	if e.config.DryRun || !time.Now().Before(until) {
+		return nil
+	}
+	return fmt.Errorf("%w for %s", ErrBusy, what)
+}

@@ -1,0 +1,260 @@
+package erase
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/engine/commit"
+	"github.com/onceward/onceward/internal/engine/db"
+	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/store"
+)
+
+// awaitOutbox waits until the partition's events are sent, since its commits have promised them.
+func (e *Erasure) awaitOutbox(ctx context.Context) (bool, error) {
+	return e.nextPage(ctx, []store.Partition{e.partition}, layout.OutboxPrefix, eachRow(func(_ store.Partition, row store.Row) error {
+		head, err := layout.Decode[layout.OutboxHead](row)
+		if err != nil || head.Tombstone || e.config.DryRun {
+			return err
+		}
+		return fmt.Errorf("%w for the app to send the events of a commit that was made at %s", ErrBusy, head.At.Format(time.RFC3339))
+	}))
+}
+
+// stopJobs cancels the partition's jobs, and undoes nothing.
+func (e *Erasure) stopJobs(ctx context.Context) (bool, error) {
+	return e.nextPage(ctx, []store.Partition{e.partition}, layout.TaskPrefix, eachTask(func(t layout.Task) error { return e.stopJob(ctx, t) }))
+}
+
+func (e *Erasure) stopJob(ctx context.Context, t layout.Task) error {
+	if t.Kind == layout.Erasure || !t.Exists() {
+		return nil
+	}
+	if t.State != layout.Claimed && !t.Erased {
+		t.Deadline = time.Time{} // it is that of a run which has ended
+	}
+	if t.Watched() {
+		err := e.blank(ctx, t)
+		if err != nil {
+			return err
+		}
+	}
+	e.note(func(p *layout.ErasureProgress) {
+		if t.Watched() {
+			p.Erased.UnfinishedJobs++
+		}
+		if t.Deadline.After(p.Quiet) {
+			p.Quiet = t.Deadline
+		}
+	})
+	return nil
+}
+
+// awaitJobs outlasts the handlers that were running, since a cancellation does not stop their commits.
+func (e *Erasure) awaitJobs(context.Context) (bool, error) {
+	return true, e.busyUntil(e.progress.Quiet, "the time of a job that was running to run out")
+}
+
+// erasePartition blanks the receipts that a duplicate may look for, and deletes the other rows.
+func (e *Erasure) erasePartition(ctx context.Context) (bool, error) {
+	return e.nextPage(ctx, []store.Partition{e.partition}, "", func(p store.Partition, rows []store.Row) error {
+		var ops []store.Op
+		var counts layout.ErasureCounts
+		err := eachRow(func(_ store.Partition, row store.Row) error {
+			op, counter, err := e.opFor(ctx, row, &counts)
+			if op.Action != 0 && err == nil {
+				e.note(func(*layout.ErasureProgress) {
+					ops = append(ops, op)
+					*counter++
+				})
+			}
+			return err
+		})(p, rows)
+		if err != nil {
+			return err
+		}
+		err = e.writeGuarded(ctx, ops)
+		if err != nil {
+			return err
+		}
+		e.progress.Erased.Rows += counts.Rows
+		e.progress.Erased.Receipts += counts.Receipts
+		e.progress.Erased.Jobs += counts.Jobs
+		return nil
+	})
+}
+
+// writeGuarded changes the guard row in each batch, as every delete in a user's partition must.
+func (e *Erasure) writeGuarded(ctx context.Context, ops []store.Op) error {
+	guard := store.Op{Action: store.Upsert, Key: layout.GuardKey, Columns: layout.Encode(&layout.Guard{At: time.Now()})}
+	for some := range slices.Chunk(ops, store.MaxBatchOps-1) {
+		err := e.write(ctx, e.partition, append(some, guard)...)
+		if err != nil {
+			return err
+		}
+	}
+	if len(ops) > 0 && !e.config.DryRun {
+		e.config.Wakeups.NoteExpiry(ctx, e.partition)
+	}
+	return nil
+}
+
+// opFor returns the write that erases a row, or none if it is to stay, and which of the counts it adds to.
+func (e *Erasure) opFor(ctx context.Context, row store.Row, counts *layout.ErasureCounts) (store.Op, *int, error) {
+	remove := store.Op{Action: store.Delete, Key: row.Key}
+	head, isChunk := layout.HeadOfChunk(row.Key)
+	switch {
+	case !strings.HasPrefix(row.Key, layout.ReservedPrefix):
+		return remove, &counts.Rows, nil
+	case isChunk:
+		stays, err := e.bodyStays(ctx, head)
+		if stays {
+			remove = store.Op{}
+		}
+		return remove, new(int), err
+	case strings.HasPrefix(row.Key, layout.TaskPrefix):
+		t, err := layout.TaskFrom(e.partition, row)
+		if err != nil || t.Kind == layout.Erasure {
+			return store.Op{}, nil, err
+		}
+		if t.Exists() && t.Watched() && !e.config.DryRun { // it was scheduled after the others were stopped
+			err = e.forget(ctx, t)
+		}
+		return remove, &counts.Jobs, err
+	case layout.IsSignal(row.Key):
+		return remove, &counts.Receipts, nil
+	case strings.HasPrefix(row.Key, layout.ReceiptPrefix):
+		op, err := e.opForReceipt(ctx, row)
+		return op, &counts.Receipts, err
+	}
+	return store.Op{}, nil, nil // the guard, a tombstone, or an outbox entry that is about to go
+}
+
+// bodyStays reports whether a head is one that the erasure leaves, and so needs its chunks.
+func (e *Erasure) bodyStays(ctx context.Context, head string) (bool, error) {
+	if !strings.HasPrefix(head, layout.TaskPrefix) {
+		return strings.HasPrefix(head, layout.OutboxPrefix), nil
+	}
+	t, err := e.config.Tasks.Load(ctx, layout.TaskRef{Partition: e.partition, ID: strings.TrimPrefix(head, layout.TaskPrefix)})
+	return t.Kind == layout.Erasure, err
+}
+
+func (e *Erasure) opForReceipt(ctx context.Context, row store.Row) (store.Op, error) {
+	r, err := layout.Decode[layout.TracedReceipt](row)
+	if err != nil || r.IsErased() {
+		return store.Op{}, err
+	}
+	if e.ownsJob(r.Job) { // that job will never run again
+		return store.Op{Action: store.Delete, Key: row.Key}, nil
+	}
+	if r.Job != "" {
+		err = e.eraseAtSender(ctx, row.Key, r.Receipt)
+	}
+	blank := r.Blank()
+	return store.Op{Action: store.Replace, Key: row.Key, Version: row.Version, Columns: layout.Encode(&blank)}, err
+}
+
+// ownsJob reports whether a reference, as layout.TaskRef writes it, is to a job of the partition.
+func (e *Erasure) ownsJob(ref string) bool {
+	p := e.config.DB.Table.ParseRef(ref).Partition
+	return strings.EqualFold(p.Table, e.partition.Table) && p.Key == e.partition.Key
+}
+
+// eraseAtSender erases what a task of another partition keeps of a commit that it made
+// in this one: a workflow's copy of the outcome, or the signal that the task brought.
+func (e *Erasure) eraseAtSender(ctx context.Context, key string, r layout.Receipt) error {
+	sender := e.config.DB.Table.ParseRef(r.Job)
+	if r.Step.Kind != "" {
+		return e.eraseStep(ctx, sender.Partition, key)
+	}
+	if r.Function != manifest.ReplayFunction {
+		return nil
+	}
+	t, err := e.config.Tasks.Load(ctx, sender)
+	if err != nil || t.Kind != layout.LooseSignal || t.Watched() || t.Erased {
+		return err
+	}
+	return e.blank(ctx, t)
+}
+
+// eraseStep has a step that returned something return work.ErrErased from now on.
+func (e *Erasure) eraseStep(ctx context.Context, p store.Partition, key string) error {
+	for row, err := range e.config.DB.Range(ctx, p, layout.WithPrefix(key, 0)) {
+		if err != nil {
+			return err
+		}
+		entry, err := layout.Decode[layout.Receipt](row)
+		if err != nil {
+			return err
+		}
+		if len(entry.Result)+len(entry.Refusal) == 0 {
+			continue
+		}
+		entry.Result = nil
+		commit.Refuse(&entry, work.ErrErased)
+		err = e.write(ctx, p, store.Op{Action: store.Replace, Key: row.Key, Version: row.Version, Columns: layout.Encode(&entry)})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// blank erases a task's data, and its entry on the attention list. That entry goes
+// first too, since a second erasure might no longer recognise the task.
+func (e *Erasure) blank(ctx context.Context, before layout.Task) error {
+	if e.config.DryRun {
+		return nil
+	}
+	after := before
+	after.Blank()
+	if before.State.NeedsPerson() {
+		err := e.relist(ctx, after)
+		if err != nil {
+			return err
+		}
+	}
+	head := store.Op{Action: store.Replace, Key: after.Ref.Key(), Version: before.Version, Columns: after.Columns()}
+	err := e.write(ctx, after.Ref.Partition, append(after.Chunks, head)...)
+	if err != nil {
+		return err
+	}
+	e.config.Wakeups.NoteExpiry(ctx, after.Ref.Partition)
+	switch {
+	case !before.Watched():
+		return nil
+	case after.Watched():
+		return e.relist(ctx, after)
+	}
+	return errors.Join(e.forget(ctx, before), e.config.Tasks.PassOn(ctx, after))
+}
+
+// relist puts a blank task in place of its entry on the attention list, if it has one.
+func (e *Erasure) relist(ctx context.Context, blank layout.Task) error {
+	home := e.config.DB.Table.Home(e.config.Tasks.WatchdogOf(blank))
+	row, err := e.config.DB.Get(ctx, home, layout.AttentionPrefix+blank.Generation)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	blank.State = layout.StateOf(row.Columns)
+	entry := layout.Listed{Task: blank, Table: blank.Ref.Partition.Table, Partition: blank.Ref.Partition.Key, ID: blank.Ref.ID}
+	return e.write(ctx, home, store.Op{Action: store.Replace, Key: row.Key, Version: row.Version, Columns: layout.Encode(&entry)})
+}
+
+// forget removes the watchdog of a task that was unfinished, which may be years ahead, or its entry on the attention list.
+func (e *Erasure) forget(ctx context.Context, t layout.Task) error {
+	watchdog := e.config.Tasks.WatchdogOf(t)
+	if t.State.NeedsPerson() {
+		return e.config.Wakeups.Unlist(ctx, watchdog)
+	}
+	return db.UnlessConflict(e.write(ctx, e.config.DB.Table.Home(watchdog), watchdog.Delete()))
+}

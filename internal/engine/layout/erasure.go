@@ -1,0 +1,191 @@
+package layout
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/store"
+)
+
+// ErasureType is the type of the task that erases a partition.
+const ErasureType = "onceward.erase"
+
+// RewritingKey is the key of the Slot, in the control partition, that an erasure holds while it rewrites a file.
+const RewritingKey = "rewriting"
+
+// erased takes the place of a result, and of a receipt's run. It is not JSON, so a build that
+// does not know it fails to read it, and invents no result.
+const erased = "erased"
+
+// IsErased reports whether a stored result has been erased.
+func IsErased(result []byte) bool { return string(result) == erased }
+
+// PartitionDigest is how a row names a partition without holding its key.
+func PartitionDigest(p store.Partition) string {
+	return Hash(strings.ToLower(p.Table), UnescapeKey(p.Key))[:16]
+}
+
+// Origin is how a row names an event without holding its id. It is empty if there is no event.
+func Origin(eventID, eventType string) string {
+	if eventID == "" {
+		return ""
+	}
+	return Hash("origin", Clip(eventID), strings.ToLower(Clip(eventType)))
+}
+
+// ErasureJob is the payload of an erasure's task.
+type ErasureJob struct {
+	Partition store.Partition `json:"partition"`
+	Mentions  []string        `json:"mentions,omitempty"`
+	Receipt   string          `json:"receipt,omitempty"` // the key of the one whose commit asked for it, beside the task
+
+	Progress ErasureProgress `json:"progress,omitzero"`
+}
+
+// The limits on an erasure's mentions. A short one would be found nearly everywhere.
+const (
+	mostMentions    = 100
+	shortestMention = 3
+	longestMention  = 1000
+)
+
+// Check returns why the erasure cannot be done, or nil.
+func (j ErasureJob) Check(own Table) error {
+	if own.Holds(j.Partition) {
+		return errors.New("that table is Onceward's own")
+	}
+	if len(j.Mentions) > mostMentions {
+		return fmt.Errorf("there are %d mentions, over the limit of %d", len(j.Mentions), mostMentions)
+	}
+	for _, mention := range j.Mentions {
+		length := utf8.RuneCountInString(strings.TrimSpace(mention))
+		if length < shortestMention || length > longestMention || !utf8.ValidString(mention) {
+			return fmt.Errorf("a mention must be text of %d to %d characters, and one has %d", shortestMention, longestMention, length)
+		}
+	}
+	return j.Partition.Validate()
+}
+
+// ErasureProgress is how far an erasure has got. The zero value is the beginning.
+type ErasureProgress struct {
+	Stage string `json:"stage,omitempty"`
+	At    Cursor `json:"at,omitzero"` // within the stage
+
+	Quiet time.Time `json:"quiet,omitzero"` // when the last claim on one of the partition's jobs runs out
+
+	// The receipts whose copies are being looked for. An empty To is the end.
+	ReceiptsFrom string `json:"receiptsFrom,omitempty"`
+	ReceiptsTo   string `json:"receiptsTo,omitempty"`
+
+	Origins    []string `json:"origins,omitempty"`   // of the erased events that those receipts do not name
+	MoreEvents Cursor   `json:"moreEvents,omitzero"` // where to go on looking, if Origins filled up
+
+	Erased ErasureCounts     `json:"erased,omitzero"`
+	Left   map[string]string `json:"left,omitempty"` // why each of the first few things could not be erased, by its name
+}
+
+// Cursor is a place among the rows of several partitions, or in a listing of blobs.
+type Cursor struct {
+	Shard int    `json:"shard,omitzero"`
+	From  string `json:"from,omitempty"`
+}
+
+// ErasureCounts is what an erasure has dealt with. Scripts rely on its JSON.
+type ErasureCounts struct {
+	Rows             int `json:"rows"`
+	Receipts         int `json:"receipts"` // with steps and signals
+	Jobs             int `json:"jobs"`
+	UnfinishedJobs   int `json:"unfinishedJobs"`
+	Events           int `json:"events"`
+	UnfinishedEvents int `json:"unfinishedEvents"`
+	Effects          int `json:"effects"`
+	Answers          int `json:"answers"`
+	DeadLetters      int `json:"deadLetters"` // in files
+}
+
+// IsErased reports whether the receipt is all that an erasure has left of its commit.
+func (r Receipt) IsErased() bool { return r.Run == erased }
+
+// EventOrigin returns the Origin of the receipt's event.
+func (r TracedReceipt) EventOrigin() string {
+	if r.IsErased() {
+		return r.Origin
+	}
+	return Origin(r.EventID, r.Type)
+}
+
+// Blank returns what is kept of a receipt. That still stops a duplicate, and lets a
+// later erasure find the same copies, but holds only hashes and the names in the code.
+func (r TracedReceipt) Blank() TracedReceipt {
+	blank := TracedReceipt{Origin: r.EventOrigin(), Key: r.Key, Invocation: r.Invocation}
+	blank.Receipt = Receipt{Run: erased, At: r.At, Function: r.Function, Fingerprint: r.Fingerprint, Subject: r.Subject, Job: r.Job}
+	blank.Links = slices.DeleteFunc(slices.Clone(r.Links), func(l Link) bool { return l.Act != Published })
+	if len(r.Result) > 0 || len(r.Refusal) > 0 {
+		blank.Result = []byte(erased)
+	}
+	return blank
+}
+
+// EventOrigin returns the Origin of the task's event.
+func (t *Task) EventOrigin() string {
+	if t.Origin != "" {
+		return t.Origin
+	}
+	return Origin(t.EventID, t.Type)
+}
+
+// Blank takes all of the user's data out of a task, and ends it. An effect keeps its
+// state, since that says whether it happened. Only the listed fields are kept, so a
+// column that is added later is erased too.
+func (t *Task) Blank() {
+	blank := Task{
+		Ref: t.Ref, Version: t.Version, Kind: t.Kind, State: t.State, Function: t.Function, Type: t.Type, Name: t.Name,
+		Created: t.Created, Updated: time.Now(), Due: t.Due, Published: t.Published, Deadline: t.Deadline,
+		Generation: t.Generation, Stamp: t.Stamp, SingleShot: t.SingleShot, Attempts: t.Attempts, Outcome: work.Erased,
+		Fingerprint: t.Fingerprint, Subject: t.Subject, Key: t.Key, Hold: t.Hold, Partitions: t.Partitions, ResultShape: t.ResultShape,
+		Origin: t.EventOrigin(), Erased: true, Chunks: t.Body.Deletes(t.Ref.Key(), "")[1:],
+	}
+	switch {
+	case !t.Traits().Passive && t.Watched():
+		blank.State = Cancelled
+	case t.Traits().Passive && t.State == Done && t.Name != "":
+		blank.Result = []byte(erased)
+	}
+	*t = blank
+}
+
+// HeadOfChunk returns the key of the row that a chunk belongs to, if the key is a chunk's.
+func HeadOfChunk(key string) (head string, isChunk bool) {
+	rest, isChunk := strings.CutPrefix(key, chunkPrefix)
+	return ReservedPrefix + rest[:max(strings.LastIndex(rest, ":"), 0)], isChunk
+}
+
+// IsSignal reports whether a key is that of a signal in a mailbox.
+func IsSignal(key string) bool { return strings.HasPrefix(key, signalPrefix) }
+
+// RequestShards returns every partition that holds requests.
+func (t Table) RequestShards() []store.Partition { return t.Shards(requests) }
+
+// AnswerPartKey returns the key of a further part of the answer that a request's row holds, counted from 1.
+func AnswerPartKey(rowKey, run string, n int) string {
+	id, _, _ := strings.Cut(strings.TrimPrefix(rowKey, RequestPrefix), ":")
+	return RequestPrefix + id + ":" + run + ":" + strconv.Itoa(n)
+}
+
+// MostTried is how many of the partitions in which an event was tried its task records.
+const MostTried = 8
+
+// TriedIn records that the task's event was tried in the partitions that have the digests.
+func (t *Task) TriedIn(digests ...string) {
+	for _, digest := range digests {
+		if !slices.Contains(t.Partitions, digest) && len(t.Partitions) < MostTried {
+			t.Partitions = append(slices.Clip(t.Partitions), digest)
+		}
+	}
+}
