@@ -36,8 +36,8 @@ const (
 	// width is how many wake-ups of a shard are handled at once, by all passes together.
 	// Their writes and publishes share requests.
 	width = 200
-	// lookAhead is how many wake-ups are read to find the next. It allows for some that this build cannot read.
-	lookAhead = 4
+	// glanceRows is how many wake-ups are read at once where some may not be due.
+	glanceRows = 6
 	// statusEvery has every tick of the host's timer log the status line, even an early one.
 	statusEvery = manifest.SweepInterval - 5*time.Second
 )
@@ -187,19 +187,42 @@ func (p *pass) shard(ctx context.Context, shard store.Partition, since time.Time
 }
 
 // dueAndNext yields a shard's wake-ups that have come due since a time, and then the first few
-// that are due by the horizon. One read of both would fetch a whole page of those that are not due.
+// that are due by the horizon. It never reads a whole page of those that are not due.
 func (p *pass) dueAndNext(ctx context.Context, shard store.Partition, since time.Time) iter.Seq2[layout.Wakeup, error] {
+	due := p.Wakeups.Between(ctx, shard, since, p.start, 0)
+	if !p.horizon.After(p.start) {
+		return due
+	}
 	return func(yield func(layout.Wakeup, error) bool) {
-		for w, err := range p.Wakeups.Between(ctx, shard, since, p.start, 0) {
+		few, enough := p.glance(ctx, shard, since)
+		if enough {
+			for _, w := range few {
+				if !yield(w, nil) {
+					return
+				}
+			}
+			return
+		}
+		for w, err := range due {
 			if !yield(w, err) {
 				return
 			}
 		}
-		if p.horizon.After(p.start) {
-			next := p.start.Add(time.Millisecond) // A wake-up's key has only milliseconds.
-			p.Wakeups.Between(ctx, shard, next, p.horizon, lookAhead)(yield)
-		}
+		next := p.start.Add(time.Millisecond) // A wake-up's key has only milliseconds.
+		p.Wakeups.Between(ctx, shard, next, p.horizon, glanceRows)(yield)
 	}
+}
+
+// glance reads a shard's first few wake-ups, and reports whether they include all that are
+// due and the next. They usually do, and the pass then makes no other read.
+func (p *pass) glance(ctx context.Context, shard store.Partition, since time.Time) (few []layout.Wakeup, enough bool) {
+	for w, err := range p.Wakeups.Between(ctx, shard, since, p.horizon, glanceRows) {
+		if err != nil {
+			return nil, false // The full read reports it, if it lasts.
+		}
+		few = append(few, w)
+	}
+	return few, len(few) < glanceRows || few[len(few)-1].Due.After(p.start)
 }
 
 // recoverEntry relays an entry of the outbox. Slow native subscribers go on without the sweep.
