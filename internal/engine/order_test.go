@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"strconv"
@@ -194,6 +195,35 @@ func TestAQuarantinedMessageHoldsItsKeyUntilAPersonDecides(t *testing.T) {
 			r.wantNoHolds()
 		})
 	}
+}
+
+func TestOrderSurvivesAMoveOnRealStores(t *testing.T) {
+	onRealStores(t, func(r *rig) {
+		own := counters.Partition(rand.Text())
+		var snoozed atomic.Bool
+		last := make(chan string, 1)
+		r.native = true
+		r.onHub(receipt, func(ctx context.Context, word string) error {
+			if word == "a6" && !snoozed.Swap(true) {
+				return onceward.Snooze(200 * time.Millisecond)
+			}
+			text, tail, err := onceward.CommitResult(ctx, own, "note", func(tx *onceward.Tx) (text string, _ error) {
+				err := onceward.Update(tx, "diary", func(d *diary) error {
+					d.Text = strings.TrimSpace(d.Text + " " + word)
+					text = d.Text
+					return nil
+				})
+				return text, err
+			})
+			if word == "a9" && tail.Changed() {
+				last <- text
+			}
+			return err
+		}, runtime.AnyAge())
+		r.start().batch(words("a", 1, 7))
+		r.start().batch("a8 a9")
+		want(r, "the diary", <-last, words("a", 1, 9))
+	})
 }
 
 func TestOrderSurvivesAPause(t *testing.T) {
