@@ -87,6 +87,9 @@ func Commit(ctx context.Context, p store.Partition, name string, build func(*Tx)
 	if err := c.validate(); err != nil {
 		return nil, tail, err
 	}
+	if !s.DB.Table.Holds(p) {
+		s.Steps.Try(p)
+	}
 	if s.SharesTables() {
 		if c.partition, err = layout.SettlePartition(ctx, s.DB, p); err != nil {
 			return nil, tail, c.failure(err)
@@ -253,6 +256,9 @@ func (c *commit) accept(ctx context.Context, last *Tx, r layout.Receipt, version
 	}
 	if r.Followed {
 		c.Followed.Store(&c.partition)
+	}
+	if r.IsErased() {
+		return nil, nil, c.failure(c.Steps.MeetErased(r.Result))
 	}
 	if r.Unchanged {
 		return r.Result, nil, c.recall(last, r, version)

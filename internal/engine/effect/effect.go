@@ -241,6 +241,8 @@ func (e effect) meet(ctx context.Context, t layout.Task) (Result, error) {
 
 func (e effect) resultOf(ctx context.Context, t layout.Task) (Result, error) {
 	switch {
+	case t.Outcome == work.Erased:
+		return Result{}, e.Steps.MeetErased(t.Result)
 	case t.ResultLost:
 		return Result{}, work.Reject(fmt.Errorf("it happened, but its result was %s; give it one with: onceward jobs resolve %s --happened RESULT", t.Result, t.Ref.ID))
 	case t.ResultIsPayload:
