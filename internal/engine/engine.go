@@ -13,6 +13,7 @@
 //	wakeup      rows that say "at this time, look there"
 //	outbox      what must follow a commit
 //	task        the state machine behind every claim
+//	census      the list of workflows
 //	limit       the slots of a concurrency or rate limit, and who waits for them
 //	invocation  one run of one handler
 //	request     whose an HTTP request's key is, and its first answer

@@ -6,10 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
-	"github.com/onceward/onceward/internal/storage/codec"
 	"github.com/onceward/onceward/store"
 )
 
@@ -24,11 +22,10 @@ var (
 
 // Signal notes a signal for the workflow that has a key in a partition. It is staged
 // when the closure returns, so the closure may start that workflow before or after.
-func (tx *Tx) Signal(to store.Partition, key, name string, data []byte) {
+func (tx *Tx) Signal(to store.Partition, key string, m layout.Message) {
 	tx.live()
-	m := layout.Message{Name: name, Data: data}
 	signal := layout.Signal{Recipient: layout.Recipient{Table: to.Table, Partition: to.Key, Key: key}, Message: m}
-	err := errors.Join(to.Validate(), checkKey(key), checkMessage(m))
+	err := errors.Join(to.Validate(), checkKey(key), CheckMessage(m))
 	if err != nil {
 		tx.Fail(sendError(signal, err))
 		return
@@ -36,8 +33,8 @@ func (tx *Tx) Signal(to store.Partition, key, name string, data []byte) {
 	tx.signals = append(tx.signals, signal)
 }
 
-// checkMessage returns why a signal cannot be stored, or nil.
-func checkMessage(m layout.Message) error {
+// CheckMessage returns why a signal cannot be stored, or nil.
+func CheckMessage(m layout.Message) error {
 	switch {
 	case m.Name == "":
 		return errors.New("the signal's name is empty")
@@ -145,25 +142,19 @@ func (tx *Tx) stageSignal(rows []store.Op) {
 	tx.chunks = append(tx.chunks, rows[1:]...)
 }
 
-// ListSignal stages a task that holds a signal which nothing will take. The task
-// has its reason from the start, and so is quarantined in place of its first run.
+// ListSignal stages a task that lists for a person a signal which nothing will take.
 func (tx *Tx) ListSignal(signal layout.Signal, why string) error {
 	id, err := tx.freeJobID()
 	if err != nil {
 		return err
 	}
-	payload, err := codec.Marshal(signal)
+	loose, err := layout.NewLooseSignal(tx.ref(id), signal, why)
 	if err != nil {
 		return err
 	}
-	held := layout.Task{
-		Ref: tx.ref(id), Kind: layout.LooseSignal, Function: manifest.ReplayFunction, Type: layout.Clip(signal.Name),
-		Reason: layout.Clip(fmt.Sprintf("a signal for %.100q was not taken: %s", signal.Key, why)),
-		Trace:  tx.commit.Onward(tx.ctx), Created: time.Now(),
-	}
-	held.SetPayload(payload)
-	tx.chunks = append(tx.chunks, held.Chunks...)
-	return tx.stagePending(held, time.Now())
+	loose.Trace = tx.commit.Onward(tx.ctx)
+	tx.chunks = append(tx.chunks, loose.Chunks...)
+	return tx.stagePending(loose, loose.Due)
 }
 
 // bagSignals has the signals of a task that is ending, or being replaced, listed for a person.

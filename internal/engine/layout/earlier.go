@@ -6,6 +6,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/store"
 )
 
 // earlierReasons are the words by which a row that has no code says why it failed.
@@ -53,4 +54,14 @@ type EarlierJournal struct {
 	Earlier int  `json:"earlier,omitzero"` // the steps whose Order is below this are such steps
 	Unsure  bool `json:"unsure,omitzero"`  // a step that is not in the journal may have happened
 	GaveUp  bool `json:"gaveUp,omitzero"`  // it is being undone because such a step ran out of attempts
+}
+
+// MakeLasting returns the write that keeps a signal's row from expiring, if it needs one.
+func MakeLasting(row store.Row) []store.Op {
+	signal, err := Decode[signalRow](row)
+	if err != nil || signal.Lasting {
+		return nil
+	}
+	signal.Lasting = true
+	return []store.Op{{Action: store.Upsert, Key: row.Key, Columns: Encode(&signal)}}
 }

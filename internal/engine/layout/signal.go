@@ -5,6 +5,8 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -55,10 +57,11 @@ func (t *Task) InboxPrefix() string { return signalPrefix + t.address() + ":" }
 // SignalPrefix starts the keys of those of one name. They sort in the order of sending.
 func (t *Task) SignalPrefix(name string) string { return t.InboxPrefix() + Hash(name) + ":" }
 
-// SignalNumber returns the part of a signal's key that orders it among all those of its mailbox.
-func SignalNumber(key string) string { return key[max(len(key)-signalDigits, 0):] }
-
-const signalDigits = 12
+// SignalNumber returns the place of a signal's key among all those of its mailbox, counting from 1.
+func SignalNumber(key string) int {
+	number, _ := strconv.Atoi(key[strings.LastIndex(key, ":")+1:]) // it is 0 for no key
+	return number
+}
 
 // AddSignal counts a signal into the task's mailbox, and returns the rows that store it, the head first.
 func (t *Task) AddSignal(m Message) []store.Op { return t.addSignal(m.nameHash(), m) }
@@ -68,7 +71,7 @@ func (t *Task) QueueSignal(m Message) []store.Op { return t.addSignal("", m) }
 
 func (t *Task) addSignal(nameHash string, m Message) []store.Op {
 	t.Workflow.Signals++
-	key := fmt.Sprintf("%s%s:%0*d", t.InboxPrefix(), nameHash, signalDigits, t.Workflow.Signals)
+	key := fmt.Sprintf("%s%s:%012d", t.InboxPrefix(), nameHash, t.Workflow.Signals)
 	row := signalRow{At: time.Now(), Lasting: true, Name: m.Name, DataVersion: m.DataVersion}
 	var body Body
 	var chunks []store.Op
@@ -155,6 +158,19 @@ func DecodeSignal(payload []byte) (Signal, error) {
 		s.Data, err = earlierSignalData(payload)
 	}
 	return s, err
+}
+
+// NewLooseSignal returns a pending task that holds a signal which nothing will take. The
+// task has its reason from the start, and so is quarantined in place of its first run.
+func NewLooseSignal(ref TaskRef, s Signal, why string) (Task, error) {
+	payload, err := codec.Marshal(s)
+	loose := Task{
+		Ref: ref, Kind: LooseSignal, State: Pending, Function: manifest.ReplayFunction, Type: Clip(s.Name),
+		Created: time.Now(), Due: time.Now().Truncate(time.Microsecond),
+		Reason: Clip(fmt.Sprintf("a signal for %.100q was not taken: %s", s.Key, why)),
+	}
+	loose.SetPayload(payload)
+	return loose, err
 }
 
 // Label is the payload of a Mailbag.

@@ -46,7 +46,8 @@ type Step struct {
 	Version string `json:"version,omitzero"` // of its result
 
 	Until        time.Time `json:"until,omitzero"`        // of a wait
-	Signal       string    `json:"signal,omitzero"`       // of an Await
+	Signal       string    `json:"signal,omitzero"`       // of an Await: what it waits for
+	Chosen       string    `json:"chosen,omitzero"`       // of an Await of several signals: the one that it took
 	Child        string    `json:"child,omitzero"`        // the id of the workflow that a Call has started
 	Partition    string    `json:"partition,omitzero"`    // a hash of where a commit that is in doubt was sent
 	AfterFailure bool      `json:"afterFailure,omitzero"` // of an Undo: the step before it failed

@@ -32,15 +32,20 @@ func (ts *Tasks) handOnSignals(ctx context.Context, before layout.Task, t *layou
 		t.Chunks = slices.Concat(t.Chunks, []store.Op{{Action: store.Replace, Key: plan.Ref.Key(), Version: plan.Version, Columns: plan.Columns()}})
 		return nil
 	}
-	bag := t.BagSignals()
-	bag.Updated = time.Now()
-	bag.Generation = rand.Text()
-	t.Chunks = slices.Concat(t.Chunks, []store.Op{{Action: store.Insert, Key: bag.Ref.Key(), Columns: bag.Columns()}})
-	err = ts.Wakeups.Set(ctx, ts.WatchdogOf(bag))
+	bag, err := ts.Prepare(ctx, t.BagSignals())
+	t.Chunks = slices.Concat(t.Chunks, bag)
+	return err
+}
+
+// Prepare sets the wake-up of a new task, and returns the rows that store it, for a batch of another task's.
+func (ts *Tasks) Prepare(ctx context.Context, t layout.Task) ([]store.Op, error) {
+	t.Updated = time.Now()
+	t.Generation = rand.Text()
+	err := ts.Wakeups.Set(ctx, ts.WatchdogOf(t))
 	if err != nil {
-		return fmt.Errorf("%w: %w", errNoWakeup, err)
+		return nil, fmt.Errorf("%w: %w", errNoWakeup, err)
 	}
-	return nil
+	return append([]store.Op{{Action: store.Insert, Key: t.Ref.Key(), Columns: t.Columns()}}, t.Chunks...), nil
 }
 
 // planAfter returns the plan that will start the run after this one. If there is none, the result does not exist.

@@ -73,3 +73,22 @@ func endedEarlier(job layout.Task) bool { return job.Workflow.Due.IsZero() }
 func sleptEarlier(step layout.Step, state layout.Workflow) bool {
 	return isEarlier(step, state) && step.Finished()
 }
+
+// keepEarlierSignals is for a workflow that restarts. A signal used to last only as
+// long as the job that it was sent to, and a restart begins another.
+func (r *run) keepEarlierSignals(ctx context.Context) error {
+	job := r.scope.Job
+	if !job.MayHaveSignals() {
+		return nil
+	}
+	for row, err := range r.scope.DB.Range(ctx, job.Ref.Partition, layout.WithPrefix(job.InboxPrefix(), 0)) {
+		if err != nil {
+			return err
+		}
+		rows := layout.MakeLasting(row)
+		if len(rows) > 0 {
+			r.journal.queue(rows)
+		}
+	}
+	return nil
+}

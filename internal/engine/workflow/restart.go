@@ -30,7 +30,10 @@ func isRestart(err error) bool {
 
 // restart stores the journal first, since the new payload may need the whole of the last write.
 func (r *run) restart(ctx context.Context, next *restart) error {
-	err := r.journal.flush(ctx)
+	err := r.keepEarlierSignals(ctx)
+	if err == nil {
+		err = r.journal.flush(ctx)
+	}
 	if err != nil {
 		return err
 	}

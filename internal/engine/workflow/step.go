@@ -15,6 +15,9 @@ import (
 type Named struct {
 	Name string
 	Into any // points to a variable of the result's type, or is nil if there is no result
+
+	// give, if set, hands over the outcome in place of Into, for a step whose result has one of several types.
+	give func(*step) error
 }
 
 // step is one step of a branch.
@@ -51,6 +54,9 @@ func (b *branch) take(ctx context.Context, kind layout.StepKind, n Named, do fun
 		b.failed = len(s.entry.Refusal) > 0
 		if s.entry.Step.GaveUp {
 			b.gaveUp = append(b.gaveUp, s.key)
+		}
+		if n.give != nil {
+			return n.give(s)
 		}
 		return s.give(n.Into)
 	})

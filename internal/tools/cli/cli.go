@@ -44,6 +44,8 @@ type commands struct {
 	Status      statusCmd      `cmd:"" group:"Operate" help:"Show the backlogs, and fail if something needs a person."`
 	DeadLetters deadLettersCmd `cmd:"" group:"Operate" name:"deadletters" help:"List, show, replay, discard or import dead letters."`
 	Jobs        jobsCmd        `cmd:"" group:"Operate" help:"List, show, cancel, retry or resolve jobs."`
+	Workflows   workflowsCmd   `cmd:"" group:"Operate" help:"List workflows by type, state and start time."`
+	Signal      signalCmd      `cmd:"" group:"Operate" help:"Send a signal to a workflow."`
 	Trace       traceCmd       `cmd:"" group:"Operate" help:"Show what happened to an event, a key or a job, and to all that it caused."`
 	Rows        rowsCmd        `cmd:"" group:"Operate" help:"List the app's own tables, partitions and rows, or show one row."`
 	Pause       pauseCmd       `cmd:"" group:"Operate" help:"Make a function's deliveries wait."`

@@ -31,7 +31,7 @@ func (c *jobsListCmd) Run(ctx context.Context, con *console) error {
 	return c.list(ctx, con, c.Kind, listing[operator.Row]{
 		Header: []string{"ID", "KIND", "FUNCTION", "STATE", "TIME", "REASON OR OUTCOME"},
 		Row: func(r operator.Row) []string {
-			return []string{r.ID, string(r.Kind), r.Function, string(r.State), stamp(r.Time), account(r)}
+			return []string{r.ID, kindOf(r), r.Function, stateOf(r), stamp(r.Time), account(r)}
 		},
 	})
 }

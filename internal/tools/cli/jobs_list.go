@@ -77,6 +77,21 @@ func stamp(t time.Time) string {
 	return t.UTC().Format(time.RFC3339)
 }
 
+func kindOf(r operator.Row) string {
+	if r.Workflow != "" {
+		return "workflow"
+	}
+	return string(r.Kind)
+}
+
+// stateOf gives a workflow's state, and then that of its job, by which the filters select.
+func stateOf(r operator.Row) string {
+	if r.Workflow == "" || string(r.Workflow) == string(r.State) {
+		return string(r.State)
+	}
+	return fmt.Sprintf("%s (%s)", r.Workflow, r.State)
+}
+
 // account is a row's last cell: why the task is not done, or how it ended.
 func account(r operator.Row) string {
 	if r.State == layout.Done && r.Invocation != "" {
@@ -101,9 +116,9 @@ func (c showFlags) show(ctx context.Context, con *console, kinds []layout.Kind) 
 		}
 
 		var text fields
-		text.add("Job", d.ID, "Kind", string(d.Kind), "Function", d.Function, "Type", d.Type, "Event", d.EventID,
+		text.add("Job", d.ID, "Kind", kindOf(d.Row), "Function", d.Function, "Type", d.Type, "Event", d.EventID,
 			"Partition", d.Partition, "Effect", d.Effect, "Key", d.ProviderKey, "Work", d.Work, "Item", d.Item, "Shape", shapeOf(d),
-			"State", string(d.State), "Reason", d.Reason, "Time", stamp(d.Time), "Next run", stamp(d.Due),
+			"State", stateOf(d.Row), "Reason", d.Reason, "Time", stamp(d.Time), "Next run", stamp(d.Due),
 			"Attempts", strconv.Itoa(d.Attempts), "Result", string(d.Result), "Continues", d.Continues)
 		text.add("Plan", d.Plan, "Last job", d.LastJob)
 		for _, name := range slices.Sorted(maps.Keys(d.Diagnostics)) {

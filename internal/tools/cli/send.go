@@ -59,7 +59,7 @@ func (c *sendCmd) Run(ctx context.Context, con *console) error {
 	if !c.Message {
 		return c.publish(ctx, con, target)
 	}
-	body, _, err := c.body()
+	body, _, err := bytesArgument(c.Payload)
 	if err != nil {
 		return err
 	}

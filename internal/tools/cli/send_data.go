@@ -22,23 +22,23 @@ import (
 // maxSentFile leaves room for indentation.
 const maxSentFile = 8 * event.MaxBytes
 
-// body returns the data argument's bytes as they are, and what to call them in a message.
-func (c *sendCmd) body() (body []byte, name string, err error) {
-	path, isFile := strings.CutPrefix(c.Payload, "@")
+// bytesArgument returns a data argument's bytes as they are, and what to call them in a message.
+func bytesArgument(argument string) (body []byte, name string, err error) {
+	path, isFile := strings.CutPrefix(argument, "@")
 	if !isFile {
-		return []byte(c.Payload), "the data", nil
+		return []byte(argument), "the data", nil
 	}
 	body, name, err = readInput(path, maxSentFile)
 	if len(body) > maxSentFile {
-		err = fmt.Errorf("%s is larger than %d MiB, the most that send reads", name, maxSentFile>>20)
+		err = fmt.Errorf("%s is larger than %d MiB, the most that this command reads", name, maxSentFile>>20)
 	}
 	return body, name, err
 }
 
-// data returns the data argument as compact JSON.
-func (c *sendCmd) data() (jsontext.Value, error) {
-	body, name, err := c.body()
-	if err != nil || c.Payload == "" {
+// jsonArgument returns a data argument as compact JSON.
+func jsonArgument(argument string) (jsontext.Value, error) {
+	body, name, err := bytesArgument(argument)
+	if err != nil || argument == "" {
 		return nil, err
 	}
 	text, err := io.ReadAll(textfile.NewReader(bytes.NewReader(body)))
@@ -47,7 +47,7 @@ func (c *sendCmd) data() (jsontext.Value, error) {
 	}
 	var data jsontext.Value
 	err = json.Unmarshal(text, &data)
-	if err != nil && !strings.HasPrefix(c.Payload, "@") {
+	if err != nil && !strings.HasPrefix(argument, "@") {
 		return nil, usagef("the data is not JSON: %w\nIf the shell takes its quotes, put it in a file and pass @FILE", err)
 	}
 	bad, located := errors.AsType[*jsontext.SyntacticError](err)
@@ -59,7 +59,7 @@ func (c *sendCmd) data() (jsontext.Value, error) {
 	}
 	_ = data.Compact() // it is valid
 	if len(data) > event.MaxBytes {
-		return nil, fmt.Errorf("%s is larger than 1 MB, Event Grid's limit on an event", name)
+		return nil, fmt.Errorf("%s is larger than 1 MB, the limit on an event or a signal", name)
 	}
 	return data, nil
 }
@@ -67,7 +67,7 @@ func (c *sendCmd) data() (jsontext.Value, error) {
 // events returns a new event that has the data. If the data is itself an event, or an array of
 // them, it returns those, since a handler could make nothing of an event inside an event.
 func (c *sendCmd) events() ([]event.Event, error) {
-	data, err := c.data()
+	data, err := jsonArgument(c.Payload)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 var workflowCalls = map[string]summary{
 	"onceward.Step":         {Step: true, Effect: effect{elsewhere, "onceward.Step"}, Keys: nameAt(1), Names: stepNamed},
 	"onceward.Sleep":        {Step: true, Fails: true, Keys: nameAt(1), Names: stepNamed},
+	"onceward.AwaitFirst":   {Step: true, Fails: true, Keys: nameAt(1), Names: stepNamed},
 	"onceward.Signal.Await": {Step: true, Fails: true, Keys: nameAt(1), Names: stepNamed},
 	"onceward.Undo":         {Keys: nameAt(1), Names: stepNamed},
 }

@@ -30,6 +30,8 @@ type Row struct {
 	Due       time.Time   `json:"due,omitzero"` // of its next run
 	Attempts  int         `json:"attempts"`
 
+	Workflow layout.Phase `json:"workflow,omitempty"` // its state as a workflow, if it is one
+
 	Plan    string `json:"plan,omitempty"`    // how a debounced or recurring key starts its jobs
 	LastJob string `json:"lastJob,omitempty"` // the id of the one that it started last
 
@@ -43,7 +45,7 @@ func RowOf(t layout.Task) Row {
 	r := Row{
 		ID: t.Ref.ID, EventID: t.EventID, Function: t.Function, State: t.State, Reason: reasonOf(t),
 		Kind: t.Kind, Type: t.Type, Effect: t.Name, Time: timeOf(t).UTC(), Updated: t.Updated.UTC(),
-		Attempts: t.Attempts, Outcome: t.Outcome, Plan: t.Plan.String(),
+		Attempts: t.Attempts, Outcome: t.Outcome, Plan: t.Plan.String(), Workflow: t.Phase(),
 	}
 	if t.Plan.Last != "" {
 		r.LastJob = layout.TaskRef{Partition: t.Ref.Partition, ID: t.Plan.Last}.String()
@@ -113,6 +115,14 @@ func Pretty(value jsontext.Value) string {
 	pretty := value.Clone()
 	_ = pretty.Indent(jsontext.WithIndent("  ")) // on failure it is unchanged
 	return string(pretty)
+}
+
+// Noun is what a person calls the task.
+func (r Row) Noun() string {
+	if r.Workflow != "" {
+		return "workflow"
+	}
+	return r.Kind.Traits().Name
 }
 
 // Subject is what the task is about: its event, its effect, or else its type.

@@ -1,0 +1,54 @@
+package layout
+
+import "github.com/onceward/onceward/internal/engine/work"
+
+// Phase is where a workflow is in its life. It follows from the task's row, and is not stored.
+// The task's own state says too little: one that sleeps is pending, and one that has failed is done.
+type Phase string
+
+// The phases.
+const (
+	PhaseRunning   Phase = "running"
+	PhaseWaiting   Phase = "waiting"
+	PhaseRetrying  Phase = "retrying"
+	PhaseUndoing   Phase = "undoing"
+	PhaseHeld      Phase = "held"
+	PhaseSucceeded Phase = "succeeded"
+	PhaseFailed    Phase = "failed"
+	PhaseCancelled Phase = "cancelled"
+)
+
+// The phases, by whether the workflow has ended.
+var (
+	UnfinishedPhases = []Phase{PhaseRunning, PhaseWaiting, PhaseRetrying, PhaseUndoing, PhaseHeld}
+	EndedPhases      = []Phase{PhaseSucceeded, PhaseFailed, PhaseCancelled}
+)
+
+// Phase returns the phase of a workflow. Any other task has none.
+func (t *Task) Phase() Phase {
+	switch {
+	case !t.Workflow.On:
+		return ""
+	case !t.Watched():
+		return t.endedPhase()
+	case t.State.NeedsPerson(), t.Outcome == work.AwaitsAPerson && t.Waiting() && !t.IsDue():
+		return PhaseHeld
+	case t.Workflow.Stopping():
+		return PhaseUndoing
+	case t.State == Claimed, t.IsDue():
+		return PhaseRunning
+	case t.Outcome == work.Failed:
+		return PhaseRetrying
+	}
+	return PhaseWaiting
+}
+
+func (t *Task) endedPhase() Phase {
+	switch {
+	case t.Workflow.Cancelled, t.State == Cancelled && !t.Workflow.Undoing:
+		return PhaseCancelled
+	case t.Workflow.Undoing:
+		return PhaseFailed
+	}
+	return PhaseSucceeded
+}
