@@ -27,7 +27,7 @@ type Trigger struct {
 	detail       func(manifest.Function) string // for a person
 	check        func(f manifest.Function, others []manifest.Function) error
 
-	// Config returns the function's function.json.
+	// Config returns the function's function.json. An HTTP function's depends on the others, so use Configs.
 	Config func(manifest.Function) Config
 	// Rescue, if set, returns that of a second function, which takes the messages that the
 	// service has given up on. Its name ends in RescueSuffix, and the same handler serves it.
