@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -61,9 +62,11 @@ func TestConnections(t *testing.T) {
 		{Name: "Bill", Trigger: trigger.ServiceBus, Source: manifest.Source{Connection: "Bus"}},
 		{Name: "Meter", Trigger: trigger.EventHub, Source: manifest.Source{Connection: "Hubs"}},
 		{Name: "Index", Trigger: trigger.Cosmos, Source: manifest.Source{Connection: "DB"}},
+		{Name: "Mail", Trigger: manifest.Queue, Queue: "%MailQueue%", Source: manifest.Source{Connection: "Partner"}},
 	}})
-	if f := report.Findings; len(f) != 2 || !strings.HasPrefix(f[0].Message, "Hubs or Hubs__fully") || !strings.HasPrefix(f[1].Message, "DB_leaseContainer is not set") {
-		t.Errorf("got %+v", f)
+	unset := []string{"Hubs or Hubs__fully", "DB_leaseContainer is not set", "DB_start_Index is not set", "MailQueue is not set", "Partner or Partner__accountName"}
+	if !slices.EqualFunc(report.Findings, unset, func(f doctor.Finding, start string) bool { return strings.HasPrefix(f.Message, start) }) {
+		t.Errorf("got %+v", report.Findings)
 	}
 }
 
@@ -164,5 +167,5 @@ func TestHandlerTimeoutAboveTheHosts(t *testing.T) {
 	report.Host(path, manifest.Manifest{Functions: []manifest.Function{{Name: "Quick", TimeoutSeconds: 25}}})
 	want(t, report.Findings, "host", doctor.OK)
 	report.Host(path, manifest.Manifest{Functions: []manifest.Function{{Name: "Slow", TimeoutSeconds: 90}}})
-	want(t, report.Findings, "host", doctor.Problem, "1m30s that Slow", "runtime.Timeout")
+	want(t, report.Findings, "host", doctor.Problem, "1m40s that Slow", "runtime.Timeout")
 }

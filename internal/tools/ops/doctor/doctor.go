@@ -64,9 +64,9 @@ func (r *Report) Host(path string, app manifest.Manifest) {
 		return
 	}
 	for line := range strings.SplitSeq(err.Error(), "\n") {
-		fix := "Correct host.json; build and dev refuse it as it is."
+		fix := "Correct that; build and dev refuse it as it is."
 		if strings.Contains(line, ": functionTimeout: ") {
-			fix = "Set functionTimeout in host.json above the longest runtime.Timeout, or lower that."
+			fix = "Raise functionTimeout in host.json to that time, or lower the function's runtime.Timeout."
 		}
 		r.Add(check, Problem, line, fix)
 	}
