@@ -160,8 +160,10 @@ func TestSignalsOfOnePartitionKeepTheirOrderWhateverFails(t *testing.T) {
 		"dies after":  func(p *process) fault { return p.dieAfter },
 	} {
 		for at, match := range map[string]func(request) bool{
-			"a delivery":       func(q request) bool { return q.partition.Key == "a" && isCommit(q) },
-			"the end of a run": func(q request) bool { return q.partition.Key == "elsewhere" && len(q.ops) > 1 && !isCommit(q) && q.setsJob(layout.Done) },
+			"a delivery": func(q request) bool { return q.partition.Key == "a" && isCommit(q) },
+			"the end of a run": func(q request) bool {
+				return q.partition.Key == "elsewhere" && len(q.ops) > 1 && !isCommit(q) && q.setsJob(layout.Done)
+			},
 		} {
 			bubble(t, func(r *rig) {
 				d := r.desk(takeThenWait(len(sent)))
@@ -170,6 +172,7 @@ func TestSignalsOfOnePartitionKeepTheirOrderWhateverFails(t *testing.T) {
 				sender, struck := d.p, false
 				sender.once(match, func(q request, do func() error) error {
 					struck = true
+					time.Sleep(time.Millisecond) // until the sender's delivery has been acknowledged
 					return strike(sender)(q, do)
 				})
 				d.ping("elsewhere", sent[:2]...)

@@ -90,11 +90,9 @@ func (w *await) try(ctx context.Context, s *step) error {
 		if err != nil {
 			return s.branch.pass.hold(s.wrap(err))
 		}
+		s.entry.Step.Until = time.Now().Add(w.timeout).UTC()
 	}
 	s.entry.Step.Signal = layout.Clip(strings.Join(w.names(), " or "))
-	if !s.isRecorded() {
-		s.open(w.timeout)
-	}
 	timeWasUp := s.timeIsUp()
 	// In the journal's turn, so that no two branches take one signal.
 	err = s.run.journal.inTurn(ctx, func(ctx context.Context) error { return w.receive(ctx, s) })
@@ -108,6 +106,9 @@ func (w *await) try(ctx context.Context, s *step) error {
 	case timeWasUp:
 		s.finish(nil, s.wrap(ErrTimedOut))
 		return nil
+	}
+	if !s.isRecorded() {
+		s.save()
 	}
 	s.run.ending.listening.Store(true)
 	return s.wait(fmt.Sprintf(" for the signal %q", s.entry.Step.Signal))
@@ -181,8 +182,14 @@ func (w *await) peek(ctx context.Context, s *step) (mail, error) {
 	return first, nil
 }
 
-// take moves a signal into the step's entry.
+// take moves a signal into the step's entry. That write may land though it fails, so no
+// open entry of the step may be left in the queue, to be stored over the signal later.
 func (w *await) take(ctx context.Context, s *step, m mail, message layout.Message) error {
+	journal := s.run.journal
+	err := journal.writeWhile(ctx, func() bool { return journal.backlog.has(s.key) })
+	if err != nil {
+		return err
+	}
 	taken := s.entry
 	taken.At = time.Now()
 	taken.Result = message.Data
@@ -191,12 +198,12 @@ func (w *await) take(ctx context.Context, s *step, m mail, message layout.Messag
 	if len(w.choices) > 1 {
 		taken.Step.Chosen = layout.Clip(m.choice.Signal)
 	}
-	err := m.moveTo(ctx, s.run.journal, layout.JournalRows(s.key, taken))
+	err = m.moveTo(ctx, journal, layout.JournalRows(s.key, taken))
 	if err != nil {
 		return err
 	}
 	s.entry = taken
-	s.run.journal.note(s.key, taken)
+	journal.note(s.key, taken)
 	return nil
 }
 

@@ -42,6 +42,11 @@ func (b *backlog) add(p store.Partition, rows []store.Op) {
 // end returns what stored will be once all that is queued now has been stored.
 func (b *backlog) end() int { return b.stored + len(b.changes) }
 
+// has reports whether a change to a row is queued.
+func (b *backlog) has(key string) bool {
+	return slices.ContainsFunc(b.changes, func(c change) bool { return c.rows[0].Key == key })
+}
+
 // fitting returns how many of the oldest changes fit one write together.
 func (b *backlog) fitting() int {
 	rows, size := 0, 0
