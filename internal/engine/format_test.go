@@ -23,6 +23,8 @@ import (
 
 var writeFormat = flag.String("write-format", "", "store unfinished work of each kind in this new `file`, for a new format")
 
+var writeWorkflows = flag.String("write-workflows", "", "store unfinished workflows in this new `file`, for a new release")
+
 var largeText = strings.Repeat("x", 70_000)
 
 // registerFormatApp is the app whose unfinished work the files in testdata hold.
@@ -91,7 +93,10 @@ func (r *rig) storeUnfinishedWork(file string) {
 	p.always(isPublish, failBefore)
 	p.deliver("e5", `{"Key":"unsent","Do":"publish"}`)
 	r.must(p.in.Close(r.Context()))
+	r.save(file)
+}
 
+func (r *rig) save(file string) {
 	out, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644) // a released format's file never changes
 	r.must(err)
 	zipped := gzip.NewWriter(out)
