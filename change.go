@@ -7,8 +7,9 @@ import (
 )
 
 // Added guards a change to a [Workflow]'s steps. It is false for a workflow that had passed
-// this place before the change was deployed, and true for every other. The answer never
-// changes, so ask again under the same name wherever the same change needs it.
+// this place before the change was deployed, and true for every other. The answer is
+// recorded, so ask again under the same name wherever the same change needs it. If it is
+// first asked inside [Each], every item has an answer of its own.
 //
 //	if onceward.Added(ctx, "fraud check") { ... }  // a step that is new
 //	if !onceward.Added(ctx, "no fax") { ... }      // a step that has gone

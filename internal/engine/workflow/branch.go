@@ -27,6 +27,7 @@ func yield() error { return work.WaitFor(time.Now(), errYielded) }
 type branch struct {
 	pass  *pass
 	scope *invocation.Scope
+	outer *branch // the one that it is within, if any
 
 	id    string // what its steps have as layout.Step.In
 	path  string // the keys of the items that it is in, for people
@@ -157,7 +158,7 @@ func (b *branch) stopping() bool { return !b.inner && b.pass.run.journal.state()
 func (b *branch) closure(name string) *branch {
 	key := "(" + name + ")"
 	return &branch{
-		pass: b.pass, scope: b.scope.ItemScope(key), id: b.id, path: b.path + key + "/",
+		pass: b.pass, outer: b, scope: b.scope.ItemScope(key), id: b.id, path: b.path + key + "/",
 		items: b.items, inner: true, alone: b.alone, doubt: b.doubt,
 	}
 }

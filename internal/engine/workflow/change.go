@@ -2,6 +2,7 @@ package workflow
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/onceward/onceward/internal/engine/layout"
 )
@@ -21,24 +22,26 @@ func Renamed(ctx context.Context, from, to string) string {
 	return to
 }
 
-// Added reports whether the workflow is to take a change at the place that it has come to.
-// That is false if it had passed the place before the change was there. Only true
-// needs recording: a workflow that has passed the place always will have.
+// Added reports whether the workflow is to take a change. That is false if it had passed the
+// place where it first asks before the change was there. The answer is recorded, and
+// holds for the rest of the branch and for the items and closures within it.
 func Added(ctx context.Context, change string) bool {
 	b := branchOf(ctx)
 	if b == nil {
 		return true
 	}
-	s := b.lookUp(layout.Hash("added", change))
-	if s.entry.Step.Kind != "" {
-		return true
+	name := layout.Hash("added", change)
+	for asker := b; asker != nil; asker = asker.outer {
+		answer := asker.lookUp(name).entry
+		if answer.Step.Kind != "" {
+			return string(answer.Result) == strconv.FormatBool(true)
+		}
 	}
-	if b.hasPassed() || b.pass.run.journal.state().Unsure {
-		return false
-	}
+	added := !b.hasPassed() && !b.mayHavePassedEarlier()
 	if b.halted() == nil {
+		s := b.lookUp(name)
 		s.entry = s.run.journal.newEntry(b.describe(layout.GateStep, change))
-		s.finish(nil, nil)
+		s.finish(strconv.AppendBool(nil, added), nil)
 	}
-	return true
+	return added
 }

@@ -92,3 +92,9 @@ func (r *run) keepEarlierSignals(ctx context.Context) error {
 	}
 	return nil
 }
+
+// mayHavePassedEarlier is hasPassed for an item. An earlier step does not say which item took it.
+func (b *branch) mayHavePassedEarlier() bool {
+	state := b.pass.run.journal.state()
+	return state.Unsure || state.Earlier > 0 && b.pass.replay.stepsAhead("") > 0
+}
