@@ -111,12 +111,13 @@ func recordDecision(t *layout.Task, decision work.Outcome) {
 	t.Reason = reason
 }
 
-// PlanCancel returns why Cancel would refuse the task, or nil. It does no I/O.
-func (ts *Tasks) PlanCancel(t layout.Task) error {
+// PlanCancel returns what Cancel would, and changes nothing. It does no I/O.
+func (ts *Tasks) PlanCancel(t layout.Task) (layout.Task, error) {
 	if t.State == layout.Cancelled {
-		return nil
+		return t, nil
 	}
-	return unlessUnchanged(cancel(&t))
+	err := cancel(&t)
+	return t, unlessUnchanged(err)
 }
 
 // Cancel ends a pending or quarantined task without running it again. Unlike an

@@ -165,5 +165,6 @@ func vars() kong.Vars {
 	for _, kind := range slices.Sorted(maps.Keys(layout.Kinds)) {
 		kinds = append(kinds, string(kind))
 	}
+	kinds = append(kinds, string(operator.WorkflowKind))
 	return kong.Vars{"kinds": strings.Join(kinds, ",")}
 }

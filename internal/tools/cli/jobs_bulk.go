@@ -25,6 +25,27 @@ var resultListing = listing[operator.Result]{
 	},
 }
 
+// bulkTally also counts the workflows that are undone, since "cancelled" alone would hide that they act.
+type bulkTally struct {
+	operator.Tally
+	undoing int
+}
+
+func (t *bulkTally) add(r operator.Result) {
+	t.Tally[r.Verdict]++
+	if r.Undoes {
+		t.undoing++
+	}
+}
+
+// String returns the counts for a summary.
+func (t *bulkTally) String() string {
+	if t.undoing == 0 {
+		return t.Tally.String()
+	}
+	return fmt.Sprintf("%s; workflows that undo their steps: %d", t.Tally, t.undoing)
+}
+
 // refusalsShown is how many refusals a summary spells out.
 const refusalsShown = 20
 
@@ -39,7 +60,7 @@ func (c bulkFlags) apply(ctx context.Context, con *console, f operator.Filter, a
 	action.DryRun, action.Rate = c.DryRun, c.Rate
 	return c.operate(ctx, con, needs{}, func(s session) error {
 		tally, err := c.report(ctx, con, s, f, action)
-		if err == nil && len(tally) == 0 {
+		if err == nil && len(tally.Tally) == 0 {
 			err = c.misspelt(s)
 		}
 		summary := con.Out
@@ -47,14 +68,14 @@ func (c bulkFlags) apply(ctx context.Context, con *console, f operator.Filter, a
 			summary = con.Err
 		}
 		switch {
-		case err != nil && len(tally) > 0 && !c.DryRun:
+		case err != nil && len(tally.Tally) > 0 && !c.DryRun:
 			return fmt.Errorf("stopped after %s; run it again for the rest: %w", tally, err)
 		case err != nil:
 			return err
 		case c.DryRun && !c.JSON:
 			fmt.Fprintf(summary, "Dry run, nothing changed: %s.\n", tally)
 		case c.DryRun:
-		case tally[operator.Refused] > 0:
+		case tally.Tally[operator.Refused] > 0:
 			fmt.Fprintf(summary, "Not all: %s.\n", tally)
 			return errReported
 		case !c.JSON:
@@ -66,12 +87,12 @@ func (c bulkFlags) apply(ctx context.Context, con *console, f operator.Filter, a
 
 // report applies the action and counts the results. With --group it prints their groups, with --json
 // or --dry-run it prints each one, and otherwise it prints only the first refusals.
-func (c bulkFlags) report(ctx context.Context, con *console, s session, f operator.Filter, action operator.Action) (operator.Tally, error) {
-	tally := operator.Tally{}
+func (c bulkFlags) report(ctx context.Context, con *console, s session, f operator.Filter, action operator.Action) (*bulkTally, error) {
+	tally := &bulkTally{Tally: operator.Tally{}}
 	results := func(yield func(operator.Result, error) bool) {
 		for r, err := range s.Apply(ctx, f, action) {
 			if err == nil {
-				tally[r.Verdict]++
+				tally.add(r)
 			}
 			if !yield(r, err) {
 				return

@@ -104,6 +104,7 @@ func account(r operator.Row) string {
 // showFlags is what "jobs show" and "deadletters show" share.
 type showFlags struct {
 	ID idArg `arg:"" help:"The id of the task, or of its event."`
+	fullFlag
 	storeFlags
 	JSON bool `help:"Print one JSON object."`
 }
@@ -124,8 +125,8 @@ func (c showFlags) show(ctx context.Context, con *console, kinds []layout.Kind) 
 		for _, name := range slices.Sorted(maps.Keys(d.Diagnostics)) {
 			text.add("Event Grid", name+": "+d.Diagnostics[name])
 		}
-		for _, step := range d.Steps {
-			text.add("Step", strings.TrimSpace(fmt.Sprintf("%s %s %q %s %s", stamp(step.At), step.Kind, step.Name, step.State, step.Detail)))
+		for _, line := range c.steps(d.Steps) {
+			text.add("Step", line)
 		}
 		for _, a := range d.History {
 			entry := stamp(a.At) + " " + string(a.Outcome)
@@ -134,7 +135,7 @@ func (c showFlags) show(ctx context.Context, con *console, kinds []layout.Kind) 
 			}
 			text.add("History", strings.TrimSpace(entry+"\n"+a.Error))
 		}
-		text.add("Payload", operator.Pretty(d.Payload), "As base64", base64.StdEncoding.EncodeToString(d.PayloadBytes))
+		text.add("Payload", c.brief(operator.Pretty(d.Payload)), "As base64", base64.StdEncoding.EncodeToString(d.PayloadBytes))
 		return con.print(c.JSON, d, text.String())
 	})
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -14,14 +15,16 @@ import (
 // selection is embedded by the commands that take many tasks.
 type selection struct {
 	idFlags
-	Function given          `placeholder:"NAME" help:"Only this function's."`
-	Type     given          `placeholder:"TYPE" help:"Only this event or job type."`
-	Reason   given          `placeholder:"TEXT" help:"Only those whose reason holds this text."`
-	Outcome  given          `placeholder:"OUTCOME" help:"Only those that last ended so: applied, duplicate, refused, stranded, failed."`
-	State    []layout.State `enum:"quarantined,stranded,pending,claimed,done,cancelled" placeholder:"STATE" help:"Only in these states: ${enum}."`
-	Since    moment         `placeholder:"TIME" help:"Only those published (for a job: due) from then: a time, a date, or how long ago, as in 90m or 2d."`
-	Until    moment         `placeholder:"TIME" help:"Only those from before then."`
-	Group    bool           `help:"Count them by function and reason."`
+	Function     given          `placeholder:"NAME" help:"Only this function's."`
+	Type         given          `placeholder:"TYPE" help:"Only this event or job type."`
+	Reason       given          `placeholder:"TEXT" help:"Only those whose reason holds this text."`
+	Outcome      given          `placeholder:"OUTCOME" help:"Only those that last ended so: applied, duplicate, refused, stranded, failed."`
+	State        []layout.State `enum:"quarantined,stranded,pending,claimed,done,cancelled" placeholder:"STATE" help:"Only in these states: ${enum}."`
+	Since        moment         `placeholder:"TIME" help:"Only those published (for a job: due; for a workflow: started) from then: a time, a date, or how long ago, as in 90m or 2d."`
+	Until        moment         `placeholder:"TIME" help:"Only those from before then."`
+	CreatedSince moment         `placeholder:"TIME" help:"Only those scheduled, started or stored from then, whenever they are due."`
+	CreatedUntil moment         `placeholder:"TIME" help:"Only those scheduled, started or stored before then."`
+	Group        bool           `help:"Count them by function and reason."`
 }
 
 // filter returns the flags as a Filter. If they name no ids and no states, it selects the usual
@@ -30,6 +33,7 @@ func (s selection) filter(kinds []layout.Kind, usual ...layout.State) operator.F
 	f := operator.Filter{
 		IDs: s.ids(), Kinds: kinds, States: s.State, Function: string(s.Function), Type: string(s.Type),
 		Reason: string(s.Reason), Outcome: string(s.Outcome), Since: s.Since.at, Until: s.Until.at,
+		CreatedSince: s.CreatedSince.at, CreatedUntil: s.CreatedUntil.at,
 	}
 	if len(f.IDs) == 0 && len(s.State) == 0 {
 		f.States = usual
@@ -48,7 +52,8 @@ func (s selection) misspelt(on session) error {
 }
 
 func (s selection) isEmpty() bool {
-	return len(s.ids())+len(s.State) == 0 && s.Function+s.Type+s.Reason+s.Outcome == "" && s.Since.at.IsZero() && s.Until.at.IsZero()
+	anyTime := cmp.Or(s.Since, s.Until, s.CreatedSince, s.CreatedUntil)
+	return len(s.ids())+len(s.State) == 0 && s.Function+s.Type+s.Reason+s.Outcome == "" && anyTime.at.IsZero()
 }
 
 // given is a flag's text. It refuses to be empty, since a script's unset

@@ -48,6 +48,7 @@ type Result struct {
 	Row
 	Verdict Verdict `json:"action"`
 	Why     string  `json:"why"`
+	Undoes  bool    `json:"undoes,omitzero"` // it is a workflow that has begun, so its Undos run
 
 	Obstacle error `json:"-"` // of a refusal that RetryOptions can override
 }
@@ -130,57 +131,85 @@ var waysPast = map[error]string{
 }
 
 func (o *Operator) apply(ctx context.Context, t layout.Task, action Action) (Result, error) {
-	var (
-		after = t
-		err   error
-	)
-	switch {
-	case action.Cancel && action.DryRun:
-		err = o.Engine.Tasks.PlanCancel(t)
-	case action.Cancel:
+	act := o.retry
+	if action.Cancel {
+		act = o.cancel
+	}
+	result, err := act(ctx, t, action)
+	if errors.Is(err, store.ErrNotFound) {
+		result = Result{Verdict: Unchanged, Why: "it has expired"}
+	} else if err != nil {
+		return Result{}, fmt.Errorf("task %s: %w", RowOf(t).ID, err)
+	}
+	result.Row = RowOf(t)
+	return result, nil
+}
+
+func because(v Verdict, why string) (Result, error) { return Result{Verdict: v, Why: why}, nil }
+
+// cancel judges a dry run and a real one alike, by the task as it is afterwards, so that the two cannot disagree.
+func (o *Operator) cancel(ctx context.Context, t layout.Task, action Action) (Result, error) {
+	after, err := o.Engine.Tasks.PlanCancel(t)
+	if !action.DryRun {
 		after, err = o.Engine.Tasks.Cancel(ctx, t)
-	case task.Doubt(t) != nil && !action.Accept.Force:
-		err = fmt.Errorf("%w: %w", ErrInDoubt, task.Doubt(t))
+	}
+	switch {
+	case errors.Is(err, task.ErrUndoOwed):
+		return because(Refused, task.ErrUndoOwed.Error())
+	case errors.Is(err, layout.ErrNotPending) && after.MustUndo() && after.Workflow.NoReturn:
+		return because(Refused, "it is past its point of no return")
+	case errors.Is(err, layout.ErrNotPending):
+		return because(Refused, "it is "+string(after.State))
+	case err != nil:
+		return Result{}, err
+	case t.State == layout.Cancelled:
+		return because(Unchanged, "it is already cancelled")
+	case after.State != layout.Cancelled && t.Workflow.Stopping():
+		return because(Unchanged, "it is already stopping, and undoes its steps")
+	case after.State != layout.Cancelled:
+		return Result{Verdict: Cancelled, Why: "it is a workflow, which first undoes the steps that it has taken", Undoes: true}, nil
+	case t.IsPlan():
+		return because(Cancelled, "it will start no more jobs")
+	case t.Workflow.Undone:
+		return because(Cancelled, "its steps have been undone already")
+	case after.MayHaveActed() || t.Traits().HoldsEvent:
+		return because(Cancelled, "it will not run again, but whatever an earlier try did stays done")
+	}
+	return because(Cancelled, "it will not run")
+}
+
+func (o *Operator) retry(ctx context.Context, t layout.Task, action Action) (Result, error) {
+	after := t
+	doubt := task.Doubt(t)
+	var err error
+	switch {
+	case doubt != nil && !action.Accept.Force:
+		err = fmt.Errorf("%w: %w", ErrInDoubt, doubt)
 	case action.DryRun:
 		err = o.Engine.Tasks.PlanRetry(t, action.Accept)
 	default:
 		after, err = o.Engine.Tasks.Retry(ctx, t, action.Accept)
 	}
-	result := func(v Verdict, why string) (Result, error) { return Result{Row: RowOf(t), Verdict: v, Why: why}, nil }
 	for obstacle, way := range waysPast {
 		if errors.Is(err, obstacle) {
-			return Result{Row: RowOf(t), Verdict: Refused, Why: fmt.Sprintf("%v (%s)", err, way), Obstacle: obstacle}, nil
+			return Result{Verdict: Refused, Why: fmt.Sprintf("%v (%s)", err, way), Obstacle: obstacle}, nil
 		}
 	}
 	switch {
-	case errors.Is(err, store.ErrNotFound):
-		return result(Unchanged, "it has expired")
+	case errors.Is(err, layout.ErrNotPending) && (after.State == layout.Done || after.State == layout.Claimed):
+		return because(Unchanged, "it is already "+string(after.State))
 	case errors.Is(err, layout.ErrNotPending):
-		if !action.Cancel && (after.State == layout.Done || after.State == layout.Claimed) {
-			return result(Unchanged, "it is already "+string(after.State))
-		}
-		return result(Refused, "it is "+string(after.State))
+		return because(Refused, "it is "+string(after.State))
 	case err != nil:
-		return Result{}, fmt.Errorf("task %s: %w", RowOf(t).ID, err)
-	case action.Cancel && t.State == layout.Cancelled:
-		return result(Unchanged, "it is already cancelled")
-	case action.Cancel && !action.DryRun && after.State != layout.Cancelled:
-		return result(Cancelled, "it is a workflow, which first undoes the steps that it has taken")
-	case action.Cancel && t.IsPlan():
-		return result(Cancelled, "it will start no more jobs")
-	case action.Cancel && (after.MayHaveActed() || t.Traits().HoldsEvent):
-		return result(Cancelled, "it will not run again, but whatever an earlier try did stays done")
-	case action.Cancel:
-		return result(Cancelled, "it will not run")
+		return Result{}, err
 	case task.KeepsItsTime(t) && t.IsPlan():
-		return result(Unchanged, "it only starts other jobs, and keeps its time")
+		return because(Unchanged, "it only starts other jobs, and keeps its time")
 	case task.KeepsItsTime(t):
-		return result(Unchanged, "it has not been tried yet, and keeps its time")
+		return because(Unchanged, "it has not been tried yet, and keeps its time")
+	case doubt != nil:
+		return because(Queued, "it is forced to run, although "+doubt.Error())
 	}
-	if doubt := task.Doubt(t); doubt != nil {
-		return result(Queued, "it is forced to run, although "+doubt.Error())
-	}
-	return result(Queued, o.promise(t))
+	return because(Queued, o.promise(t))
 }
 
 // promise says why running the task again is safe, or that it is not.

@@ -21,6 +21,9 @@ var (
 	States = slices.Concat(Unfinished, inspect.Ended)
 )
 
+// WorkflowKind, in a Filter, selects the jobs that are workflows. No task is stored under it.
+const WorkflowKind layout.Kind = "workflow"
+
 // Filter selects the tasks that meet all of its fields that are set. Letter case is ignored.
 type Filter struct {
 	IDs      []string // of tasks, or of their events; one that matches nothing is an error
@@ -32,9 +35,9 @@ type Filter struct {
 	Reason   string // part of the reason, or of its cause
 	Group    string // a Group's Key
 
-	Since, Until time.Time // a Row's Time: from Since, and before Until
-	AsOf         time.Time // not changed after this
-
+	Since, Until               time.Time // a Row's Time: from Since, and before Until
+	CreatedSince, CreatedUntil time.Time // the same, for its Created
+	AsOf                       time.Time // not changed after this
 }
 
 // Tasks yields what the filter selects. Memory does not grow with their number.
@@ -44,10 +47,23 @@ func (o *Operator) Tasks(ctx context.Context, f Filter) iter.Seq2[layout.Task, e
 		return o.named(ctx, f)
 	}
 	unfinished := !among(f.States, layout.Done) && !among(f.States, layout.Cancelled)
-	return seq.Filter(inspect.Tasks(ctx, o.Engine, inspect.Query{States: f.States, Kinds: f.Kinds, Unfinished: unfinished}), o.matcher(f))
+	return seq.Filter(inspect.Tasks(ctx, o.Engine, inspect.Query{States: f.States, Kinds: f.storedKinds(), Unfinished: unfinished}), o.matcher(f))
+}
+
+// storedKinds returns the kinds that the selected tasks have in the store.
+func (f Filter) storedKinds() []layout.Kind {
+	if slices.Contains(f.Kinds, WorkflowKind) {
+		return append(slices.Clone(f.Kinds), layout.Scheduled)
+	}
+	return f.Kinds
 }
 
 func among[T comparable](list []T, v T) bool { return len(list) == 0 || slices.Contains(list, v) }
+
+// within reports whether a time is from since and before until. A zero bound is open.
+func within(at, since, until time.Time) bool {
+	return !at.Before(since) && (until.IsZero() || at.Before(until))
+}
 
 func (o *Operator) matcher(f Filter) func(layout.Task) bool {
 	var functions []string
@@ -58,11 +74,11 @@ func (o *Operator) matcher(f Filter) func(layout.Task) bool {
 	reason := strings.ToLower(f.Reason)
 	mentions := func(text string) bool { return strings.Contains(strings.ToLower(text), reason) }
 	return func(t layout.Task) bool {
-		at := timeOf(t)
-		return among(f.Kinds, t.Kind) && among(f.States, t.State) &&
+		return (among(f.Kinds, t.Kind) || t.Workflow.On && among(f.Kinds, WorkflowKind)) && among(f.States, t.State) &&
 			(same(f.Function, t.Function) || slices.Contains(functions, t.Function)) &&
 			same(f.Type, t.Type) && same(f.Outcome, string(t.Outcome)) &&
-			!at.Before(f.Since) && (f.Until.IsZero() || at.Before(f.Until)) && (f.AsOf.IsZero() || !t.Updated.After(f.AsOf)) &&
+			within(timeOf(t), f.Since, f.Until) && within(t.Created, f.CreatedSince, f.CreatedUntil) &&
+			(f.AsOf.IsZero() || !t.Updated.After(f.AsOf)) &&
 			(reason == "" || mentions(reasonOf(t)) || mentions(causeOf(reasonOf(t)))) &&
 			(f.Group == "" || f.Group == groupOf(RowOf(t)).Key())
 	}

@@ -70,7 +70,7 @@ func (o *Operator) lookUp(ctx context.Context, f Filter, searches []inspect.Quer
 		inspect.Query{Kinds: layout.KindsWith(func(k layout.Traits) bool { return k.Staged }), Unfinished: true},
 		inspect.Query{Kinds: layout.KindsWith(func(k layout.Traits) bool { return k.UsersOwn }), States: inspect.Ended})
 	for _, q := range searches {
-		if len(missing) == 0 || len(q.Kinds) > 0 && !slices.ContainsFunc(q.Kinds, func(k layout.Kind) bool { return among(f.Kinds, k) }) {
+		if len(missing) == 0 || len(q.Kinds) > 0 && !slices.ContainsFunc(q.Kinds, func(k layout.Kind) bool { return among(f.storedKinds(), k) }) {
 			continue
 		}
 		if err := l.search(ctx, q, missing); err != nil {

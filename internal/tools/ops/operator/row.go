@@ -25,7 +25,8 @@ type Row struct {
 	Type      string      `json:"type"`
 	Effect    string      `json:"effect,omitempty"`    // the name of a Once
 	Partition string      `json:"partition,omitempty"` // of a job, as table/key
-	Time      time.Time   `json:"time"`                // when its event was published, it is due, or it was claimed
+	Time      time.Time   `json:"time"`                // when its event was published, it is due, or it was claimed; for a workflow, when it was started
+	Created   time.Time   `json:"created"`
 	Updated   time.Time   `json:"updated"`
 	Due       time.Time   `json:"due,omitzero"` // of its next run
 	Attempts  int         `json:"attempts"`
@@ -44,7 +45,7 @@ type Row struct {
 func RowOf(t layout.Task) Row {
 	r := Row{
 		ID: t.Ref.ID, EventID: t.EventID, Function: t.Function, State: t.State, Reason: reasonOf(t),
-		Kind: t.Kind, Type: t.Type, Effect: t.Name, Time: timeOf(t).UTC(), Updated: t.Updated.UTC(),
+		Kind: t.Kind, Type: t.Type, Effect: t.Name, Time: timeOf(t).UTC(), Created: t.Created.UTC(), Updated: t.Updated.UTC(),
 		Attempts: t.Attempts, Outcome: t.Outcome, Plan: t.Plan.String(), Workflow: t.Phase(),
 	}
 	if t.Plan.Last != "" {
@@ -77,6 +78,8 @@ func reasonOf(t layout.Task) string {
 
 func timeOf(t layout.Task) time.Time {
 	switch {
+	case t.Workflow.On: // whose due time moves with each wait
+		return t.Created
 	case t.Traits().UsersOwn:
 		return t.Due
 	case t.Published.IsZero():
