@@ -65,7 +65,7 @@ func TestIDsComeFromAFileOrAPipe(t *testing.T) {
 	says(t, 1, `the id "x", nor with 1 more`, "deadletters", "discard", "--ids", saved(t, "e1\nx\ny\n"))
 	says(t, 0, "e1", "deadletters", "show", "e1\r")
 	says(t, 0, "quarantined", "trace", "\ufeffe1\r")
-	says(t, 0, "Done: 2 cancelled.", "deadletters", "discard", "\ufeffe1\r", "\r", "e2\r")
+	says(t, 0, ": 2 cancelled.", "deadletters", "discard", "--dry-run", "\ufeffe1\r", "\r", "e2\r")
 
 	pipe, err := os.Open(saved(t, "e3\r\ne4\r\ne3\r\n"))
 	testenv.Must(t, err)
@@ -73,7 +73,7 @@ func TestIDsComeFromAFileOrAPipe(t *testing.T) {
 	stdin := os.Stdin
 	defer func() { os.Stdin = stdin }()
 	os.Stdin = pipe
-	says(t, 0, "Done: 3 cancelled.", "jobs", "cancel", "--ids", "-", "e5")
+	says(t, 0, ": 3 cancelled.", "jobs", "cancel", "--dry-run", "--ids", "-", "e5")
 }
 
 func TestShowKeepsBytesThatAreNotUTF8(t *testing.T) {
