@@ -112,6 +112,9 @@ func (b Backfill) Run(ctx context.Context, claim layout.Task, apply func([]layou
 			p.Rows += len(page)
 		}
 		p.Done = len(page) < limit
+		if p.Done {
+			p.Cursor = "" // it holds a row's keys, which would be kept for good
+		}
 		return nil
 	})
 	if err != nil || after.Done {

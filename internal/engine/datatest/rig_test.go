@@ -60,8 +60,9 @@ func openStore(t testing.TB, kind string) store.Store {
 type site struct {
 	testing.TB
 	*inprocess.Instance
-	on   *services.Services
-	stop func()
+	on    *services.Services
+	began time.Time
+	stop  func()
 }
 
 func servicesOn(rows store.Store) *services.Services {
@@ -79,7 +80,7 @@ func operatorOf(t testing.TB, rows store.Store) *engine.Engine {
 func start(t testing.TB, app *runtime.App, on *services.Services) *site {
 	in, err := inprocess.Start(app, on, io.Discard, io.Discard, zapcore.ErrorLevel)
 	must(t, err)
-	s := &site{TB: t, Instance: in, on: on}
+	s := &site{TB: t, Instance: in, on: on, began: time.Now()}
 	ctx, cancel := context.WithCancel(context.Background())
 	var timer sync.WaitGroup
 	timer.Go(func() {

@@ -18,8 +18,9 @@ const mostOrigins = 10_000
 
 // Why something is left for a person.
 const (
-	whyShared = "it is unfinished work for another partition too"
-	whyHinted = "it is unfinished work, and names the partition's key"
+	whyShared  = "it is unfinished work for another partition too"
+	whyHinted  = "it is unfinished work, and names the partition's key"
+	whyRunning = "it belongs to another partition, and needs the outcome of a commit here until it has ended"
 )
 
 // searchEvents erases the stored and unsent events that hold the partition's data.
@@ -45,13 +46,16 @@ func (e *Erasure) considerEvent(ctx context.Context, t layout.Task) error {
 	origin := t.EventOrigin()
 	byReceipt := e.clues.linked(origin) || e.clues.linked(t.Key, t.Function, "")
 	triedHere := e.firstRound() && slices.Contains(t.Partitions, e.clues.digest)
+	var erased bool
+	var err error
 	if !t.Erased {
-		erased, err := e.eraseEvent(ctx, t, byReceipt || triedHere)
-		if !erased {
-			return err
-		}
-	} else if !triedHere {
-		return nil
+		erased, err = e.eraseEvent(ctx, t, byReceipt || triedHere)
+	} else if triedHere {
+		erased = true
+		err = e.finishBlanking(ctx, t)
+	}
+	if !erased || err != nil {
+		return err
 	}
 	if origin != "" && !e.clues.linked(origin) {
 		e.note(func(p *layout.ErasureProgress) { p.Origins = append(p.Origins, origin) })

@@ -2,17 +2,13 @@ package erase
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/onceward/onceward/internal/config/manifest"
-	"github.com/onceward/onceward/internal/engine/commit"
-	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
-	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
 )
 
@@ -39,11 +35,14 @@ func (e *Erasure) stopJob(ctx context.Context, t layout.Task) error {
 	if t.State != layout.Claimed && !t.Erased {
 		t.Deadline = time.Time{} // it is that of a run which has ended
 	}
+	var err error
 	if t.Watched() {
-		err := e.blank(ctx, t)
-		if err != nil {
-			return err
-		}
+		err = e.blank(ctx, t)
+	} else if t.Erased {
+		err = e.finishBlanking(ctx, t)
+	}
+	if err != nil {
+		return err
 	}
 	e.note(func(p *layout.ErasureProgress) {
 		if t.Watched() {
@@ -147,17 +146,18 @@ func (e *Erasure) bodyStays(ctx context.Context, head string) (bool, error) {
 
 func (e *Erasure) opForReceipt(ctx context.Context, row store.Row) (store.Op, error) {
 	r, err := layout.Decode[layout.TracedReceipt](row)
-	if err != nil || r.IsErased() {
+	if err != nil {
 		return store.Op{}, err
 	}
 	if e.ownsJob(r.Job) { // that job will never run again
 		return store.Op{Action: store.Delete, Key: row.Key}, nil
 	}
-	if r.Job != "" {
-		err = e.eraseAtSender(ctx, row.Key, r.Receipt)
+	err = e.eraseAtSender(ctx, row.Key, r.Receipt)
+	if err != nil || r.IsErased() {
+		return store.Op{}, err
 	}
 	blank := r.Blank()
-	return store.Op{Action: store.Replace, Key: row.Key, Version: row.Version, Columns: layout.Encode(&blank)}, err
+	return store.Op{Action: store.Replace, Key: row.Key, Version: row.Version, Columns: layout.Encode(&blank)}, nil
 }
 
 // ownsJob reports whether a reference, as layout.TaskRef writes it, is to a job of the partition.
@@ -169,21 +169,25 @@ func (e *Erasure) ownsJob(ref string) bool {
 // eraseAtSender erases what a task of another partition keeps of a commit that it made
 // in this one: a workflow's copy of the outcome, or the signal that the task brought.
 func (e *Erasure) eraseAtSender(ctx context.Context, key string, r layout.Receipt) error {
-	sender := e.config.DB.Table.ParseRef(r.Job)
-	if r.Step.Kind != "" {
-		return e.eraseStep(ctx, sender.Partition, key)
-	}
-	if r.Function != manifest.ReplayFunction {
+	hasOutcome := layout.IsStep(key) && len(r.Result)+len(r.Refusal) > 0
+	if r.Job == "" || !hasOutcome && r.Function != manifest.ReplayFunction {
 		return nil
 	}
-	t, err := e.config.Tasks.Load(ctx, sender)
-	if err != nil || t.Kind != layout.LooseSignal || t.Watched() || t.Erased {
+	sender, err := e.config.Tasks.Load(ctx, e.config.DB.Table.ParseRef(r.Job))
+	switch {
+	case err != nil:
 		return err
+	case hasOutcome && strings.HasPrefix(key, sender.ReceiptPrefix()) && sender.Workflow.On && sender.Watched():
+		e.leave("workflow "+r.Job, whyRunning)
+	case hasOutcome:
+		return e.eraseStep(ctx, sender.Ref.Partition, key)
+	case sender.Kind == layout.LooseSignal && !sender.Watched() && !sender.Erased:
+		return e.blank(ctx, sender)
 	}
-	return e.blank(ctx, t)
+	return nil
 }
 
-// eraseStep has a step that returned something return work.ErrErased from now on.
+// eraseStep takes the outcome of a step out of the journal of a workflow that has ended.
 func (e *Erasure) eraseStep(ctx context.Context, p store.Partition, key string) error {
 	for row, err := range e.config.DB.Range(ctx, p, layout.WithPrefix(key, 0)) {
 		if err != nil {
@@ -193,68 +197,13 @@ func (e *Erasure) eraseStep(ctx context.Context, p store.Partition, key string) 
 		if err != nil {
 			return err
 		}
-		if len(entry.Result)+len(entry.Refusal) == 0 {
-			continue
-		}
 		entry.Result = nil
-		commit.Refuse(&entry, work.ErrErased)
+		entry.Refusal = nil
+		entry.Rejected = false
 		err = e.write(ctx, p, store.Op{Action: store.Replace, Key: row.Key, Version: row.Version, Columns: layout.Encode(&entry)})
 		if err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// blank erases a task's data, and its entry on the attention list. That entry goes
-// first too, since a second erasure might no longer recognise the task.
-func (e *Erasure) blank(ctx context.Context, before layout.Task) error {
-	if e.config.DryRun {
-		return nil
-	}
-	after := before
-	after.Blank()
-	if before.State.NeedsPerson() {
-		err := e.relist(ctx, after)
-		if err != nil {
-			return err
-		}
-	}
-	head := store.Op{Action: store.Replace, Key: after.Ref.Key(), Version: before.Version, Columns: after.Columns()}
-	err := e.write(ctx, after.Ref.Partition, append(after.Chunks, head)...)
-	if err != nil {
-		return err
-	}
-	e.config.Wakeups.NoteExpiry(ctx, after.Ref.Partition)
-	switch {
-	case !before.Watched():
-		return nil
-	case after.Watched():
-		return e.relist(ctx, after)
-	}
-	return errors.Join(e.forget(ctx, before), e.config.Tasks.PassOn(ctx, after))
-}
-
-// relist puts a blank task in place of its entry on the attention list, if it has one.
-func (e *Erasure) relist(ctx context.Context, blank layout.Task) error {
-	home := e.config.DB.Table.Home(e.config.Tasks.WatchdogOf(blank))
-	row, err := e.config.DB.Get(ctx, home, layout.AttentionPrefix+blank.Generation)
-	if errors.Is(err, store.ErrNotFound) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	blank.State = layout.StateOf(row.Columns)
-	entry := layout.Listed{Task: blank, Table: blank.Ref.Partition.Table, Partition: blank.Ref.Partition.Key, ID: blank.Ref.ID}
-	return e.write(ctx, home, store.Op{Action: store.Replace, Key: row.Key, Version: row.Version, Columns: layout.Encode(&entry)})
-}
-
-// forget removes the watchdog of a task that was unfinished, which may be years ahead, or its entry on the attention list.
-func (e *Erasure) forget(ctx context.Context, t layout.Task) error {
-	watchdog := e.config.Tasks.WatchdogOf(t)
-	if t.State.NeedsPerson() {
-		return e.config.Wakeups.Unlist(ctx, watchdog)
-	}
-	return db.UnlessConflict(e.write(ctx, e.config.DB.Table.Home(watchdog), watchdog.Delete()))
 }

@@ -169,6 +169,9 @@ func HeadOfChunk(key string) (head string, isChunk bool) {
 // IsSignal reports whether a key is that of a signal in a mailbox.
 func IsSignal(key string) bool { return strings.HasPrefix(key, signalPrefix) }
 
+// IsStep reports whether a key is that of a workflow's step.
+func IsStep(key string) bool { return strings.HasPrefix(key, journalPrefix) }
+
 // RequestShards returns every partition that holds requests.
 func (t Table) RequestShards() []store.Partition { return t.Shards(requests) }
 
