@@ -97,9 +97,10 @@ func (d *Dispatcher) claimAndRun(ctx context.Context, call work.Call, r *readyTa
 	// However long the claim takes to write, the handler is told to stop before the claim runs out.
 	inTime, cancel := context.WithTimeout(ctx, prepared.timeout+task.LeaseMargin-invocation.AbandonAfter)
 	defer cancel()
+	decoded := r.due.Instance // A workflow that restarts meanwhile has another payload.
 	lease, err := d.Tasks.Claim(ctx, call, &r.due, prepared.timeout, func(t *layout.Task) error {
 		switch {
-		case t.Generation != w.ID || !t.IsDue():
+		case t.Generation != w.ID || !t.IsDue() || t.Instance != decoded:
 			return task.ErrUnchanged
 		case poison != nil:
 			t.Quarantine()
