@@ -29,6 +29,8 @@ type fate struct {
 func lost() fate       { return fate{name: "LOST", lost: true, fails: true} }
 func unanswered() fate { return fate{name: "UNANSWERED", fails: true} }
 
+func slow(by time.Duration) fate { return fate{name: "SLOW", arrives: by, returns: by} }
+
 // late is a request that lands after its sender has been told that it failed, or has given up.
 func late(arrives, returns time.Duration) fate {
 	return fate{name: "LATE", fails: true, arrives: arrives, returns: returns}
@@ -98,8 +100,9 @@ func (p *process) fateOf(r request, d dice) fate {
 	case writes && d.chance(w.odds.late):
 		return late(d.upTo(time.Second, 15*time.Second, 15*time.Second, 90*time.Second, 5*time.Minute), pick(d, 0, 0, 40*time.Second))
 	case d.chance(w.odds.slow):
-		wait := d.upTo(12 * time.Second)
-		return fate{name: "SLOW", arrives: pick(d, 0, wait), returns: wait}
+		f := slow(d.upTo(12 * time.Second))
+		f.arrives = pick(d, 0, f.arrives) // It may be the reply that is slow.
+		return f
 	}
 	return fate{}
 }

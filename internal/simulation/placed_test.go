@@ -105,3 +105,33 @@ func TestCommitThatLandsAfterARefusalWasWithdrawnSendsItsEvents(t *testing.T) {
 		fault{when: writing("chores/home/!ow:r:", deletes), fate: lost()},
 		fault{when: writing("chores/home/done chore", anyRow), fate: late(3*time.Second, 0)})
 }
+
+// Two deliveries read the workflow. One runs it to its restart, while the other's claim is on its way.
+func TestRestartedWorkflowNeverRunsWithItsOldPayload(t *testing.T) {
+	silenceTopic := func(p *process) { p.w.spoil("the topic is DOWN", &p.w.weather.topicDownUntil, 10*time.Second) }
+	withFaults(t, newOrders, func(f *orders) {
+		f.w.odds.duplicate = 0.8
+		f.send(0, order{ID: "order-00", Steps: []step{{Kind: charges, Name: "first"}}, Then: []step{{Kind: charges, Name: "second"}}})
+	}, fault{when: writing("shop/desk/", toState("claimed")), fate: slow(3 * time.Second), then: silenceTopic})
+}
+
+func TestSignalSurvivesAWriteOfUnknownOutcome(t *testing.T) {
+	withFaults(t, newOrders, func(f *orders) {
+		f.sendNod(0, nod{ID: "order-00 nod", Order: "order-00", From: desk.Key, Signal: approval})
+		f.send(time.Second, order{ID: "order-00", Steps: []step{{Kind: awaits, Name: "await", WaitMs: 1000}}})
+	},
+		fault{when: writing("shop/desk/!ow:r:s:", deletes), fate: slow(11 * time.Second)},
+		fault{when: writing("shop/desk/", toState("pending")), fate: slow(3 * time.Second)})
+}
+
+// The journal cannot be written, the process dies, and the workflow is cancelled. Had the
+// step gone ahead with nothing to say so, nobody would know to undo it.
+func TestStepIsUndoneOrNeverTakenAfterTheJournalFails(t *testing.T) {
+	unwritten := fault{when: writing("shop/desk/!ow:r:w:", anyRow), fate: lost()}
+	fatal := unwritten
+	fatal.then = (*process).crash
+	withFaults(t, newOrders, func(f *orders) {
+		f.send(0, order{ID: "order-00", Steps: []step{{Kind: charges, Name: "charge"}, {Kind: sleeps, Name: "sleep", WaitMs: 1000}}})
+		send(f.w, 5*time.Second, orderCancelled, "cancel order-00", "order-00")
+	}, unwritten, unwritten, unwritten, fatal)
+}

@@ -9,7 +9,7 @@ import (
 	"github.com/onceward/onceward/runtime"
 )
 
-// series debounces the edits of a page, and has a report recur until it is stopped.
+// series debounces a workflow on the edits of a page, and has a job recur until it is stopped.
 type series struct {
 	w       *world
 	edits   int
@@ -26,8 +26,8 @@ const (
 	reportOrdered onceward.EventType[string] = "report.ordered"
 	reportStopped onceward.EventType[string] = "report.stopped"
 
-	indexDue  onceward.JobType[int]    = "page.index"
-	reportDue onceward.JobType[string] = "report.due"
+	indexDue  onceward.Workflow[int, bool] = "page.index"
+	reportDue onceward.JobType[string]     = "report.due"
 )
 
 var wiki = pages.Partition("wiki")
@@ -63,8 +63,12 @@ func (f *series) register(app *runtime.App, p *process) {
 	// If this overtakes the order, it fails and is delivered again.
 	runtime.OnEvent(app, "StopReport", reportStopped, receipt, inWiki(func(tx *onceward.Tx) error { return tx.CancelJob("report") }))
 
-	runtime.OnJob(app, "Index", indexDue, leased, func(ctx context.Context, job onceward.Job[int]) error {
-		return f.advance(ctx, p, "index", job.Data, false)
+	runtime.OnWorkflow(app, "Index", indexDue, func(ctx context.Context, job onceward.Job[int]) (bool, error) {
+		err := onceward.Sleep(ctx, "settle", time.Second)
+		if err != nil {
+			return false, err
+		}
+		return true, f.advance(ctx, p, "index", job.Data, false)
 	})
 	runtime.OnJob(app, "Report", reportDue, leased, func(ctx context.Context, job onceward.Job[string]) error {
 		if time.Now().Before(job.Tick) {
