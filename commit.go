@@ -19,7 +19,7 @@ var ErrIDReused = work.ErrIDReused
 //
 // The receipt is kept under the event's identity and name. A redelivery finds it,
 // changes nothing, and gets no error and a [Tail] that runs no step. So name must be
-// the same on every delivery, and be used once in a partition per invocation.
+// the same on every delivery and in every deployment, and be used once in a partition per invocation.
 //
 // Put guards inside write: if it returns an error, nothing is stored and Commit
 // returns that error, unless the first delivery has already succeeded. When
@@ -29,7 +29,8 @@ var ErrIDReused = work.ErrIDReused
 // A commit that refuses or changes nothing is decided afresh on the next delivery,
 // unless the handler acts on it by making another change or by succeeding. Then
 // every delivery gets the same outcome, and errors.Is and errors.As still match the
-// refusal. To have it decided afresh after all, return that error or [Snooze].
+// refusal. To have it decided afresh after all, return that error, bare or
+// wrapped, or your own [Snooze]. No error that a later step returns has that effect.
 //
 // A batch holds 100 rows and 4 MiB. The receipt is one row, and the events
 // together are usually one more. A commit that deletes, scans or finds a row

@@ -66,14 +66,14 @@ func TestDiscardIsOfOneSubjectAndLastsAsLongAsAReceipt(t *testing.T) {
 		send := func(id, subject string) {
 			want(r, "acknowledged", p.post("Handle", "event", fmt.Sprintf(`{"id":%q,"subject":%q,"type":%q,"data":%s}`, id, subject, added, keyA)), true)
 		}
-		for _, id := range strings.Fields("old middle new") { // the filter is begun afresh for the last
+		for id := range strings.FieldsSeq("old middle new") { // the filter is begun afresh for the last
 			time.Sleep(20 * day)
 			send(id, "x")
 			send(id, "y")
 			p.discardAll()
 		}
 		mended = true
-		for _, id := range strings.Fields("middle new") {
+		for id := range strings.FieldsSeq("middle new") {
 			send(id, "x")
 			send(id, "y")
 		}

@@ -15,9 +15,13 @@ const (
 	CodeClaimed          Code = "claimed"
 	CodeClaimExpired     Code = "claim-expired"
 	CodePaused           Code = "paused"
-	CodeAstray           Code = "astray"      // a workflow's code does not fit its journal
+	CodeAstray           Code = "astray" // a workflow's code does not fit its journal
+	CodeStepRenamed      Code = "step-renamed"
 	CodeStepReused       Code = "step-reused" // two steps of one invocation have one name
 )
+
+// ErrStepRenamed reports a step that an earlier build may have taken under another name.
+var ErrStepRenamed = CodeStepRenamed.New("the step may have been renamed")
 
 type codedError struct {
 	code  Code
