@@ -12,6 +12,7 @@ import (
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/runtime"
+	"github.com/onceward/onceward/store"
 )
 
 type declined struct{ Code string }
@@ -226,4 +227,35 @@ func TestProgressIsPolledAndNeverGoesBack(t *testing.T) {
 		poll()
 		want(r, "polled", fmt.Sprint(polled), "[-1 1 2 3]")
 	})
+}
+
+func TestReadThatTheHandlerHasNotActedOnIsMadeAgain(t *testing.T) {
+	for name, tryLater := range map[string]func() error{
+		"an error": func() error { return errInjected },
+		"a snooze": func() error { return onceward.Snooze(time.Minute) },
+	} {
+		for _, cancelled := range []bool{false, true} {
+			t.Run(name, func(t *testing.T) {
+				bubble(t, func(r *rig) {
+					s, p := r.begun(func(s *saga, ctx context.Context, job flowJob) (string, error) {
+						_ = s.undoable(ctx, "a")
+						if job.Partition.Get(ctx, "ready", &counter{}) != nil {
+							return "", tryLater()
+						}
+						return "done", nil
+					})
+					if cancelled {
+						s.do(p, "cancel")
+						p.recover()
+						s.wantCalls("a una")
+						return
+					}
+					_, err := r.store.Apply(r.Context(), layout.UserPartition(string(counters), "a"), []store.Op{{Action: store.Insert, Key: "ready", Columns: store.Columns{}}})
+					r.must(err)
+					p.recover()
+					s.wantResult(p, "done")
+				})
+			})
+		}
+	}
 }

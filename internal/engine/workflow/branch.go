@@ -48,6 +48,7 @@ type branch struct {
 	haltedBy error
 	last     string         // the key of its last step
 	reads    map[string]int // how often it has made each read since
+	seen     []*step        // the reads that are not in the journal yet, because the handler has not acted on them
 }
 
 type branchKey struct{}
@@ -82,13 +83,19 @@ func (b *branch) call(ctx context.Context, code func(context.Context) error) err
 	if !b.busy.CompareAndSwap(false, true) {
 		return b.halt(b.pass.hold(errors.New("a goroutine is still taking a step after its code has returned: to take steps side by side, use onceward.Each")))
 	}
-	if panicked != nil || work.OutcomeOf(outcome) == work.Snoozed && !isRestart(outcome) {
-		return b.halt(cmp.Or(panicked, outcome))
+	snoozes := work.OutcomeOf(outcome) == work.Snoozed && !isRestart(outcome)
+	switch {
+	case panicked != nil:
+		return b.halt(panicked)
+	case snoozes && b.stopping():
+		return b.halt(errStopped)
+	case snoozes:
+		return b.halt(outcome)
 	}
 	if outcome == nil {
 		b.gaveUp = nil
 	}
-	// Code that passes a refusal on as an ordinary error wants it decided afresh.
+	// Code that returns an ordinary error wants its last refusal decided afresh, and its last reads made again.
 	if b.halted() == nil && work.OutcomeOf(outcome) != work.Failed && !b.inner {
 		_ = b.settle(ctx) // a failure halts the branch
 	}
@@ -136,8 +143,11 @@ func (b *branch) proceed(ctx context.Context, what string, do func() error) erro
 	})
 }
 
-// settle makes the refusals that the branch has been given final.
+// settle makes the refusals that the branch has been given final, and what it has read.
 func (b *branch) settle(ctx context.Context) error {
+	for _, read := range b.takeSeen() {
+		read.save()
+	}
 	for len(b.refusals) > 0 {
 		err := b.refusals[0](ctx)
 		if err != nil {

@@ -125,6 +125,7 @@ func (f *fanOut) handBack(allBegan bool) {
 		if halt != nil {
 			halts = append(halts, halt)
 		}
+		f.parent.addSeen(item.takeSeen()...)
 		f.parent.refusals = append(f.parent.refusals, item.refusals...)
 		f.parent.gaveUp = append(f.parent.gaveUp, item.gaveUp...)
 		f.parent.doubt = f.parent.doubt && item.doubt

@@ -16,7 +16,8 @@ import (
 
 // A read between a workflow's steps is recorded, so that a resume sees what the first run
 // saw. It is known by what it reads, and by the step that it follows. Its entry goes
-// with the next write, so it costs no request.
+// with the next write, so it costs no request. Until the handler has acted on it nothing is
+// recorded, so code that fails or snoozes because of what it read will read again.
 
 // answers are the errors that are a read's outcome, and no failure.
 var answers = []error{store.ErrNotFound, ErrRunning, ErrFailed, ErrCancelled}
@@ -65,7 +66,8 @@ func (s *step) read(into any, read func() error) error {
 	if err != nil {
 		return s.branch.pass.hold(fmt.Errorf("the read of %s cannot be recorded: %w: read inside a Step, and return only what you need", s.entry.Step.Name, err))
 	}
-	s.finish(result, answer)
+	s.setOutcome(result, answer)
+	s.branch.addSeen(s)
 	return nil
 }
 
@@ -79,6 +81,20 @@ func (b *branch) nextRead(what string) *step {
 	name := layout.Hash("read", b.last, what, strconv.Itoa(b.reads[what]))
 	b.mu.Unlock()
 	return b.lookUp(name)
+}
+
+func (b *branch) addSeen(reads ...*step) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.seen = append(b.seen, reads...)
+}
+
+func (b *branch) takeSeen() []*step {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	seen := b.seen
+	b.seen = nil
+	return seen
 }
 
 // passStep notes that the branch's next reads follow a step.
