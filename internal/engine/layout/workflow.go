@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
 )
 
@@ -49,6 +50,11 @@ type Report struct {
 func IsWorkflow(columns store.Columns) bool {
 	_, has := columns["workflow"]
 	return has
+}
+
+// IsAstray reports whether a task's row, or its entry on the attention list, says that a workflow's code does not fit its journal.
+func IsAstray(columns store.Columns) bool {
+	return work.Code(columns["code"].Text()) == work.CodeAstray
 }
 
 // Stopping reports whether the workflow has been cancelled, or has failed for good.

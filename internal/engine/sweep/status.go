@@ -43,6 +43,8 @@ type Status struct {
 	HeldKeys     []HeldKey         // the first few of those, by age
 	LastSweep    time.Time         // zero if there has been none
 	Abandoned    Abandoned
+
+	astray []store.Row // the entries of workflows that are held because their code has changed
 }
 
 // OutboxAge is how long the oldest entry has waited.
@@ -131,14 +133,15 @@ func (s *Sweeper) count(ctx context.Context, limit int, shards func(...layout.La
 	return st, nil
 }
 
-// countAttention reads one column of each entry, and the shards side by side.
+// countAttention reads little of each entry, and the shards side by side.
 func (s *Sweeper) countAttention(ctx context.Context, shards []store.Partition, limit int, st *Status) error {
 	var (
 		stranded, quarantined atomic.Int64
 		reads                 errgroup.Group
 	)
+	astray := make([][]store.Row, len(shards))
 	entries := layout.WithPrefix(layout.AttentionPrefix, limit)
-	for _, shard := range shards {
+	for i, shard := range shards {
 		reads.Go(func() error {
 			for row, err := range s.DB.Range(ctx, shard, entries) {
 				switch {
@@ -148,13 +151,18 @@ func (s *Sweeper) countAttention(ctx context.Context, shards []store.Partition, 
 					stranded.Add(1)
 				default:
 					quarantined.Add(1)
+					if layout.IsAstray(row.Columns) {
+						astray[i] = append(astray[i], row)
+					}
 				}
 			}
 			return nil
 		})
 	}
 	err := reads.Wait()
-	st.Stranded, st.Quarantined = int(stranded.Load()), int(quarantined.Load())
+	st.Stranded = int(stranded.Load())
+	st.Quarantined = int(quarantined.Load())
+	st.astray = slices.Concat(astray...)
 	return err
 }
 
@@ -193,5 +201,5 @@ func (s *Sweeper) logStatus(ctx context.Context, log *zap.Logger, isQuiet func(s
 		zap.Int("overdue", st.Overdue), zap.Int("stranded", st.Stranded), zap.Int("quarantined", st.Quarantined), zap.Strings("paused", st.Paused),
 		zap.Int("abandoned", st.Abandoned.Count()))
 	s.dropExpired(ctx, st.Abandoned)
-	return s.keepSample(ctx, st)
+	return errors.Join(s.keepSample(ctx, st), releaseAstray(ctx, s.Tasks, st.astray))
 }

@@ -85,6 +85,26 @@ func (ts *Tasks) MaxAttempts(t *layout.Task) int {
 	return work.DefaultMaxAttempts
 }
 
+// released is how a task's history records that a deployment has let it run again.
+const released work.Outcome = "released"
+
+// Release makes a workflow that is held due again, unless something has happened to it since it was listed.
+func (ts *Tasks) Release(ctx context.Context, listed layout.Task) error {
+	_, err := ts.operate(ctx, listed, func(t *layout.Task) error {
+		if t.State != layout.Quarantined || t.Generation != listed.Generation {
+			return ErrUnchanged
+		}
+		t.Attempts = 0
+		resume(t)
+		recordDecision(t, released)
+		return nil
+	})
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
 // ErrUndoOwed reports that to end a workflow now would drop an Undo.
 var ErrUndoOwed = errors.New("it is being undone, and has not finished: go on with jobs retry, or give up what cannot be undone with jobs retry --force")
 
