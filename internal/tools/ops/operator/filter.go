@@ -21,7 +21,7 @@ var (
 	States = slices.Concat(Unfinished, inspect.Ended)
 )
 
-// WorkflowKind, in a Filter, selects the jobs that are workflows. No task is stored under it.
+// WorkflowKind has a Filter select the jobs that are workflows. No task is stored under it.
 const WorkflowKind layout.Kind = "workflow"
 
 // Filter selects the tasks that meet all of its fields that are set. Letter case is ignored.
