@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -127,6 +128,7 @@ func TestOnlyAnUnbrokenRunOfBatchesSkipsTheReadOfTheHolds(t *testing.T) {
 		failing.Store("c1", errInjected)
 		p, other := r.start(), r.start()
 		p.batch("a1@1")
+		synctest.Wait()
 		before := p.requests.Load()
 		p.batch("a2@2")
 		want(r, "requests", p.requests.Load()-before, 1)
@@ -156,7 +158,7 @@ func TestAHeldKeyIsFoundPastTheFirstPage(t *testing.T) {
 			key := strconv.Itoa(n)
 			ids = append(ids, layout.HoldID("Handle", key))
 			if n%10 > 0 {
-				r.must(holds.Append(r.Context(), fn, key, []string{"task"}))
+				r.must(holds.Append(r.Context(), p.in.Engine.NewCall(), fn, key, []string{"task"}))
 			}
 		}
 		found, err := holds.Among(r.Context(), ids)
@@ -302,7 +304,7 @@ func TestOrderSurvivesAFaultAtEveryRequest(t *testing.T) {
 func TestAHoldThatLandsAfterItsMessageWasHandledEndsByItself(t *testing.T) {
 	bubble(t, func(r *rig) {
 		failing := r.notes()
-		failing.Store("a1", errInjected)
+		failing.Store("a0", errInjected)
 		failing.Store("b1", errInjected)
 		p, heir := r.start(), r.start()
 		var late []func() error
@@ -310,16 +312,36 @@ func TestAHoldThatLandsAfterItsMessageWasHandledEndsByItself(t *testing.T) {
 			late = append(late, do)
 			return errInjected
 		})
-		want(r, "acknowledged", p.sendBatch(1, "a1") || p.sendBatch(1, "b1"), false)
+		want(r, "acknowledged", p.sendBatch(1, "a0 a1 a2") || p.sendBatch(1, "b1"), false)
 		failing.Clear()
-		heir.batch("a1 b1")
+		want(r, "the first is stored, and runs", heir.sendBatch(2, "a0"), true)
+		heir.batch("a1 a2 b1")
 		for _, land := range late {
 			r.must(land())
 		}
-		heir.batch("a2")
+		heir.batch("a3")
 		heir.pass(20*time.Minute, time.Minute)
-		want(r, "the diary", r.diary("a"), "a1 a2")
+		want(r, "the diary", r.diary("a"), "a0 a1 a2 a3")
 		r.wantNoHolds()
+	})
+}
+
+func TestStoredMessagesWaitForTheRedeliveryOfOneThatWasNot(t *testing.T) {
+	bubble(t, func(r *rig) {
+		failing := r.notes()
+		failing.Store("a1", errInjected)
+		p := r.start()
+		p.always(func(q request) bool {
+			return slices.ContainsFunc(q.ops, func(op store.Op) bool { return strings.HasPrefix(op.Columns["eventId"].Text(), "0-2-") })
+		}, failBefore)
+		want(r, "acknowledged", p.sendBatch(1, "a1@1 a2@2 a3@3"), false)
+		failing.Clear()
+		p.mend()
+		p.pass(time.Hour, time.Minute)
+		want(r, "still stored", len(p.jobs(layout.Pending)), 1)
+		want(r, "acknowledged", p.sendBatch(2, "a1@1 a2@2 a3@3"), true)
+		p.pass(10*time.Second, time.Second)
+		want(r, "the diary", r.diary("a"), "a1 a2 a3")
 	})
 }
 
@@ -353,6 +375,7 @@ func TestAKeysMessagesShareABatch(t *testing.T) {
 		p := r.start()
 		batch := words("a", 1, 150) + " " + words("b", 1, 25)
 		p.batch("a0 b0")
+		synctest.Wait()
 		before := p.requests.Load()
 		p.batch(batch)
 		want(r, "requests: the holds, and three batches", p.requests.Load()-before, 4)
@@ -371,6 +394,7 @@ func TestASharedBatchThatLosesARaceRunsAgainInOrder(t *testing.T) {
 		p, other := r.start(), r.start()
 		p.batch("a1")
 		other.batch("a2")
+		synctest.Wait()
 		before := p.requests.Load()
 		p.batch(words("a", 3, 30))
 		want(r, "the diary", r.diary("a"), words("a", 1, 30))

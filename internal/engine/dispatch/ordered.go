@@ -119,29 +119,24 @@ func (k *keyRun) storeUnannounced(ctx context.Context, messages []Message, cause
 	}
 	err := k.d.Roster.Admit(ctx, nil)
 	if err == nil {
-		err = hold.In(k.d.DB).Append(ctx, k.fn, k.key, taskIDs)
+		err = hold.In(k.d.DB).Append(ctx, k.call, k.fn, k.key, taskIDs)
 	}
 	if err != nil {
 		return errors.Join(cause, err)
 	}
-	keep := func(ctx context.Context, m Message, cause error) error {
-		if m.Refusal != nil {
-			cause = work.Reject(m.Refusal)
-		}
-		return k.d.Tasks.Keep(wakeup.Unannounced(ctx), k.callFor(m), k.fn, m.Event, cause)
-	}
-	err = keep(ctx, messages[0], cause)
-	if err != nil {
-		return err
-	}
-	keeping, ctx := errgroup.WithContext(ctx)
+	keeping, ctx := errgroup.WithContext(wakeup.Unannounced(ctx))
 	keeping.SetLimit(storeWidth)
-	for _, m := range messages[1:] {
+	for _, m := range messages {
+		own := cause
+		cause = waitBehind()
+		if m.Refusal != nil {
+			own = work.Reject(m.Refusal)
+		}
 		keeping.Go(func() error {
 			if ctx.Err() != nil { // one has failed, so all of them will come again
 				return context.Cause(ctx)
 			}
-			return keep(ctx, m, waitBehind())
+			return k.d.Tasks.Keep(ctx, k.callFor(m), k.fn, m.Event, own)
 		})
 	}
 	return keeping.Wait()

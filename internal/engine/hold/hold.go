@@ -25,6 +25,8 @@ import (
 const (
 	// page is how many holds one request reads.
 	page = 1000
+	// mostInABatch is more than the places that one delivery takes.
+	mostInABatch = 20_000
 	// maxTries bounds how often a hold is written while others change it first.
 	maxTries = 12
 )
@@ -90,12 +92,11 @@ func (h Holds) search(ctx context.Context, ids []string) (_ Found, rows int, _ e
 
 // Append gives the tasks the next places in the hold on a function's key, which it makes if there
 // is none. A task may come to have two places. The later one is passed over, like any that has ended.
-// The caller must then store the first task before any of the others.
-func (h Holds) Append(ctx context.Context, fn *work.Function, key string, taskIDs []string) error {
+func (h Holds) Append(ctx context.Context, call work.Call, fn *work.Function, key string, taskIDs []string) error {
 	for some := range slices.Chunk(taskIDs, store.MaxBatchOps-1) {
-		err := h.append(ctx, fn, key, taskIDs[0], some)
+		err := h.append(ctx, call, fn, key, some)
 		for tries := 1; db.IsConflict(err) && tries < maxTries; tries++ {
-			err = h.append(ctx, fn, key, taskIDs[0], some)
+			err = h.append(ctx, call, fn, key, some)
 		}
 		if err != nil {
 			return fmt.Errorf("hold the message's key: %w", err)
@@ -104,7 +105,7 @@ func (h Holds) Append(ctx context.Context, fn *work.Function, key string, taskID
 	return nil
 }
 
-func (h Holds) append(ctx context.Context, fn *work.Function, key, lead string, taskIDs []string) error {
+func (h Holds) append(ctx context.Context, call work.Call, fn *work.Function, key string, taskIDs []string) error {
 	ctx, cancel := context.WithTimeout(ctx, pace.RequestTimeout)
 	defer cancel()
 	id := layout.HoldID(fn.Lineage(), key)
@@ -119,7 +120,7 @@ func (h Holds) append(ctx context.Context, fn *work.Function, key, lead string, 
 	}
 	var ops []store.Op
 	for _, taskID := range taskIDs {
-		place := layout.HeldMessage{TaskID: taskID, Lead: lead, Number: hold.Next, At: time.Now()}
+		place := layout.HeldMessage{TaskID: taskID, Invocation: layout.Clip(call.ID), Number: hold.Next, At: time.Now()}
 		ops = append(ops, store.Op{Action: store.Insert, Key: layout.HeldKey(id, place.Number), Columns: layout.Encode(&place)})
 		hold.Next++
 	}
@@ -167,6 +168,13 @@ func (h Holds) Front(ctx context.Context, id string) (*Front, error) {
 		front = &Front{HeldMessage: place, id: id, version: row.Version}
 	}
 	return front, nil
+}
+
+// Behind yields the places that follow a hold's first, as far as one batch could reach.
+func (h Holds) Behind(ctx context.Context, front *Front) iter.Seq2[layout.HeldMessage, error] {
+	rest := layout.WithPrefix(layout.HeldPrefix+front.id, mostInABatch)
+	rest.From = layout.HeldKey(front.id, front.Number+1)
+	return layout.Records[layout.HeldMessage](h.db.Range(ctx, h.db.Table.HomeOfHold(front.id), rest))
 }
 
 // Remove takes the first place out of its hold, and ends the hold if that was the last.

@@ -40,10 +40,10 @@ type Hold struct {
 
 // HeldMessage is one stored message's place in a hold.
 type HeldMessage struct {
-	TaskID string    `json:"job"`
-	Lead   string    `json:"lead"` // the task that its delivery stores before any other
-	Number int64     `json:"number"`
-	At     time.Time `json:"at"`
+	TaskID     string    `json:"job"`
+	Invocation string    `json:"invocation"` // the one that took the place
+	Number     int64     `json:"number"`
+	At         time.Time `json:"at"`
 }
 
 // HeldKey returns the row key of a place in a hold.

@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/hold"
@@ -14,10 +15,10 @@ import (
 
 // How long a place in a hold waits for a message that is not stored.
 const (
-	// storingFor is the longest that a delivery takes to store its first message.
+	// storingFor is the longest that a delivery takes to store its messages.
 	storingFor = 5 * time.Minute
-	// redeliveryFor applies if that delivery stored some of its messages. It was not acknowledged,
-	// so the service will bring the rest again, and those that are stored must not overtake them.
+	// redeliveryFor applies if that delivery stored later messages. It was not acknowledged,
+	// so the service will bring this one again, and those must not overtake it.
 	redeliveryFor = pace.Day
 )
 
@@ -28,6 +29,7 @@ func (ts *Tasks) FirstHeld(ctx context.Context, holdID string) (*layout.Task, er
 	ctx, cancel := context.WithTimeout(ctx, pace.RequestTimeout)
 	defer cancel()
 	holds := hold.In(ts.DB)
+	var storedNothing string // an invocation none of whose remaining places has to be waited for
 	for {
 		front, err := holds.Front(ctx, holdID)
 		if front == nil {
@@ -37,7 +39,11 @@ func (ts *Tasks) FirstHeld(ctx context.Context, holdID string) (*layout.Task, er
 		if err != nil {
 			return nil, err
 		}
-		awaited, err := ts.isAwaited(ctx, front.HeldMessage, t)
+		awaited := t.Exists() && t.Watched()
+		if !t.Exists() && front.Invocation != storedNothing {
+			awaited, err = ts.awaitsUnstored(ctx, holds, front)
+			storedNothing = front.Invocation
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -51,19 +57,30 @@ func (ts *Tasks) FirstHeld(ctx context.Context, holdID string) (*layout.Task, er
 	}
 }
 
-// isAwaited reports whether the messages behind a place must still wait for its task.
-func (ts *Tasks) isAwaited(ctx context.Context, place layout.HeldMessage, t layout.Task) (bool, error) {
-	age := time.Since(place.At)
-	switch {
-	case t.Exists():
-		return t.Watched(), nil
-	case age < storingFor:
-		return true, nil
-	case age >= redeliveryFor:
-		return false, nil
+// awaitsUnstored reports whether a hold must wait for a first message that is not stored. If its invocation
+// has stored none behind it, the place may have landed late, after another delivery had handled the message.
+func (ts *Tasks) awaitsUnstored(ctx context.Context, holds hold.Holds, front *hold.Front) (bool, error) {
+	age := time.Since(front.At)
+	if age < storingFor || age >= redeliveryFor {
+		return age < storingFor, nil
 	}
-	lead, err := ts.Load(ctx, ts.DB.Table.Task(place.Lead))
-	return lead.Exists(), err
+	storedByIt := func(a layout.Attempt) bool { return a.Invocation == front.Invocation }
+	for place, err := range holds.Behind(ctx, front) {
+		if err != nil {
+			return false, err
+		}
+		if place.Invocation != front.Invocation {
+			continue
+		}
+		later, err := ts.Load(ctx, ts.DB.Table.Task(place.TaskID))
+		if err != nil {
+			return false, err
+		}
+		if later.Watched() && slices.ContainsFunc(later.History, storedByIt) {
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 // ParkIfBehind reports whether a task must wait for an earlier message of its key. If so, it moves the wake-up aside.
