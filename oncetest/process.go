@@ -82,6 +82,9 @@ func (w *World) Deploy(newApp func() *runtime.App) {
 		w.newApp = newApp
 		w.deployedAt = len(w.processes)
 	})
+	if len(w.Quarantined()) > 0 { // The new build's first sweep releases the workflows that the old one held.
+		w.act(w.sweep)
+	}
 }
 
 // Build names the deployment to the app.
