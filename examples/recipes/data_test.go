@@ -3,6 +3,7 @@ package main
 import (
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/onceward/onceward/oncetest"
 )
@@ -70,4 +71,16 @@ func TestTransferNeitherMakesNorLosesMoney(t *testing.T) {
 			}, oncetest.Parallel())
 		})
 	}
+}
+
+func TestClosedAccountIsErasedAndItsTrialNeverEnds(t *testing.T) {
+	oncetest.Run(t, newApp, func(t testing.TB, w *oncetest.World) {
+		w.Put(Invoices.Partition("ada"), "invoice-1", Invoice{Amount: 7})
+		w.Put(Invoices.Partition("bo"), "invoice-2", Invoice{Amount: 8})
+		w.Call("POST", "/api/customers/ada/trial", nil).Want(http.StatusOK)
+		w.Settle()
+		oncetest.Send(w, AccountClosed, Closure{Customer: "ada", Email: "ada@example.com"})
+		w.Advance(15 * 24 * time.Hour)
+		want(t, []int{len(w.Keys(Invoices.Partition("ada"))), len(w.Keys(Invoices.Partition("bo"))), len(published(w, TrialEnded))}, "[0 1 0]")
+	})
 }

@@ -15,7 +15,7 @@ func newApp() *runtime.App {
 	app := runtime.New()
 	for _, register := range []func(*runtime.App){
 		registerScan, registerNewest, registerEmit, registerUpcast, registerDebounce, registerRecur, registerStartOnce, registerLimit,
-		registerMiddleware, registerUnique, registerIndex, registerTransfer, registerBackfill,
+		registerMiddleware, registerUnique, registerIndex, registerTransfer, registerBackfill, registerErase,
 	} {
 		register(app)
 	}

@@ -29,7 +29,7 @@ import (
 
 // eraseWith does what the command does.
 func (s *site) eraseWith(e *engine.Engine, dryRun bool, key string, mentions ...string) (layout.ErasureProgress, error) {
-	config := erase.Config{DB: e.DB, Tasks: e.Tasks, Wakeups: e.Wakeups, Blobs: s.on.Blobs, DryRun: dryRun}
+	config := erase.Config{DB: e.DB, Tasks: e.Tasks, Wakeups: e.Wakeups, Blobs: s.on.Blobs, DryRun: dryRun, Room: s.room}
 	erasure, err := erase.Begin(s.Context(), config, layout.ErasureJob{Partition: layout.UserPartition("customers", key), Mentions: mentions})
 	if err != nil {
 		return layout.ErasureProgress{}, err
@@ -109,6 +109,16 @@ func TestErasureLeavesTheAddressInNoRowOrBlob(t *testing.T) {
 			eraseOneOfTwo(start(t, newShop(), servicesOn(openStore(t, kind))))
 		})
 	}
+}
+
+func TestErasureSearchesInRoundsWhatDoesNotFitInMemory(t *testing.T) {
+	onFakeClock(t, newShop(), func(s *site) {
+		s.useEverything(ada)
+		s.room = 2
+		wantText(s, "left", fmt.Sprint(s.erase(ada.ID).Left), "map[]")
+		s.wantNowhere("after the erasure", ada.Address)
+		wantText(s, "the rows of answers", fmt.Sprint(s.answerRows()), "0")
+	})
 }
 
 func TestLateDuplicatesBringNothingBack(t *testing.T) {

@@ -62,6 +62,7 @@ type site struct {
 	*inprocess.Instance
 	on    *services.Services
 	began time.Time
+	room  int // of its erasures
 	stop  func()
 }
 

@@ -19,8 +19,8 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
-// mostLinks bounds the memory of one round of the search, and the time to read its receipts.
-const mostLinks = 100_000
+// defaultRoom bounds the memory of one round of the search, and the time to read its receipts.
+const defaultRoom = 100_000
 
 // clues tell whether something outside the partition holds its data. There are three kinds:
 //
@@ -74,7 +74,7 @@ func (e *Erasure) readLinks(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if len(links) >= mostLinks && e.progress.ReceiptsTo == "" {
+		if len(links) >= e.config.Room && e.progress.ReceiptsTo == "" {
 			e.progress.ReceiptsTo = row.Key
 			break
 		}

@@ -13,8 +13,8 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
-// mostOrigins keeps an erasure's progress well inside one batch.
-const mostOrigins = 10_000
+// linksPerOrigin is how much of the room an origin takes. Origins are stored with the progress, which must fit one batch.
+const linksPerOrigin = 10
 
 // Why something is left for a person.
 const (
@@ -35,7 +35,7 @@ func (e *Erasure) searchEvents(ctx context.Context) (bool, error) {
 		}
 		return e.considerEvent(ctx, t)
 	}))
-	if err == nil && !last && len(e.progress.Origins) >= mostOrigins {
+	if err == nil && !last && len(e.progress.Origins)*linksPerOrigin >= e.config.Room {
 		e.progress.MoreEvents = e.progress.At
 		return true, nil
 	}

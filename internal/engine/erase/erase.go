@@ -9,6 +9,7 @@
 package erase
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,6 +48,7 @@ type Config struct {
 
 	DryRun bool     // only count
 	Spared []string // the ids of events to leave alone
+	Room   int      // how many links to hold in memory at once; zero for the default
 }
 
 // Erasure is the erasing of one partition.
@@ -70,6 +72,7 @@ func Begin(ctx context.Context, config Config, job layout.ErasureJob) (*Erasure,
 	if err != nil {
 		return nil, err
 	}
+	config.Room = cmp.Or(config.Room, defaultRoom)
 	return &Erasure{config: config, partition: p, clues: newClues(p, job.Mentions), progress: job.Progress}, nil
 }
 
