@@ -22,11 +22,13 @@ type booking struct {
 }
 
 const (
-	halls    onceward.Table = "halls"
-	capacity                = 2
+	halls onceward.Table = "halls"
 
 	bookingAsked onceward.EventType[booking] = "booking.asked"
 )
+
+// capacity is how many seats the hall has.
+const capacity = 2
 
 var hall = halls.Partition("main")
 
