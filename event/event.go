@@ -44,7 +44,7 @@ type cloudEvent struct {
 	DataVersion string         `json:"dataversion,omitempty"`
 	TraceParent string         `json:"traceparent,omitempty"`
 	TraceState  string         `json:"tracestate,omitempty"`
-	Headers     Headers        `json:"headers,omitempty"`
+	Headers     Headers        `json:"headers,omitzero"`
 	Data        jsontext.Value `json:"data,omitzero"`
 	Binary      []byte         `json:"data_base64,omitempty"`
 }

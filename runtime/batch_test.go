@@ -30,11 +30,11 @@ func batchOf(bodies []string, metadata ...string) string {
 }
 
 func metadataOf(metadata ...string) string {
-	text := `"Metadata":{"PartitionContext":{"PartitionId":"3"}`
+	members := []string{`"PartitionContext":{"PartitionId":"3"}`}
 	for i := 0; i < len(metadata); i += 2 {
-		text += fmt.Sprintf(`,"%sArray":%q`, metadata[i], metadata[i+1])
+		members = append(members, fmt.Sprintf(`"%sArray":%q`, metadata[i], metadata[i+1]))
 	}
-	return text + "}}"
+	return `"Metadata":{` + strings.Join(members, ",") + "}}"
 }
 
 func TestAMessageThatCameAloneIsADuplicateInABatch(t *testing.T) {
