@@ -6,6 +6,7 @@
 //   - [OnEvent] for Event Grid events, in either schema
 //   - [OnJob] for jobs that a commit scheduled
 //   - [OnWorkflow] for jobs of many steps
+//   - [OnBackfill] for a change to every row of a table
 //   - [OnHTTP] for ordinary net/http handlers
 //   - [OnTimer] and [OnQueue] for the host's timer and storage queue triggers
 //   - [OnServiceBus], [OnEventHub] and [OnCosmos] for those services' messages

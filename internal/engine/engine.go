@@ -20,6 +20,8 @@
 //	commit      Commit and Tx
 //	effect      Once, and the claim on a Leased or SingleShot event
 //	workflow    a job of many steps, which waits and can be undone
+//	backfill    a job that visits every row of a table once
+//	erase       removing a partition, and the copies of its data
 //	dispatch    which handler runs, and what its error leads to
 //	sweep       the wake-ups that are due
 //

@@ -62,7 +62,7 @@ func (s *site) wantNowhere(when, text string) {
 // everyKindOfPlace is where the address must be before an erasure, for its absence afterwards to prove anything.
 var everyKindOfPlace = []string{
 	`customers/.*/profile`, `customers/.*/!ow:j:`, `customers/.*/!ow:c:j:`, `customers/.*/!ow:r:[0-9a-f]{32}`, `customers/.*/!ow:r:w:`,
-	`customers/.*/!ow:c:r:w:.*result`, `customers/.*/!ow:c:r:s:`, `billing/run/!ow:r:w:`, `onceward/job-\d+/!ow:j:`, `onceward/job-\d+/!ow:c:`,
+	`customers/.*/!ow:c:r:w:.*result`, `customers/.*/!ow:c:r:s:`, `billing/run/!ow:c:r:w:`, `onceward/job-\d+/!ow:j:`, `onceward/job-\d+/!ow:c:`,
 	`onceward/jobs-\d/w\|`, `onceward/jobs-\d/a\|`, `onceward/replays-\d/a\|`, `onceward/holds-\d/k\|`, `archive/both.json`, `archive/one.json`,
 }
 

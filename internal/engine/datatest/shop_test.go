@@ -184,7 +184,9 @@ func onboarding(ctx context.Context, job onceward.Job[person]) (person, error) {
 // billOne is a workflow of another partition, which takes a step in the customer's.
 func billOne(ctx context.Context, customer string, due time.Duration) (string, error) {
 	_, _, err := onceward.CommitResult(ctx, customers.Partition(customer), "invoice", func(tx *onceward.Tx) (p person, _ error) {
-		return p, errors.Join(tx.Get("profile", &p), add(tx, "invoices", 1))
+		err := errors.Join(tx.Get("profile", &p), add(tx, "invoices", 1))
+		p.Padding = strings.Repeat(p.Address+" ", 5000)
+		return p, err
 	})
 	if err != nil {
 		return "", err

@@ -149,6 +149,9 @@ func (e *Erasure) opForReceipt(ctx context.Context, row store.Row) (store.Op, er
 	if err != nil {
 		return store.Op{}, err
 	}
+	if layout.BodyOf(row) != (layout.Body{}) {
+		r.Result = []byte("large") // its chunks may have gone already, and only that there was one matters
+	}
 	if e.ownsJob(r.Job) { // that job will never run again
 		return store.Op{Action: store.Delete, Key: row.Key}, nil
 	}
@@ -200,7 +203,10 @@ func (e *Erasure) eraseStep(ctx context.Context, p store.Partition, key string) 
 		entry.Result = nil
 		entry.Refusal = nil
 		entry.Rejected = false
-		err = e.write(ctx, p, store.Op{Action: store.Replace, Key: row.Key, Version: row.Version, Columns: layout.Encode(&entry)})
+		ops := layout.BodyOf(row).Deletes(row.Key, row.Version)
+		ops[0].Action = store.Replace
+		ops[0].Columns = layout.Encode(&entry)
+		err = e.write(ctx, p, ops...)
 		if err != nil {
 			return err
 		}
