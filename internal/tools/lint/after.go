@@ -55,6 +55,12 @@ func (w *walker) checkDropped(s *site) {
 	call := s.call()
 	usesContext := s.Fails && w.passes(call, contextType) && !w.is(w.receiver(call), contextType)
 	switch {
+	case w.isCallOf(call, "onceward.Sleep", "onceward.PointOfNoReturn"):
+		w.report(call.Fun, harmlessError, nil, "the error of %s is dropped. Nothing is lost, since every later step returns it too, "+
+			"but the code between them runs when the workflow should have stopped. Return the error", s.label())
+	case s.Step && s.Workflow:
+		w.report(call.Fun, droppedError, nil, "the error of %s is dropped: if the step fails for good or times out, "+
+			"the workflow goes on as if it had succeeded. Return the error", s.label())
 	case s.Step:
 		w.report(call.Fun, droppedError, nil, "the error of %s is dropped: the work is acknowledged though it may not be stored, and is never retried. Return the error", s.label())
 	case s.after == nil && !w.inTail(), s.answers:

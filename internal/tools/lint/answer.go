@@ -38,7 +38,7 @@ func (p *program) isRandom(fn *function, at place) bool {
 	if t.culprit != nil && typeName(p.info.TypeOf(t.culprit)) == "time.Time" {
 		return false
 	}
-	return slices.ContainsFunc(t.sources, func(s source) bool { return s.Call != "" && s.Outside == "" })
+	return slices.ContainsFunc(t.sources, func(s source) bool { return s.Call != "" && s.Outside == "" && !s.OnResume })
 }
 
 // answerWith returns the first call after a commit that gives the caller a value, or nil.

@@ -19,9 +19,54 @@ var frameworkRoles = map[string]role{
 	"onceward/runtime.OnEvent": asHandler, "onceward/runtime.OnJob": asHandler, "onceward/runtime.OnHTTP": asHandler,
 	"onceward/runtime.OnTimer": asHandler, "onceward/runtime.OnQueue": asHandler,
 	"onceward/runtime.OnServiceBus": asHandler, "onceward/runtime.OnEventHub": asHandler, "onceward/runtime.OnCosmos": asHandler,
+	"onceward/runtime.OnBackfill": asHandler,
 }
 
-// These are the things that an effect can act on, in the words that messages use.
+// frameworkCalls summarises the framework's steps, and the calls that name them.
+var frameworkCalls = map[string]summary{
+	"onceward.Commit":         commitCall,
+	"onceward.CommitResult":   commitCall,
+	"onceward.EventType.Emit": {Commits: true, Step: true, Keys: nameAt(1), Names: []namedBy{{commitName, []int{1}}}},
+	"onceward.Each":           {Step: true},
+	"onceward.EachResult":     {Step: true},
+	"onceward.Once": {
+		Step: true, Effect: effect{elsewhere, "onceward.Once"}, Closures: []int{2},
+		Keys: nameAt(1), Names: []namedBy{{onceName, []int{1}}},
+	},
+	"onceward.Step": {
+		Workflow: true, Step: true, Effect: effect{elsewhere, "onceward.Step"}, Closures: []int{2},
+		Keys: nameAt(1), Names: stepNamed,
+	},
+	"onceward.Sleep":           waitCall,
+	"onceward.AwaitFirst":      waitCall,
+	"onceward.Signal.Await":    waitCall,
+	"onceward.Workflow.Call":   waitCall,
+	"onceward.PointOfNoReturn": {Workflow: true, Step: true, Fails: true},
+	"onceward.Undo":            {Workflow: true, Closures: []int{2}, Keys: nameAt(1), Names: stepNamed},
+	"onceward.Renamed":         {Returns: []flow{{At: "0", From: source{Param: 1}}, {At: "0", From: source{Param: 2}}}},
+}
+
+var (
+	commitCall = summary{
+		Commits: true, Step: true, Closures: []int{3},
+		Keys:  []source{{Param: 1, Path: ".Key"}, {Param: 2, Name: true}},
+		Names: []namedBy{{commitName, []int{1, 2}}, {workflowCommit, []int{2}}},
+	}
+	waitCall  = summary{Workflow: true, Step: true, Fails: true, Keys: nameAt(1), Names: stepNamed}
+	stepNamed = []namedBy{{stepName, []int{1}}}
+)
+
+func nameAt(param int) []source { return []source{{Param: param, Name: true}} }
+
+// changingReads lists the calls that are no effect, but that may give a workflow another answer when it resumes.
+var changingReads = map[string]string{
+	"os.Getenv": setting, "os.LookupEnv": setting, "os.Environ": setting, "os.ExpandEnv": setting,
+	"os.ReadFile": fileSystem, "os.ReadDir": fileSystem, "os.Open": fileSystem, "os.Stat": fileSystem, "os.Hostname": setting,
+	"onceward/blobs.Store.Open": blobStore, "onceward/blobs.Store.List": blobStore,
+	"onceward.Attempt": attemptCount,
+}
+
+// These are the things that an effect can act on, or a value be read from, in the words that messages use.
 const (
 	network    = "the network"
 	fileSystem = "the file system"
@@ -29,6 +74,9 @@ const (
 	blobStore  = "the blob store"
 	database   = "a database"
 	elsewhere  = "something outside"
+
+	setting      = "a setting"
+	attemptCount = "the count of attempts"
 )
 
 // effects lists the calls that act outside the process, by package or type. Reading a file or a blob is not one.
@@ -68,18 +116,13 @@ var randomPackages = []string{"crypto/rand", "math/rand", "math/rand/v2"}
 func judge(fn *types.Func) summary {
 	name, sig := funcName(fn), fn.Signature()
 	s := summary{Fails: !slices.Contains(errorMakers, name), Opaque: true}
-	if known, ok := workflowCalls[name]; ok {
+	known, isFramework := frameworkCalls[name]
+	if isFramework {
 		return known
 	}
 	switch name {
-	case "onceward.Commit", "onceward.CommitResult":
-		return summary{Commits: true, Step: true, Keys: []source{{Param: 1, Path: ".Key"}, {Param: 2, Name: true}}, Names: []namedBy{{commitName, []int{1, 2}}}}
-	case "onceward.EventType.Emit":
-		return summary{Commits: true, Step: true, Keys: nameAt(1), Names: []namedBy{{commitName, []int{1}}}}
-	case "onceward.Each", "onceward.EachResult":
-		return summary{Step: true}
-	case "onceward.Once":
-		return summary{Step: true, Effect: effect{elsewhere, name}, Keys: nameAt(1), Names: []namedBy{{onceName, []int{1}}}}
+	case "onceward.Job.Restart":
+		s.Restarts = true
 	case "onceward.DB":
 		s.OwnDB = true
 	case txType + ".Get", txType + ".Scan", txType + ".Job", txType + ".Pin":
@@ -97,6 +140,9 @@ func judge(fn *types.Func) summary {
 		s.Returns = []flow{{At: "0", From: source{Call: name}}}
 	} else if from := readsFrom(fn, owner, s.Effect); from != "" {
 		s.Returns = []flow{{At: "0", From: source{Call: name, Outside: from}}}
+	} else if from := changingReads[name]; from != "" {
+		read := source{Call: name, Outside: from, OnResume: true}
+		s.Returns = []flow{{At: "0", From: read}, {At: "1", From: read}}
 	}
 	return s
 }

@@ -66,6 +66,14 @@ const (
 	unstableName         = "unstable-name"
 	effectOutsideStep    = "effect-outside-step"
 	stepAfterFinish      = "step-after-finish"
+	deferredStep         = "deferred-step"
+	stepInGoroutine      = "step-in-goroutine"
+	unstablePath         = "unstable-path"
+	ignoredStart         = "ignored-start"
+	unstorableResult     = "unstorable-result"
+	storedError          = "stored-error"
+	earlyUndo            = "early-undo"
+	outerContext         = "outer-context"
 	harmlessError        = "harmless-error"
 	unstableAnswer       = "unstable-answer"
 	strayLog             = "stray-log"
@@ -77,6 +85,8 @@ var losesWork = map[string]bool{
 	errorAfterCommit: true, droppedError: true, goroutineAfterCommit: true, escapingTx: true,
 	effectInClosure: true, unstablePartition: true, capturedVariable: true, reusedName: true,
 	unstableName: true, effectOutsideStep: true, stepAfterFinish: true,
+	deferredStep: true, stepInGoroutine: true, unstablePath: true, ignoredStart: true,
+	unstorableResult: false, storedError: false, earlyUndo: false, outerContext: false,
 	harmlessError: false, unstableAnswer: false,
 	chainedStep: false, emptyText: false, strayLog: false, invalidIgnore: false,
 }
@@ -97,8 +107,8 @@ func analyse(pass *analysis.Pass) []analysis.Diagnostic {
 		p.checkClosure(fn)
 		p.checkCaptures(fn)
 		p.checkAnswer(fn)
-		p.checkWorkflow(fn)
 	}
+	checkWorkflows(p)
 	p.checkLoops()
 	p.checkSnoozes()
 	p.checkLogging()

@@ -13,6 +13,9 @@ import (
 // wantComment gives a regular expression for the message of the one finding on its line.
 var wantComment = regexp.MustCompile("/[/*] want `(.*)`")
 
+// stopsBuild says whether the findings in a file stop the build, for the files in which they are all alike.
+var stopsBuild = map[string]bool{"resume.go": true, "held.go": false}
+
 // TestChecks holds testdata, which uses the real API, to its "want" comments. It
 // does not use package analysistest, which would type-check every dependency from source.
 func TestChecks(t *testing.T) {
@@ -24,6 +27,10 @@ func TestChecks(t *testing.T) {
 	for _, f := range findings {
 		if f.StopsBuild && strings.Contains(f.Message, "Nothing is lost") {
 			t.Errorf("this stops the build: %s", f)
+		}
+		stops, known := stopsBuild[filepath.Base(f.File)]
+		if known && f.StopsBuild != stops {
+			t.Errorf("StopsBuild is %t for %s", f.StopsBuild, f)
 		}
 		if f.Fix != "" && filepath.Dir(f.File) != "fixable" {
 			t.Errorf("no golden file shows the fix of %s", f)

@@ -12,23 +12,25 @@ import (
 type nameKind int
 
 const (
-	commitName  nameKind = iota
-	onceName             // the name of a Once
-	stepName             // the name of a Step, a Sleep, an Await or an Undo
-	rowKey               // a StableID that is the key of a row
-	providerKey          // a StableID that is a provider's idempotency key
-	itemID               // a StableID that is an item's own id
+	commitName     nameKind = iota
+	onceName                // the name of a Once
+	stepName                // the name of a Step, a Sleep, an Await or an Undo
+	workflowCommit          // the name of a commit in a workflow, where its partition does not tell it from another
+	rowKey                  // a StableID that is the key of a row
+	providerKey             // a StableID that is a provider's idempotency key
+	itemID                  // a StableID that is an item's own id
 )
 
 const nameEachTurn = "Put the item's key in the name, or use onceward.Each"
 
 var reusedInLoop = map[nameKind]string{
-	commitName:  "commits under the same name, in the same partition, so the second turn fails and its work is never stored",
-	onceName:    "runs a Once of the same name, so the second turn fails and its effect never happens",
-	stepName:    "takes a step of the same name, so the workflow is quarantined in the second turn",
-	rowKey:      "puts a row under the same StableID, so each row overwrites the one before",
-	providerKey: "sends the same StableID as its idempotency key, so the provider drops every request but the first",
-	itemID:      "gets the same StableID, so the items all have one id",
+	commitName:     "commits under the same name, in the same partition, so the second turn fails and its work is never stored",
+	onceName:       "runs a Once of the same name, so the second turn fails and its effect never happens",
+	stepName:       "takes a step of the same name, so the workflow is held in the second turn",
+	workflowCommit: "commits under the same name, which in a workflow means one step whatever the partition, so the workflow is held in the second turn",
+	rowKey:         "puts a row under the same StableID, so each row overwrites the one before",
+	providerKey:    "sends the same StableID as its idempotency key, so the provider drops every request but the first",
+	itemID:         "gets the same StableID, so the items all have one id",
 }
 
 // naming is one use of a name, with the expressions that tell it from other uses.
@@ -74,6 +76,8 @@ func (p *program) endsOnSuccess(loop ast.Stmt) bool {
 // needsOwnName is false where one StableID for all turns can be what the code means.
 func (p *program) needsOwnName(n naming, loop ast.Stmt) bool {
 	switch n.kind {
+	case workflowCommit:
+		return p.inWorkflow(p.functionAround(loop), nil)
 	case providerKey: // Retries of one request share a key, so the request must depend on the loop's item.
 		items, ok := loop.(*ast.RangeStmt)
 		return ok && slices.ContainsFunc(p.repeated[loop], func(call *ast.CallExpr) bool {
@@ -291,7 +295,7 @@ func (p *program) canVary(e ast.Expr) bool {
 	case *ast.UnaryExpr:
 		return e.Op == token.ARROW || e.Op == token.AND
 	case *ast.CallExpr:
-		if fun := p.info.Types[e.Fun]; fun.IsType() || fun.IsBuiltin() || p.calleeName(e) == "onceward.StableID" {
+		if fun := p.info.Types[e.Fun]; fun.IsType() || fun.IsBuiltin() || p.isCallOf(e, "onceward.StableID", "onceward.Renamed") {
 			return false
 		}
 		callee, does := p.callee(e), p.ofCall(e)
@@ -300,7 +304,7 @@ func (p *program) canVary(e ast.Expr) bool {
 		}
 		receiver := callee.Signature().Recv()
 		stateful := receiver != nil && isReference(receiver.Type()) && !p.is(p.receiver(e), "net/http.Request")
-		return stateful || slices.ContainsFunc(does.Returns, func(f flow) bool { return f.From.Call != "" })
+		return stateful || slices.ContainsFunc(does.Returns, func(f flow) bool { return f.From.Call != "" && !f.From.OnResume })
 	}
 	return false
 }

@@ -18,6 +18,8 @@ type source struct {
 	Outside string // what the call reads, if it is not a clock or a random source
 	Item    bool   // the value is one element of the parameter
 	Name    bool   // it chooses a step's name, and not a partition
+
+	OnResume bool // a redelivery is safe if it changes, but a workflow that resumes is not
 }
 
 // flow says that a part of a function's results, as in "0.Room", comes from a source.
@@ -37,6 +39,7 @@ type tracer struct {
 	seen    map[traced]bool
 	item    bool    // the value being followed is one element of a list
 	filled  bool    // the value being followed was decoded or scanned into a variable
+	chosen  bool    // the value being followed only chooses between constants
 	writes  []write // the writes in fn, collected when they are first needed
 	sources []source
 	culprit *ast.CallExpr // the first call that yields an unstable value
@@ -44,27 +47,32 @@ type tracer struct {
 
 type traced struct {
 	place
-	item, filled bool
+	item, filled, chosen bool
 }
 
 func (p *program) newTracer(fn *function) *tracer {
 	return &tracer{program: p, fn: fn, seen: map[traced]bool{}}
 }
 
-// found adds a source, and reports whether it counts.
+// found adds a source, and reports whether it can harm a redelivery.
 func (t *tracer) found(s source) bool {
 	switch {
 	case s.Outside != "" && t.item:
-		return false // In a fan-out over a list, each item keeps its partition however the list changes.
+		s.OnResume = true // In a fan-out over a list, each item keeps its partition however the list changes.
 	case s.Outside == database && t.usesOwnDB(t.fn.outermost(), nil):
-		return false // The engine guards a partition that is chosen from onceward.DB.
+		s.OnResume = true // The engine guards a partition that is chosen from onceward.DB.
 	case s.Outside == "" && t.filled:
 		return false // There is no telling which field a decoder put the time in.
 	}
-	if s.Item = t.item && s.Call == ""; !slices.Contains(t.sources, s) {
+	s.Item = t.item && s.Call == ""
+	s.OnResume = s.OnResume || t.chosen
+	if s.OnResume && s.Call == "" {
+		return false
+	}
+	if !slices.Contains(t.sources, s) {
 		t.sources = append(t.sources, s)
 	}
-	return true
+	return !s.OnResume
 }
 
 // usesOwnDB reports whether a function, or one that may have passed it the pool, calls onceward.DB.
@@ -90,6 +98,9 @@ func (t *tracer) trace(e ast.Expr, result int, path string) {
 	case *ast.Ident:
 		t.traceVariable(t.variable(e), path)
 	case *ast.SelectorExpr:
+		if t.is(e.X, jobType) && e.Sel.Name == "Attempt" {
+			t.found(source{Call: "Job.Attempt", Outside: attemptCount, OnResume: true})
+		}
 		if t.info.Selections[e] != nil {
 			t.trace(e.X, 0, "."+e.Sel.Name+path)
 		}
@@ -116,7 +127,7 @@ func (t *tracer) trace(e ast.Expr, result int, path string) {
 }
 
 func (t *tracer) traceVariable(v *types.Var, path string) {
-	key := traced{place{v, path}, t.item, t.filled}
+	key := traced{place{v, path}, t.item, t.filled, t.chosen}
 	if v == nil || t.seen[key] {
 		return
 	}
@@ -127,6 +138,7 @@ func (t *tracer) traceVariable(v *types.Var, path string) {
 	for _, def := range t.definitions[v] {
 		if rest, ok := cutPath(path, def.path); ok {
 			while(&t.item, def.item, func() { t.trace(def.value, def.result, rest) })
+			t.traceChoice(def.value, v)
 		}
 	}
 	if v.Kind() == types.LocalVar || v.Kind() == types.ResultVar {
@@ -134,6 +146,51 @@ func (t *tracer) traceVariable(v *types.Var, path string) {
 	}
 	if v.Kind() == types.LocalVar && t.isFilledAtRandom(v) {
 		t.found(source{Call: "crypto/rand.Read"})
+	}
+}
+
+// traceChoice follows the conditions under which a variable or a result is given a constant, as a flag is.
+func (t *tracer) traceChoice(value ast.Expr, v *types.Var) {
+	if t.info.Types[value].Value == nil {
+		return
+	}
+	for _, condition := range slices.Concat(t.conditionsOf(nil, value)...) {
+		if condition.Pos() > v.Pos() {
+			while(&t.chosen, true, func() { t.traceCondition(condition) })
+		}
+	}
+}
+
+// traceCondition follows what a condition depends on. Whether there was an error does not count, but which error it was does.
+func (t *tracer) traceCondition(condition ast.Expr) {
+	switch e := ast.Unparen(condition).(type) {
+	case *ast.UnaryExpr:
+		t.traceCondition(e.X)
+	case *ast.BinaryExpr:
+		if isError(t.info.TypeOf(e.X)) && !t.isNil(e.Y) {
+			t.traceError(e.X)
+			return
+		}
+		t.traceCondition(e.X)
+		t.traceCondition(e.Y)
+	case *ast.CallExpr:
+		if len(e.Args) > 0 && isError(t.info.TypeOf(e.Args[0])) {
+			t.traceError(e.Args[0])
+			return
+		}
+		t.trace(e, 0, "")
+	default:
+		if !isError(t.info.TypeOf(e)) {
+			t.trace(e, 0, "")
+		}
+	}
+}
+
+// traceError follows the call that an error came from.
+func (t *tracer) traceError(err ast.Expr) {
+	call := t.callBehind(err)
+	if call != nil {
+		t.trace(call, 0, "")
 	}
 }
 
@@ -248,8 +305,10 @@ func (p *program) returned(fn *function) (flows []flow) {
 				t.traceVariable(fn.sig.Results().At(i), path)
 			case 1:
 				t.trace(ret.Results[0], i, path)
+				t.traceChoice(ret.Results[0], fn.sig.Results().At(i))
 			default:
 				t.trace(ret.Results[i], 0, path)
+				t.traceChoice(ret.Results[i], fn.sig.Results().At(i))
 			}
 		}
 		for _, s := range t.sources {
@@ -292,13 +351,14 @@ func (p *program) checkPartitions(fn *function) (keys []source) {
 			for _, s := range names.sources {
 				if s.Name = true; s.Call == "" && !slices.Contains(keys, s) {
 					keys = append(keys, s)
-				} else if s.Call != "" && s.Outside == "" && fn.parent == nil {
+				} else if s.Call != "" && s.Outside == "" && !s.OnResume && fn.parent == nil {
 					p.report(call.Fun, unstableName, nil, "this step's name comes from %s: the next run gives it another, and takes the step again. "+
 						"Make the name from constants, the data, or an earlier step's result", brief(s.Call))
 				}
 			}
 			for _, s := range t.sources {
 				switch {
+				case s.OnResume:
 				case s.Call == "" && !slices.Contains(keys, s):
 					keys = append(keys, s)
 				case s.Outside != "" && fn.parent == nil:

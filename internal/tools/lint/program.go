@@ -52,6 +52,7 @@ const (
 	asTailStep
 	asItem          // the function of an Each
 	asEffect        // the closure of a Once, a Step or an Undo
+	asWorkflow      // the handler of a workflow
 	withoutReceipts // a handler that is declared Converges or Unsafe
 )
 
@@ -158,6 +159,9 @@ func (p *program) assignRoles(call *ast.CallExpr) {
 	if r == 0 {
 		return
 	}
+	if p.isCallOf(call, onWorkflow) {
+		r |= asWorkflow
+	}
 	if r == asHandler && slices.ContainsFunc(call.Args, p.declaresNoReceipts) {
 		r |= withoutReceipts
 	}
@@ -172,7 +176,7 @@ func (p *program) assignRoles(call *ast.CallExpr) {
 		for _, e := range given {
 			for _, fn := range p.local(e) {
 				fn.role |= r
-				if r == asItem && fn.sig.Params().Len() == 2 && len(call.Args) == 4 {
+				if r == asItem && fn.sig.Params().Len() == 2 && len(call.Args) >= 4 {
 					item := fn.sig.Params().At(1) // Each passes it the items, one at a time.
 					p.definitions[item] = append(p.definitions[item], definition{value: call.Args[1], item: true})
 				}
@@ -191,6 +195,28 @@ func (p *program) resolve(e ast.Expr) ast.Expr {
 		return ast.Unparen(defs[0].value)
 	}
 	return ast.Unparen(e)
+}
+
+// callBehind returns the call that e is, or that last set the variable e above the place where it is named. It is nil if there is none.
+func (p *program) callBehind(e ast.Expr) *ast.CallExpr {
+	latest := ast.Unparen(e)
+	for _, def := range p.definitions[p.variable(e)] {
+		if def.value.End() <= e.Pos() && !p.inLiteralWithout(def.value, e) {
+			latest = ast.Unparen(def.value)
+		}
+	}
+	call, _ := latest.(*ast.CallExpr)
+	return call
+}
+
+// inLiteralWithout reports whether a node is in a function literal that another is not in.
+func (p *program) inLiteralWithout(node, other ast.Node) bool {
+	for _, parent := range p.ancestors(node) {
+		if _, isLiteral := parent.(*ast.FuncLit); isLiteral {
+			return !encloses(parent, other)
+		}
+	}
+	return false
 }
 
 // target is a function that an expression may stand for: one whose body is
@@ -266,6 +292,16 @@ func (fn *function) outermost() *function {
 		return fn
 	}
 	return fn.parent.outermost()
+}
+
+// functionAround returns the innermost function that a node is in.
+func (p *program) functionAround(node ast.Node) (innermost *function) {
+	for _, fn := range p.functions {
+		if encloses(fn.body, node) {
+			innermost = fn
+		}
+	}
+	return innermost
 }
 
 // declarationOf returns the top-level declaration that a node is in.

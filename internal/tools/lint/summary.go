@@ -27,6 +27,11 @@ type summary struct {
 	Changes   bool      // it takes a Tx and always stages something
 	Finishes  bool      // it always calls Finish, unless it fails
 	OwnDB     bool      // it calls onceward.DB
+
+	Workflow bool    // it takes a step that only a workflow can, or notes an Undo
+	Restarts bool    // it calls Restart
+	Closures []int   // the parameters that it runs only inside a step
+	Hazard   *hazard // a mistake that it makes if a workflow calls it
 }
 
 type effect struct {
@@ -40,6 +45,8 @@ func (*summary) AFact() {}
 // absorb adds what another function does, which this one calls or may be.
 func (s *summary) absorb(other summary) {
 	s.Commits, s.Step, s.Fails = s.Commits || other.Commits, s.Step || other.Step, s.Fails || other.Fails
+	s.Workflow = s.Workflow || other.Workflow
+	s.Restarts = s.Restarts || other.Restarts
 	s.Effect, s.Logs = cmp.Or(s.Effect, other.Effect), cmp.Or(s.Logs, other.Logs)
 }
 
@@ -60,6 +67,7 @@ func either(all []summary) (s summary) {
 func (p *program) summarise(fn *function) summary {
 	if fn.summary == nil {
 		fn.summary = new(summary)
+		p.summariseWorkflow(fn)
 		p.walk(fn)
 		p.summariseWrites(fn)
 		p.summariseNames(fn)

@@ -18,6 +18,8 @@ const (
 	contextType = "context.Context"
 	writerType  = "net/http.ResponseWriter"
 	txType      = "onceward.Tx"
+	jobType     = "onceward.Job"
+	onWorkflow  = "onceward/runtime.OnWorkflow"
 	tailType    = "onceward.Tail"
 	querierType = "onceward/store.Querier"
 )

@@ -38,7 +38,7 @@ func forgetsAndRepeats(ctx context.Context, job onceward.Job[h.Order]) (string, 
 	}); err != nil {
 		return "", err
 	}
-	_ = onceward.Sleep(ctx, "wait", time.Hour) // want `the error of onceward.Sleep is dropped`
+	_ = onceward.Sleep(ctx, "wait", time.Hour) // want `the error of onceward.Sleep is dropped. Nothing is lost`
 	onceward.Undo(ctx, "release", func(ctx context.Context, _ string) error {
 		_, _ = onceward.Commit(ctx, job.Partition, "release", nothing) // want `the error of onceward.Commit is dropped`
 		return nil

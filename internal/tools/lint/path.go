@@ -1,0 +1,165 @@
+package lint
+
+import (
+	"go/ast"
+	"go/token"
+	"slices"
+)
+
+// checkPath reports a value that may differ on a resume, and that decides which steps are taken.
+func (r *replay) checkPath() {
+	for node := range within[ast.Node](r.fn.body) {
+		if call, isCall := node.(*ast.CallExpr); isCall {
+			r.checkArguments(call)
+		}
+		conditions := conditionsIn(node)
+		if len(conditions) == 0 || !r.decidesSteps(node) {
+			continue
+		}
+		for _, condition := range conditions {
+			t := r.newTracer(r.fn.outermost())
+			t.traceCondition(condition)
+			r.reportPath(condition, t.sources)
+		}
+	}
+}
+
+// checkArguments checks the items of an Each, and the name of a step.
+func (r *replay) checkArguments(call *ast.CallExpr) {
+	t := r.newTracer(r.fn.outermost())
+	if frameworkRoles[r.calleeName(call)] == asItem && len(call.Args) > 1 {
+		t.trace(call.Args[1], 0, "")
+		r.reportPath(call.Args[1], t.sources)
+		return
+	}
+	for _, key := range r.ofCall(call).Keys {
+		if key.Name {
+			t.traceArgument(call, key)
+		}
+	}
+	// A name from a clock or a random source is wrong in any handler, and has a check of its own.
+	r.reportPath(call.Fun, slices.DeleteFunc(t.sources, func(s source) bool { return s.Outside == "" && !s.OnResume }))
+}
+
+func (r *replay) reportPath(at ast.Node, sources []source) {
+	for _, s := range sources {
+		if s.Call == "" || s.Outside == network || s.Outside == process {
+			continue // It is a parameter, or an effect, which is reported where it happens.
+		}
+		from := brief(s.Call)
+		if s.Outside != "" {
+			from = s.Outside + " (" + from + ")"
+		}
+		advice := "Read it in a onceward.Step, and decide by the step's result"
+		if s.Call == "time.Until" {
+			advice += ". A Sleep needs no test, since one whose time has passed returns at once"
+		}
+		r.warn(at, unstablePath, "%s decides which steps are taken, but may give another answer when the workflow resumes, "+
+			"which then skips steps or takes others as well. %s", from, advice)
+		return
+	}
+}
+
+// conditionsIn returns the expressions by which a statement chooses what runs.
+func conditionsIn(node ast.Node) (all []ast.Expr) {
+	switch n := node.(type) {
+	case *ast.IfStmt:
+		all = append(all, n.Cond)
+	case *ast.ForStmt:
+		all = append(all, n.Cond)
+	case *ast.RangeStmt:
+		all = append(all, n.X)
+	case *ast.SwitchStmt:
+		all = append(all, n.Tag)
+		for _, clause := range n.Body.List {
+			all = append(all, clause.(*ast.CaseClause).List...)
+		}
+	}
+	return slices.DeleteFunc(all, func(e ast.Expr) bool { return e == nil })
+}
+
+// branchesOf returns the statements that an if, a loop or a switch chooses among.
+func branchesOf(node ast.Node) []ast.Node {
+	switch n := node.(type) {
+	case *ast.IfStmt:
+		return []ast.Node{n.Body, n.Else}
+	case *ast.ForStmt:
+		return []ast.Node{n.Body}
+	case *ast.RangeStmt:
+		return []ast.Node{n.Body}
+	case *ast.SwitchStmt:
+		return []ast.Node{n.Body}
+	}
+	return nil
+}
+
+// decidesSteps reports whether a statement has a step in a branch, or can jump past one.
+func (r *replay) decidesSteps(choice ast.Node) bool {
+	for _, branch := range branchesOf(choice) {
+		for node := range within[ast.Node](branch) {
+			switch n := node.(type) {
+			case *ast.CallExpr:
+				if r.takesStep(n) {
+					return true
+				}
+			case *ast.ReturnStmt:
+				if !r.asksForRetry(n) && r.stepFollows(choice, r.fn.body) {
+					return true
+				}
+			case *ast.BranchStmt:
+				left := r.leftBy(n)
+				if left != nil && !encloses(choice, left) && r.stepFollows(choice, left) {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+// stepFollows reports whether a step in a scope can come after a statement: below it, or in the next turn of a loop.
+func (r *replay) stepFollows(stmt, scope ast.Node) bool {
+	from := stmt.End()
+	for _, parent := range r.ancestorsIn(scope, stmt) {
+		if isLoop(parent) {
+			from = parent.Pos()
+		}
+	}
+	return some(within[*ast.CallExpr](scope), func(call *ast.CallExpr) bool { return call.Pos() > from && r.takesStep(call) })
+}
+
+// leftBy returns the statement that a break or a continue applies to. For one with a label it returns the function's body.
+func (r *replay) leftBy(jump *ast.BranchStmt) ast.Node {
+	if jump.Label != nil {
+		return r.fn.body
+	}
+	for _, parent := range r.ancestors(jump) {
+		switch parent.(type) {
+		case *ast.ForStmt, *ast.RangeStmt:
+			return parent
+		case *ast.SwitchStmt, *ast.TypeSwitchStmt, *ast.SelectStmt:
+			if jump.Tok != token.CONTINUE {
+				return parent
+			}
+		}
+	}
+	return nil
+}
+
+// asksForRetry reports whether a return gives a plain error. That decides nothing, since the workflow is only tried again.
+func (r *replay) asksForRetry(ret *ast.ReturnStmt) bool {
+	if len(ret.Results) == 0 {
+		return false
+	}
+	err := ret.Results[len(ret.Results)-1]
+	if !isError(r.info.TypeOf(err)) {
+		return false
+	}
+	return !r.comesFrom(err, func(node ast.Node) bool {
+		call, isCall := node.(*ast.CallExpr)
+		if !isCall || r.inLiteralWithout(call, ret) {
+			return false
+		}
+		return r.isCallOf(call, "onceward.Reject") || r.ofCall(call).Restarts
+	})
+}
