@@ -133,7 +133,11 @@ func (w *world) checkAges(day int) (left bool) {
 		if !ours || forGood || excused {
 			continue
 		}
-		if time.Since(r.written) > mostAge || day > 30 {
+		age := time.Since(r.written)
+		if strings.HasPrefix(r.key, "w|") { // A stale wake-up stays until its time.
+			age = time.Since(r.columns["due"].Time())
+		}
+		if age > mostAge || day > 30 {
 			w.fail(r.key, "it has outlived its retention in %s", r.partition)
 			return false
 		}

@@ -100,7 +100,7 @@ func (w *world) retry(task row) bool {
 	case task.text("kind") == "signal": // No workflow is left to take it.
 		action.Cancel = true
 		w.discards.add("signal for " + orderID.FindString(task.text("reason")))
-	case task.text("code") == "astray" && task.writer.release == 0 && w.release.Load() > 0:
+	case task.text("code") == "astray" && task.claimer.release == 0 && w.release.Load() > 0:
 		// The first release cannot follow a workflow that a later one has run. By now it has gone.
 	case w.rejections.of(task.subject()) == 0:
 		w.fail(task.subject(), "it is quarantined without cause: %s", task.text("reason"))
