@@ -61,7 +61,7 @@ func (w Workflow[T, R]) List(ctx context.Context, table Table, filter WorkflowFi
 		for _, job := range jobs {
 			list = append(list, WorkflowInfo{
 				Partition: table.Partition(layout.UnescapeKey(job.Ref.Partition.Key)), Key: layout.UnescapeKey(job.Ref.ID),
-				State: WorkflowState(job.Phase()), Started: job.Created, Updated: job.Updated, Reason: job.Reason,
+				State: WorkflowState(job.Phase()), Started: job.Created, Updated: job.Updated, Reason: job.CurrentReason(),
 			})
 		}
 		return err

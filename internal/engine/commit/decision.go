@@ -69,7 +69,7 @@ func (c *commit) keeper(tx *Tx) func(context.Context) error {
 func (c *commit) keep(ctx context.Context, r layout.Receipt) (store.Version, error) {
 	c.Wakeups.NoteExpiry(ctx, c.partition)
 	_, chunks := layout.SplitResult(c.key, r.Result)
-	versions, err := c.DB.Writes.Apply(ctx, c.partition, append([]store.Op{c.insert(r, layout.Links{})}, chunks...)...)
+	versions, err := c.DB.Writes.Apply(ctx, c.partition, append([]store.Op{c.insert(r, layout.Links{}, nil)}, chunks...)...)
 	if err == nil {
 		return versions[0], nil
 	}

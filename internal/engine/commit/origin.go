@@ -6,13 +6,14 @@ import (
 )
 
 // insert returns the write of a run's receipt, with the columns by which a trace finds it and goes on from it.
-func (c *commit) insert(r layout.Receipt, links layout.Links) store.Op {
+func (c *commit) insert(r layout.Receipt, links layout.Links, rows []string) store.Op {
 	o := layout.TracedReceipt{
 		Receipt: r, Links: links.Kept, Unlinked: links.Dropped,
 		Name: layout.Clip(c.name), Key: c.KeyDigest(), Invocation: layout.Clip(c.Call.ID),
 	}
+	o.NameRows(rows)
 	if c.Job == nil { // which the receipt names already
-		o.EventID = layout.Clip(c.Event.ID)
+		o.EventID = layout.ClipID(c.Event.ID)
 		o.MessageID = layout.Clip(c.Event.Headers.MessageID)
 		o.Type = layout.Clip(c.Event.Type)
 	}

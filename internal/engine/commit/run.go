@@ -147,7 +147,7 @@ func (c *commit) part(tx *Tx) (part rowset.Part, alone rowset.Batch, err error) 
 	if tx.changed {
 		receipt := c.receipt(tx)
 		receipt.Followed = tx.leads || tx.shared && c.place.HasNext()
-		part.Heads = tx.rows.Heads(slices.Concat([]store.Op{c.insert(receipt, tx.links)}, tx.entry, tx.chunks))
+		part.Heads = tx.rows.Heads(slices.Concat([]store.Op{c.insert(receipt, tx.links, tx.rows.PutKeys())}, tx.entry, tx.chunks))
 	}
 	if alone = tx.rows.Batch(part.Heads); len(alone.Ops) == 0 {
 		return part, alone, nil

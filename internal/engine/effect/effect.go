@@ -134,7 +134,7 @@ func (e effect) run(ctx context.Context, do func(context.Context) (Result, error
 		if !t.Exists() {
 			t.Kind, t.Function, t.Name, t.Created = layout.Effect, e.Function.Name, layout.Clip(e.name), time.Now()
 			t.Type = layout.Clip(e.Event.Type)
-			t.EventID = layout.Clip(e.Event.ID)
+			t.EventID = layout.ClipID(e.Event.ID)
 			t.MessageID = layout.Clip(e.Event.Headers.MessageID)
 			t.Key = e.KeyDigest()
 		} else if takeOver := e.Tasks.Expired(*t) && !t.SingleShot; t.State != layout.Pending && !takeOver {

@@ -51,13 +51,15 @@ func Records[T any](rows iter.Seq2[store.Row, error]) iter.Seq2[T, error] {
 	}
 }
 
+// maxClipBytes is how much of a text Clip keeps.
+const maxClipBytes = 1000
+
 // Clip makes text from outside fit a column. It takes out secrets, first, since a
 // cut could leave one unrecognisable. It replaces control characters, each of
 // which would take six characters as JSON.
 func Clip(text string) string {
-	const most = 1000
-	if text = redact.Text(text); len(text) > most {
-		text = text[:most] + "..."
+	if text = redact.Text(text); len(text) > maxClipBytes {
+		text = text[:maxClipBytes] + "..."
 	}
 	return strings.Map(func(r rune) rune {
 		if r < ' ' && r != '\n' && r != '\t' {

@@ -17,6 +17,35 @@ type TracedReceipt struct {
 
 	Links    []Link `json:"links,omitempty"`
 	Unlinked int    `json:"unlinked,omitzero"` // how many more there was no room for
+
+	Rows     []string `json:"rows,omitempty"`    // the stored keys of the user's rows that the commit put
+	MoreRows int      `json:"moreRows,omitzero"` // how many more there was no room for
+}
+
+// maxRowBytes is how much of a receipt the keys of its commit's rows may take.
+const maxRowBytes = 500
+
+// NameRows keeps as many of the keys as there is room for, and counts the rest.
+func (r *TracedReceipt) NameRows(keys []string) {
+	const punctuation = 3
+	bytes := 0
+	for _, key := range keys {
+		bytes += len(key) + punctuation
+		if bytes > maxRowBytes {
+			break
+		}
+		r.Rows = append(r.Rows, key)
+	}
+	r.MoreRows = len(keys) - len(r.Rows)
+}
+
+// ClipID is Clip for an event's id. One that is cut ends in a hash of the whole, so that no two become the same.
+func ClipID(id string) string {
+	clipped := Clip(id)
+	if len(id) <= maxClipBytes {
+		return clipped
+	}
+	return clipped + Hash(id)
 }
 
 // KeyDigest is what a row keeps of a business key or an idempotency key, since

@@ -1,6 +1,10 @@
 package layout
 
-import "github.com/onceward/onceward/internal/engine/work"
+import (
+	"cmp"
+
+	"github.com/onceward/onceward/internal/engine/work"
+)
 
 // Phase is where a workflow is in its life. It follows from the task's row, and is not stored.
 // The task's own state says too little: one that sleeps is pending, and one that has failed is done.
@@ -51,4 +55,18 @@ func (t *Task) endedPhase() Phase {
 		return PhaseFailed
 	}
 	return PhaseSucceeded
+}
+
+// CurrentReason is the task's Reason, unless that is of a wait which a workflow has since left.
+func (t *Task) CurrentReason() string {
+	phase := t.Phase()
+	switch {
+	case t.Outcome == work.Failed && (phase == PhaseRunning || t.Workflow.Undoing):
+		return t.Reason
+	case phase == PhaseRunning:
+		return ""
+	case phase == PhaseUndoing:
+		return cmp.Or(t.Workflow.Failure, "it has been cancelled")
+	}
+	return t.Reason
 }

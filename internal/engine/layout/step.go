@@ -63,6 +63,9 @@ func (s Step) Finished() bool {
 // the journal keeps its own word on a commit beside that key.
 const besideReceipt = "+"
 
+// StepKey returns the key of the step that a row of the journal is about.
+func StepKey(rowKey string) string { return strings.TrimSuffix(rowKey, besideReceipt) }
+
 // JournalRows returns the writes that put a step in the journal.
 func JournalRows(stepKey string, entry Receipt) []store.Op {
 	if entry.Step.Kind == CommitStep {
@@ -108,7 +111,7 @@ func LoadJournal(ctx context.Context, from store.Reader, job Task) (map[string]R
 		if entry.Step.Kind == "" {
 			continue // it only bars a commit, or is the workflow's result
 		}
-		key := strings.TrimSuffix(row.Key, besideReceipt)
+		key := StepKey(row.Key)
 		_, hasReceipt := entries[key] // which sorts first
 		if !hasReceipt || !entry.Step.Open {
 			entries[key] = entry

@@ -3,6 +3,7 @@ package layout
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/work"
@@ -86,6 +87,9 @@ func (t *Task) PastNoReturn() error {
 
 // ResultKey returns the key of the row that holds a workflow's large result.
 func (t *Task) ResultKey() string { return t.ReceiptPrefix() + "result" }
+
+// IsResultKey reports whether a receipt's key is some workflow's ResultKey.
+func IsResultKey(key string) bool { return strings.HasSuffix(key, ":result") }
 
 // ReceiptPrefix starts the keys of the job's receipts. A workflow has one of its
 // own, so that one range read finds its journal.

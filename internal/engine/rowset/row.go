@@ -18,6 +18,7 @@ type Row struct {
 	seen     bool   // a closure has looked at it, so that must run again if the row changes
 	named    bool   // a closure gave its key, and did not just meet it in a scan
 	own      bool   // it was this run's closure, and not one earlier in its group
+	ownPut   bool   // the last thing that this run's closure did to it was Put
 	pinned   bool
 
 	deleted bool // before any of the puts
@@ -25,10 +26,17 @@ type Row struct {
 }
 
 // Put lays a value over the row.
-func (r *Row) Put(value codec.Row) { r.puts = append(r.puts, value) }
+func (r *Row) Put(value codec.Row) {
+	r.puts = append(r.puts, value)
+	r.ownPut = true
+}
 
 // Delete removes the row.
-func (r *Row) Delete() { r.deleted, r.puts = true, nil }
+func (r *Row) Delete() {
+	r.deleted = true
+	r.puts = nil
+	r.ownPut = false
+}
 
 // Replace gives the row exactly these columns.
 func (r *Row) Replace(columns store.Columns) {
@@ -80,6 +88,7 @@ func (r *Row) touch(key string) store.Op {
 
 // stagedAs returns the row with the writes of an earlier state of it, or with none for nil.
 func (r Row) stagedAs(earlier *Row) *Row {
+	r.ownPut = false
 	if r.deleted, r.puts = false, nil; earlier != nil {
 		r.deleted, r.puts = earlier.deleted, slices.Clip(earlier.puts)
 	}

@@ -93,7 +93,7 @@ func (ts *Tasks) newStoredEvent(function string, raw []byte) layout.Task {
 	now := time.Now()
 	t := layout.Task{
 		Ref: ts.DB.Table.StoredEvent(lineage, ev), Kind: layout.Replay, State: layout.Pending, Function: layout.Clip(function),
-		Type: layout.Clip(ev.Type), EventID: layout.Clip(ev.ID), MessageID: layout.Clip(ev.Headers.MessageID),
+		Type: layout.Clip(ev.Type), EventID: layout.ClipID(ev.ID), MessageID: layout.Clip(ev.Headers.MessageID),
 		Created: now, Published: now, Due: now,
 	}
 	if fn != nil && fn.Decode != nil && err == nil {

@@ -136,7 +136,7 @@ func (s ResultShape) IsEmpty() bool { return s == "{}" }
 // than decoding: it refuses a name that the type lacks, and a result that says nothing.
 func (s ResultShape) Check(result jsontext.Value) error {
 	var members map[string]jsontext.Value
-	isStruct := strings.HasPrefix(string(s), "{") && !strings.HasPrefix(string(s), `{"`+anyName+`"`)
+	isStruct := isStructShape(jsontext.Value(s))
 	if saysNothing := result.Kind() == 'n' || isStruct && Unmarshal(result, &members) == nil && len(members) == 0; saysNothing && !s.IsEmpty() && s != anyValue {
 		return errors.New("it is empty")
 	}

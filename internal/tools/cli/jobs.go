@@ -66,6 +66,8 @@ type jobsResolveCmd struct {
 	NotHappened bool   `xor:"answer" required:"" help:"It did not happen: run it again."`
 	Correct     bool   `help:"Replace an earlier decision. What the handler has written since stays as it is."`
 	Unchecked   bool   `help:"Take a result that does not have the recorded shape, as when its type has changed since."`
+	Zeros       bool   `help:"Take a result that leaves fields out, which are then zero, or that holds nothing but zeros."`
+	DryRun      bool   `help:"Check the decision and print the result that would be recorded, but change nothing."`
 	storeFlags
 	JSON bool `help:"Print the task as JSON."`
 }
@@ -82,13 +84,33 @@ func (c *jobsResolveCmd) Run(ctx context.Context, con *console) error {
 		c.ID, c.Result = idArg(c.Result), string(c.ID) // The person gave the result before the id.
 	}
 	return c.operate(ctx, con, needs{}, func(s session) error {
-		row, err := s.Resolve(ctx, string(c.ID), operator.Decision{Happened: c.Happened, Result: []byte(c.Result), Correct: c.Correct, Unchecked: c.Unchecked})
+		row, err := s.Resolve(ctx, string(c.ID), operator.Decision{
+			Happened: c.Happened, Result: []byte(c.Result), Correct: c.Correct, Unchecked: c.Unchecked, Zeros: c.Zeros, DryRun: c.DryRun,
+		})
 		if decided, ok := errors.AsType[*operator.DecidedError](err); ok && task.Correctable(decided.Task) {
 			return fmt.Errorf("%w (--correct replaces that)", err)
+		}
+		bad, ok := errors.AsType[*operator.ResultError](err)
+		if ok && bad.Whole != nil {
+			return fmt.Errorf("%w, so the handler would get %s (--zeros accepts that)", err, terminal.Line(string(bad.Whole)))
 		}
 		if err != nil {
 			return err
 		}
-		return con.print(c.JSON, row, terminal.Line(fmt.Sprintf("%s is %s. %s", row.ID, row.Outcome, row.Next))+"\n")
+		return con.print(c.JSON, row, c.report(row))
 	})
+}
+
+func (c *jobsResolveCmd) report(r operator.Resolution) string {
+	decided := fmt.Sprintf("%s is %s. %s", r.ID, r.Outcome, r.Next)
+	label := "Recorded: "
+	if c.DryRun {
+		decided = fmt.Sprintf("%s can be resolved in that way. %s", r.ID, r.Next)
+		label = "Would record: "
+	}
+	text := terminal.Line(decided) + "\n"
+	if len(r.Result) > 0 {
+		text += label + terminal.Line(string(r.Result)) + "\n"
+	}
+	return text
 }

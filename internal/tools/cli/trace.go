@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/onceward/onceward/internal/tools/ops/trace"
@@ -67,6 +68,9 @@ func (o *outline) work(depth int, w *trace.Work) {
 			first, _, _ := strings.Cut(e.Error, "\n") // a panic's stack follows
 			o.line(depth+2, "error: %s", first)
 		}
+		if len(e.Rows)+e.MoreRows > 0 {
+			o.line(depth+2, "wrote: %s", rowsOf(e))
+		}
 		if e.NeedsPerson() {
 			o.line(depth+2, "needs a person; its task is %s", e.Task)
 		}
@@ -77,6 +81,17 @@ func (o *outline) work(depth int, w *trace.Work) {
 	for _, note := range w.Notes {
 		o.line(depth+1, "note: %s", note)
 	}
+}
+
+func rowsOf(e *trace.Entry) string {
+	var rows []string
+	for _, key := range e.Rows {
+		rows = append(rows, strconv.Quote(key))
+	}
+	if e.MoreRows > 0 {
+		rows = append(rows, fmt.Sprintf("%d more", e.MoreRows))
+	}
+	return strings.Join(rows, ", ")
 }
 
 func parenthesised(text string) string {

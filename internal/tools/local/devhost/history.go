@@ -26,6 +26,7 @@ type Invocation struct {
 	Function string
 	Trigger  manifest.Trigger
 	EventID  string // of the first event, or of the queue message
+	Task     string // the id of the task that a job-due event is for
 	Events   int    // how many events it was given
 	Request  string // HTTP: the method and path
 

@@ -33,6 +33,7 @@ func (w *worker) invoke(ctx context.Context, f manifest.Function, messages ...tr
 	about := Invocation{Function: f.Name, Trigger: f.Trigger, EventID: messages[0].ID}
 	if trigger.Of(f).EventGrid {
 		about.Events = len(messages)
+		about.Task = dueTask(messages[0].Body)
 	}
 	inv := h.history.begin(about)
 	ctx, cancel := context.WithTimeout(context.Background(), w.app.FunctionTimeout)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -24,12 +25,17 @@ type Decision struct {
 	Revision  string // the Detail's Revision that the person read; if empty, the task may be in any revision
 	Correct   bool   // it is meant to replace an earlier decision
 	Unchecked bool   // the result need not have the recorded shape, as when its type has changed since
+	Zeros     bool   // the result may leave fields out, or hold nothing but zeros
+	DryRun    bool   // it is only checked
 }
 
 // ResultError reports a result that the task cannot take.
 type ResultError struct {
 	error
 	Misfit bool // it is JSON, but not of the recorded shape
+
+	// Whole is set if Decision.Zeros would let the result pass. It is what the handler would then get.
+	Whole jsontext.Value
 }
 
 // DecidedError refuses a decision about a task that has been decided, or has changed since it was read.
@@ -57,6 +63,8 @@ func (e *DecidedError) Error() string {
 type Resolution struct {
 	Row
 	Next string `json:"next"` // what the app does now, as a sentence
+
+	Result jsontext.Value `json:"result,omitzero"` // what its Once returns from now on, with every field
 }
 
 // Resolve settles a stranded task with what really happened. The id may also be its
@@ -71,19 +79,37 @@ func (o *Operator) Resolve(ctx context.Context, id string, d Decision) (Resoluti
 	after := t
 	switch {
 	case err != nil:
+	case d.repeats(t) && d.DryRun:
 	case d.repeats(t):
 		err = errors.Join(o.Engine.Tasks.Continue(ctx, t), o.tidy(ctx, t))
 	case d.Revision != "" && d.Revision != t.Stamp, !task.Unresolved(t) && (!d.Correct || !task.Correctable(t)):
 		err = &DecidedError{t}
 	default:
-		if err = d.check(t); err == nil {
+		err = d.check(t)
+		if err == nil && !d.DryRun {
 			after, err = o.Engine.Tasks.Resolve(ctx, t, d.Happened, d.Result)
 		}
 		if errors.Is(err, task.ErrChanged) {
 			err = &DecidedError{after}
 		}
 	}
-	return Resolution{Row: RowOf(after), Next: whatFollows(after, waiting, o.Engine.Tasks.CanReopen(waiting))}, err
+	if err != nil {
+		return Resolution{}, err
+	}
+	resolution := Resolution{Row: RowOf(after), Next: "Nothing has been changed.", Result: d.whole(t).JSON}
+	if !d.DryRun {
+		resolution.Next = whatFollows(after, waiting, o.Engine.Tasks.CanReopen(waiting))
+	}
+	return resolution, nil
+}
+
+// whole returns the decision's result as the handler gets it, as far as the recorded shape tells.
+func (d Decision) whole(t layout.Task) codec.Whole {
+	shape := codec.ResultShape(t.ResultShape)
+	if len(d.Result) == 0 || shape == "" || shape.Check(d.Result) != nil {
+		return codec.Whole{JSON: asJSON(d.Result)}
+	}
+	return shape.Complete(d.Result)
 }
 
 func (d Decision) repeats(t layout.Task) bool {
@@ -113,7 +139,21 @@ func (d Decision) check(t layout.Task) error {
 		return refuse("the result must be JSON, in which text has double quotes: %w", err)
 	}
 	if err := shape.Check(value); err != nil && shape != "" && !d.Unchecked {
-		return &ResultError{fmt.Errorf("the result does not have the shape %s: %w", shape, err), true}
+		return &ResultError{error: fmt.Errorf("the result does not have the shape %s: %w", shape, err), Misfit: true}
+	}
+	if d.Zeros || d.Unchecked {
+		return nil
+	}
+	return checkZeros(d.whole(t))
+}
+
+// checkZeros refuses a result that would give the handler zeros which nobody may have meant.
+func checkZeros(whole codec.Whole) error {
+	switch {
+	case len(whole.LeftOut) > 0:
+		return &ResultError{error: fmt.Errorf("the result leaves out %.500s", strings.Join(whole.LeftOut, ", ")), Whole: whole.JSON}
+	case whole.Blank:
+		return &ResultError{error: errors.New("the result holds nothing but zeros"), Whole: whole.JSON}
 	}
 	return nil
 }

@@ -92,7 +92,16 @@ func TestAResultIsCheckedAndDecidedOnce(t *testing.T) {
 		s.decides(happened(`{"id":`), "must be JSON")
 		s.decides(operator.Decision{Result: []byte(`{"id":"ch_1"}`)}, "has no result")
 
-		s.decides(happened("\ufeff"+`{"id":"ch_1"}`+"\r\n"), "goes on")
+		s.decides(happened(`{"id":"ch_1"}`), "leaves out cents")
+		s.decides(happened(`{"id":"ch_1","cents":null}`), "leaves out cents")
+		s.decides(happened(`{"id":"","cents":0}`), "nothing but zeros")
+		tried, err := s.Resolve(s.t.Context(), "e", operator.Decision{Happened: true, Zeros: true, DryRun: true, Result: []byte(`{"ID":"ch_0"}`)})
+		must(s.t, err)
+		if string(tried.Result) != `{"id":"ch_0","cents":0}` || s.show().State != layout.Stranded {
+			s.t.Errorf("a dry run shows %s, and leaves it %s", tried.Result, s.show().State)
+		}
+
+		s.decides(operator.Decision{Happened: true, Zeros: true, Result: []byte("\ufeff" + `{"id":"ch_1"}` + "\r\n")}, "goes on")
 		s.decides(happened(`{ "id": "ch_1" }`), "goes on")
 		s.decides(happened(`{"id":"ch_2"}`), `happened, with the result {"id":"ch_1"}`)
 		s.decides(operator.Decision{}, "nothing was changed")

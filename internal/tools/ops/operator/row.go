@@ -24,6 +24,7 @@ type Row struct {
 	Kind      layout.Kind `json:"kind"`
 	Type      string      `json:"type"`
 	Effect    string      `json:"effect,omitempty"`    // the name of a Once
+	Key       string      `json:"key,omitempty"`       // of a job that was given one
 	Partition string      `json:"partition,omitempty"` // of a job, as table/key
 	Time      time.Time   `json:"time"`                // when its event was published, it is due, or it was claimed; for a workflow, when it was started
 	Created   time.Time   `json:"created"`
@@ -55,6 +56,9 @@ func RowOf(t layout.Task) Row {
 		r.ID = t.Ref.String() // a job lives in a partition of the user's
 		r.Partition = t.Ref.Partition.Table + "/" + layout.UnescapeKey(t.Ref.Partition.Key)
 	}
+	if t.IsJob() && t.Instance != "" && t.Parent == "" {
+		r.Key = layout.UnescapeKey(t.Ref.ID)
+	}
 	if t.State == layout.Pending {
 		r.Due = t.Due.UTC()
 	}
@@ -73,7 +77,7 @@ func reasonOf(t layout.Task) string {
 	if gaveUp := t.Diagnostics[deadletter.ReasonField]; gaveUp != "" && gaveUp != t.Reason && len(t.History) == 0 {
 		return gaveUp + "; " + t.Reason
 	}
-	return t.Reason
+	return t.CurrentReason()
 }
 
 func timeOf(t layout.Task) time.Time {
@@ -128,5 +132,8 @@ func (r Row) Noun() string {
 	return r.Kind.Traits().Name
 }
 
-// Subject is what the task is about: its event, its effect, or else its type.
-func (r Row) Subject() string { return cmp.Or(r.EventID, r.Effect, r.Type) }
+// Subject is what the task is about: its event, its effect, its key, or else its type.
+func (r Row) Subject() string { return cmp.Or(r.EventID, r.Effect, r.Key, r.Type) }
+
+// Status is the task's state in one word. A workflow has states of its own.
+func (r Row) Status() string { return cmp.Or(string(r.Workflow), string(r.State)) }

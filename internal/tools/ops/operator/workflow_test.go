@@ -22,7 +22,7 @@ func TestWorkflowUnderDevIsShownAndCancelled(t *testing.T) {
 		waiting := shop.Rows("Loan", layout.Pending)
 		return len(waiting) == 1 && strings.Contains(waiting[0].Reason, "handed in")
 	})
-	c.says(0, "jobs show "+job, `Step "take <deposit>" done 1250`, `Undo "give it back" noted`, `Await "the book" waiting for the signal "handed in" until`)
+	c.says(0, "jobs show "+job, `Step "take <deposit>" done 1250`, `Undo "give it back" standing by`, `Await "the book" waiting for the signal "handed in" until`)
 
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, shop.URL+"/job?id="+job, nil)
 	must(t, err)
@@ -41,5 +41,5 @@ func TestWorkflowUnderDevIsShownAndCancelled(t *testing.T) {
 	c.says(0, "jobs cancel "+job, "1 cancelled")
 	shop.Await("Loan", layout.Cancelled, 1)
 	appliedOnce(t, shop, "Loan", "b1")
-	c.says(0, "jobs show "+job, `Undo "give it back" undone`, `Await "the book" abandoned`)
+	c.says(0, "jobs show "+job, `Undo "give it back" done`, `Await "the book" abandoned`)
 }

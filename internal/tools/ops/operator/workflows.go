@@ -38,7 +38,7 @@ func (o *Operator) Workflows(ctx context.Context, q census.Query) ([]Workflow, e
 	jobs, err := census.Workflows(ctx, o.Engine.Tasks, q)
 	list := make([]Workflow, len(jobs))
 	for i, t := range jobs {
-		list[i] = Workflow{ID: t.Ref.String(), Type: t.Type, State: t.Phase(), Started: t.Created.UTC(), Updated: t.Updated.UTC(), Reason: t.Reason}
+		list[i] = Workflow{ID: t.Ref.String(), Type: t.Type, State: t.Phase(), Started: t.Created.UTC(), Updated: t.Updated.UTC(), Reason: t.CurrentReason()}
 	}
 	return list, err
 }

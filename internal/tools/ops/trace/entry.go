@@ -30,12 +30,17 @@ type Entry struct {
 	Invocation string    `json:"invocation,omitempty"`
 	Task       string    `json:"task,omitempty"` // its id, for onceward jobs
 
+	Workflow layout.Phase `json:"workflow,omitempty"` // a workflow's own state, which says more than its task's
+
+	Rows     []string `json:"rows,omitempty"`    // the keys of those that a commit put in its partition
+	MoreRows int      `json:"moreRows,omitzero"` // how many more the receipt had no room to name
+
 	Caused   []*Work `json:"caused,omitempty"`
 	Unlisted int     `json:"unlisted,omitzero"` // events and jobs that the receipt had no room to name
 }
 
 // entries returns one entry for the record itself, and then one for each attempt that it tells of.
-func (r record) entries() []*Entry {
+func (r record) entries(among siblings) []*Entry {
 	switch {
 	case r.task.Exists():
 		return taskEntries(r.task)
@@ -44,29 +49,7 @@ func (r record) entries() []*Entry {
 	case r.receipt.Run != "":
 		return []*Entry{commitEntry(r.partition, r.receipt)}
 	}
-	return journalEntries(r.receipt.Receipt)
-}
-
-// journalEntries describes a workflow's step or signal. Each is stored as a receipt, which differs
-// from a commit's in naming no run.
-func journalEntries(r layout.Receipt) []*Entry {
-	step := r.Step
-	e := &Entry{At: r.At.UTC(), Function: r.Function, Kind: "step", State: string(layout.Done), Name: step.Name, Summary: named(string(step.Kind), step.Name)}
-	switch {
-	case step.Kind == layout.CommitStep, step.Kind == layout.OnceStep:
-		return nil // The commit or the Once has a row of its own, which says more.
-	case step.Kind == "":
-		e.Kind, e.State, e.Summary = "inbox", "untaken", "a signal came"
-	case len(r.Refusal) > 0:
-		e.State, e.Error = string(work.Refused), r.Refusal[0].Text
-	case step.Finished():
-	case step.Kind == layout.UndoStep:
-		e.State = "unused"
-	default:
-		e.State, e.Due = "waiting", step.Until.UTC()
-		e.Summary += ", until " + Stamp(step.Until)
-	}
-	return []*Entry{e}
+	return r.journalEntries(among)
 }
 
 func commitEntry(p store.Partition, r layout.TracedReceipt) *Entry {
@@ -74,9 +57,17 @@ func commitEntry(p store.Partition, r layout.TracedReceipt) *Entry {
 		At: r.At.UTC(), Function: r.Function, Kind: "commit", State: string(work.Applied), Name: cmp.Or(r.Step.Name, r.Name),
 		Partition: p.Table + "/" + layout.UnescapeKey(p.Key), Attempt: r.Attempt, Invocation: r.Invocation, Unlisted: r.Unlinked,
 	}
-	if len(r.Refusal) > 0 {
-		e.State, e.Error = string(work.Refused), r.Refusal[0].Text
-	} else if r.Unchanged {
+	for _, key := range r.Rows {
+		e.Rows = append(e.Rows, layout.UnescapeKey(key))
+	}
+	e.MoreRows = r.MoreRows
+	switch {
+	case r.IsErased():
+		e.State = "erased"
+	case len(r.Refusal) > 0:
+		e.State = string(work.Refused)
+		e.Error = r.Refusal[0].Text
+	case r.Unchanged:
 		e.State = "unchanged"
 	}
 	if e.Summary = named("commit", e.Name) + " in " + e.Partition; r.Attempt > 1 {
@@ -120,7 +111,11 @@ func taskEntries(t layout.Task) []*Entry {
 			e.Kind = "once"
 		}
 	}
-	if t.Waiting() {
+	e.Workflow = row.Workflow
+	if t.Workflow.NoReturn && t.Watched() {
+		e.Summary += ", past its point of no return"
+	}
+	if t.Waiting() && (row.Workflow == "" || row.Workflow == layout.PhaseRetrying || len(t.History) == 0) { // otherwise its steps say what it waits for
 		e.Due = row.Due
 		e.Summary += ", due " + Stamp(e.Due)
 	}
@@ -135,6 +130,8 @@ func taskEntries(t layout.Task) []*Entry {
 		}
 		summary := "run"
 		switch {
+		case t.Workflow.On && a.Outcome == work.Snoozed:
+			continue // the step at which it waited says how that ended
 		case a.Invocation == "":
 			summary = "a person's decision"
 		case t.IsPlan():
@@ -162,10 +159,13 @@ func (e *Entry) isTask() bool { return e.Task != "" && e.Kind != "attempt" }
 // current one, and not the one at the entry's time.
 func (e *Entry) Status() string {
 	if e.isTask() {
-		return "now " + e.State
+		return "now " + e.Word()
 	}
 	return e.State
 }
+
+// Word returns the entry's state in one word. A workflow has states of its own.
+func (e *Entry) Word() string { return cmp.Or(string(e.Workflow), e.State) }
 
 // NeedsPerson reports whether the entry is a task that waits for an operator.
 func (e *Entry) NeedsPerson() bool { return e.isTask() && layout.State(e.State).NeedsPerson() }

@@ -78,7 +78,9 @@ func recordOf(own layout.Table, p store.Partition, row store.Row) (r record, err
 	switch {
 	case strings.HasPrefix(row.Key, layout.ReceiptPrefix):
 		r.receipt, err = layout.Decode[layout.TracedReceipt](row)
-		r.receipt.Result = nil
+		if r.receipt.Step.Kind != layout.GateStep { // whose answer is shown
+			r.receipt.Result = nil
+		}
 		r.at, r.digest, job, eventID, run = r.receipt.At, r.receipt.Key, r.receipt.Job, r.receipt.EventID, r.receipt.Invocation
 	case strings.HasPrefix(row.Key, layout.RequestPrefix):
 		r.request, err = layout.Decode[layout.Request](row)
@@ -144,7 +146,7 @@ func (r record) links() []layout.Link {
 
 func (r record) target(link layout.Link) owner {
 	if link.Act == layout.Published {
-		return owner{kind: Event, id: link.ID}
+		return owner{kind: Event, id: layout.ClipID(link.ID)}
 	}
 	return jobOwner(layout.TaskRef{Partition: r.partition, ID: link.ID})
 }

@@ -82,6 +82,10 @@ func follow(ctx context.Context, s *search, id string) (*Trace, error) {
 	}
 	t := tracer{search: s, shown: map[string]bool{}}
 	roots, err := t.roots(ctx, id)
+	if err == nil && len(roots) == 0 && strings.TrimSpace(id) != id { // An id may end in a space, but more often one was copied with it.
+		id = strings.TrimSpace(id)
+		roots, err = t.roots(ctx, id)
+	}
 	for depth, generation := 0, roots; err == nil && len(generation) > 0; depth++ {
 		generation, err = t.fill(ctx, generation, depth)
 	}
@@ -97,13 +101,20 @@ type tracer struct {
 	shown map[string]bool // the work that has a place in the trace
 }
 
+// labelsOf returns the labels under which rows may name an id.
+func (t *tracer) labelsOf(id string) []string {
+	labels := []string{id, layout.ClipID(id), layout.Clip(id), layout.KeyDigest(id), layout.EscapeKey(id), refLabel(t.engine.DB.Table.ParseRef(id))}
+	parts := strings.SplitN(id, "/", 3)
+	if len(parts) == 3 { // as a person would write a job, with nothing escaped
+		labels = append(labels, refLabel(layout.TaskRef{Partition: layout.UserPartition(parts[0], parts[1]), ID: layout.EscapeKey(parts[2])}))
+	}
+	return labels
+}
+
 // roots returns the work that an id names.
 func (t *tracer) roots(ctx context.Context, id string) ([]*Work, error) {
-	ref, digest := t.engine.DB.Table.ParseRef(id), layout.KeyDigest(id)
-	sought := []string{layout.Clip(id), digest, layout.EscapeKey(id), refLabel(ref)}
-	if parts := strings.SplitN(id, "/", 3); len(parts) == 3 { // as a person would write a job, with nothing escaped
-		sought = append(sought, refLabel(layout.TaskRef{Partition: layout.UserPartition(parts[0], parts[1]), ID: layout.EscapeKey(parts[2])}))
-	}
+	digest := layout.KeyDigest(id)
+	sought := t.labelsOf(id)
 	among := func(labels []string) bool {
 		return slices.ContainsFunc(labels, func(label string) bool { return slices.Contains(sought, label) })
 	}
@@ -153,12 +164,13 @@ func (t *tracer) fill(ctx context.Context, generation []*Work, depth int) (next 
 				return nil, err
 			}
 		}
+		among := siblingsOf(owned[w.owner.label()])
 		for _, r := range owned[w.owner.label()] {
 			if !r.isOf(w.instance) {
 				continue
 			}
 			w.Type = cmp.Or(w.Type, r.workType())
-			entries := r.entries()
+			entries := r.entries(among)
 			w.Entries = append(w.Entries, entries...)
 			if len(r.links()) > 0 {
 				if entries[0].Caused, err = t.caused(ctx, r); err != nil {
