@@ -154,6 +154,9 @@ func (b Backfill) read(ctx context.Context) (layout.Backfill, store.Version, err
 		return layout.Backfill{}, "", err
 	}
 	p, err := layout.Decode[layout.Backfill](row)
+	if err == nil && p.Done && p.Rows == 0 && p.Backfill != b.fn.Backfill {
+		return layout.Backfill{Backfill: b.fn.Backfill}, row.Version, nil // its table or prefix was mistyped
+	}
 	if err == nil && p.Backfill != b.fn.Backfill {
 		err = work.Reject(fmt.Errorf("%s began on the rows of %s whose keys start with %q: to visit others, register a backfill under a new name", b.fn.Name, p.Table, p.Prefix))
 	}

@@ -151,3 +151,18 @@ func TestEachPageOfABackfillGetsAllItsAttempts(t *testing.T) {
 		wantText(s, "balances", balances(s, s.on.Store), "map[11:12]")
 	})
 }
+
+func TestBackfillThatFoundNoRowsCanBeCorrected(t *testing.T) {
+	mistyped := newBank(new(atomic.Int64))
+	runtime.OnBackfill(mistyped, "Bonus", accounts, "ballance", func(*onceward.Tx, onceward.Place, *balance) error { return nil })
+	onFakeClock(t, mistyped, func(s *site) {
+		openAccounts(s, s.on.Store, 3)
+		must(s, s.bonus().Start(s.Context(), 0))
+		s.until("the backfill to end", func() bool { return s.progress().Done })
+		s.stop()
+		s = start(s.TB, newBonus(anyRow), s.on)
+		must(s, s.bonus().Start(s.Context(), 0))
+		time.Sleep(time.Minute)
+		wantText(s, "balances", balances(s, s.on.Store), "map[11:3]")
+	})
+}

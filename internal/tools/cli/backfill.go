@@ -108,6 +108,9 @@ func (c *backfillCmd) follow(ctx context.Context, con *console, b backfill.Backf
 		switch {
 		case err != nil:
 			return err
+		case progress.Done && progress.Rows == 0:
+			working.Done()
+			return c.say(con, "has ended, but found no row in %s whose key starts with %q.", progress.Table, progress.Prefix)
 		case progress.Done:
 			working.Done()
 			return c.say(con, "has ended, after %d rows.", progress.Rows)

@@ -141,7 +141,7 @@ func (o *Operator) reprocess(ctx context.Context, r Reprocessing, fn *work.Funct
 	result := Reprocessed{EventID: ev.ID, Type: ev.Type, Verdict: Refused}
 	if err != nil {
 		result.Why = err.Error()
-		return result, nil
+		return result, nil //nolint:nilerr // one bad event holds back no other
 	}
 	if !fn.Filter.Matches(ev.Type, ev.Subject) {
 		result.Verdict = NotItsOwn
