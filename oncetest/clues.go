@@ -34,12 +34,13 @@ const (
 
 // clues are what a run has shown of the mistakes that Explore can name. World.mu guards them.
 type clues struct {
-	reusedStep string                     // the first failure that came of a name used twice
-	repeats    []repeat                   // requests that one invocation sent under one key
-	partitions map[string]store.Partition // by receipt
-	moved      string                     // describes a commit that was applied in two partitions
-	snoozed    map[string]bool            // by identity
-	suspects   []string                   // what is often right, and is told only if a check fails
+	reusedStep   string                     // the first failure that came of a name used twice
+	repeats      []repeat                   // requests that one invocation sent under one key
+	partitions   map[string]store.Partition // by receipt
+	moved        string                     // describes a commit that was applied in two partitions
+	snoozed      map[string]bool            // by identity
+	outsideSteps string                     // an effect that a workflow had between its steps
+	suspects     []string                   // what is often right, and is told only if a check fails
 }
 
 // repeat is a request that had the Idempotency-Key of an earlier one.
@@ -103,6 +104,8 @@ func adviceFor(f fault, run, clean transcript) string {
 	switch {
 	case f == rerun:
 		return fmt.Sprintf(capturedState, run.struck.commit)
+	case clean.clues.outsideSteps != "":
+		return fmt.Sprintf(effectOutside, clean.clues.outsideSteps)
 	case clean.clues.moved == "": // some handlers make one commit in several partitions by design
 		return run.clues.moved
 	}

@@ -172,6 +172,9 @@ func (s standard) judge(run transcript) string {
 			// Work is waiting for a person, so anything may be missing. Nothing may be doubled.
 			missing, extra = nil, slices.DeleteFunc(extra, func(x shape) bool { return !has(wants[g], x) })
 		}
+		if len(missing) > 0 && len(extra) == 0 {
+			extra = unmatched(gots[g], wants[g]) // what may repeat still shows what came in its place
+		}
 		if len(missing)+len(extra) > 0 {
 			return difference(g, got.count(g), s.count(g), missing, extra)
 		}

@@ -58,6 +58,10 @@ func Parallel() ExploreOption {
 // only a lost update, an event that is lost by coming early, and a race that fails
 // checks which pass in both orders. [AnyOrder] asks for more.
 //
+// After each step of a workflow, Explore forces a resume, which must change nothing, and
+// a cancel, after which each [World.Invariant] must hold. A workflow that is held fails
+// the test, unless the scenario looks at [World.Quarantined].
+//
 // Each fault is a subtest. A failure tells the shortest story and how to run it alone.
 func Explore(t *testing.T, newApp func() *runtime.App, scenario Scenario, options ...ExploreOption) {
 	t.Helper()
@@ -124,6 +128,13 @@ func explore(t *testing.T, newApp func() *runtime.App, scenario Scenario, option
 			return nil
 		})
 	}
+	for i, s := range x.clean.workflows.inOrder() {
+		tried += 2
+		runs.Go(func() error {
+			x.interruptAfter(t, i+1, s)
+			return nil
+		})
+	}
 	_ = runs.Wait() // none returns an error
 	slices.SortStableFunc(x.findings, func(a, b finding) int { return a.step - b.step })
 	if tried == 0 {
@@ -144,11 +155,33 @@ func (x *explorer) playCleanly(t *testing.T) string {
 	if mistake := x.clean.clues.mistake(later.clues, x.ignored); mistake != "" {
 		return mistake
 	}
-	if problem := x.standard.judge(later); problem != "" {
-		return "the scenario ends differently when it is played again an hour later, with no fault: " + problem +
-			"\nKeep its state inside it, and reckon its times from time.Now."
+	held := slices.Concat(x.clean.outcome.heldWorkflows, later.outcome.heldWorkflows)
+	if len(held) > 0 && !x.clean.askedForHeld {
+		return fmt.Sprintf(heldUnnoticed, held[0].Function, firstLine(held[0].Reason))
 	}
-	return ""
+	problem := x.standard.judge(later)
+	if problem == "" {
+		return ""
+	}
+	advice := "Keep its state inside it, and reckon its times from time.Now."
+	if len(x.clean.workflows.strides) > 0 {
+		advice += " A workflow's path must not depend on the time of day or on chance."
+	}
+	return "the scenario ends differently when it is played again an hour later, with no fault: " + problem + "\n" + advice
+}
+
+func (x *explorer) locked(do func()) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	do()
+}
+
+// culprit names a function and what it has promised.
+func (x *explorer) culprit(function string) string {
+	if x.clean.outcome.isWorkflow[function] {
+		return function + ", a workflow"
+	}
+	return fmt.Sprintf("%s, declared %s", function, x.clean.outcome.declared[function])
 }
 
 func (x *explorer) play(t *testing.T, p plan) transcript {
@@ -191,7 +224,7 @@ func (x *explorer) try(t *testing.T, tr trial) {
 	}
 	s := tr.step
 	x.findings = append(x.findings, finding{
-		test: t.Name(), step: s.number, culprit: fmt.Sprintf("%s, declared %s", s.function, x.clean.outcome.declared[s.function]), advice: v.advice,
+		test: t.Name(), step: s.number, culprit: x.culprit(s.function), advice: v.advice,
 		story: slices.Concat([]string{tr.fault.at(fmt.Sprintf("step %d, %s", s.number, s.what))}, run.story, []string{v.problem}),
 	})
 	t.Log(trace(run, tr.fault))

@@ -32,3 +32,17 @@ func Examine(t *testing.T, newApp func() *runtime.App, scenario Scenario, option
 	}
 	return r
 }
+
+// ExamineWorkflows returns what Explore would say if it only resumed and cancelled workflows, which costs far less.
+func ExamineWorkflows(t *testing.T, newApp func() *runtime.App, scenario Scenario) string {
+	t.Helper()
+	x := &explorer{newApp: newApp, scenario: scenario}
+	x.refusal = x.playCleanly(t)
+	if x.refusal != "" {
+		return x.refusal
+	}
+	for i, s := range x.clean.workflows.inOrder() {
+		x.interruptAfter(t, i+1, s)
+	}
+	return x.failure()
+}

@@ -96,6 +96,11 @@ func (w *World) noteEffect(ctx context.Context, e effect) {
 	e.by = handlingOf(ctx).identity
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	at := placeOf(ctx)
+	betweenSteps := !at.inStep && at.once == "" && at.commit == "" && at.tail == ""
+	if handlingOf(ctx).workflow && betweenSteps && e.kind != published && e.id == "" {
+		w.clues.outsideSteps = e.fact().group.count(1)
+	}
 	id := e.name + " " + e.id
 	if first, repeated := w.ledger.effectIDs[id]; repeated && e.id != "" {
 		w.clues.noteRepeat(placeOf(ctx).function, w.ledger.effects[first], e)
@@ -182,17 +187,25 @@ type outcome struct {
 	tails          map[string]int
 	held           int // how many tasks wait for a person because they are stranded, or failed their only attempt
 	declared       map[string]idempotency.Kind
+
+	isWorkflow    map[string]bool // by function
+	heldWorkflows []Held
+	unfinished    int                       // workflows
+	endings       map[layout.TaskRef]string // of each workflow, in words
 }
 
 func (w *World) takeStock() outcome {
 	l := &w.ledger
 	o := outcome{trimmed: l.trimmed, soft: l.soft, tails: l.tails, held: len(w.Stranded()), declared: map[string]idempotency.Kind{}}
+	o.endings = map[layout.TaskRef]string{}
+	o.isWorkflow = map[string]bool{}
 	for _, fn := range w.functions {
+		o.isWorkflow[fn.Name] = fn.Workflow
 		o.declared[fn.Name] = idempotency.Kind(fn.Declaration)
 	}
 	for _, p := range w.rows.Partitions() {
 		if p.Table != settings.DefaultTable {
-			o.facts = append(o.facts, w.factsIn(p)...)
+			w.takeStockOf(p, &o)
 		}
 	}
 	if w.db != nil {
@@ -206,7 +219,10 @@ func (w *World) takeStock() outcome {
 	for _, e := range l.effects {
 		o.facts = append(o.facts, e.fact())
 	}
-	for _, h := range w.Quarantined() {
+	for _, h := range w.held(layout.Quarantined) {
+		if h.job.Workflow.On {
+			o.heldWorkflows = append(o.heldWorkflows, h)
+		}
 		if h.job.Outcome == work.Failed && h.Attempts == 1 {
 			o.held++
 			continue
@@ -221,15 +237,39 @@ func (w *World) takeStock() outcome {
 	return o
 }
 
-func (w *World) factsIn(p store.Partition) (facts []fact) {
+// takeStockOf adds a partition's rows and jobs to an outcome.
+func (w *World) takeStockOf(p store.Partition, o *outcome) {
 	for _, row := range w.rowsIn(p) {
-		if job, ok := scheduledIn(row); ok {
-			facts = append(facts, fact{group: group{scheduled, job.Type}, promise: promise{mayLose: w.promiseOf(job.Ref.ID).mayLose}})
-		} else if !strings.HasPrefix(row.Key, layout.ReservedPrefix) {
-			facts = append(facts, w.ledger.factOf(p, row))
+		job, isJob := scheduledIn(row)
+		job.Ref.Partition = p
+		switch {
+		case isJob:
+			f := fact{group: group{scheduled, job.Type}, promise: promise{mayLose: w.promiseOf(job.Ref.ID).mayLose}}
+			if job.Workflow.On && !job.IsPlan() {
+				f.fields = o.noteWorkflow(job)
+			}
+			o.facts = append(o.facts, f)
+		case !strings.HasPrefix(row.Key, layout.ReservedPrefix):
+			o.facts = append(o.facts, w.ledger.factOf(p, row))
 		}
 	}
-	return facts
+}
+
+// noteWorkflow notes how a workflow has ended, and returns what callers can see of that.
+func (o *outcome) noteWorkflow(job layout.Task) []field {
+	if job.Watched() {
+		o.unfinished++
+		o.endings[job.Ref] = "it has not ended"
+		return nil
+	}
+	phase := job.Phase()
+	ending := []field{{"(outcome)", string(phase)}}
+	if phase != layout.PhaseSucceeded {
+		o.endings[job.Ref] = "it was undone"
+		return ending
+	}
+	o.endings[job.Ref] = "it succeeded all the same"
+	return flatten(ending, "result", string(job.Result))
 }
 
 func (l *ledger) factOf(p store.Partition, r store.Row) fact {

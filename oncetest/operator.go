@@ -24,7 +24,10 @@ type Held struct {
 }
 
 // Quarantined returns what has been rejected or has run out of attempts, the oldest first.
-func (w *World) Quarantined() []Held { return w.held(layout.Quarantined) }
+func (w *World) Quarantined() []Held {
+	w.askedForHeld = true
+	return w.held(layout.Quarantined)
+}
 
 // Stranded returns the single-shot effects whose outcome nobody knows, the oldest first.
 func (w *World) Stranded() []Held { return w.held(layout.Stranded) }

@@ -39,6 +39,8 @@ const (
 	rerun         fault = "rerun"
 	race          fault = "race"
 	reorder       fault = "reorder"
+	resume        fault = "resume"
+	cancel        fault = "cancel"
 )
 
 // fails reports whether a fault can leave a request partly done.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -54,7 +55,7 @@ func TestMistakesInAWorkflow(t *testing.T) {
 		steps func(context.Context) error
 		says  string
 	}{
-		"a name that changes": {func(ctx context.Context) error { return chargeAs(ctx, rand.Text()) }, "POST api.test"},
+		"a name that changes": {func(ctx context.Context) error { return chargeAs(ctx, rand.Text()) }, "the workflow Process is held, with no fault: the handler no longer comes to"},
 		"a name used twice": {func(ctx context.Context) error {
 			_ = chargeAs(ctx, "charge")
 			return chargeAs(ctx, "charge")
@@ -85,8 +86,12 @@ func TestDeployShowsWhatAChangeDoesToAWorkflowInFlight(t *testing.T) {
 	}
 	oncetest.Run(t, version("a", "b"), func(t testing.TB, w *oncetest.World) {
 		onePost(t, w)
-		w.Deploy(version("b", "new", "a"))
+		w.Deploy(version("a", "new", "b"))
 		w.Advance(25 * time.Hour)
-		want(t, "the steps", oncetest.Effects[string](w, "step"), "a", "b", "new")
+		want(t, "the steps", oncetest.Effects[string](w, "step"), "a", "b")
+		held := w.Quarantined()
+		if len(held) != 1 || !strings.Contains(held[0].Reason, `no longer comes to the Step "b"`) {
+			t.Errorf("held: %v", held)
+		}
 	})
 }

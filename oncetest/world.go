@@ -2,6 +2,7 @@ package oncetest
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -40,17 +41,19 @@ type World struct {
 	processes []*process
 
 	transcript
-	acting     bool
-	idleSweep  time.Time           // when a sweep last failed to move the earliest wake-up
-	changes    int                 // steps so far that were not reads
-	reached    []string            // the steps that came to a fake
-	past       *memory.Store       // what the struck commit reads from now on, if the plan rewinds it
-	nextInLine *delivery           // the delivery that was waiting when the latest call began
-	ids        int                 // how many ids the scenario's events and requests have used
-	poison     map[string][]string // by queue
-	enqueued   sync.Map            // when each message id was first sent
-	arrived    chan struct{}       // signals that a step is waiting for its turn
-	progress   *atomic.Int64       // rises with each step, so that the watchdog can tell a stall
+	invariants  []func() error
+	lastFailure string // what a muted check last said
+	acting      bool
+	idleSweep   time.Time           // when a sweep last failed to move the earliest wake-up
+	changes     int                 // steps so far that were not reads
+	reached     []string            // the steps that came to a fake
+	past        *memory.Store       // what the struck commit reads from now on, if the plan rewinds it
+	nextInLine  *delivery           // the delivery that was waiting when the latest call began
+	ids         int                 // how many ids the scenario's events and requests have used
+	poison      map[string][]string // by queue
+	enqueued    sync.Map            // when each message id was first sent
+	arrived     chan struct{}       // signals that a step is waiting for its turn
+	progress    *atomic.Int64       // rises with each step, so that the watchdog can tell a stall
 
 	mu         sync.Mutex // guards the fields below, which the app's goroutines use
 	waiting    []*step
@@ -82,6 +85,9 @@ type plan struct {
 	ahead       *call         // the clean run's call that a race or a reordering brings forward
 	describes   bool          // it ends with a description of the world
 	keepsWrites bool          // each call notes the rows that it writes
+
+	interruption interruption
+	lasts        time.Duration // the clock is moved this far, even if the scenario stops early
 
 	reverseDeliveries, reverseSteps bool // work that is ready together goes in the opposite order
 
@@ -115,6 +121,10 @@ type transcript struct {
 	description []byte // the world at the end, as text
 	stuck       string // why the app never came to rest
 	outcome     outcome
+
+	workflows       workflowLog
+	brokenInvariant error
+	askedForHeld    bool // the scenario has looked at what is quarantined
 }
 
 type timeSpan struct{ from, to time.Duration }
@@ -134,6 +144,7 @@ func play(t *testing.T, newApp func() *runtime.App, scenario Scenario, p plan, e
 			breaks: map[*string]bool{}, fakes: map[string]http.Handler{}, wakeups: map[string]int{}, ledger: newLedger(),
 		}
 		w.seen, w.clues = map[stepID]int{}, clues{partitions: map[string]store.Partition{}, snoozed: map[string]bool{}}
+		w.workflows.counts = map[stepID]int{}
 		if p.shift != 0 {
 			w.skipETags()
 		}
@@ -150,6 +161,12 @@ func play(t *testing.T, newApp func() *runtime.App, scenario Scenario, p plan, e
 		if w.plan.stopAt = 0; p.settles && w.stuck == "" && !w.converged {
 			w.attempt(w.finish)
 		}
+		if p.checked || p.interruption.cancels {
+			w.brokenInvariant = w.checkInvariants()
+		}
+		if p.checked && w.brokenInvariant != nil {
+			t.Errorf("oncetest: the invariant fails: %v", w.brokenInvariant)
+		}
 	})
 	return played
 }
@@ -163,7 +180,7 @@ func (w *World) attempt(part func()) (ended bool) {
 				if w.acting {
 					panic(p) // it came from the app or the kit, not from the scenario's checks
 				}
-				w.t.Fail()
+				w.t.Error(p)
 			}
 			w.acting = false
 		}()
@@ -174,6 +191,10 @@ func (w *World) attempt(part func()) (ended bool) {
 
 func (w *World) finish() {
 	w.act(func() {
+		if w.plan.lasts > 0 {
+			clear(w.breaks) // the scenario may have stopped before it mended them
+			w.advance(w.plan.lasts - time.Since(w.began))
+		}
 		w.settle()
 		if w.late != nil {
 			w.tell("the scenario ended")
@@ -253,14 +274,23 @@ type muted struct {
 	world *World
 }
 
-func (muted) Helper()                 {}
-func (muted) Log(...any)              {}
-func (muted) Logf(string, ...any)     {}
-func (m muted) Fail()                 { m.world.failedIn = len(m.world.spans) }
-func (m muted) Error(...any)          { m.Fail() }
-func (m muted) Errorf(string, ...any) { m.Fail() }
-func (m muted) Fatal(...any)          { m.FailNow() }
-func (m muted) Fatalf(string, ...any) { m.FailNow() }
+func (muted) Helper()             {}
+func (muted) Log(...any)          {}
+func (muted) Logf(string, ...any) {}
+func (m muted) Fail()             { m.world.failedIn = len(m.world.spans) }
+
+func (m muted) Errorf(format string, args ...any) { m.Error(fmt.Sprintf(format, args...)) }
+func (m muted) Fatalf(format string, args ...any) { m.Fatal(fmt.Sprintf(format, args...)) }
+
+func (m muted) Error(args ...any) {
+	m.world.lastFailure = fmt.Sprint(args...)
+	m.Fail()
+}
+
+func (m muted) Fatal(args ...any) {
+	m.Error(args...)
+	m.FailNow()
+}
 
 func (m muted) FailNow() {
 	m.Fail()

@@ -16,6 +16,7 @@ type pass struct {
 	mu    sync.Mutex
 	held  error           // why the workflow must wait for a person, with nothing undone
 	early bool            // a branch came to something new before the journal had been met
+	anew  bool            // the next call must meet the journal as a resume does
 	undos map[string]undo // by key
 }
 
@@ -46,6 +47,20 @@ func (p *pass) repeat() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.early = true
+}
+
+// resume is repeat, with the next call checked against the journal again.
+func (p *pass) resume() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.early = true
+	p.anew = true
+}
+
+func (p *pass) mustResume() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.anew
 }
 
 func (p *pass) mustRepeat() bool {

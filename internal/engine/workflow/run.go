@@ -57,6 +57,7 @@ func (r *run) drive(ctx context.Context) error {
 		case r.journal.rehearsal:
 			return nil
 		case p.mustRepeat():
+			r.matched = !p.mustResume()
 			continue
 		}
 		return r.conclude(ctx, p, outcome)

@@ -21,7 +21,7 @@ func Sleep(ctx context.Context, name string, wait time.Duration) error {
 			if err != nil {
 				return err
 			}
-			s.open(wait)
+			s.open(b.probeSleep(ctx, wait))
 		}
 		switch {
 		case b.stopping() && !sleptEarlier(s.entry.Step, s.run.journal.state()):

@@ -35,7 +35,7 @@ type step struct {
 
 // take gives the handler a step's outcome. If the journal has none, do must give the entry one or return an error.
 func (b *branch) take(ctx context.Context, kind layout.StepKind, n Named, do func(*step) error) error {
-	return b.proceed(ctx, fmt.Sprintf("the %s %q", kind, n.Name), func() error {
+	err := b.proceed(ctx, fmt.Sprintf("the %s %q", kind, n.Name), func() error {
 		s, err := b.meet(kind, n.Name)
 		if err != nil {
 			return err
@@ -46,6 +46,9 @@ func (b *branch) take(ctx context.Context, kind layout.StepKind, n Named, do fun
 			err = s.checkType(n.Into)
 			if err == nil {
 				err = do(s)
+			}
+			if err == nil {
+				err = s.probeTaken(ctx)
 			}
 		}
 		if err != nil {
@@ -60,6 +63,8 @@ func (b *branch) take(ctx context.Context, kind layout.StepKind, n Named, do fun
 		}
 		return s.give(n.Into)
 	})
+	b.probeStopped(ctx, n.Name, err)
+	return err
 }
 
 // meet returns the branch's step of that name. A name must mean one step.
