@@ -40,13 +40,14 @@ type branch struct {
 	// sets it may use the fields below, and so may whoever started a branch that has ended.
 	busy     atomic.Bool
 	doubt    bool                          // see layout.EarlierJournal.Unsure
+	reached  int                           // the order of the latest Undo, or step of an item, that it has come past
 	failed   bool                          // its last step gave it an error
 	refusals []func(context.Context) error // each makes a commit's refusal final, once the handler has acted on it
-	gaveUp   []string                      // the steps that ran out of attempts, until the handler has acted on that
+	gaveUp   []string                      // the steps that a person could have tried again, until the handler has acted on that
 
 	mu       sync.Mutex
 	haltedBy error
-	last     string         // the key of its last step
+	last     string         // the key of its last step, or where an item began
 	reads    map[string]int // how often it has made each read since
 	seen     []*step        // the reads that are not in the journal yet, because the handler has not acted on them
 }
@@ -87,6 +88,8 @@ func (b *branch) call(ctx context.Context, code func(context.Context) error) err
 	switch {
 	case panicked != nil:
 		return b.halt(panicked)
+	case b.inner && isRestart(outcome):
+		return b.halt(b.pass.hold(errors.New("Restart is inside a Step or an Undo: return it from the handler itself")))
 	case snoozes && b.stopping():
 		return b.halt(errStopped)
 	case snoozes:
@@ -160,6 +163,14 @@ func (b *branch) settle(ctx context.Context) error {
 
 // hasPassed reports whether the workflow has been further than the place that the branch has come to.
 func (b *branch) hasPassed() bool { return b.past || b.pass.replay.stepsAhead(b.id) > 0 }
+
+// furthest returns the order of the latest step that the branch has come past.
+func (b *branch) furthest() int {
+	b.mu.Lock()
+	last := b.last
+	b.mu.Unlock()
+	return max(b.reached, b.pass.run.journal.entry(last).Step.Order)
+}
 
 // stopping reports whether the branch may begin nothing more.
 func (b *branch) stopping() bool { return !b.inner && b.pass.run.journal.state().Stopping() }

@@ -70,7 +70,8 @@ func (b *branch) item(key string) *branch {
 	const enoughDigits = 16
 	return &branch{
 		pass: b.pass, outer: b, scope: b.scope.ItemScope(key), id: b.id + layout.Hash(key)[:enoughDigits] + "/", path: b.path + key + "/",
-		items: layout.Hash(b.items, key), inner: b.inner, doubt: b.doubt,
+		items: layout.Hash(b.items, key), inner: b.inner, doubt: b.doubt, reached: b.furthest(),
+		last: b.nextPlace("the item " + key), // so that its reads are not those of another Each with the same keys
 	}
 }
 
@@ -128,6 +129,7 @@ func (f *fanOut) handBack(allBegan bool) {
 		f.parent.addSeen(item.takeSeen()...)
 		f.parent.refusals = append(f.parent.refusals, item.refusals...)
 		f.parent.gaveUp = append(f.parent.gaveUp, item.gaveUp...)
+		f.parent.reached = max(f.parent.reached, item.furthest())
 		f.parent.doubt = f.parent.doubt && item.doubt
 	}
 	f.parent.failed = false

@@ -19,6 +19,7 @@ type ending struct {
 	waits     bool        // every branch has ended or come to a wait
 	listening atomic.Bool // one of those is for a signal
 	undone    bool
+	failure   string // why it is held past its point of no return
 	result    codec.Stored
 	restart   *restart
 }
@@ -73,6 +74,9 @@ func (r *run) Keep(t *layout.Task) {
 	w.LastRun = r.scope.Job.Owner
 	w.Listening = r.ending.listening.Load() && r.ending.outcome == work.Snoozed
 	w.Undone = w.Undone || r.ending.undone
+	if !w.Undoing {
+		w.Failure = r.ending.failure
+	}
 	w.Unsure = w.Unsure && !r.ending.waits
 	switch {
 	case r.ending.outcome == work.Snoozed && r.ending.restart != nil:

@@ -41,10 +41,14 @@ func Read(ctx context.Context, what func() string, into any, read func() error) 
 	if err != nil {
 		return err
 	}
-	s := b.nextRead(what())
+	s := b.lookUp(b.nextPlace(what()))
+	b.pass.replay.meet(s.key)
 	s.version = codec.VersionOf(into)
 	if s.entry.Step.Kind == "" {
 		s.entry = s.run.journal.newEntry(b.describe(layout.ReadStep, what()))
+		if b.hasPassed() {
+			b.pass.replay.oweReads(s.entry.Step.Name)
+		}
 		err = s.read(into, read)
 		if err != nil {
 			return b.halt(err)
@@ -71,16 +75,15 @@ func (s *step) read(into any, read func() error) error {
 	return nil
 }
 
-// nextRead returns the step for a read that the branch is about to make.
-func (b *branch) nextRead(what string) *step {
+// nextPlace returns a name for what the branch is about to do between two steps, which is new each time that it asks.
+func (b *branch) nextPlace(what string) string {
 	b.mu.Lock()
+	defer b.mu.Unlock()
 	if b.reads == nil {
 		b.reads = map[string]int{}
 	}
 	b.reads[what]++
-	name := layout.Hash("read", b.last, what, strconv.Itoa(b.reads[what]))
-	b.mu.Unlock()
-	return b.lookUp(name)
+	return layout.Hash("read", b.last, what, strconv.Itoa(b.reads[what]))
 }
 
 func (b *branch) addSeen(reads ...*step) {

@@ -17,13 +17,22 @@ type replay struct {
 	owed  map[string]int    // the order of each step that the handler must still come to
 	unmet map[string]string // the branch of each step that shows how far the workflow has got
 	ahead map[string]int    // how many of those each branch has, with its items'
+
+	reads    map[string]map[string]int // by name, the key and the order of each recorded read
+	withheld bool                      // nothing new may happen in this call
 }
 
 func newReplay(entries map[string]layout.Receipt, state layout.Workflow) *replay {
-	r := &replay{met: map[string]bool{}, owed: map[string]int{}, unmet: map[string]string{}, ahead: map[string]int{}}
+	r := &replay{
+		met: map[string]bool{}, owed: map[string]int{}, unmet: map[string]string{}, ahead: map[string]int{},
+		reads: map[string]map[string]int{},
+	}
 	lastEarlier := lastEarlierStep(entries, state)
 	for key, entry := range entries {
 		step := entry.Step
+		if step.Kind == layout.ReadStep && !step.Waived {
+			r.addRead(key, step)
+		}
 		if !marksThePath(step) {
 			continue
 		}
@@ -36,6 +45,33 @@ func newReplay(entries map[string]layout.Receipt, state layout.Workflow) *replay
 	return r
 }
 
+func (r *replay) addRead(key string, step layout.Step) {
+	if r.reads[step.Name] == nil {
+		r.reads[step.Name] = map[string]int{}
+	}
+	r.reads[step.Name][key] = step.Order
+}
+
+// oweReads has the handler come to every recorded read of a name. It has made such a read afresh at a
+// place that it had passed, so one that it misses has moved, and no longer gives what the steps acted on.
+func (r *replay) oweReads(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for key, order := range r.reads[name] {
+		if !r.met[key] {
+			r.owed[key] = order
+		}
+	}
+	delete(r.reads, name)
+}
+
+// withhold keeps the call from going on to anything new, even once it has met the journal.
+func (r *replay) withhold() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.withheld = true
+}
+
 // marksThePath reports whether a resume that misses the step has gone astray.
 func marksThePath(step layout.Step) bool {
 	switch {
@@ -44,7 +80,7 @@ func marksThePath(step layout.Step) bool {
 	case step.Kind == layout.GateStep, step.Kind == layout.ReadStep:
 		return false // code may drop them once they have served
 	case step.Kind == layout.UndoStep:
-		return step.Open
+		return true // even one that has run, which under a new name would run again
 	case step.Open && step.Kind.HasEffect():
 		return mayHaveHappened(step)
 	}
@@ -90,7 +126,7 @@ func (r *replay) stepsAhead(branch string) int {
 func (r *replay) complete() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return len(r.owed) == 0
+	return len(r.owed) == 0 && !r.withheld
 }
 
 // missed returns the keys of the steps that the handler has not come to, the first first.

@@ -3,7 +3,7 @@ package workflow
 import (
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -107,7 +107,7 @@ func (r *run) conclude(ctx context.Context, p *pass, outcome error) error {
 	switch {
 	case state.Undoing:
 		return r.unwind(ctx, p, state.Failure)
-	case halted && verdict == work.Refused, halted && verdict == work.Failed && r.forcedToUndo():
+	case halted && verdict == work.Refused && state.Cancelled, halted && verdict == work.Failed && r.forcedToUndo():
 		return r.unwind(ctx, p, "") // a cancellation has stopped every branch
 	case halted:
 		return outcome
@@ -120,13 +120,16 @@ func (r *run) conclude(ctx context.Context, p *pass, outcome error) error {
 	case state.Cancelled:
 		return r.unwind(ctx, p, "") // the handler has not reached its end, and is not tried again
 	case verdict == work.Failed && len(p.top.refusals) > 0 && r.Attempts() >= r.maxAttempts():
-		return r.giveUpOnRefusals(ctx, p)
+		return r.giveUpOnRefusals(ctx, p, outcome)
 	}
 	return outcome
 }
 
 // giveUpOnRefusals makes the refusals that the handler keeps returning final. The next call gets them as such.
-func (r *run) giveUpOnRefusals(ctx context.Context, p *pass) error {
+func (r *run) giveUpOnRefusals(ctx context.Context, p *pass, outcome error) error {
+	if r.journal.state().NoReturn {
+		return r.holdPastNoReturn(p, outcome) // they stay open, since nothing is to be undone
+	}
 	err := p.top.settle(ctx)
 	if err != nil {
 		return err
@@ -137,22 +140,26 @@ func (r *run) giveUpOnRefusals(ctx context.Context, p *pass) error {
 // fail follows a final error that the handler has returned.
 func (r *run) fail(ctx context.Context, p *pass, cause error) error {
 	state := r.journal.state()
-	owesUndos := len(r.journal.openUndos()) > 0
-	// A parent hears of its child's failure, so no person needs to.
-	nobodyHears := !owesUndos && r.scope.Job.Parent == ""
-	pastNoReturn := owesUndos && state.NoReturn && !r.scope.Forced
-	if len(p.top.gaveUp) > 0 && !state.Cancelled && (nobodyHears || pastNoReturn) {
+	if state.NoReturn {
+		return r.holdPastNoReturn(p, cause)
+	}
+	if !state.Cancelled && len(r.journal.openUndos()) == 0 && r.needsPerson(p.top.gaveUp) {
 		r.reopen(p.top.gaveUp)
 		return cause
-	}
-	if pastNoReturn {
-		return fmt.Errorf("it failed past its point of no return, so nothing is undone: end it as it is with jobs cancel, or undo it with jobs retry --force: %w", cause)
 	}
 	r.scope.Log().Warn("the workflow has failed, and will be undone", zap.Stringer("job", r.scope.Job.Ref), zap.Error(cause))
 	return r.unwind(ctx, p, layout.Clip(cause.Error()))
 }
 
-// reopen gives steps that ran out of attempts all of them again, for when a person retries the job.
+// needsPerson reports whether steps that ran out of attempts call for a person. A parent
+// can act on its child's failure, but not on a step of the child's that may have happened.
+func (r *run) needsPerson(gaveUp []string) bool {
+	return slices.ContainsFunc(gaveUp, func(key string) bool {
+		return r.scope.Job.Parent == "" || r.journal.entry(key).Step.Unsure
+	})
+}
+
+// reopen gives steps that have failed for good all their attempts again, for when a person retries the job.
 func (r *run) reopen(keys []string) {
 	for _, key := range keys {
 		entry := r.journal.entry(key)

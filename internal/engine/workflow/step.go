@@ -55,7 +55,7 @@ func (b *branch) take(ctx context.Context, kind layout.StepKind, n Named, do fun
 			return b.halt(err)
 		}
 		b.failed = len(s.entry.Refusal) > 0
-		if s.entry.Step.GaveUp {
+		if s.entry.Step.GaveUp || b.failed && b.inner && kind == layout.CallStep {
 			b.gaveUp = append(b.gaveUp, s.key)
 		}
 		if n.give != nil {

@@ -21,6 +21,7 @@ import (
 type undo struct {
 	do      func(ctx context.Context, key string) error
 	notedIn *branch
+	turn    int // how many the handler had noted before it
 }
 
 // Undo notes what is to be done if the workflow is cancelled or fails for good. It
@@ -42,43 +43,18 @@ func Undo(ctx context.Context, name string, do func(ctx context.Context, key str
 		}
 		if !s.isRecorded() {
 			s.entry.Step.AfterFailure = b.failed
+			if b.hasPassed() { // a deployment has added it, and it must run in its place
+				s.entry.Step.Order = b.furthest()
+			}
 			s.save()
 		}
+		b.reached = max(b.reached, s.entry.Step.Order)
 		b.pass.mu.Lock()
 		defer b.pass.mu.Unlock()
-		b.pass.undos[s.key] = undo{do, b}
+		b.pass.undos[s.key] = undo{do, b, len(b.pass.undos)}
 		return nil
 	})
 	return nil
-}
-
-// PointOfNoReturn has the workflow refuse every cancellation from now on. If one has come already, it stops the workflow.
-func PointOfNoReturn(ctx context.Context) error {
-	const what = "PointOfNoReturn"
-	b := branchOf(ctx)
-	if b == nil {
-		return notInWorkflow(what)
-	}
-	return b.proceed(ctx, what, func() error {
-		journal := b.pass.run.journal
-		switch {
-		case b.inner || !b.alone:
-			return b.pass.hold(fmt.Errorf("%s is inside a Step, an Undo or an Each: call it in the handler itself", what))
-		case journal.state().NoReturn, b.hasPassed():
-			return nil
-		case !b.stopping() && !b.pass.mayGoOn():
-			return b.halt(yield())
-		case !b.stopping():
-			err := journal.amend(ctx, func(t *layout.Task) { t.Workflow.NoReturn = !t.Workflow.Cancelled })
-			if err != nil {
-				return b.halt(err)
-			}
-		}
-		if b.stopping() {
-			return b.halt(errStopped)
-		}
-		return nil
-	})
 }
 
 // unwind records that the workflow goes no further, and runs its Undo closures, the latest
@@ -145,6 +121,9 @@ func (r *run) undoSteps(p *pass) ([]*step, error) {
 		}
 		steps = append(steps, s)
 	}
+	slices.SortFunc(steps, func(a, b *step) int {
+		return cmp.Or(b.entry.Step.Order-a.entry.Step.Order, p.undos[b.key].turn-p.undos[a.key].turn)
+	})
 	return steps, nil
 }
 
@@ -181,13 +160,20 @@ func (s *step) undo(ctx context.Context, u undo) error {
 		return err
 	}
 	closure := s.branch.closure(s.name)
+	if !isEarlier(s.entry.Step, s.run.journal.state()) {
+		closure.scope = s.branch.scope.ItemScope(s.key) // its stored name may have been clipped, and so be another's too
+	}
 	closure.items = u.notedIn.items
 	closure.doubt = false
 	err = s.enter(ctx, closure, u.do)
 	if err == nil {
 		err = closure.settle(ctx)
 	}
-	return s.undoEnded(err)
+	err = s.undoEnded(err)
+	if len(s.entry.Refusal) > 0 {
+		s.run.reopen(closure.gaveUp) // or a person's retry would only be given their errors again
+	}
+	return err
 }
 
 func (s *step) undoEnded(err error) error {
@@ -231,7 +217,7 @@ func (r *run) reportDoubt() error {
 		return nil
 	}
 	var steps []string
-	for _, key := range r.journal.keysOf(func(step layout.Step) bool { return step.Unsure && !step.Inner }) {
+	for _, key := range r.journal.keysOf(func(step layout.Step) bool { return step.Unsure && (!step.Inner || step.GaveUp) }) {
 		steps = append(steps, strconv.Quote(r.journal.entry(key).Step.Name))
 	}
 	if len(steps) == 0 && !state.GaveUp {

@@ -75,6 +75,10 @@ func (r *run) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	err = r.undoIfForced(ctx)
+	if err != nil {
+		return err
+	}
 	if r.journal.size() > 0 || r.journal.state().Stopping() {
 		return nil
 	}
