@@ -171,9 +171,9 @@ func TestStepsAreListedForPeople(t *testing.T) {
 		}
 		s.do(p, "start")
 		p.pass(26*time.Hour, time.Hour)
-		want(r, "steps", listed(layout.Pending), `a done "a"; una noted; sleep done; await waiting for the signal "ping"`)
+		want(r, "steps", listed(layout.Pending), `a done "a"; una standing by; sleep done; await waiting for the signal "ping"`)
 		s.do(p, "cancel")
 		p.settle()
-		want(r, "steps", listed(layout.Cancelled), `a done "a"; una undone; sleep done; await abandoned`)
+		want(r, "steps", listed(layout.Cancelled), `a done "a"; una done; sleep done; await abandoned`)
 	})
 }
