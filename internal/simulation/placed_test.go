@@ -135,3 +135,12 @@ func TestStepIsUndoneOrNeverTakenAfterTheJournalFails(t *testing.T) {
 		send(f.w, 5*time.Second, orderCancelled, "cancel order-00", "order-00")
 	}, unwritten, unwritten, unwritten, fatal)
 }
+
+// A try that is known to have had no effect says nothing of the try before it.
+func TestStepInDoubtIsUndoneThoughALaterTryWasRefused(t *testing.T) {
+	withFaults(t, newOrders, func(f *orders) {
+		charge := step{Kind: charges, Name: "charge", Replies: []reply{goesQuiet, refuses}}
+		f.send(0, order{ID: "order-00", Steps: []step{charge, {Kind: sleeps, Name: "sleep", WaitMs: 1000}}})
+		send(f.w, 20*time.Second, orderCancelled, "cancel order-00", "order-00")
+	})
+}
