@@ -71,7 +71,7 @@ func answer(w http.ResponseWriter, r *http.Request, err error) {
 	case errors.Is(err, onceward.ErrNotFound):
 		http.Error(w, "there is no such order", http.StatusNotFound)
 	case errors.Is(err, onceward.ErrNotPending):
-		http.Error(w, "the order is closed", http.StatusConflict)
+		http.Error(w, "it is too late to cancel the order", http.StatusConflict)
 	default:
 		onceward.Logger(r.Context()).Error("request failed", zap.Error(err))
 		http.Error(w, "try again", http.StatusInternalServerError)

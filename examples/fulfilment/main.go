@@ -1,6 +1,9 @@
 // Fulfilment takes an order from stock to the customer's door, in one workflow: it
-// reserves, charges, waits for the carrier, and closes the order a week later.
-// If the order is cancelled or fails before the parcel has left, it refunds and releases.
+// reserves, charges, waits for the warehouse to pack, dispatches, and waits for the carrier.
+// If the order is cancelled or fails before it is dispatched, it refunds and releases.
+//
+// The warehouse keeps a parcel until it is dispatched. So the point of no return comes before
+// the parcel can leave. To wait for the carrier's word would be too late, since a cancel can overtake that.
 //
 // Set PAYMENTS_API_URL to the card provider's address.
 package main
@@ -17,14 +20,17 @@ import (
 	"github.com/onceward/onceward/runtime"
 )
 
-// The app's tables, events, workflow and signal.
+// The app's tables, events, workflow and signals.
 const (
-	Orders    onceward.Table                   = "orders"
-	Stock     onceward.Table                   = "stock"
-	Collected onceward.EventType[Parcel]       = "carrier.parcel.collected"
-	Fulfilled onceward.EventType[Parcel]       = "shop.order.fulfilled"
-	Fulfil    onceward.Workflow[Order, Parcel] = "shop.fulfil"
-	Shipped   onceward.Signal[Parcel]          = "shipped"
+	Orders     onceward.Table                   = "orders"
+	Stock      onceward.Table                   = "stock"
+	Packed     onceward.EventType[Parcel]       = "warehouse.order.packed"
+	Dispatched onceward.EventType[Parcel]       = "shop.order.dispatched"
+	Collected  onceward.EventType[Parcel]       = "carrier.parcel.collected"
+	Fulfilled  onceward.EventType[Parcel]       = "shop.order.fulfilled"
+	Fulfil     onceward.Workflow[Order, Parcel] = "shop.fulfil"
+	Ready      onceward.Signal[Parcel]          = "packed"
+	Shipped    onceward.Signal[Parcel]          = "shipped"
 )
 
 // Order asks for some of one product.
@@ -42,7 +48,7 @@ func (o Order) Validate() error {
 	return nil
 }
 
-// Parcel is an order in the carrier's hands.
+// Parcel is an order that has been packed. The carrier adds its tracking number.
 type Parcel struct {
 	OrderID  string `json:"orderId"`
 	Tracking string `json:"tracking"`
@@ -61,7 +67,8 @@ func main() { newApp(provider{url: os.Getenv("PAYMENTS_API_URL"), client: http.D
 func newApp(cards provider) *runtime.App {
 	app := runtime.New()
 	runtime.OnWorkflow(app, "Fulfil", Fulfil, shop{cards}.fulfil)
-	runtime.OnEvent(app, "Collected", Collected, idempotency.Receipt("one commit"), collected)
+	runtime.OnEvent(app, "Packed", Packed, idempotency.Receipt("one commit"), passOn(Ready))
+	runtime.OnEvent(app, "Collected", Collected, idempotency.Receipt("one commit"), passOn(Shipped))
 	runtime.OnHTTP(app, "Restock", "POST /api/stock/{sku}", idempotency.Receipt("one commit"), restock)
 	runtime.OnHTTP(app, "Place", "PUT /api/orders/{id}", idempotency.Converges("an id starts one workflow"), place)
 	runtime.OnHTTP(app, "Cancel", "DELETE /api/orders/{id}", idempotency.Converges("a workflow is cancelled once"), cancel)
@@ -90,13 +97,22 @@ func (s shop) fulfil(ctx context.Context, job onceward.Job[Order]) (parcel Parce
 		return s.cards.refund(ctx, key, charge)
 	})
 
-	if parcel, err = Shipped.Await(ctx, "shipping", 48*time.Hour); err != nil {
+	if parcel, err = Ready.Await(ctx, "packing", 48*time.Hour); err != nil {
 		return parcel, err
 	}
-	if err := onceward.PointOfNoReturn(ctx); err != nil { // the parcel has left
+	// The parcel cannot leave before it is dispatched, and from here on nothing refunds it.
+	if err := onceward.PointOfNoReturn(ctx); err != nil {
 		return parcel, err
 	}
-	if err := onceward.Sleep(ctx, "cool off", 7*24*time.Hour); err != nil {
+	_, err = onceward.Commit(ctx, job.Partition, "dispatch", func(tx *onceward.Tx) error {
+		Dispatched.Publish(tx, parcel)
+		return nil
+	})
+	if err != nil {
+		return parcel, err
+	}
+
+	if parcel, err = Shipped.Await(ctx, "shipping", 7*24*time.Hour); err != nil {
 		return parcel, err
 	}
 	_, err = onceward.Commit(ctx, job.Partition, "close", func(tx *onceward.Tx) error {
@@ -119,11 +135,14 @@ func moveStock(ctx context.Context, step, sku string, change int) error {
 	return err
 }
 
-func collected(ctx context.Context, e onceward.Event[Parcel]) error {
-	order := Orders.Partition(e.Data.OrderID)
-	_, err := onceward.Commit(ctx, order, "ship", func(tx *onceward.Tx) error {
-		Shipped.Send(tx, order, e.Data.OrderID, e.Data)
-		return nil
-	})
-	return err
+// passOn returns a handler that hands an event about a parcel to its order's workflow.
+func passOn(signal onceward.Signal[Parcel]) func(context.Context, onceward.Event[Parcel]) error {
+	return func(ctx context.Context, e onceward.Event[Parcel]) error {
+		order := Orders.Partition(e.Data.OrderID)
+		_, err := onceward.Commit(ctx, order, "pass on", func(tx *onceward.Tx) error {
+			signal.Send(tx, order, e.Data.OrderID, e.Data)
+			return nil
+		})
+		return err
+	}
 }

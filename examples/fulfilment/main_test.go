@@ -14,7 +14,10 @@ import (
 
 const week = 7 * 24 * time.Hour
 
-var parcel = Parcel{OrderID: "o1", Tracking: "T-1"}
+var (
+	packed = Parcel{OrderID: "o1"}
+	parcel = Parcel{OrderID: "o1", Tracking: "T-1"}
+)
 
 func testApp() *runtime.App {
 	return newApp(provider{url: "https://cards.test", client: oncetest.Client()})
@@ -38,11 +41,22 @@ func (c *cards) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprint(w, `{"id":"ch_1"}`)
 }
 
+func (c *cards) count(path string) int { return strings.Count(strings.Join(c.applied, " "), path) }
+
 // placeOrder orders some of the five mugs in stock. It returns a check of what is left, and of what the provider did.
 func placeOrder(t testing.TB, w *oncetest.World, count int, card string) (want func(free int, applied string)) {
 	provider := &cards{keys: map[string]bool{}}
 	w.Fake("cards.test", provider)
 	w.Put(Stock.Partition("mug"), "level", Level{Free: 5})
+	w.Invariant(func() error {
+		left := len(oncetest.Published(w, Dispatched))
+		paid := provider.count("/charges") - provider.count("/refunds")
+		free := oncetest.Get[Level](w, Stock.Partition("mug"), "level").Free
+		if paid != left || free != 5-left*count {
+			return fmt.Errorf("%d parcels may have left, %d are paid for, and %d mugs are free", left, paid, free)
+		}
+		return nil
+	})
 	w.Call("PUT", "/api/orders/o1", Order{SKU: "mug", Count: count, Card: card}).Want(http.StatusAccepted)
 	return func(free int, applied string) {
 		t.Helper()
@@ -56,9 +70,9 @@ func placeOrder(t testing.TB, w *oncetest.World, count int, card string) (want f
 func TestAnOrderIsFulfilled(t *testing.T) {
 	oncetest.Explore(t, testApp, func(t testing.TB, w *oncetest.World) {
 		want := placeOrder(t, w, 2, "good")
-		oncetest.Send(w, Collected, parcel)
+		oncetest.Send(w, Packed, packed)
 		w.Call("GET", "/api/orders/o1", nil).Want(http.StatusAccepted)
-		w.Advance(week)
+		oncetest.Send(w, Collected, parcel)
 
 		if got := oncetest.Decode[Parcel](w.Call("GET", "/api/orders/o1", nil).Want(http.StatusOK)); got != parcel {
 			t.Errorf("the result is %v, want %v", got, parcel)
@@ -67,7 +81,7 @@ func TestAnOrderIsFulfilled(t *testing.T) {
 	}, oncetest.Parallel())
 }
 
-func TestAnOrderThatNeverShipsIsRefunded(t *testing.T) {
+func TestAnOrderThatIsNeverPackedIsRefunded(t *testing.T) {
 	oncetest.Explore(t, testApp, func(t testing.TB, w *oncetest.World) {
 		want := placeOrder(t, w, 2, "good")
 		w.Advance(49 * time.Hour)
@@ -86,6 +100,19 @@ func TestACancelledOrderIsRefunded(t *testing.T) {
 	}, oncetest.Parallel())
 }
 
+func TestAParcelThatMayHaveLeftIsNotRefunded(t *testing.T) {
+	oncetest.Run(t, testApp, func(t testing.TB, w *oncetest.World) {
+		want := placeOrder(t, w, 2, "good")
+		oncetest.Send(w, Packed, packed)
+		w.Call("DELETE", "/api/orders/o1", nil).Want(http.StatusConflict) // the carrier's event is still on its way
+		w.Advance(2 * week)
+		if held := w.Quarantined(); len(held) != 1 || !strings.Contains(held[0].Reason, "point of no return") {
+			t.Errorf("held: %v, want the order that the carrier never confirmed", held)
+		}
+		want(3, "/charges")
+	})
+}
+
 func TestAnOrderThatIsRefusedLeavesNothingBehind(t *testing.T) {
 	for reason, order := range map[string]Order{"out of stock": {Count: 6, Card: "good"}, "declined": {Count: 2, Card: "empty"}} {
 		oncetest.Explore(t, testApp, func(t testing.TB, w *oncetest.World) {
@@ -101,13 +128,12 @@ func TestAnOrderThatIsRefusedLeavesNothingBehind(t *testing.T) {
 func TestAnOrderIsPlacedOnceAndCannotBeCancelledOnceClosed(t *testing.T) {
 	oncetest.Run(t, testApp, func(t testing.TB, w *oncetest.World) {
 		w.Call("GET", "/api/orders/o1", nil).Want(http.StatusNotFound)
-		oncetest.Send(w, Collected, parcel) // even before the order
+		oncetest.Send(w, Collected, parcel) // events may come in any order
 		want := placeOrder(t, w, 2, "good")
 		w.Call("PUT", "/api/orders/o1", Order{SKU: "mug", Count: 1, Card: "good"}).Want(http.StatusAccepted)
-		w.Advance(week)
+		oncetest.Send(w, Packed, packed)
 		w.Call("DELETE", "/api/orders/o1", nil).Want(http.StatusConflict)
-		w.Call("POST", "/api/stock/mug", Level{Free: 10}).Want(http.StatusAccepted)
-		want(13, "/charges")
+		want(3, "/charges")
 		if closed := oncetest.Published(w, Fulfilled); len(closed) != 1 {
 			t.Errorf("published %v, want one event", closed)
 		}
