@@ -21,7 +21,7 @@ import (
 // listFlags is what "jobs list" and "deadletters list" share.
 type listFlags struct {
 	selection
-	All   bool `help:"Also those that are done or cancelled."`
+	All   bool `help:"Also those that are done or cancelled. One that has just ended may be missing for two seconds."`
 	Limit uint `placeholder:"N" help:"Stop after this many."`
 	storeFlags
 	jsonFlag

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/onceward/onceward/blobs"
@@ -63,7 +64,10 @@ func TestTwoAppsShareEventsAndKeepTheirOwnWork(t *testing.T) {
 
 	folder := filepath.Join(data, "guests", "billing")
 	contains(t, shop.log.String(), "OK    billing/Invoice", "--data "+folder)
-	contains(t, onceward(t, 0, "jobs", "list", "--all", "--data", folder), "Invoice")
+	// An ended job is found through its partition's expiry wake-up, whose write waits for others to share it.
+	eventually(t, "the guest's ended jobs to be listed", func() bool {
+		return strings.Count(onceward(t, 0, "jobs", "list", "--state", "done", "--data", folder), "Invoice") == 3
+	})
 	must(t, shop.Close())
 	if url := dev.Running(folder); url != "" {
 		t.Errorf("the guest still runs at %s", url)
