@@ -82,7 +82,7 @@ func (x *explorer) compareWithResume(t *testing.T, p plan, paused transcript) (t
 	if run.clues.outsideSteps != "" {
 		v.advice = fmt.Sprintf(effectOutside, run.clues.outsideSteps)
 	}
-	v.problem = cmp.Or(run.newlyHeld(paused), run.stuck)
+	v.problem = cmp.Or(newlyHeld(run.outcome.heldWorkflows, paused.outcome.heldWorkflows), run.stuck)
 	if v.problem != "" || !run.keepsTimeWith(paused) {
 		return run, v
 	}
@@ -114,9 +114,8 @@ func (run transcript) keepsTimeWith(other transcript) bool {
 	})
 }
 
-// newlyHeld describes a workflow that is held in this run, if more are than in the other.
-func (run transcript) newlyHeld(other transcript) string {
-	held, before := run.outcome.heldWorkflows, other.outcome.heldWorkflows
+// newlyHeld describes a workflow that is held, if more are than in another run.
+func newlyHeld(held, before []Held) string {
 	if len(held) <= len(before) {
 		return ""
 	}
@@ -152,7 +151,7 @@ func (x *explorer) tryCancel(t *testing.T, s stride) (transcript, verdict) {
 	}
 	// The scenario may have broken what an Undo needs.
 	broken := slices.ContainsFunc(run.calls[run.workflows.calls-1:], func(c *call) bool { return c.broken })
-	problem := cmp.Or(run.stuck, run.newlyHeld(x.clean))
+	problem := cmp.Or(run.stuck, newlyHeld(run.outcome.heldOnceCancelled(), x.clean.outcome.heldOnceCancelled()))
 	switch {
 	case problem != "" && !broken:
 		return run, verdict{problem: problem}
@@ -160,6 +159,11 @@ func (x *explorer) tryCancel(t *testing.T, s stride) (transcript, verdict) {
 		return run, verdict{problem: fmt.Sprintf("%s; the invariant fails: %v", run.outcome.endings[run.workflows.interrupted], run.brokenInvariant), advice: wrongUndo}
 	}
 	return run, verdict{}
+}
+
+// heldOnceCancelled leaves out the other workflows, which a scenario that has stopped early may have left without their signals.
+func (o outcome) heldOnceCancelled() []Held {
+	return slices.DeleteFunc(slices.Clone(o.heldWorkflows), func(h Held) bool { return !h.job.Workflow.Cancelled })
 }
 
 // deferredStep returns a step in a defer that a cancel has skipped, or "".

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -147,6 +148,15 @@ func TestExploreTellsWhatAResumeOrACancelBreaks(t *testing.T) {
 			}
 			return "", send(ctx, "work", 1)
 		}, []string{`cancelled after its step "lock"; its step "unlock" is in a defer, and was not taken`, "Undo"}},
+		"a defer around items": {func(ctx context.Context) (string, error) {
+			err := send(ctx, "lock", 1)
+			if err != nil {
+				return "", err
+			}
+			defer func() { _ = send(ctx, "unlock", 1) }()
+			work := func(ctx context.Context, item string) error { return send(ctx, "work", item) }
+			return "", onceward.Each(ctx, []string{"a", "b"}, strings.Clone, work)
+		}, []string{`cancelled after its step "lock"; its step "unlock" is in a defer`}},
 		"a missing Undo": {func(ctx context.Context) (string, error) {
 			return "", errors.Join(move(ctx, "debit", "bank", -1), move(ctx, "credit", "ann", 1))
 		}, []string{`cancelled after its step "debit"; it was undone; the invariant fails: the accounts add up to -1`, "Call Undo"}},

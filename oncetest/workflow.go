@@ -28,7 +28,7 @@ type interruption struct {
 	cancels     bool
 	resumes     bool
 	skipsSleeps bool // its next sleeps take no time, so that they cause no resume of their own
-	findsDefers bool // the first step that is stopped panics, so that only deferred ones can follow it
+	findsDefers bool // a step that is stopped panics, so that only deferred ones can follow it
 }
 
 // stride is a step of a workflow, as opposed to a step of I/O.
@@ -144,9 +144,9 @@ func (o observer) Stopped(ctx context.Context, name string) {
 	log.stopped = append(log.stopped, name)
 	switch {
 	case !w.plan.interruption.findsDefers:
-	case len(log.stopped) == 1:
+	case !isPanicking():
 		panic("oncetest: looking for steps in a defer")
-	case log.deferred == "" && isPanicking():
+	case log.deferred == "":
 		log.deferred = name
 	}
 }
