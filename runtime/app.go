@@ -62,9 +62,12 @@ func (a *App) Retire(functions ...string) { a.app.Retire(functions...) }
 func (a *App) Main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error
-	if Describing() {
+	switch {
+	case startedWith(manifest.DescribeFlag):
 		err = a.Describe(os.Stdout)
-	} else {
+	case startedWith(manifest.RehearseFlag):
+		err = a.app.Rehearse(ctx, os.Stdin, os.Stdout)
+	default:
 		err = a.app.Run(ctx, a.environment())
 	}
 	stop()
@@ -81,6 +84,10 @@ func (a *App) Main() {
 // It is how Main answers the onceward command, and it reads no setting.
 func (a *App) Describe(w io.Writer) error { return a.app.Describe(w) }
 
-// Describing reports whether the onceward command started the program only to list its
-// functions. A main function can then skip its own checks and connections, and go on to [App.Main].
-func Describing() bool { return slices.Equal(os.Args[1:], []string{manifest.DescribeFlag}) }
+// Describing reports whether the onceward command started the program only to list its functions, or to
+// say which workflows it would hold. A main function can then skip its own checks and connections, and go on to [App.Main].
+func Describing() bool {
+	return startedWith(manifest.DescribeFlag) || startedWith(manifest.RehearseFlag)
+}
+
+func startedWith(flag string) bool { return slices.Equal(os.Args[1:], []string{flag}) }

@@ -12,6 +12,9 @@ import (
 // output as JSON and exit, without touching storage.
 const DescribeFlag = "--onceward-describe"
 
+// RehearseFlag is the argument that makes an app say which running workflows it would hold, and exit. See package rehearsal.
+const RehearseFlag = "--onceward-rehearse"
+
 // The built-in functions, which every app has.
 const (
 	SweepFunction       = "OncewardSweep"       // timer: handles due wake-ups

@@ -39,7 +39,7 @@ type commands struct {
 	Lint      lintCmd      `cmd:"" group:"Develop" help:"Check handlers for mistakes that lose or double work."`
 	Build     buildCmd     `cmd:"" group:"Deploy" help:"Make the folder that func start runs, and the zip that Azure takes."`
 	Infra     infraCmd     `cmd:"" group:"Deploy" help:"Write the Bicep for the app: its resources, subscriptions and alerts."`
-	Doctor    doctorCmd    `cmd:"" group:"Deploy" help:"Check the settings, the storage and the running app, and say how to fix what is wrong."`
+	Doctor    doctorCmd    `cmd:"" group:"Deploy" help:"Check the settings, the storage, the running app and which workflows this source would hold, and say how to fix what is wrong."`
 
 	Status      statusCmd      `cmd:"" group:"Operate" help:"Show the backlogs, and fail if something needs a person."`
 	DeadLetters deadLettersCmd `cmd:"" group:"Operate" name:"deadletters" help:"List, show, replay, discard or import dead letters."`

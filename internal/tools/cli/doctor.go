@@ -31,9 +31,9 @@ func (c *doctorCmd) Run(ctx context.Context, con *console) error {
 	}
 	var report doctor.Report
 	hasStore := report.Settings(filepath.Dir(here.File(file.Name)))
-	app := c.checkSource(ctx, con, &report)
-	report.Connections(filepath.Dir(here.File(file.Name)), app)
-	c.checkStore(ctx, con, &report, app, cmp.Or(string(c.Data), here.DataDir()), hasStore)
+	src := c.checkSource(ctx, con, &report)
+	report.Connections(filepath.Dir(here.File(file.Name)), src.app)
+	c.checkStore(ctx, con, &report, src, cmp.Or(string(c.Data), here.DataDir()), hasStore)
 	if ctx.Err() != nil { // The findings of an interrupted check would mislead.
 		return context.Cause(ctx)
 	}
@@ -43,28 +43,29 @@ func (c *doctorCmd) Run(ctx context.Context, con *console) error {
 	return errReported
 }
 
-// checkSource returns the manifest of the app's source, or an empty one.
-func (c *doctorCmd) checkSource(ctx context.Context, con *console, report *doctor.Report) (app manifest.Manifest) {
+// checkSource returns the app's source, or the zero value.
+func (c *doctorCmd) checkSource(ctx context.Context, con *console, report *doctor.Report) source {
 	defer con.progress("Compiling the app").Done()
 	p, err := dev.FindProject(ctx, c.App)
 	if err != nil && c.App == "" {
 		report.Add("app", doctor.Skipped, "there is no app in this folder, so host.json is not checked", "Name its main package with --app.")
-		return app
+		return source{}
 	}
+	var app manifest.Manifest
 	if err == nil {
 		app, err = p.Manifest(ctx)
 	}
 	if err != nil {
 		report.Add("app", doctor.Problem, err.Error(), "Correct that first; the app cannot start.")
-		return app
+		return source{}
 	}
 	report.Host(p.File(bundle.HostFile), app)
-	return app
+	return source{p, app}
 }
 
 // checkStore goes by the functions in the source if it has them, and not by those that the app stored.
 // That way it warns about a removed function before the removal is deployed.
-func (c *doctorCmd) checkStore(ctx context.Context, con *console, report *doctor.Report, app manifest.Manifest, dataDir string, hasStore bool) {
+func (c *doctorCmd) checkStore(ctx context.Context, con *console, report *doctor.Report, src source, dataDir string, hasStore bool) {
 	flags := storeFlags{Data: c.Data, Settings: c.Settings}
 	get, err := flags.locate()
 	devSettings, _ := dev.Storage(dataDir) // If this fails for the store being checked, locate has reported it.
@@ -80,16 +81,21 @@ func (c *doctorCmd) checkStore(ctx context.Context, con *console, report *doctor
 		report.Add("settings", doctor.Skipped, "the storage that they name was not contacted, because dev has a store here", "Check it with --settings.")
 	}
 
-	defer con.progress("Reading the store").Done()
+	progress := con.progress("Reading the store")
+	defer progress.Done()
 	opening, cancel := context.WithTimeout(ctx, doctor.Timeout)
 	defer cancel()
 	err = flags.operate(opening, con, needs{}, func(s session) error {
 		report.Storage(ctx, s.services, get, s.where)
+		app := src.app
 		if len(app.Functions) == 0 {
 			app = s.App
 		}
 		op := operator.New(s.services, app)
 		report.Running(ctx, op, isDev && dev.Running(dataDir) == "")
+		if len(src.app.Functions) > 0 {
+			report.Workflows(ctx, s.Operator, src.build(get), func(done int) { progress.Set("Rehearsing workflows: %d so far", done) })
+		}
 		return op.Close()
 	})
 	if err != nil {

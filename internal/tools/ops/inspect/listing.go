@@ -32,6 +32,8 @@ type Query struct {
 	// Unfinished keeps to tasks that have a wake-up or need a person. The cost then
 	// follows their number, and not that of all the tasks that have ended.
 	Unfinished bool
+	// NotOf names functions whose wake-ups are passed over, which saves a read for each.
+	NotOf []string
 }
 
 func selects[T comparable](list []T, anyOf ...T) bool {
@@ -65,6 +67,7 @@ type shelf struct {
 	prefix    string
 	states    []layout.State // A task in any other state is skipped, since another shelf has it.
 	scheduled bool           // If set, tasks in the framework's own table are skipped for the same reason.
+	notOf     []string       // as in Query
 }
 
 // shelves yields the shelves that may hold a task which the query selects.
@@ -89,7 +92,7 @@ func shelves(ctx context.Context, e *engine.Engine, q Query) iter.Seq2[shelf, er
 		lanes = slices.DeleteFunc(lanes, func(l layout.Lane) bool { return l != layout.JobLane })
 	}
 	for _, p := range e.DB.Table.Shards(lanes...) {
-		fixed = append(fixed, shelf{partition: p, prefix: layout.WakeupPrefix, states: Open, scheduled: !q.Unfinished})
+		fixed = append(fixed, shelf{partition: p, prefix: layout.WakeupPrefix, states: Open, scheduled: !q.Unfinished, notOf: q.NotOf})
 	}
 	if !q.Unfinished && frameworks {
 		for _, p := range e.DB.Table.Shards(layout.OwnTasks) {
@@ -165,7 +168,7 @@ func follow(ctx context.Context, e *engine.Engine, s shelf, row store.Row) (layo
 		return layout.TaskFrom(s.partition, row)
 	}
 	w, err := layout.Decode[layout.Wakeup](row)
-	if err != nil || s.scheduled && e.DB.Table.Holds(w.Target()) {
+	if err != nil || s.scheduled && e.DB.Table.Holds(w.Target()) || slices.Contains(s.notOf, w.Function) {
 		return layout.Task{}, err
 	}
 	task, err := e.Tasks.Load(ctx, w.Task())

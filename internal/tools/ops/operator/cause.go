@@ -11,9 +11,9 @@ import (
 // codeWords are the words after which a number is an error's code, as in "status 503", and not an id.
 var codeWords = []string{"status", "statuscode", "code", "http", "sqlstate", "errno", "error", "response", "returned", "answered", "responded", "replied"}
 
-// causeOf drops what differs between two failures of one kind: the stack, ids and
+// CauseOf drops what differs between two failures of one kind: the stack, ids and
 // numbers, and lines that then repeat. It keeps a status or an error's code.
-func causeOf(reason string) string {
+func CauseOf(reason string) string {
 	reason, _, _ = strings.Cut(reason, "\ngoroutine ")
 	var lines []string
 	for line := range strings.Lines(reason) {

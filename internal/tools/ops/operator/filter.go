@@ -79,7 +79,7 @@ func (o *Operator) matcher(f Filter) func(layout.Task) bool {
 			same(f.Type, t.Type) && same(f.Outcome, string(t.Outcome)) &&
 			within(timeOf(t), f.Since, f.Until) && within(t.Created, f.CreatedSince, f.CreatedUntil) &&
 			(f.AsOf.IsZero() || !t.Updated.After(f.AsOf)) &&
-			(reason == "" || mentions(reasonOf(t)) || mentions(causeOf(reasonOf(t)))) &&
+			(reason == "" || mentions(reasonOf(t)) || mentions(CauseOf(reasonOf(t)))) &&
 			(f.Group == "" || f.Group == groupOf(RowOf(t)).Key())
 	}
 }

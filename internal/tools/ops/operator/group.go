@@ -27,7 +27,7 @@ type Group struct {
 }
 
 func groupOf(r Row) Group {
-	return Group{Function: r.Function, State: r.State, Kind: r.Kind, Effect: withoutIDs(r.Effect), Reason: causeOf(r.Reason)}
+	return Group{Function: r.Function, State: r.State, Kind: r.Kind, Effect: withoutIDs(r.Effect), Reason: CauseOf(r.Reason)}
 }
 
 // Key selects the group's tasks in a Filter.
