@@ -27,6 +27,7 @@ func Each(ctx context.Context, keys []string, most int, do func(ctx context.Cont
 		errs = f.run(ctx)
 		return b.halted()
 	})
+	b.probeStopped(ctx, "Each", err)
 	if err != nil {
 		// No item's outcome may be acted on until all of them have one.
 		return slices.Repeat([]error{err}, len(keys))

@@ -17,7 +17,7 @@ func PointOfNoReturn(ctx context.Context) error {
 	if b == nil {
 		return notInWorkflow(what)
 	}
-	return b.proceed(ctx, what, func() error {
+	err := b.proceed(ctx, what, func() error {
 		journal := b.pass.run.journal
 		switch {
 		case b.inner || !b.alone:
@@ -39,6 +39,8 @@ func PointOfNoReturn(ctx context.Context) error {
 		}
 		return nil
 	})
+	b.probeStopped(ctx, what, err)
+	return err
 }
 
 // adoptNoReturn applies a point of no return that a deployment has put behind the workflow.
