@@ -66,7 +66,8 @@ func check(config packages.Config, patterns []string, withImports bool) ([]Findi
 	if len(named) == 0 {
 		return nil, fmt.Errorf("no packages match %s", strings.Join(patterns, " "))
 	}
-	wanted, read := map[string]bool{}, map[string]bool{}
+	wanted := map[string]bool{}
+	read := map[string]bool{}
 	for _, pkg := range named {
 		if pkg.PkgPath == "command-line-arguments" {
 			return nil, errors.New("name packages, as in ./handlers/..., not files")
@@ -74,7 +75,8 @@ func check(config packages.Config, patterns []string, withImports bool) ([]Findi
 		wanted[pkg.ID] = true
 	}
 	for pkg := range packages.Postorder(named) {
-		if own := pkg.Module != nil && pkg.Module.Main; followed(pkg.PkgPath, own, pkg.Imports[root] != nil) {
+		own := pkg.Module != nil && pkg.Module.Main
+		if followed(pkg.PkgPath, own, pkg.Imports[root] != nil) {
 			read[pkg.ID] = true
 			wanted[pkg.ID] = wanted[pkg.ID] || own && withImports
 		}
@@ -90,7 +92,8 @@ func check(config packages.Config, patterns []string, withImports bool) ([]Findi
 	for _, pkg := range loaded {
 		maps.DeleteFunc(pkg.Imports, func(_ string, imported *packages.Package) bool { return !read[imported.ID] })
 	}
-	graph, err := checker.Analyze([]*analysis.Analyzer{Analyzer}, slices.DeleteFunc(loaded, func(pkg *packages.Package) bool { return !wanted[pkg.ID] }), nil)
+	roots := slices.DeleteFunc(loaded, func(pkg *packages.Package) bool { return !wanted[pkg.ID] })
+	graph, err := checker.Analyze([]*analysis.Analyzer{Analyzer}, roots, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -137,11 +140,13 @@ func findingsOf(graph *checker.Graph, dir string) (findings []Finding, _ error) 
 		for _, d := range action.Diagnostics {
 			at := action.Package.Fset.PositionFor(d.Pos, false)
 			f := Finding{File: at.Filename, Line: at.Line, Column: at.Column, Check: d.Category, Message: d.Message, StopsBuild: losesWork[d.Category]}
-			if relative, err := filepath.Rel(dir, f.File); err == nil && filepath.IsLocal(relative) {
+			relative, err := filepath.Rel(dir, f.File)
+			if err == nil && filepath.IsLocal(relative) {
 				f.File = relative
 			}
 			if len(d.SuggestedFixes) > 0 {
-				f.Fix, f.rewrite = d.SuggestedFixes[0].Message, newRewrite(action.Package, d.SuggestedFixes[0])
+				f.Fix = d.SuggestedFixes[0].Message
+				f.rewrite = newRewrite(action.Package, d.SuggestedFixes[0])
 			}
 			findings = append(findings, f)
 		}

@@ -12,6 +12,9 @@ import (
 	"golang.org/x/tools/go/analysis"
 )
 
+// fixer writes the mechanical fixes. Each of its methods returns none where it could change what the code does.
+type fixer struct{ *index }
+
 func fix(message string, edits ...analysis.TextEdit) []analysis.SuggestedFix {
 	return []analysis.SuggestedFix{{Message: message, TextEdits: edits}}
 }
@@ -21,12 +24,13 @@ func edit(from, to token.Pos, text string) analysis.TextEdit {
 }
 
 // inScope returns the name of the innermost object visible at a position that matches, or "".
-func (p *program) inScope(at token.Pos, match func(types.Object) bool) string {
-	innermost := p.pass.Pkg.Scope().Innermost(at)
-	for scope := innermost; scope != nil && scope != p.pass.Pkg.Scope(); scope = scope.Parent() {
+func (fx fixer) inScope(at token.Pos, match func(types.Object) bool) string {
+	innermost := fx.pkg.Scope().Innermost(at)
+	for scope := innermost; scope != nil && scope != fx.pkg.Scope(); scope = scope.Parent() {
 		var latest types.Object
 		for _, name := range scope.Names() {
-			if _, obj := innermost.LookupParent(name, at); obj != nil && obj.Parent() == scope && match(obj) && (latest == nil || obj.Pos() > latest.Pos()) {
+			_, obj := innermost.LookupParent(name, at)
+			if obj != nil && obj.Parent() == scope && match(obj) && (latest == nil || obj.Pos() > latest.Pos()) {
 				latest = obj
 			}
 		}
@@ -37,24 +41,26 @@ func (p *program) inScope(at token.Pos, match func(types.Object) bool) string {
 	return ""
 }
 
-func (p *program) variableOf(typ string, at token.Pos) string {
-	return p.inScope(at, func(obj types.Object) bool {
+func (fx fixer) variableOf(typ string, at token.Pos) string {
+	return fx.inScope(at, func(obj types.Object) bool {
 		_, ok := obj.(*types.Var)
 		return ok && typeName(obj.Type()) == typ
 	})
 }
 
-func (p *program) importOf(path string, at token.Pos) string {
-	return p.inScope(at, func(obj types.Object) bool {
+func (fx fixer) importOf(path string, at token.Pos) string {
+	return fx.inScope(at, func(obj types.Object) bool {
 		name, ok := obj.(*types.PkgName)
 		return ok && name.Imported().Path() == path
 	})
 }
 
 // withContext writes a call of the framework that starts with the context in scope, or returns "".
-func (p *program) withContext(at token.Pos, function, rest string) string {
-	pkg, ctx := p.importOf(root, at), p.variableOf(contextType, at)
-	if request := p.variableOf("net/http.Request", at); ctx == "" && request != "" {
+func (fx fixer) withContext(at token.Pos, function, rest string) string {
+	pkg := fx.importOf(root, at)
+	ctx := fx.variableOf(contextType, at)
+	request := fx.variableOf("net/http.Request", at)
+	if ctx == "" && request != "" {
 		ctx = request + ".Context()"
 	}
 	if pkg == "" || ctx == "" {
@@ -65,36 +71,40 @@ func (p *program) withContext(at token.Pos, function, rest string) string {
 
 // openStep writes a tail step up to its body, or returns "". It leaves the cost
 // empty, so that the empty-text check asks a person to write it.
-func (p *program) openStep(method, name string, at token.Pos) string {
-	tail, pkg := p.variableOf(tailType, at), p.importOf("context", at)
+func (fx fixer) openStep(method, name string, at token.Pos) string {
+	tail := fx.variableOf(tailType, at)
+	pkg := fx.importOf("context", at)
 	if tail == "" || pkg == "" {
 		return ""
 	}
-	return fmt.Sprintf("%s.%s(%q, \"\", func(%s %s.Context) error {\n", tail, method, name, cmp.Or(p.variableOf(contextType, at), "_"), pkg)
+	return fmt.Sprintf("%s.%s(%q, \"\", func(%s %s.Context) error {\n", tail, method, name, cmp.Or(fx.variableOf(contextType, at), "_"), pkg)
 }
 
 // tailFix makes a tail step of a statement that is no more than a call and the handling of its error.
-func (w *walker) tailFix(s *site) []analysis.SuggestedFix {
-	stmt, call := s.statement, s.call()
-	open := w.openStep("Do", s.label(), stmt.Pos())
-	if open == "" || w.fn.role&asTailStep != 0 || len(w.results(call)) != 1 || !isError(w.info.TypeOf(call)) || w.takesAddress(call) {
+func (fx fixer) tailFix(in *function, s *site) []analysis.SuggestedFix {
+	stmt := s.statement
+	call := s.call()
+	open := fx.openStep("Do", s.label(), stmt.Pos())
+	if open == "" || in.role&asTailStep != 0 || len(fx.results(call)) != 1 || !isError(fx.info.TypeOf(call)) || fx.takesAddress(call) {
 		return nil
 	}
 	alone := func(assignment ast.Stmt) bool {
 		a, ok := assignment.(*ast.AssignStmt)
 		return ok && len(a.Rhs) == 1 && a.Rhs[0] == call && (a.Tok == token.DEFINE || types.ExprString(a.Lhs[0]) == "_")
 	}
-	closing, simple := "\n})", false
+	closing := "\n})"
+	simple := false
 	switch stmt := stmt.(type) {
 	case *ast.ExprStmt:
 		simple = stmt.X == call
 	case *ast.AssignStmt:
 		simple = stmt.Tok == token.ASSIGN && alone(stmt)
 	case *ast.ReturnStmt:
-		closing, simple = "\n})\nreturn nil", len(stmt.Results) == 1 && stmt.Results[0] == call
+		closing = "\n})\nreturn nil"
+		simple = len(stmt.Results) == 1 && stmt.Results[0] == call
 	case *ast.IfStmt:
 		test, _ := stmt.Cond.(*ast.BinaryExpr)
-		if test != nil && test.Op == token.NEQ && w.isNil(test.Y) && alone(stmt.Init) && stmt.Else == nil && len(stmt.Body.List) == 1 {
+		if test != nil && test.Op == token.NEQ && fx.isNil(test.Y) && alone(stmt.Init) && stmt.Else == nil && len(stmt.Body.List) == 1 {
 			_, simple = stmt.Body.List[0].(*ast.ReturnStmt)
 		}
 	}
@@ -105,49 +115,53 @@ func (w *walker) tailFix(s *site) []analysis.SuggestedFix {
 }
 
 // takesAddress reports whether a call fills a variable, which later code would use unfilled if the step failed.
-func (p *program) takesAddress(call *ast.CallExpr) bool {
+func (fx fixer) takesAddress(call *ast.CallExpr) bool {
 	return slices.ContainsFunc(call.Args, func(arg ast.Expr) bool {
-		return withoutAddress(arg) != arg && p.variable(withoutAddress(arg)) != nil
+		return withoutAddress(arg) != arg && fx.variable(withoutAddress(arg)) != nil
 	})
 }
 
 // detachFix turns a go statement into a detached step.
-func (w *walker) detachFix(stmt *ast.GoStmt) []analysis.SuggestedFix {
+func (fx fixer) detachFix(stmt *ast.GoStmt) []analysis.SuggestedFix {
 	call := stmt.Call
-	if literal, ok := call.Fun.(*ast.FuncLit); ok {
-		open := w.openStep("Detach", "background", stmt.Pos())
+	literal, ok := call.Fun.(*ast.FuncLit)
+	if ok {
+		open := fx.openStep("Detach", "background", stmt.Pos())
 		if open == "" || len(call.Args) > 0 || len(slices.Collect(within[*ast.ReturnStmt](literal.Body))) > 0 || len(literal.Body.List) == 0 {
 			return nil
 		}
 		closing := "return nil\n})"
-		if w.pass.Fset.Position(literal.Body.Rbrace).Line == w.pass.Fset.Position(literal.Body.Lbrace).Line {
+		if fx.fset.Position(literal.Body.Rbrace).Line == fx.fset.Position(literal.Body.Lbrace).Line {
 			closing = "\n" + closing
 		}
 		return fix("Make it a detached tail step",
 			edit(stmt.Pos(), literal.Body.Lbrace+1, strings.TrimSuffix(open, "\n")), edit(literal.Body.Rbrace, stmt.End(), closing))
 	}
-	open, closing := w.openStep("Detach", label(call), stmt.Pos()), "\nreturn nil\n})"
-	switch results := w.results(call); {
+	open := fx.openStep("Detach", label(call), stmt.Pos())
+	closing := "\nreturn nil\n})"
+	results := fx.results(call)
+	switch {
 	case open == "", len(results) > 1:
 		return nil
 	case len(results) == 1 && isError(results[0]):
-		open, closing = open+"return ", "\n})"
+		open = open + "return "
+		closing = "\n})"
 	}
 	return fix("Make it a detached tail step", edit(stmt.Pos(), call.Pos(), open), edit(call.End(), call.End(), closing))
 }
 
 // stableIDFix replaces a library's random text with a stable id.
-func (p *program) stableIDFix(random *ast.CallExpr, from source) []analysis.SuggestedFix {
-	if random == nil || p.calleeName(random) != from.Call || len(random.Args) > 0 || !types.Identical(p.info.TypeOf(random), types.Typ[types.String]) {
+func (fx fixer) stableIDFix(random *ast.CallExpr, from source) []analysis.SuggestedFix {
+	if random == nil || fx.calleeName(random) != from.Call || len(random.Args) > 0 || !types.Identical(fx.info.TypeOf(random), types.Typ[types.String]) {
 		return nil
 	}
 	// Two stable ids of one name are equal, so each that a loop makes needs a name of its own.
-	for _, parent := range p.ancestors(random) {
+	for _, parent := range fx.ancestors(random) {
 		if isLoop(parent) {
 			return nil
 		}
 	}
-	stable := p.withContext(random.Pos(), "StableID", `, "partition"`)
+	stable := fx.withContext(random.Pos(), "StableID", `, "partition"`)
 	if stable == "" {
 		return nil
 	}
@@ -155,8 +169,9 @@ func (p *program) stableIDFix(random *ast.CallExpr, from source) []analysis.Sugg
 }
 
 // loggerFix sends a line to the invocation's logger.
-func (p *program) loggerFix(call *ast.CallExpr) []analysis.SuggestedFix {
-	logger, slogger := p.withContext(call.Pos(), "Logger", ""), p.withContext(call.Pos(), "Slog", "")
+func (fx fixer) loggerFix(call *ast.CallExpr) []analysis.SuggestedFix {
+	logger := fx.withContext(call.Pos(), "Logger", "")
+	slogger := fx.withContext(call.Pos(), "Slog", "")
 	sel, ok := call.Fun.(*ast.SelectorExpr)
 	if logger == "" || !ok {
 		return nil
@@ -164,13 +179,16 @@ func (p *program) loggerFix(call *ast.CallExpr) []analysis.SuggestedFix {
 	replace := func(node ast.Node, text string) []analysis.SuggestedFix {
 		return fix("Use the invocation's logger", edit(node.Pos(), node.End(), text))
 	}
-	if global, ok := sel.X.(*ast.CallExpr); ok {
+	global, ok := sel.X.(*ast.CallExpr)
+	if ok {
 		own := map[string]string{"go.uber.org/zap.L": logger, "go.uber.org/zap.S": logger + ".Sugar()", "log/slog.Default": slogger}
-		if text := own[p.calleeName(global)]; text != "" {
+		text := own[fx.calleeName(global)]
+		if text != "" {
 			return replace(global, text)
 		}
 	}
-	switch owner := strings.TrimSuffix(p.calleeName(call), "."+sel.Sel.Name); {
+	owner := strings.TrimSuffix(fx.calleeName(call), "."+sel.Sel.Name)
+	switch {
 	case owner == "log/slog":
 		return replace(sel.X, slogger)
 	case (owner == "log" || owner == "fmt") && strings.HasPrefix(sel.Sel.Name, "Print"):

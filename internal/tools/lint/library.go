@@ -114,37 +114,51 @@ var randomPackages = []string{"crypto/rand", "math/rand", "math/rand/v2"}
 
 // judge summarises a function whose body is not read.
 func judge(fn *types.Func) summary {
-	name, sig := funcName(fn), fn.Signature()
-	s := summary{Fails: !slices.Contains(errorMakers, name), Opaque: true}
+	name := funcName(fn)
 	known, isFramework := frameworkCalls[name]
 	if isFramework {
 		return known
 	}
-	switch name {
-	case "onceward.Job.Restart":
-		s.Restarts = true
-	case "onceward.DB":
-		s.OwnDB = true
-	case txType + ".Get", txType + ".Scan", txType + ".Job", txType + ".Pin":
-		s.OnlyReads = true
-	}
 	owner := strings.TrimSuffix(name, "."+fn.Name())
-	s.Outputs = libraryOutputs(fn, owner)
-	if known := effects[owner]; slices.Contains(strings.Fields(known.names), fn.Name()) {
-		s.Effect = effect{known.on, name}
+	does := libraryEffect(fn, owner)
+	return summary{
+		Opaque:    true,
+		Fails:     !slices.Contains(errorMakers, name),
+		Effect:    does,
+		Returns:   libraryResults(fn, owner, does),
+		Outputs:   libraryOutputs(fn, owner),
+		OnlyReads: owner == txType && slices.Contains([]string{"Get", "Scan", "Job", "Pin"}, fn.Name()),
+		OwnDB:     name == "onceward.DB",
+		Restarts:  name == jobType+".Restart",
 	}
+}
+
+// libraryEffect returns what a library's function does outside the process, if anything.
+func libraryEffect(fn *types.Func, owner string) effect {
+	sig := fn.Signature()
 	if isThirdParty(fn.Pkg()) && takes(sig, contextType) && isError(lastResult(sig)) && isNetworked(fn.Pkg(), map[*types.Package]bool{}) {
-		s.Effect = effect{network, fn.Pkg().Name() + "." + fn.Name()}
+		return effect{network, fn.Pkg().Name() + "." + fn.Name()}
 	}
-	if isUnstable(fn, name) {
-		s.Returns = []flow{{At: "0", From: source{Call: name}}}
-	} else if from := readsFrom(fn, owner, s.Effect); from != "" {
-		s.Returns = []flow{{At: "0", From: source{Call: name, Outside: from}}}
-	} else if from := changingReads[name]; from != "" {
-		read := source{Call: name, Outside: from, OnResume: true}
-		s.Returns = []flow{{At: "0", From: read}, {At: "1", From: read}}
+	if slices.Contains(strings.Fields(effects[owner].names), fn.Name()) {
+		return effect{effects[owner].on, funcName(fn)}
 	}
-	return s
+	return effect{}
+}
+
+// libraryResults returns the results of a library's function that can differ from one call to the next.
+func libraryResults(fn *types.Func, owner string, does effect) []flow {
+	name := funcName(fn)
+	outside := readsFrom(fn, owner, does)
+	switch {
+	case isUnstable(fn, name):
+		return []flow{{At: "0", From: source{Call: name}}}
+	case outside != "":
+		return []flow{{At: "0", From: source{Call: name, Outside: outside}}}
+	case changingReads[name] != "":
+		read := source{Call: name, Outside: changingReads[name], OnResume: true}
+		return []flow{{At: "0", From: read}, {At: "1", From: read}}
+	}
+	return nil
 }
 
 // readsFrom names the outside thing that a function's result is read from, if there is one.
@@ -168,8 +182,10 @@ func exportJudgements(pass *analysis.Pass) {
 		return
 	}
 	for _, obj := range pass.TypesInfo.Defs {
-		if fn, ok := obj.(*types.Func); ok && fn.Exported() {
-			if s := judge(fn); s.Effect.On != "" || s.Returns != nil {
+		fn, ok := obj.(*types.Func)
+		if ok && fn.Exported() {
+			s := judge(fn)
+			if s.Effect.On != "" || s.Returns != nil {
 				pass.ExportObjectFact(fn, &s)
 			}
 		}
@@ -233,8 +249,44 @@ func judgeUnknown(sig *types.Signature, name string) summary {
 }
 
 func lastResult(sig *types.Signature) types.Type {
-	if n := sig.Results().Len(); n > 0 {
+	n := sig.Results().Len()
+	if n > 0 {
 		return sig.Results().At(n - 1).Type()
 	}
 	return nil
+}
+
+// libraryOutputs returns the operands that a library's function changes.
+func libraryOutputs(fn *types.Func, owner string) []output {
+	name := fn.Name()
+	last := fn.Signature().Params().Len() - 1
+	isBuffer := owner == "strings.Builder" || owner == "bytes.Buffer"
+	switch {
+	case isBuffer && (name == "Reset" || strings.HasPrefix(name, "Write")):
+		return []output{{Param: -1, Adds: name != "Reset"}}
+	case owner == "fmt" && strings.HasPrefix(name, "Fprint"):
+		return []output{{Param: 0, Adds: true}}
+	case name == "Get" && (owner == txType || owner == "onceward.Partition"):
+		return []output{{Param: last}}
+	case name == "Scan" || name == "Decode" || strings.HasPrefix(name, "Unmarshal"):
+		var outputs []output
+		for i := range last + 1 {
+			t := fn.Signature().Params().At(i).Type()
+			if isAny(t) {
+				outputs = append(outputs, output{Param: i})
+			}
+		}
+		return outputs
+	}
+	return nil
+}
+
+// isAny reports whether a parameter's type is any or ...any.
+func isAny(t types.Type) bool {
+	slice, ok := t.(*types.Slice)
+	if ok {
+		t = slice.Elem()
+	}
+	iface, ok := t.Underlying().(*types.Interface)
+	return ok && iface.Empty()
 }

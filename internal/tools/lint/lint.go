@@ -2,24 +2,35 @@
 // docs/lint.md lists the checks. [Check] runs them for the commands, and
 // [Analyzer] runs them under go vet.
 //
-// Each package is checked in three stages:
-//
-//  1. It is indexed as a program: its functions, the values given to each
-//     variable, and the role that Onceward runs each function in.
-//  2. Each function is walked once, path by path. That finds the mistakes which
-//     follow a commit, and yields a summary of what the function does. Callers,
-//     also in other packages, consult the summary instead of the body. Code that
-//     is not read from source gets its summary from library.go.
-//  3. The other checks run, using those summaries.
-//
 // A "step" is a call that Onceward makes idempotent: Commit, CommitResult, Each,
 // EachResult, Once, or one of a workflow's. An "effect" is a call that acts outside the process.
+//
+// A package is checked in three layers, and each uses only those before it.
+//
+// The index is what the code says. It is built once, and every other part embeds it.
+//
+//	syntax      what a name or a call refers to
+//	tree        what encloses a node, and what always runs before it
+//	index       the functions, their roles, and the values given to each variable
+//
+// The summariser says what a function or a call does, so that a caller never reads the body of
+// a helper, even in another package. Code that is not read from source is judged in library.go.
+// These parts each work out one side of a summary, and ask the summariser about the calls that they meet.
+//
+//	walker      which calls follow a commit, and what becomes of their errors
+//	accesses    which variables are read and written
+//	staging     what a commit's closure stores
+//	namer       which names a step uses, and whether they vary
+//	tracer      where a value comes from
+//	weigher     what depends on a value
+//	loggers     which calls bypass the invocation's logger
+//
+// The checks are in the files named check_*.go. Each is a type whose fields are the parts
+// that it needs. To add one, name it in findings.go, run it in runChecks, describe it in
+// docs/lint.md, and give it a case in both testdata/wrong and testdata/sensible.
 package lint
 
 import (
-	"cmp"
-	"fmt"
-	"go/ast"
 	"go/types"
 	"reflect"
 	"slices"
@@ -32,63 +43,23 @@ import (
 var Analyzer = &analysis.Analyzer{
 	Name:     "onceward",
 	Doc:      "check that Onceward handlers guard, persist, notify, and only then run a best-effort tail",
-	Requires: []*analysis.Analyzer{summaries},
+	Requires: []*analysis.Analyzer{worker},
 	Run: func(pass *analysis.Pass) (any, error) {
-		for _, d := range pass.ResultOf[summaries].([]analysis.Diagnostic) {
+		for _, d := range pass.ResultOf[worker].([]analysis.Diagnostic) {
 			pass.Report(d)
 		}
 		return nil, nil
 	},
 }
 
-// summaries does all the work, and Analyzer only reports its result, because one
-// walk of a function yields both its findings and the summary that its callers need.
-var summaries = &analysis.Analyzer{
+// worker does all the work, and Analyzer only reports its result, because the
+// checks need more of each function than the summary that is exported as its fact.
+var worker = &analysis.Analyzer{
 	Name:       "oncewardsummaries",
 	Doc:        "summarise what each function does, for its callers",
 	FactTypes:  []analysis.Fact{new(summary)},
 	ResultType: reflect.TypeFor[[]analysis.Diagnostic](),
 	Run:        func(pass *analysis.Pass) (any, error) { return analyse(pass), nil },
-}
-
-// These are the names of the checks, as users see them.
-const (
-	errorAfterCommit     = "error-after-commit"
-	droppedError         = "dropped-error"
-	goroutineAfterCommit = "goroutine-after-commit"
-	chainedStep          = "chained-step"
-	emptyText            = "empty-text"
-	escapingTx           = "escaping-tx"
-	effectInClosure      = "effect-in-closure"
-	unstablePartition    = "unstable-partition"
-	capturedVariable     = "captured-variable"
-	reusedName           = "reused-name"
-	unstableName         = "unstable-name"
-	effectOutsideStep    = "effect-outside-step"
-	stepAfterFinish      = "step-after-finish"
-	deferredStep         = "deferred-step"
-	stepInGoroutine      = "step-in-goroutine"
-	unstablePath         = "unstable-path"
-	ignoredStart         = "ignored-start"
-	unstorableResult     = "unstorable-result"
-	storedError          = "stored-error"
-	earlyUndo            = "early-undo"
-	outerContext         = "outer-context"
-	harmlessError        = "harmless-error"
-	unstableAnswer       = "unstable-answer"
-	strayLog             = "stray-log"
-	invalidIgnore        = "invalid-ignore"
-)
-
-// losesWork says of each check whether the mistake that it finds loses or doubles work.
-var losesWork = map[string]bool{
-	errorAfterCommit: true, droppedError: true, goroutineAfterCommit: true, escapingTx: true,
-	effectInClosure: true, unstablePartition: true, capturedVariable: true, reusedName: true,
-	unstableName: true, effectOutsideStep: true, stepAfterFinish: true,
-	deferredStep: true, stepInGoroutine: true, unstablePath: true, ignoredStart: true,
-	unstorableResult: false, storedError: false, earlyUndo: false, outerContext: false,
-	harmlessError: false, unstableAnswer: false,
-	chainedStep: false, emptyText: false, strayLog: false, invalidIgnore: false,
 }
 
 func analyse(pass *analysis.Pass) []analysis.Diagnostic {
@@ -98,30 +69,43 @@ func analyse(pass *analysis.Pass) []analysis.Diagnostic {
 		exportJudgements(pass)
 		return nil
 	}
-	p := newProgram(pass)
-	for _, fn := range p.functions {
-		p.summarise(fn)
+	ix := newIndex(pass)
+	summaries := newSummariser(ix, pass)
+	for _, fn := range ix.functions {
+		summaries.summarise(fn)
 	}
-	for _, fn := range p.functions {
-		p.checkSteps(fn)
-		p.checkClosure(fn)
-		p.checkCaptures(fn)
-		p.checkAnswer(fn)
+	found := &findings{syntax: ix.syntax}
+	runChecks(ix, summaries, found)
+	for _, file := range ix.files {
+		found.applyIgnores(file)
 	}
-	checkWorkflows(p)
-	p.checkLoops()
-	p.checkSnoozes()
-	p.checkLogging()
-	for _, file := range p.files {
-		p.checkTexts(file)
-		p.applyIgnores(file)
-	}
-	p.exportSummaries()
+	summaries.exportSummaries()
+	return found.sorted()
+}
 
-	slices.SortStableFunc(p.findings, func(a, b analysis.Diagnostic) int {
-		return cmp.Or(cmp.Compare(a.Pos, b.Pos), cmp.Compare(a.Category, b.Category), cmp.Compare(a.Message, b.Message))
-	})
-	return slices.CompactFunc(p.findings, func(a, b analysis.Diagnostic) bool { return a.Pos == b.Pos && a.Category == b.Category })
+func runChecks(ix *index, summaries *summariser, found *findings) {
+	accesses := newAccesses(summaries)
+	staging := newStaging(summaries)
+	names := newNamer(summaries)
+	weights := newWeigher(summaries)
+	fixes := fixer{ix}
+
+	for _, fn := range ix.functions {
+		afterCheck{ix, summaries, fixes, found, summaries.trailOf(fn)}.run()
+		argumentCheck{ix, summaries, found}.checkSteps(fn)
+		txCheck{ix, summaries, found}.run(fn)
+		keyCheck{summaries, fixes, found}.run(fn)
+		captureCheck{ix, summaries, accesses, staging, weights, found}.run(fn)
+		answerCheck{ix, summaries, accesses, staging, found}.run(fn)
+		loopCheck{ix, summaries, accesses, names, found, summaries.trailOf(fn)}.run()
+		snoozeCheck{ix, summaries, accesses, staging, names, weights, found}.run(fn)
+		startCheck{ix, summaries, accesses, names, found}.run(fn)
+	}
+	for _, file := range ix.files {
+		argumentCheck{ix, summaries, found}.checkTexts(file)
+	}
+	workflowCheck{ix, summaries, accesses, weights, found}.run()
+	logCheck{ix, summaries, loggers{ix}, fixes, found}.run()
 }
 
 // followed reports whether a package is read from source: the user's own, and
@@ -131,10 +115,4 @@ func followed(path string, own, importsRoot bool) bool {
 		return false
 	}
 	return own || importsRoot && !strings.HasPrefix(path, root+"/")
-}
-
-func (p *program) report(at ast.Node, check string, fixes []analysis.SuggestedFix, format string, args ...any) {
-	p.findings = append(p.findings, analysis.Diagnostic{
-		Pos: at.Pos(), End: at.End(), Category: check, Message: fmt.Sprintf(format, args...), SuggestedFixes: fixes,
-	})
 }

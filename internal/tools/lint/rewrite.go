@@ -68,7 +68,8 @@ func rewriteFile(file string, rewrites []rewrite) (applied int, _ error) {
 			return slices.ContainsFunc(splices, func(b splice) bool { return a.from <= b.to && b.from <= a.to })
 		})
 		if !overlaps {
-			splices, applied = append(splices, r.splices...), applied+1
+			splices = append(splices, r.splices...)
+			applied = applied + 1
 		}
 	}
 	slices.SortFunc(splices, func(a, b splice) int { return cmp.Compare(b.from, a.from) })
@@ -76,7 +77,8 @@ func rewriteFile(file string, rewrites []rewrite) (applied int, _ error) {
 	for _, s := range splices {
 		text = slices.Replace(text, s.from, s.to, s.text...)
 	}
-	if text, err = imports.Process(file, text, nil); err != nil { // a fix can leave an import unused
+	text, err = imports.Process(file, text, nil)
+	if err != nil { // a fix can leave an import unused
 		return 0, err
 	}
 	if bytes.Contains(before, []byte("\r\n")) {

@@ -12,14 +12,32 @@ import (
 // walker follows one function's paths from top to bottom. It takes each loop
 // only once, so the work before a commit in a loop does not count as coming after the previous turn's commit.
 type walker struct {
-	*program
-	fn *function
+	*index
+	summaries *summariser
+	does      *summary // the function's summary, which the walk fills in
+	*trail
 	state
 
 	breaks, continues []state
 	statement         ast.Stmt // the statement of a block that is being walked
 	depth             int      // how many branches enclose it
-	sites             []*site
+}
+
+// walk follows a function's paths, and adds what it learns to the function's summary.
+func walk(summaries *summariser, fn *function, does *summary) *trail {
+	w := &walker{
+		index:     summaries.index,
+		summaries: summaries,
+		does:      does,
+		trail:     &trail{fn: fn, commitBefore: map[ast.Node]*site{}, repeated: map[ast.Stmt][]*ast.CallExpr{}},
+		state:     state{values: map[*types.Var]value{}},
+	}
+	w.block(fn.body.List)
+	if !w.dead && w.commit != nil {
+		does.Commits = true
+	}
+	does.Chain = w.chain()
+	return w.trail
 }
 
 // state is what is known on the paths that reach a point.
@@ -31,25 +49,6 @@ type state struct {
 	decided bool    // a step's result chose this branch
 	effects []*site // the effects that have happened so far
 	passed  []*site // the calls that may have succeeded
-}
-
-// value is what a variable or an expression holds.
-type value struct {
-	errors []*site // the calls whose error it holds, perhaps wrapped
-	data   []*site // the calls from whose other results it was computed
-}
-
-func (v value) with(other value) value {
-	return value{union(v.errors, other.errors), union(v.data, other.data)}
-}
-
-func union(a, b []*site) []*site {
-	for _, s := range b {
-		if !slices.Contains(a, s) {
-			a = append(slices.Clip(a), s)
-		}
-	}
-	return a
 }
 
 func (s state) fork() state {
@@ -70,9 +69,11 @@ func (w *walker) join(before state, ends ...state) {
 		for v, held := range end.values {
 			w.values[v] = w.values[v].with(held)
 		}
-		w.commit, w.effects = cmp.Or(w.commit, end.commit), union(w.effects, end.effects)
+		w.commit = cmp.Or(w.commit, end.commit)
+		w.effects = union(w.effects, end.effects)
 		w.passed = union(w.passed, end.passed)
-		w.failing, w.decided = before.failing, before.decided
+		w.failing = before.failing
+		w.decided = before.decided
 	}
 }
 
@@ -114,7 +115,7 @@ func (w *walker) stmt(stmt ast.Stmt) {
 		}
 	case *ast.DeferStmt:
 		w.mentioned(s.Call)
-		w.fn.summary.Effect = cmp.Or(w.fn.summary.Effect, w.ofCall(s.Call).Effect)
+		w.does.Effect = cmp.Or(w.does.Effect, w.summaries.ofCall(s.Call).Effect)
 	case *ast.GoStmt:
 		w.goStmt(s)
 	case *ast.ReturnStmt:
@@ -165,8 +166,11 @@ func (w *walker) rangeStmt(s *ast.RangeStmt) {
 }
 
 func (w *walker) loop(loop ast.Stmt, body *ast.BlockStmt) {
-	before, breaks, continues := w.state, w.breaks, w.continues
-	w.breaks, w.continues = nil, nil
+	before := w.state
+	breaks := w.breaks
+	continues := w.continues
+	w.breaks = nil
+	w.continues = nil
 	end := w.branch(before, body)
 	for _, turn := range append(w.continues, end) {
 		for _, s := range turn.passed {
@@ -176,13 +180,16 @@ func (w *walker) loop(loop ast.Stmt, body *ast.BlockStmt) {
 		}
 	}
 	w.join(before, slices.Concat([]state{end, before}, w.breaks, w.continues)...)
-	w.breaks, w.continues = breaks, continues
+	w.breaks = breaks
+	w.continues = continues
 }
 
 // cases walks a switch, a type switch or a select.
 func (w *walker) cases(tag ast.Expr, body *ast.BlockStmt) {
 	tagged := w.test(tag)
-	before, rest, breaks := w.state, w.state, w.breaks
+	before := w.state
+	rest := w.state
+	breaks := w.breaks
 	w.breaks = nil
 	var ends []state
 	var otherwise []ast.Stmt
@@ -191,7 +198,8 @@ func (w *walker) cases(tag ast.Expr, body *ast.BlockStmt) {
 		case *ast.CommClause:
 			ends = append(ends, w.branch(before, append([]ast.Stmt{c.Comm}, c.Body...)...))
 		case *ast.CaseClause:
-			if bound, ok := w.info.Implicits[c].(*types.Var); ok {
+			bound, ok := w.info.Implicits[c].(*types.Var)
+			if ok {
 				rest.values[bound] = tagged
 			}
 			if c.List == nil {
@@ -201,11 +209,13 @@ func (w *walker) cases(tag ast.Expr, body *ast.BlockStmt) {
 			var matches []state
 			for _, e := range c.List {
 				var match state
-				switch w.state = rest; {
+				w.state = rest
+				switch {
 				case tag == nil:
 					match, rest = w.condition(e)
 				case w.isNil(e):
-					match, rest = w.succeeded(tag), w.failed(tagged)
+					match = w.succeeded(tag)
+					rest = w.failed(tagged)
 				default:
 					match = w.failed(tagged)
 				}

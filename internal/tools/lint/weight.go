@@ -16,29 +16,43 @@ const (
 	decisive               // anything else, such as an answer or a row
 )
 
+// weigher follows a value forwards, to say how much depends on it.
+type weigher struct {
+	*index
+	summaries   *summariser
+	accesses    accesses
+	assignments map[ast.Node]weight // those that have been weighed
+}
+
+func newWeigher(summaries *summariser) weigher {
+	return weigher{summaries.index, summaries, newAccesses(summaries), map[ast.Node]weight{}}
+}
+
 // weigh follows the value of an expression to what it is used for.
-func (p *program) weigh(e ast.Node) weight {
-	for child, parent := range p.ancestors(e) {
-		if call, ok := parent.(*ast.CallExpr); ok && p.weighCall(call) != decisive {
-			return p.weighCall(call)
-		} else if ok && p.describesError(call, child.(ast.Expr)) {
+func (we weigher) weigh(e ast.Node) weight {
+	for child, parent := range we.ancestors(e) {
+		call, ok := parent.(*ast.CallExpr)
+		if ok && we.weighCall(call) != decisive {
+			return we.weighCall(call)
+		} else if ok && we.describesError(call, child.(ast.Expr)) {
 			return harmless
 		}
 	}
-	for child, parent := range p.ancestors(e) {
+	for child, parent := range we.ancestors(e) {
 		switch n := parent.(type) {
 		case *ast.CallExpr:
-			if !p.onlyComputes(n) {
+			if !we.onlyComputes(n) {
 				return decisive
 			}
 		case *ast.AssignStmt, *ast.ValueSpec:
-			return p.weighAssigned(n)
+			return we.weighAssigned(n)
 		case *ast.IfStmt, *ast.SwitchStmt, *ast.RangeStmt:
-			return p.weighBranch(n)
+			return we.weighBranch(n)
 		case *ast.CaseClause:
-			return p.weighBranch(p.parents[p.parents[n]])
+			return we.weighBranch(we.parents[we.parents[n]])
 		case ast.Stmt:
-			if _, ok := child.(ast.Expr); ok {
+			_, ok := child.(ast.Expr)
+			if ok {
 				return decisive
 			}
 		}
@@ -47,19 +61,20 @@ func (p *program) weigh(e ast.Node) weight {
 }
 
 // weighAssigned weighs the later reads of the variables that a statement sets.
-func (p *program) weighAssigned(assignment ast.Node) (most weight) {
-	if known, ok := p.weights[assignment]; ok {
+func (we weigher) weighAssigned(assignment ast.Node) (most weight) {
+	known, ok := we.assignments[assignment]
+	if ok {
 		return known
 	}
-	p.weights[assignment] = harmless // for a read that leads back here
-	defer func() { p.weights[assignment] = most }()
-	for _, w := range p.writesAt(assignment) {
+	we.assignments[assignment] = harmless // for a read that leads back here
+	defer func() { we.assignments[assignment] = most }()
+	for _, w := range we.accesses.writesAt(assignment) {
 		if w.v.Kind() != types.LocalVar {
 			return decisive
 		}
-		for _, r := range p.readsIn(p.declarationOf(assignment)) {
+		for _, r := range we.accesses.readsIn(we.declarationOf(assignment)) {
 			if r.overlaps(w.place) && r.id.Pos() > assignment.End() && most != decisive {
-				most = max(most, p.weigh(r.id))
+				most = max(most, we.weigh(r.id))
 			}
 		}
 	}
@@ -68,34 +83,35 @@ func (p *program) weighAssigned(assignment ast.Node) (most weight) {
 
 // weighBranch weighs the statements that an if, a switch or a loop decides about.
 // Where a branch leaves the block, those include the rest of the block.
-func (p *program) weighBranch(branch ast.Node) weight {
-	if s, ok := branch.(*ast.IfStmt); ok && exitOf(s.Body) != nil && p.calls(exitOf(s.Body), "onceward.Snooze") {
+func (we weigher) weighBranch(branch ast.Node) weight {
+	s, ok := branch.(*ast.IfStmt)
+	if ok && exitOf(s.Body) != nil && we.calls(exitOf(s.Body), "onceward.Snooze") {
 		return harmless
 	}
-	most := p.weighStatement(branch)
+	most := we.weighStatement(branch)
 	if some(within[*ast.ReturnStmt](branch), always) || some(within[*ast.BranchStmt](branch), always) {
-		_, rest := p.siblings(branch)
+		_, rest := we.siblings(branch)
 		for _, s := range rest {
-			most = max(most, p.weighStatement(s))
+			most = max(most, we.weighStatement(s))
 		}
 	}
 	return most
 }
 
-func (p *program) weighStatement(stmt ast.Node) (most weight) {
+func (we weigher) weighStatement(stmt ast.Node) (most weight) {
 	ast.Inspect(stmt, func(node ast.Node) bool {
 		switch n := node.(type) {
 		case *ast.CallExpr:
-			if !p.onlyComputes(n) || p.weighCall(n) != decisive {
-				most = max(most, p.weighCall(n))
+			if !we.onlyComputes(n) || we.weighCall(n) != decisive {
+				most = max(most, we.weighCall(n))
 				return false
 			}
 		case *ast.AssignStmt, *ast.IncDecStmt:
-			most = max(most, p.weighAssigned(n))
+			most = max(most, we.weighAssigned(n))
 		case *ast.SendStmt:
 			most = decisive
 		case *ast.ReturnStmt:
-			if !every(n.Results, func(e ast.Expr) bool { return p.isNil(e) || p.isLocalError(e) || p.calls(e, "onceward.Snooze") }) {
+			if !every(n.Results, func(e ast.Expr) bool { return we.isNil(e) || we.isLocalError(e) || we.calls(e, "onceward.Snooze") }) {
 				most = decisive
 			}
 		}
@@ -105,32 +121,32 @@ func (p *program) weighStatement(stmt ast.Node) (most weight) {
 }
 
 // describesError reports whether a call wraps an error, and uses an operand only for its text.
-func (p *program) describesError(call *ast.CallExpr, operand ast.Expr) bool {
-	return isError(p.info.TypeOf(call)) && !isError(p.info.TypeOf(operand)) && p.onlyComputes(call) && slices.ContainsFunc(call.Args, p.isLocalError)
+func (we weigher) describesError(call *ast.CallExpr, operand ast.Expr) bool {
+	return isError(we.info.TypeOf(call)) && !isError(we.info.TypeOf(operand)) && we.onlyComputes(call) && slices.ContainsFunc(call.Args, we.isLocalError)
 }
 
-func (p *program) isLocalError(e ast.Expr) bool {
-	v := p.variable(e)
+func (we weigher) isLocalError(e ast.Expr) bool {
+	v := we.variable(e)
 	return v != nil && !isGlobal(v) && isError(v.Type())
 }
 
 // observers are the prefixes of the calls that only log or measure.
 var observers = []string{"log.", "log/slog.", "fmt.Print", "expvar.", "go.uber.org/zap", "go.opentelemetry.io/", "github.com/prometheus/"}
 
-func (p *program) weighCall(call *ast.CallExpr) weight {
-	name := p.calleeName(call)
+func (we weigher) weighCall(call *ast.CallExpr) weight {
+	name := we.calleeName(call)
 	switch {
 	case name == "onceward.Snooze", slices.ContainsFunc(observers, func(prefix string) bool { return strings.HasPrefix(name, prefix) }):
 		return harmless
-	case p.passes(call, tailType):
+	case we.passes(call, tailType):
 		return forTail
 	}
 	return decisive
 }
 
 // onlyComputes reports whether a call is made for its result alone.
-func (p *program) onlyComputes(call *ast.CallExpr) bool {
-	_, resultUnused := p.parents[call].(*ast.ExprStmt)
-	does := p.ofCall(call)
-	return !resultUnused && !does.Step && does.Effect.On == "" && !p.passes(call, contextType, txType, writerType)
+func (we weigher) onlyComputes(call *ast.CallExpr) bool {
+	_, resultUnused := we.parents[call].(*ast.ExprStmt)
+	does := we.summaries.ofCall(call)
+	return !resultUnused && !does.Step && does.Effect.On == "" && !we.passes(call, contextType, txType, writerType)
 }

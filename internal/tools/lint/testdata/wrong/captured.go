@@ -173,3 +173,24 @@ func Take(n int) func(*onceward.Tx) error {
 		return nil
 	}
 }
+
+func usesItInTheSameItem(ctx context.Context, e cart) error {
+	return onceward.Each(ctx, e.Data.Lines, func(l h.Line) string { return l.ID }, func(ctx context.Context, line h.Line) error {
+		var level h.Level
+		_, err := onceward.Commit(ctx, h.Of(line.SKU), "take", func(tx *onceward.Tx) error {
+			if err := tx.Get("level", &level); err != nil { // want `level is set in the commit's closure and used on line`
+				return err
+			}
+			tx.Put("level", h.Level{Free: level.Free - line.Count})
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		_, err = onceward.Commit(ctx, h.Of(e.ID), "note", func(tx *onceward.Tx) error {
+			tx.Put(line.ID, level)
+			return nil
+		})
+		return err
+	})
+}

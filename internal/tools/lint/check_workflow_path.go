@@ -9,7 +9,8 @@ import (
 // checkPath reports a value that may differ on a resume, and that decides which steps are taken.
 func (r *replay) checkPath() {
 	for node := range within[ast.Node](r.fn.body) {
-		if call, isCall := node.(*ast.CallExpr); isCall {
+		call, isCall := node.(*ast.CallExpr)
+		if isCall {
 			r.checkArguments(call)
 		}
 		conditions := conditionsIn(node)
@@ -17,7 +18,7 @@ func (r *replay) checkPath() {
 			continue
 		}
 		for _, condition := range conditions {
-			t := r.newTracer(r.fn.outermost())
+			t := newTracer(r.summaries, r.fn.outermost())
 			t.traceCondition(condition)
 			r.reportPath(condition, t.sources)
 		}
@@ -26,13 +27,13 @@ func (r *replay) checkPath() {
 
 // checkArguments checks the items of an Each, and the name of a step.
 func (r *replay) checkArguments(call *ast.CallExpr) {
-	t := r.newTracer(r.fn.outermost())
+	t := newTracer(r.summaries, r.fn.outermost())
 	if frameworkRoles[r.calleeName(call)] == asItem && len(call.Args) > 1 {
 		t.trace(call.Args[1], 0, "")
 		r.reportPath(call.Args[1], t.sources)
 		return
 	}
-	for _, key := range r.ofCall(call).Keys {
+	for _, key := range r.summaries.ofCall(call).Keys {
 		if key.Name {
 			t.traceArgument(call, key)
 		}
@@ -60,46 +61,13 @@ func (r *replay) reportPath(at ast.Node, sources []source) {
 	}
 }
 
-// conditionsIn returns the expressions by which a statement chooses what runs.
-func conditionsIn(node ast.Node) (all []ast.Expr) {
-	switch n := node.(type) {
-	case *ast.IfStmt:
-		all = append(all, n.Cond)
-	case *ast.ForStmt:
-		all = append(all, n.Cond)
-	case *ast.RangeStmt:
-		all = append(all, n.X)
-	case *ast.SwitchStmt:
-		all = append(all, n.Tag)
-		for _, clause := range n.Body.List {
-			all = append(all, clause.(*ast.CaseClause).List...)
-		}
-	}
-	return slices.DeleteFunc(all, func(e ast.Expr) bool { return e == nil })
-}
-
-// branchesOf returns the statements that an if, a loop or a switch chooses among.
-func branchesOf(node ast.Node) []ast.Node {
-	switch n := node.(type) {
-	case *ast.IfStmt:
-		return []ast.Node{n.Body, n.Else}
-	case *ast.ForStmt:
-		return []ast.Node{n.Body}
-	case *ast.RangeStmt:
-		return []ast.Node{n.Body}
-	case *ast.SwitchStmt:
-		return []ast.Node{n.Body}
-	}
-	return nil
-}
-
 // decidesSteps reports whether a statement has a step in a branch, or can jump past one.
 func (r *replay) decidesSteps(choice ast.Node) bool {
 	for _, branch := range branchesOf(choice) {
 		for node := range within[ast.Node](branch) {
 			switch n := node.(type) {
 			case *ast.CallExpr:
-				if r.takesStep(n) {
+				if r.summaries.takesStep(n) {
 					return true
 				}
 			case *ast.ReturnStmt:
@@ -125,7 +93,7 @@ func (r *replay) stepFollows(stmt, scope ast.Node) bool {
 			from = parent.Pos()
 		}
 	}
-	return some(within[*ast.CallExpr](scope), func(call *ast.CallExpr) bool { return call.Pos() > from && r.takesStep(call) })
+	return some(within[*ast.CallExpr](scope), func(call *ast.CallExpr) bool { return call.Pos() > from && r.summaries.takesStep(call) })
 }
 
 // leftBy returns the statement that a break or a continue applies to. For one with a label it returns the function's body.
@@ -160,6 +128,6 @@ func (r *replay) asksForRetry(ret *ast.ReturnStmt) bool {
 		if !isCall || r.inLiteralWithout(call, ret) {
 			return false
 		}
-		return r.isCallOf(call, "onceward.Reject") || r.ofCall(call).Restarts
+		return r.isCallOf(call, "onceward.Reject") || r.summaries.ofCall(call).Restarts
 	})
 }

@@ -8,7 +8,7 @@ import (
 
 // checkForgotten reports a variable that a step's closure sets, and that code outside the closure uses.
 func (r *replay) checkForgotten(step *ast.CallExpr) {
-	for _, closure := range r.stepClosures(step) {
+	for _, closure := range r.summaries.stepClosures(step) {
 		var reported []*types.Var
 		for _, w := range r.setBy(closure) {
 			if slices.Contains(reported, w.v) || !r.isUsedOutside(w, step) {
@@ -24,8 +24,9 @@ func (r *replay) checkForgotten(step *ast.CallExpr) {
 // setBy returns the writes of a step's closure to the variables of the code around it.
 func (r *replay) setBy(closure ast.Expr) (all []write) {
 	value := r.resolve(closure)
-	if method, isMethod := value.(*ast.SelectorExpr); isMethod {
-		does, _ := r.ofValue(method)
+	method, isMethod := value.(*ast.SelectorExpr)
+	if isMethod {
+		does, _ := r.summaries.ofValue(method)
 		for _, out := range does.Outputs {
 			if out.Param < 0 {
 				all = append(all, r.writeThrough(method.X, out.Path, method))
@@ -33,7 +34,7 @@ func (r *replay) setBy(closure ast.Expr) (all []write) {
 		}
 	}
 	for _, fn := range r.local(closure) {
-		for _, w := range append(r.writesIn(fn.body), r.addressesGiven(fn)...) {
+		for _, w := range append(r.accesses.writesIn(fn.body), r.addressesGiven(fn)...) {
 			switch {
 			case fn.declares(w.v), isGlobal(w.v), r.returnsError(fn, w.v):
 			case encloses(r.fn.outermost().node, w.v):
@@ -81,12 +82,15 @@ func (r *replay) throughFactory(w write, closure ast.Expr) write {
 // a closure gives to a library. The library can only be there to fill them.
 func (r *replay) addressesGiven(closure *function) (all []write) {
 	for call := range anywhere[*ast.CallExpr](closure.body) {
+		if r.passes(call, txType) || !r.summaries.ofCall(call).Opaque {
+			continue
+		}
 		for _, arg := range call.Args {
 			target := r.placeOf(arg)
-			if withoutAddress(arg) == arg || target.v == nil || target.v.Kind() != types.LocalVar || r.passes(call, txType) || !r.ofCall(call).Opaque {
+			if withoutAddress(arg) == arg || target.v == nil || target.v.Kind() != types.LocalVar {
 				continue
 			}
-			if !slices.ContainsFunc(r.writesIn(r.declarationOf(call)), func(w write) bool { return w.v == target.v }) {
+			if !slices.ContainsFunc(r.accesses.writesIn(r.declarationOf(call)), func(w write) bool { return w.v == target.v }) {
 				all = append(all, write{place: target, at: call})
 			}
 		}
@@ -99,25 +103,17 @@ func (r *replay) returnsError(closure *function, v *types.Var) bool {
 	return isError(v.Type()) && some(within[*ast.ReturnStmt](closure.body), func(ret *ast.ReturnStmt) bool { return r.mentions(ret, v) })
 }
 
-// isShared reports whether a copy of a value still reaches what the original does.
-func isShared(t types.Type) bool {
-	_, isMap := t.Underlying().(*types.Map)
-	return isMap || isReference(t)
-}
-
 // isUsedOutside reports whether anything depends on what a step's closure has written.
 func (r *replay) isUsedOutside(w write, step *ast.CallExpr) bool {
 	top := r.fn.outermost()
-	_, replacesIt := w.target.(*ast.Ident)
-	_, byCall := w.at.(*ast.CallExpr)
-	if w.v.Kind() == types.ParamVar && isShared(w.v.Type()) && !w.adds && (byCall || !replacesIt) {
+	if w.v.Kind() == types.ParamVar && isShared(w.v.Type()) && !w.adds && w.goesThrough() {
 		return true // The caller passed it in to have it filled.
 	}
 	if w.v.Kind() == types.RecvVar && isShared(w.v.Type()) && r.otherMethodUses(w) {
 		return true
 	}
-	for _, use := range r.readsIn(top.body) {
-		if use.overlaps(w.place) && r.canSee(use.id, w, step) && r.weigh(use.id) == decisive && !r.onlyIfChanged(use.id) {
+	for _, use := range r.accesses.readsIn(top.body) {
+		if use.overlaps(w.place) && r.canSee(use.id, w, step) && r.weights.weigh(use.id) == decisive && !r.onlyIfChanged(use.id) {
 			return true
 		}
 	}
@@ -130,11 +126,11 @@ func (r *replay) isUsedOutside(w write, step *ast.CallExpr) bool {
 func (r *replay) otherMethodUses(w write) bool {
 	for _, method := range r.declared {
 		receiver := method.sig.Recv()
-		if receiver == nil || receiver == w.v || typeName(receiver.Type()) != typeName(w.v.Type()) || !method.summary.Step {
+		if receiver == nil || receiver == w.v || typeName(receiver.Type()) != typeName(w.v.Type()) || !r.summaries.summarise(method).Step {
 			continue
 		}
 		field := place{receiver, w.path}
-		if slices.ContainsFunc(r.readsIn(method.body), func(use read) bool { return field.contains(use.place) && r.weigh(use.id) == decisive }) {
+		if slices.ContainsFunc(r.accesses.readsIn(method.body), func(use read) bool { return field.contains(use.place) && r.weights.weigh(use.id) == decisive }) {
 			return true
 		}
 	}
@@ -144,14 +140,14 @@ func (r *replay) otherMethodUses(w write) bool {
 // canSee reports whether a use outside a step's closure can see what the closure wrote.
 func (r *replay) canSee(use ast.Node, w write, step *ast.CallExpr) bool {
 	inClosure := func(node ast.Node) bool {
-		return slices.ContainsFunc(r.stepClosures(step), func(closure ast.Expr) bool { return encloses(r.resolve(closure), node) })
+		return slices.ContainsFunc(r.summaries.stepClosures(step), func(closure ast.Expr) bool { return encloses(r.resolve(closure), node) })
 	}
 	if inClosure(use) || !r.mayRunAfter(use, step, w.v) || r.onlyNamesMethod(use, w) {
 		return false
 	}
 	overwrites := func(node ast.Node) bool {
 		between := node.End() >= step.End() || use.Pos() < step.Pos() && r.inSameTurn(node, use)
-		return between && !inClosure(node) && slices.ContainsFunc(r.writesAt(node), func(other write) bool { return other.resets(w.place) })
+		return between && !inClosure(node) && slices.ContainsFunc(r.accesses.writesAt(node), func(other write) bool { return other.resets(w.place) })
 	}
 	return !r.alwaysFollows(r.fn.outermost().body, use, overwrites)
 }
@@ -168,13 +164,14 @@ func (r *replay) onlyNamesMethod(use ast.Node, w write) bool {
 	}
 	fn := r.declared[method.Origin()]
 	field := place{fn.sig.Recv(), w.path}
-	return !slices.ContainsFunc(r.readsIn(fn.body), func(inner read) bool { return inner.overlaps(field) })
+	return !slices.ContainsFunc(r.accesses.readsIn(fn.body), func(inner read) bool { return inner.overlaps(field) })
 }
 
 // inSameTurn reports whether a node is in the innermost loop or literal around a use.
 func (r *replay) inSameTurn(node, use ast.Node) bool {
 	for _, parent := range r.ancestors(use) {
-		if _, isLiteral := parent.(*ast.FuncLit); isLiteral || isLoop(parent) {
+		_, isLiteral := parent.(*ast.FuncLit)
+		if isLiteral || isLoop(parent) {
 			return encloses(parent, node)
 		}
 	}
@@ -191,7 +188,8 @@ func (r *replay) mayRunAfter(use ast.Node, step *ast.CallExpr, v *types.Var) boo
 		if isLoop(parent) && encloses(parent, step) && !encloses(parent, v) {
 			return true
 		}
-		if _, isLiteral := child.(*ast.FuncLit); !isLiteral || encloses(child, step) {
+		_, isLiteral := child.(*ast.FuncLit)
+		if !isLiteral || encloses(child, step) {
 			continue
 		}
 		if r.isCallOf(parent, "onceward.Undo") {

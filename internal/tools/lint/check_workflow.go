@@ -7,8 +7,15 @@ import (
 	"slices"
 )
 
-// A workflow's handler runs again from the top on every resume, and so does all that it
-// calls between steps. This file finds that code, and runs the checks that apply only there.
+// workflowCheck finds the code that runs between a workflow's steps, and checks it. That is the
+// handler, which runs again from the top on every resume, and all that it calls outside a step.
+type workflowCheck struct {
+	*index
+	summaries *summariser
+	accesses  accesses
+	weights   weigher
+	findings  *findings
+}
 
 // hazard is a mistake that a function makes if it runs between a workflow's steps.
 type hazard struct {
@@ -24,7 +31,7 @@ type placedHazard struct {
 
 // replay checks one function as code that runs between a workflow's steps.
 type replay struct {
-	*program
+	workflowCheck
 	fn      *function
 	hazards []placedHazard
 }
@@ -33,28 +40,27 @@ func (r *replay) warn(at ast.Node, check, format string, args ...any) {
 	r.hazards = append(r.hazards, placedHazard{hazard{check, fmt.Sprintf(format, args...)}, at})
 }
 
-// checkWorkflows reports the hazards of the functions that a workflow runs. Those of
+// run reports the hazards of the functions that a workflow runs. Those of
 // the others go into their summaries, since a workflow in another package may run them.
-func checkWorkflows(p *program) {
+func (c workflowCheck) run() {
 	hazards := map[*function][]placedHazard{}
 	var workflows []*function
-	for _, fn := range p.functions {
-		hazards[fn] = hazardsOf(p, fn)
-		if isWorkflow(fn) && !fn.isStepClosure() {
+	for _, fn := range c.functions {
+		hazards[fn] = c.hazardsOf(fn)
+		if c.summaries.isWorkflow(fn) && !fn.isStepClosure() {
 			workflows = append(workflows, fn)
-			checkStarts(p, fn)
 		}
-		checkRegistrations(p, fn)
+		c.checkRegistrations(fn)
 	}
-	replayed := p.betweenSteps(workflows...)
+	replayed := c.betweenSteps(workflows...)
 	for _, fn := range replayed {
 		for _, h := range hazards[fn] {
-			p.report(h.at, h.Check, nil, "%s", h.Message)
+			c.findings.report(h.at, h.Check, "%s", h.Message)
 		}
 	}
-	for _, fn := range p.functions {
-		if fn.parent == nil && fn.summary.Step {
-			fn.summary.Hazard = firstUnreported(p.betweenSteps(fn), replayed, hazards)
+	for _, fn := range c.functions {
+		if fn.parent == nil && c.summaries.summarise(fn).Step {
+			c.summaries.noteHazard(fn, firstUnreported(c.betweenSteps(fn), replayed, hazards))
 		}
 	}
 }
@@ -71,12 +77,12 @@ func firstUnreported(functions, reported []*function, hazards map[*function][]pl
 	return nil
 }
 
-func hazardsOf(p *program, fn *function) []placedHazard {
+func (c workflowCheck) hazardsOf(fn *function) []placedHazard {
 	calls := slices.Collect(within[*ast.CallExpr](fn.body))
-	if !slices.ContainsFunc(calls, p.takesStep) && fn.role&(asWorkflow|asItem) == 0 {
+	if !slices.ContainsFunc(calls, c.summaries.takesStep) && fn.role&(asWorkflow|asItem) == 0 {
 		return nil // What it does is judged where it is called.
 	}
-	r := &replay{program: p, fn: fn}
+	r := &replay{workflowCheck: c, fn: fn}
 	for _, call := range calls {
 		r.checkEffect(call)
 		r.checkHelper(call)
@@ -92,69 +98,37 @@ func hazardsOf(p *program, fn *function) []placedHazard {
 }
 
 // checkRegistrations checks what only the call of OnWorkflow shows: the result's type, and a handler from another package.
-func checkRegistrations(p *program, fn *function) {
+func (c workflowCheck) checkRegistrations(fn *function) {
 	for call := range within[*ast.CallExpr](fn.body) {
-		if !p.isCallOf(call, onWorkflow) || len(call.Args) < 4 {
+		if !c.isCallOf(call, onWorkflow) || len(call.Args) < 4 {
 			continue
 		}
 		handler := call.Args[3]
-		does, _ := p.ofValue(handler)
-		if does.Hazard != nil && len(p.local(handler)) == 0 {
-			p.report(handler, does.Hazard.Check, nil, "in %s, %s", types.ExprString(handler), does.Hazard.Message)
+		does, _ := c.summaries.ofValue(handler)
+		if does.Hazard != nil && len(c.local(handler)) == 0 {
+			c.findings.report(handler, does.Hazard.Check, "in %s, %s", types.ExprString(handler), does.Hazard.Message)
 		}
-		sig := signature(p.info.TypeOf(handler))
+		sig := signature(c.info.TypeOf(handler))
 		if sig == nil {
 			continue
 		}
 		flaw := storageFlaw(sig.Results().At(0).Type())
 		if flaw != "" {
-			p.report(handler, unstorableResult, nil, "this workflow's result would not survive storage, so the workflow is held: %s", flaw)
+			c.findings.report(handler, unstorableResult, "this workflow's result would not survive storage, so the workflow is held: %s", flaw)
 		}
 	}
-}
-
-// summariseWorkflow records what a function shows of being part of a workflow.
-func (p *program) summariseWorkflow(fn *function) {
-	var closures []ast.Expr
-	for call := range within[*ast.CallExpr](fn.body) {
-		does := p.ofCall(call)
-		fn.summary.Workflow = fn.summary.Workflow || does.Workflow
-		fn.summary.Restarts = fn.summary.Restarts || does.Restarts
-		closures = append(closures, p.stepClosures(call)...)
-	}
-	for i := range fn.sig.Params().Len() {
-		param := fn.sig.Params().At(i)
-		if isFunc(param.Type()) && slices.ContainsFunc(closures, func(e ast.Expr) bool { return p.mentions(p.resolve(e), param) }) {
-			fn.summary.Closures = append(fn.summary.Closures, i)
-		}
-	}
-}
-
-// stepClosures returns the arguments that a call runs inside a step. They are not run again once the step has finished.
-func (p *program) stepClosures(call *ast.CallExpr) (closures []ast.Expr) {
-	does, _ := p.ofValue(call.Fun)
-	for _, param := range does.Closures {
-		closures = append(closures, p.arguments(call, param)...)
-	}
-	return closures
-}
-
-// takesStep reports whether a call adds to a workflow's journal.
-func (p *program) takesStep(call *ast.CallExpr) bool {
-	does := p.ofCall(call)
-	return does.Step || does.Workflow
 }
 
 // betweenSteps returns some functions, and those of this package that they run outside any step.
-func (p *program) betweenSteps(from ...*function) []*function {
+func (c workflowCheck) betweenSteps(from ...*function) []*function {
 	all := slices.Clone(from)
 	for i := 0; i < len(all); i++ {
 		for call := range within[*ast.CallExpr](all[i].body) {
 			var inStep []*function
-			for _, closure := range p.stepClosures(call) {
-				inStep = append(inStep, p.local(closure)...)
+			for _, closure := range c.summaries.stepClosures(call) {
+				inStep = append(inStep, c.local(closure)...)
 			}
-			for _, fn := range p.runs(call) {
+			for _, fn := range c.runs(call) {
 				if !slices.Contains(inStep, fn) && fn.role&asTailStep == 0 && !slices.Contains(all, fn) {
 					all = append(all, fn)
 				}
@@ -164,33 +138,10 @@ func (p *program) betweenSteps(from ...*function) []*function {
 	return all
 }
 
-func (fn *function) isStepClosure() bool { return fn.role&(asEffect|asClosure|asTailStep) != 0 }
-
-// isWorkflow reports whether a function is registered as a workflow, or does what only a workflow can.
-func isWorkflow(fn *function) bool {
-	return fn.role&asWorkflow != 0 || fn.summary.Workflow || fn.summary.Restarts
-}
-
-// inWorkflow reports whether a function is a workflow, is written in one, or is used only by them.
-// There an error after a commit is the way to retry a later step, or to have the commit undone.
-func (p *program) inWorkflow(fn *function, seen []*function) bool {
-	if slices.Contains(seen, fn) {
-		return false
-	}
-	p.summarise(fn)
-	switch {
-	case isWorkflow(fn):
-		return true
-	case fn.parent != nil:
-		return p.inWorkflow(fn.parent, append(seen, fn))
-	}
-	return len(fn.users) > 0 && every(fn.users, func(user *function) bool { return p.inWorkflow(user, append(seen, fn)) })
-}
-
 // checkEffect reports an effect that every resume would repeat.
 func (r *replay) checkEffect(call *ast.CallExpr) {
-	does := r.ofCall(call)
-	if does.Effect.On == "" || r.takesStep(call) || r.passes(call, tailType) || r.onlyIfChanged(call) {
+	does := r.summaries.ofCall(call)
+	if does.Effect.On == "" || r.summaries.takesStep(call) || r.passes(call, tailType) || r.onlyIfChanged(call) {
 		return
 	}
 	r.warn(call, effectOutsideStep, "%s reaches %s outside a step, so it happens again each time that the workflow resumes. "+
@@ -215,7 +166,7 @@ func (r *replay) onlyIfChanged(node ast.Node) bool {
 
 // checkHelper passes on the hazard of a function in another package.
 func (r *replay) checkHelper(call *ast.CallExpr) {
-	does, _ := r.ofValue(call.Fun)
+	does, _ := r.summaries.ofValue(call.Fun)
 	if does.Hazard != nil && len(r.local(call.Fun)) == 0 {
 		r.warn(call.Fun, does.Hazard.Check, "in %s, %s", label(call), does.Hazard.Message)
 	}
@@ -223,7 +174,7 @@ func (r *replay) checkHelper(call *ast.CallExpr) {
 
 // checkOutOfTurn reports a step that is deferred, or taken from a goroutine.
 func (r *replay) checkOutOfTurn(call *ast.CallExpr) {
-	if !r.takesStep(call) {
+	if !r.summaries.takesStep(call) {
 		return
 	}
 	_, isDeferred := r.parents[call].(*ast.DeferStmt)
@@ -239,9 +190,10 @@ func (r *replay) checkOutOfTurn(call *ast.CallExpr) {
 
 // startsGoroutine reports whether a call runs in a goroutine of its own, or is a library's way to start one.
 func (r *replay) startsGoroutine(call *ast.CallExpr) bool {
-	if _, isGo := r.parents[call].(*ast.GoStmt); isGo {
+	_, isGo := r.parents[call].(*ast.GoStmt)
+	if isGo {
 		return true
 	}
 	callee := r.callee(call)
-	return callee != nil && r.ofObject(callee).Opaque && slices.Contains([]string{"Go", "TryGo", "AfterFunc"}, callee.Name())
+	return callee != nil && r.summaries.ofObject(callee).Opaque && slices.Contains([]string{"Go", "TryGo", "AfterFunc"}, callee.Name())
 }

@@ -149,7 +149,7 @@ func (r *replay) checkUndo(undo *ast.CallExpr) {
 	}
 	var step *ast.CallExpr
 	for call := range within[*ast.CallExpr](r.fn.body) {
-		if call.End() < undo.Pos() && r.ofCall(call).Step {
+		if call.End() < undo.Pos() && r.summaries.ofCall(call).Step {
 			step = call
 		}
 	}
@@ -161,7 +161,7 @@ func (r *replay) checkUndo(undo *ast.CallExpr) {
 	if err == nil || err.Name() == "_" || !isError(err.Type()) {
 		return
 	}
-	checked := slices.ContainsFunc(r.readsIn(r.fn.body), func(use read) bool {
+	checked := slices.ContainsFunc(r.accesses.readsIn(r.fn.body), func(use read) bool {
 		return use.v == err && step.End() < use.id.Pos() && use.id.Pos() < undo.Pos()
 	})
 	if !checked {
@@ -172,7 +172,7 @@ func (r *replay) checkUndo(undo *ast.CallExpr) {
 
 // checkContext reports a closure that has a context of its own, and takes a step with the one from outside.
 func (r *replay) checkContext(step *ast.CallExpr) {
-	if !r.takesStep(step) {
+	if !r.summaries.takesStep(step) {
 		return
 	}
 	for _, callback := range r.callbacks(step) {
@@ -188,7 +188,7 @@ func (r *replay) checkContextIn(closure *function) {
 	for call := range within[*ast.CallExpr](closure.body) {
 		for _, arg := range call.Args {
 			ctx := r.variable(arg)
-			if ctx != nil && r.is(arg, contextType) && !ctx.IsField() && !closure.declares(ctx) && r.takesStep(call) {
+			if ctx != nil && r.is(arg, contextType) && !ctx.IsField() && !closure.declares(ctx) && r.summaries.takesStep(call) {
 				r.warn(arg, outerContext, "%s is given the context from outside this closure, which is in use for the step around it, so the workflow is held. "+
 					"Pass the context that the closure is given", label(call))
 			}

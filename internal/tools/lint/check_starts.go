@@ -6,22 +6,29 @@ import (
 	"slices"
 )
 
+// startCheck reports a Start that does nothing after a workflow's first Restart, because its key is taken.
+type startCheck struct {
+	*index
+	summaries *summariser
+	accesses  accesses
+	names     namer
+	findings  *findings
+}
+
 // rounds follows a workflow that restarts, to find what is the same in each of its rounds.
 type rounds struct {
-	*program
-	workflow *function
+	startCheck
 	restarts []*ast.CallExpr
 	same     map[*types.Var]bool // the parameters that the helpers being followed are always given the same value for
 }
 
-// checkStarts reports a Start that does nothing after a workflow's first round, because its key is taken.
-func checkStarts(p *program, workflow *function) {
-	if !workflow.summary.Restarts {
+func (c startCheck) run(workflow *function) {
+	if !c.summaries.summarise(workflow).Restarts {
 		return
 	}
-	r := rounds{program: p, workflow: workflow, same: map[*types.Var]bool{}}
+	r := rounds{startCheck: c, same: map[*types.Var]bool{}}
 	for call := range anywhere[*ast.CallExpr](workflow.body) {
-		if p.ofCall(call).Restarts {
+		if c.summaries.ofCall(call).Restarts {
 			r.restarts = append(r.restarts, call)
 		}
 	}
@@ -38,7 +45,7 @@ func (r rounds) follow(fn *function, callers []*function) {
 			continue
 		}
 		if r.isCallOf(call, "onceward.JobType.Start", "onceward.Workflow.Start") && r.isDropped(call) && r.keepsKey(call) {
-			r.report(call.Fun, ignoredStart, nil, "this key is the same after the Restart on line %d, and stays taken, so later rounds start nothing and nobody knows. "+
+			r.findings.report(call.Fun, ignoredStart, "this key is the same after the Restart on line %d, and stays taken, so later rounds start nothing and nobody knows. "+
 				"Run a child workflow with Call, put the round in the key, or act on what Start returns", r.line(r.restarts[0]))
 		}
 		if frameworkRoles[r.calleeName(call)] == asClosure && !every(r.arguments(call, 1), r.isSame) {
@@ -73,10 +80,10 @@ func (r rounds) keepsKey(start *ast.CallExpr) bool {
 
 // isSame reports whether an expression is known to have one value in all rounds.
 func (r rounds) isSame(e ast.Expr) bool {
-	if some(within[ast.Expr](e), r.canVary) || r.calls(e, "onceward.StableID") {
+	if some(within[ast.Expr](e), r.names.canVary) || r.calls(e, "onceward.StableID") {
 		return false
 	}
-	return every(r.readsIn(e), func(use read) bool {
+	return every(r.accesses.readsIn(e), func(use read) bool {
 		if typeName(use.v.Type()) == jobType {
 			return r.survivesRestart(use.place)
 		}
@@ -92,7 +99,7 @@ func (r rounds) isSame(e ast.Expr) bool {
 func (r rounds) isChanged(at place) bool {
 	for _, file := range r.files {
 		if encloses(file, at.v) {
-			return slices.ContainsFunc(r.writesIn(file), func(w write) bool { return w.overlaps(at) && !encloses(w.at, at.v) })
+			return slices.ContainsFunc(r.accesses.writesIn(file), func(w write) bool { return w.overlaps(at) && !encloses(w.at, at.v) })
 		}
 	}
 	return false
@@ -111,7 +118,8 @@ func (r rounds) survivesRestart(field place) bool {
 
 // carries reports whether the field at a path of a value is the job's own field, unchanged.
 func (r rounds) carries(value ast.Expr, path, jobField string) bool {
-	if given := r.fieldOf(value, path); given != nil {
+	given := r.fieldOf(value, path)
+	if given != nil {
 		return r.carries(given, "", jobField)
 	}
 	from := r.placeOf(value)

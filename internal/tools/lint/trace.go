@@ -34,7 +34,10 @@ const maxPath = 3
 // tracer follows values backwards, field by field, so that a timestamp in a
 // struct says nothing of the id beside it.
 type tracer struct {
-	*program
+	*index
+	summaries *summariser
+	accesses  accesses
+
 	fn      *function
 	seen    map[traced]bool
 	item    bool    // the value being followed is one element of a list
@@ -50,8 +53,8 @@ type traced struct {
 	item, filled, chosen bool
 }
 
-func (p *program) newTracer(fn *function) *tracer {
-	return &tracer{program: p, fn: fn, seen: map[traced]bool{}}
+func newTracer(summaries *summariser, fn *function) *tracer {
+	return &tracer{index: summaries.index, summaries: summaries, accesses: newAccesses(summaries), fn: fn, seen: map[traced]bool{}}
 }
 
 // found adds a source, and reports whether it can harm a redelivery.
@@ -59,7 +62,7 @@ func (t *tracer) found(s source) bool {
 	switch {
 	case s.Outside != "" && t.item:
 		s.OnResume = true // In a fan-out over a list, each item keeps its partition however the list changes.
-	case s.Outside == database && t.usesOwnDB(t.fn.outermost(), nil):
+	case s.Outside == database && t.summaries.usesOwnDB(t.fn.outermost(), nil):
 		s.OnResume = true // The engine guards a partition that is chosen from onceward.DB.
 	case s.Outside == "" && t.filled:
 		return false // There is no telling which field a decoder put the time in.
@@ -73,12 +76,6 @@ func (t *tracer) found(s source) bool {
 		t.sources = append(t.sources, s)
 	}
 	return !s.OnResume
-}
-
-// usesOwnDB reports whether a function, or one that may have passed it the pool, calls onceward.DB.
-func (p *program) usesOwnDB(fn *function, seen []*function) bool {
-	return !slices.Contains(seen, fn) && (some(anywhere[*ast.CallExpr](fn.body), func(call *ast.CallExpr) bool { return p.ofCall(call).OwnDB }) ||
-		slices.ContainsFunc(fn.users, func(user *function) bool { return p.usesOwnDB(user.outermost(), append(seen, fn)) }))
 }
 
 // while sets one of a tracer's flags, if on is true, for as long as trace runs.
@@ -132,11 +129,13 @@ func (t *tracer) traceVariable(v *types.Var, path string) {
 		return
 	}
 	t.seen[key] = true
-	if i, ok := t.fn.paramIndex(v); ok {
+	i, ok := t.fn.paramIndex(v)
+	if ok {
 		t.found(source{Param: i, Path: path})
 	}
 	for _, def := range t.definitions[v] {
-		if rest, ok := cutPath(path, def.path); ok {
+		rest, ok := cutPath(path, def.path)
+		if ok {
 			while(&t.item, def.item, func() { t.trace(def.value, def.result, rest) })
 			t.traceChoice(def.value, v)
 		}
@@ -197,14 +196,15 @@ func (t *tracer) traceError(err ast.Expr) {
 // traceFills follows the calls that fill a variable through a pointer, as Decode and Scan do.
 func (t *tracer) traceFills(of place) {
 	if t.writes == nil {
-		t.writes = t.writesIn(t.fn.body)
+		t.writes = t.accesses.writesIn(t.fn.body)
 	}
 	for _, w := range t.writes {
 		call, ok := w.at.(*ast.CallExpr)
 		if !ok || w.adds || !w.contains(of) {
 			continue
 		}
-		switch does := t.ofCall(call); {
+		does := t.summaries.ofCall(call)
+		switch {
 		case does.Effect.On == network:
 			t.found(source{Call: does.Effect.Call, Outside: network})
 		case !t.passes(call, contextType, txType):
@@ -216,18 +216,13 @@ func (t *tracer) traceFills(of place) {
 }
 
 func (t *tracer) isFilledAtRandom(v *types.Var) bool {
-	if _, ok := v.Type().Underlying().(interface{ Elem() types.Type }); !ok {
+	_, ok := v.Type().Underlying().(interface{ Elem() types.Type })
+	if !ok {
 		return false
 	}
 	return some(anywhere[*ast.CallExpr](t.fn.body), func(call *ast.CallExpr) bool {
 		return t.calleeName(call) == "crypto/rand.Read" && t.mentions(call.Args[0], v)
 	})
-}
-
-// cutPath returns what is left of a path after whole fields at its start.
-func cutPath(path, prefix string) (rest string, ok bool) {
-	rest, ok = strings.CutPrefix(path, prefix)
-	return rest, ok && (rest == "" || rest[0] == '.')
 }
 
 func (t *tracer) traceLiteral(literal *ast.CompositeLit, path string) {
@@ -237,29 +232,22 @@ func (t *tracer) traceLiteral(literal *ast.CompositeLit, path string) {
 		if i < len(fields) {
 			name = "." + fields[i].Name()
 		}
-		if pair, ok := element.(*ast.KeyValueExpr); ok {
-			if element = pair.Value; name != "" {
+		pair, ok := element.(*ast.KeyValueExpr)
+		if ok {
+			element = pair.Value
+			if name != "" {
 				name = "." + types.ExprString(pair.Key)
 			}
 		}
-		if rest, ok := cutPath(path, name); ok {
+		rest, ok := cutPath(path, name)
+		if ok {
 			t.trace(element, 0, rest)
 		}
 	}
 }
 
-func fieldsOf(t types.Type) []*types.Var {
-	if pointer, ok := t.Underlying().(*types.Pointer); ok {
-		t = pointer.Elem()
-	}
-	if s, ok := t.Underlying().(*types.Struct); ok {
-		return slices.Collect(s.Fields())
-	}
-	return nil
-}
-
 func (t *tracer) traceCall(call *ast.CallExpr, result int, path string) {
-	does := t.ofCall(call)
+	does := t.summaries.ofCall(call)
 	for _, f := range does.Returns {
 		rest, ok := cutPath(strconv.Itoa(result)+path, f.At)
 		switch {
@@ -276,7 +264,8 @@ func (t *tracer) traceCall(call *ast.CallExpr, result int, path string) {
 	if !does.Opaque || t.passes(call, contextType) {
 		return
 	}
-	switch name := t.calleeName(call); {
+	name := t.calleeName(call)
+	switch {
 	case name == "onceward.Table.Partition":
 		path = ""
 	case path != "" && name != "append" && !t.info.Types[call.Fun].IsType():
@@ -293,12 +282,12 @@ func (t *tracer) traceArgument(call *ast.CallExpr, s source) {
 	}
 }
 
-// returned finds the sources of a function's results, and of their fields.
-func (p *program) returned(fn *function) (flows []flow) {
+// sourcesOfResults finds the sources of a function's results, and of their fields.
+func sourcesOfResults(summaries *summariser, fn *function) (flows []flow) {
 	returns := slices.Collect(within[*ast.ReturnStmt](fn.body))
 	var visit func(i int, path string, typ types.Type)
 	visit = func(i int, path string, typ types.Type) {
-		t := p.newTracer(fn)
+		t := newTracer(summaries, fn)
 		for _, ret := range returns {
 			switch len(ret.Results) {
 			case 0:
@@ -315,85 +304,69 @@ func (p *program) returned(fn *function) (flows []flow) {
 			flows = append(flows, flow{strconv.Itoa(i) + path, s})
 		}
 		for _, field := range fieldsOf(typ) {
-			if strings.Count(path, ".") < maxPath-1 && (field.Exported() || field.Pkg() == p.pass.Pkg) {
+			if strings.Count(path, ".") < maxPath-1 && (field.Exported() || field.Pkg() == summaries.pkg) {
 				visit(i, path+"."+field.Name(), field.Type())
 			}
 		}
 	}
 	for i := range fn.sig.Results().Len() {
-		if typ := fn.sig.Results().At(i).Type(); !isError(typ) {
+		typ := fn.sig.Results().At(i).Type()
+		if !isError(typ) {
 			visit(i, "", typ)
 		}
 	}
 	return flows
 }
 
-// checkPartitions reports steps whose partition or name differs from one delivery to
-// the next, and returns the parameters that choose those.
-func (p *program) checkPartitions(fn *function) (keys []source) {
-	var visit func(in *function)
-	visit = func(in *function) {
-		for literal := range within[*ast.FuncLit](in.body) {
-			visit(p.literals[literal])
+// tracedStep is a step whose partition and name have been followed to their sources.
+type tracedStep struct {
+	call      *ast.CallExpr
+	partition *tracer
+	name      *tracer
+}
+
+// traceKeys traces the steps whose receipts a redelivery must find, in a function and its literals.
+// The parameters among their sources are those of top.
+func traceKeys(summaries *summariser, top, fn *function) (steps []tracedStep) {
+	for literal := range within[*ast.FuncLit](fn.body) {
+		steps = append(steps, traceKeys(summaries, top, summaries.literals[literal])...)
+	}
+	if !reliesOnReceipts(fn, nil) {
+		return steps
+	}
+	for call := range within[*ast.CallExpr](fn.body) {
+		keys := summaries.ofCall(call).Keys
+		if len(keys) == 0 {
+			continue
 		}
-		if !reliesOnReceipts(in, nil) {
-			return
+		step := tracedStep{call: call, partition: newTracer(summaries, top), name: newTracer(summaries, top)}
+		for _, key := range keys {
+			if key.Name {
+				step.name.traceArgument(call, key)
+			} else {
+				step.partition.traceArgument(call, key)
+			}
 		}
-		for call := range within[*ast.CallExpr](in.body) {
-			t, names := p.newTracer(fn), p.newTracer(fn)
-			for _, key := range p.ofCall(call).Keys {
-				if key.Name {
-					names.traceArgument(call, key)
-				} else {
-					t.traceArgument(call, key)
-				}
-			}
-			for _, s := range names.sources {
-				if s.Name = true; s.Call == "" && !slices.Contains(keys, s) {
-					keys = append(keys, s)
-				} else if s.Call != "" && s.Outside == "" && !s.OnResume && fn.parent == nil {
-					p.report(call.Fun, unstableName, nil, "this step's name comes from %s: the next run gives it another, and takes the step again. "+
-						"Make the name from constants, the data, or an earlier step's result", brief(s.Call))
-				}
-			}
-			for _, s := range t.sources {
-				switch {
-				case s.OnResume:
-				case s.Call == "" && !slices.Contains(keys, s):
-					keys = append(keys, s)
-				case s.Outside != "" && fn.parent == nil:
-					p.report(call.Fun, unstablePartition, nil, "this commit's partition is read from %s (%s): if that changes before a redelivery, the redelivery "+
-						"misses the receipt and writes again. Take the key from the event, or store it first with onceward.CommitResult and use the result", s.Outside, brief(s.Call))
-				case s.Call != "" && fn.parent == nil:
-					p.report(call.Fun, unstablePartition, p.stableIDFix(t.culprit, s), "this commit's partition comes from %s: a redelivery picks another, "+
-						"misses the receipt and writes again. Take the key from the event, or from onceward.StableID", brief(s.Call))
-				}
-			}
+		steps = append(steps, step)
+	}
+	return steps
+}
+
+// parametersInKeys returns the parameters that choose the partitions and the names of a function's steps.
+func parametersInKeys(summaries *summariser, fn *function) (keys []source) {
+	add := func(s source) {
+		if s.Call == "" && !slices.Contains(keys, s) {
+			keys = append(keys, s)
 		}
 	}
-	visit(fn)
+	for _, step := range traceKeys(summaries, fn, fn) {
+		for _, s := range step.name.sources {
+			s.Name = true
+			add(s)
+		}
+		for _, s := range step.partition.sources {
+			add(s)
+		}
+	}
 	return keys
-}
-
-// brief shortens "math/rand/v2.IntN" to "rand.IntN".
-func brief(name string) string {
-	name = strings.Replace(name, "rand/v2.", "rand.", 1)
-	return name[strings.LastIndex(name, "/")+1:]
-}
-
-// reliesOnReceipts reports whether a redelivery must find the receipts of a function's commits.
-// It need not in a tail step, or in a handler that is declared Converges or Unsafe.
-func reliesOnReceipts(fn *function, seen []*function) bool {
-	switch {
-	case fn.role&(asTailStep|withoutReceipts) != 0, slices.Contains(seen, fn):
-		return false
-	case fn.role&asHandler != 0:
-		return true
-	case fn.parent != nil:
-		return reliesOnReceipts(fn.parent, append(seen, fn))
-	case len(fn.users) > 0:
-		return slices.ContainsFunc(fn.users, func(user *function) bool { return reliesOnReceipts(user, append(seen, fn)) })
-	}
-	// Nothing here uses the function. If it takes only a context, it is taken for a tail step or a timer.
-	return fn.sig.Params().Len() != 1 || !fn.takes(contextType)
 }

@@ -6,14 +6,22 @@ import (
 	"strings"
 )
 
+// argumentCheck checks what tail steps and declarations are given.
+type argumentCheck struct {
+	*index
+	summaries *summariser
+	findings  *findings
+}
+
 // checkSteps reports the tail steps that have two independent effects.
-func (p *program) checkSteps(fn *function) {
+func (c argumentCheck) checkSteps(fn *function) {
 	for call := range within[*ast.CallExpr](fn.body) {
-		if frameworkRoles[p.calleeName(call)] != asTailStep {
+		if frameworkRoles[c.calleeName(call)] != asTailStep {
 			continue
 		}
-		if step, _ := p.ofValue(call.Args[len(call.Args)-1]); step.Chain != nil {
-			p.report(call.Fun, chainedStep, nil, "this tail step runs %s and then %s, which does not depend on it: "+
+		step, _ := c.summaries.ofValue(call.Args[len(call.Args)-1])
+		if step.Chain != nil {
+			c.findings.report(call.Fun, chainedStep, "this tail step runs %s and then %s, which does not depend on it: "+
 				"if one fails, the other is lost or hidden with it. Give each its own step, with its own cost", step.Chain[0], step.Chain[1])
 		}
 	}
@@ -26,10 +34,11 @@ var requiredTexts = map[string]string{
 }
 
 // requiredText returns the name of the framework's parameter that an argument is for, if it must not be empty.
-func (p *program) requiredText(call *ast.CallExpr, i int) string {
-	name := p.calleeName(call)
+func (c argumentCheck) requiredText(call *ast.CallExpr, i int) string {
+	name := c.calleeName(call)
 	if frameworkRoles[name] == asTailStep || strings.HasPrefix(name, "onceward/idempotency.") {
-		if params := p.callee(call).Signature().Params(); i < params.Len() && requiredTexts[params.At(i).Name()] != "" {
+		params := c.callee(call).Signature().Params()
+		if i < params.Len() && requiredTexts[params.At(i).Name()] != "" {
 			return params.At(i).Name()
 		}
 	}
@@ -37,15 +46,16 @@ func (p *program) requiredText(call *ast.CallExpr, i int) string {
 }
 
 // checkTexts reports empty costs and reasons, wherever they are written.
-func (p *program) checkTexts(file *ast.File) {
+func (c argumentCheck) checkTexts(file *ast.File) {
 	for call := range anywhere[*ast.CallExpr](file) {
 		for i, arg := range call.Args {
-			text := p.info.Types[arg].Value
+			text := c.info.Types[arg].Value
 			if text == nil || text.Kind() != constant.String || strings.TrimSpace(constant.StringVal(text)) != "" {
 				continue
 			}
-			if required := p.requiredText(call, i); required != "" {
-				p.report(arg, emptyText, nil, "%s", requiredTexts[required])
+			required := c.requiredText(call, i)
+			if required != "" {
+				c.findings.report(arg, emptyText, "%s", requiredTexts[required])
 			}
 		}
 	}

@@ -8,46 +8,7 @@ import (
 	"slices"
 )
 
-// site is a call in the function being walked, or an error value that it names.
-type site struct {
-	summary
-	expr      ast.Expr
-	statement ast.Stmt
-	inputs    value
-	after     *site   // the commit that it follows, if any
-	earlier   []*site // the effects that it follows
-
-	fallible bool // it yields an error
-	computes bool // it can fail, but does no I/O
-	answers  bool // it writes the HTTP response
-	excused  bool // it is not a step, but its error may still reach the caller
-	noticed  bool // something is done about its error
-	escapes  bool // its error reaches the caller
-	consumed bool // a later effect, a branch or the caller depends on its other results
-}
-
-func (s *site) call() *ast.CallExpr {
-	call, _ := s.expr.(*ast.CallExpr)
-	return call
-}
-
-func (s *site) label() string {
-	if s.call() != nil {
-		return label(s.call())
-	}
-	return types.ExprString(s.expr)
-}
-
-// acts reports whether the call changes anything outside the process.
-func (s *site) acts() bool { return s.Effect.On != "" || s.Commits }
-
-func isStep(s *site) bool { return s.Step }
-
-func notice(held value) {
-	for _, s := range held.errors {
-		s.noticed = true
-	}
-}
+// This file is the half of the walker that evaluates expressions and calls.
 
 // react notes that the branch does something, so the failure that led to it is not ignored.
 func (w *walker) react() { notice(value{errors: w.failing}) }
@@ -72,7 +33,8 @@ func (w *walker) eval(top ast.Expr) (held value) {
 			held = held.with(value{data: w.mentioned(n).data})
 			return false
 		case *ast.Ident:
-			held, w.commitBefore[n] = held.with(w.values[w.variable(n)]), w.commit
+			held = held.with(w.values[w.variable(n)])
+			w.commitBefore[n] = w.commit
 		}
 		return true
 	})
@@ -83,7 +45,8 @@ func (w *walker) eval(top ast.Expr) (held value) {
 // run in place, such as a literal, a deferred call or a goroutine.
 func (w *walker) mentioned(node ast.Node) (held value) {
 	for id := range anywhere[*ast.Ident](node) {
-		held, w.commitBefore[id] = held.with(w.values[w.variable(id)]), w.commit
+		held = held.with(w.values[w.variable(id)])
+		w.commitBefore[id] = w.commit
 	}
 	notice(held)
 	return held
@@ -92,7 +55,8 @@ func (w *walker) mentioned(node ast.Node) (held value) {
 func (w *walker) newSite(e ast.Expr, does summary, inputs value) *site {
 	s := &site{summary: does, expr: e, statement: w.statement, inputs: inputs, after: w.commit}
 	fromResult := slices.ContainsFunc(inputs.data, isStep)
-	if s.Fails = s.Fails || s.acts(); !s.Fails {
+	s.Fails = s.Fails || s.acts()
+	if !s.Fails {
 		s.excused = w.decided || fromResult // The error is a refusal that follows from a step's result.
 	} else {
 		s.computes = !s.acts() && !w.passes(s.call(), contextType)
@@ -108,36 +72,25 @@ func (w *walker) call(call *ast.CallExpr) value {
 		inputs = inputs.with(w.use(arg))
 	}
 	w.react()
-	name := w.calleeName(call)
-	if name == "panic" {
+	if w.isCallOf(call, "panic") {
 		w.escape(inputs)
 		w.dead = true
 		return value{}
 	}
-	s := w.newSite(call, w.ofCall(call), inputs)
+	s := w.newSite(call, w.summaries.ofCall(call), inputs)
 	s.fallible = w.yieldsError(call)
-	if name == "onceward.Snooze" {
-		s.excused, w.snoozes = true, append(w.snoozes, snooze{w.fn, call, w.passed})
+	if w.isCallOf(call, "onceward.Snooze") {
+		s.excused = true
+		w.snoozes = append(w.snoozes, snooze{w.fn, call, w.passed})
 	}
-	if s.answers = w.passes(call, writerType) || slices.ContainsFunc(inputs.data, func(s *site) bool { return s.answers }); s.answers {
+	s.answers = w.passes(call, writerType) || slices.ContainsFunc(inputs.data, func(s *site) bool { return s.answers })
+	if s.answers {
 		w.answer(call, inputs)
 		s.excused = s.excused || !s.acts()
 	}
 	w.advance(s)
 
-	result := value{errors: inputs.errors, data: union(inputs.data, []*site{s})}
-	wraps := len(inputs.errors) > 0 || slices.ContainsFunc(call.Args, func(e ast.Expr) bool { return isError(w.info.TypeOf(e)) })
-	switch {
-	case !s.fallible:
-	case wraps && !s.acts() && !s.Step:
-		s.fallible = false
-	case name == "onceward.Snooze":
-		result.errors = []*site{s} // It asks for another try, and does not pass on the failure that led to it.
-	case !s.Fails && len(w.failing) > 0:
-		s.fallible, result.errors = false, w.failing // A new error on a failure's branch stands for that failure.
-	default:
-		result.errors = []*site{s}
-	}
+	result := value{errors: w.errorsOf(s), data: union(inputs.data, []*site{s})}
 	w.storeOutputs(s, value{data: result.data})
 	if isError(w.info.TypeOf(call)) && len(result.errors) > 0 {
 		result.data = nil
@@ -145,12 +98,31 @@ func (w *walker) call(call *ast.CallExpr) value {
 	return result
 }
 
+// errorsOf returns the calls whose error a call yields. One that only passes on another's is no longer fallible itself.
+func (w *walker) errorsOf(s *site) []*site {
+	takesError := slices.ContainsFunc(s.call().Args, func(e ast.Expr) bool { return isError(w.info.TypeOf(e)) })
+	wraps := (takesError || len(s.inputs.errors) > 0) && !s.acts() && !s.Step
+	switch {
+	case !s.fallible, wraps:
+		s.fallible = false
+		return s.inputs.errors
+	case w.isCallOf(s.expr, "onceward.Snooze"):
+		return []*site{s} // It asks for another try, and does not pass on the failure that led to it.
+	case !s.Fails && len(w.failing) > 0:
+		s.fallible = false
+		return w.failing // A new error on a failure's branch stands for that failure.
+	}
+	return []*site{s}
+}
+
 // yieldsError reports whether a call returns an error, or an iterator that yields them.
 func (w *walker) yieldsError(call *ast.CallExpr) bool {
-	if fun := w.info.Types[call.Fun]; fun.IsBuiltin() {
+	fun := w.info.Types[call.Fun]
+	if fun.IsBuiltin() {
 		return false
 	}
-	if named, ok := w.info.TypeOf(call).(*types.Named); ok && typeName(named) == "iter.Seq2" {
+	named, ok := w.info.TypeOf(call).(*types.Named)
+	if ok && typeName(named) == "iter.Seq2" {
 		return isError(named.TypeArgs().At(1))
 	}
 	return slices.ContainsFunc(w.results(call), isError)
@@ -159,17 +131,18 @@ func (w *walker) yieldsError(call *ast.CallExpr) bool {
 // advance moves the state past a call.
 func (w *walker) advance(s *site) {
 	w.passed = append(slices.Clip(w.passed), s)
-	own := w.fn.summary
-	own.Step, own.Effect = own.Step || s.Step, cmp.Or(own.Effect, s.Effect)
+	w.does.Step = w.does.Step || s.Step
+	w.does.Effect = cmp.Or(w.does.Effect, s.Effect)
 	if s.Spawns {
-		w.spawn(s.expr, s.label()+" starts a goroutine that", nil)
+		w.spawn(s.expr)
 	}
 	if s.acts() {
 		for _, input := range s.inputs.data {
 			input.consumed = true
 		}
 		if len(w.failing) == 0 { // A fallback is not independent of the effect that failed.
-			s.earlier, w.effects = w.effects, union(w.effects, []*site{s})
+			s.earlier = w.effects
+			w.effects = union(w.effects, []*site{s})
 		}
 	}
 	if s.Step {
@@ -181,7 +154,8 @@ func (w *walker) advance(s *site) {
 	}
 	if s.Commits {
 		// A commit inside a branch may record a refusal, so the branch may go on to return that refusal.
-		w.commit, w.decided = s, w.depth > 0
+		w.commit = s
+		w.decided = w.depth > 0
 	}
 }
 
@@ -201,7 +175,8 @@ func (w *walker) storeOutputs(s *site, result value) {
 		w.values[v] = w.values[v].with(held)
 	}
 	for _, arg := range s.call().Args {
-		if target := withoutAddress(arg); target != arg {
+		target := withoutAddress(arg)
+		if target != arg {
 			set(target)
 		}
 	}
@@ -213,7 +188,8 @@ func (w *walker) storeOutputs(s *site, result value) {
 				}
 			}
 		}
-		if receiver := w.receiver(s.call()); receiver != nil && s.Step {
+		receiver := w.receiver(s.call())
+		if receiver != nil && s.Step {
 			set(receiver) // The receiver is a group, whose Wait returns the steps' error.
 		}
 	}
@@ -225,8 +201,10 @@ func (w *walker) answer(call *ast.CallExpr, inputs value) {
 		s.excused = s.excused || s.computes // The call only encodes the answer.
 	}
 	for _, arg := range call.Args {
-		if c := w.info.Types[arg].Value; c != nil && c.Kind() == constant.Int {
-			if status, _ := constant.Int64Val(c); status >= 200 && status < 400 {
+		c := w.info.Types[arg].Value
+		if c != nil && c.Kind() == constant.Int {
+			status, _ := constant.Int64Val(c)
+			if status >= 200 && status < 400 {
 				return
 			} else if status >= 400 && status < 600 {
 				w.escape(value{errors: w.failing})
@@ -238,8 +216,9 @@ func (w *walker) answer(call *ast.CallExpr, inputs value) {
 
 func (w *walker) escape(held value) {
 	for _, s := range held.errors {
-		s.escapes, s.noticed = true, true
-		w.fn.summary.Fails = w.fn.summary.Fails || s.Fails
+		s.escapes = true
+		s.noticed = true
+		w.does.Fails = w.does.Fails || s.Fails
 	}
 }
 
@@ -265,7 +244,8 @@ func (w *walker) returnStmt(ret *ast.ReturnStmt) {
 	for _, e := range ret.Results {
 		held := w.eval(e)
 		if w.namesError(e) {
-			if held.errors = w.failing; len(w.failing) == 0 {
+			held.errors = w.failing
+			if len(w.failing) == 0 {
 				held.errors = []*site{w.newSite(e, summary{}, held)}
 			}
 		}
@@ -276,7 +256,7 @@ func (w *walker) returnStmt(ret *ast.ReturnStmt) {
 			returned(t, held)
 		}
 	}
-	w.fn.summary.Commits = w.fn.summary.Commits || succeeds && w.commit != nil
+	w.does.Commits = w.does.Commits || succeeds && w.commit != nil
 	w.dead = true
 }
 
@@ -286,10 +266,85 @@ func (w *walker) namesError(e ast.Expr) bool {
 		return false
 	}
 	e = withoutAddress(e)
-	if literal, ok := e.(*ast.CompositeLit); ok {
+	literal, ok := e.(*ast.CompositeLit)
+	if ok {
 		return !some(within[*ast.Ident](literal), func(id *ast.Ident) bool {
 			return w.variable(id) != nil && isError(w.variable(id).Type())
 		})
 	}
 	return isGlobal(w.variable(e))
+}
+
+func (w *walker) goStmt(stmt *ast.GoStmt) {
+	w.mentioned(stmt.Call)
+	w.does.Effect = cmp.Or(w.does.Effect, w.summaries.ofCall(stmt.Call).Effect)
+	if !w.awaited(stmt) {
+		w.spawn(stmt)
+	}
+}
+
+// spawn notes a goroutine that nothing waits for. Before any commit, it is for the caller to judge.
+func (w *walker) spawn(at ast.Node) {
+	if w.commit == nil && !w.fn.inTail() {
+		w.does.Spawns = true
+		return
+	}
+	w.unawaited = append(w.unawaited, at)
+}
+
+// awaited reports whether a goroutine shares a channel, a pipe or a wait group
+// with the code that follows it.
+func (w *walker) awaited(stmt *ast.GoStmt) bool {
+	return some(anywhere[*ast.Ident](stmt), func(id *ast.Ident) bool {
+		v := w.variable(id)
+		if v == nil {
+			return false
+		}
+		_, channel := v.Type().Underlying().(*types.Chan)
+		if !channel && !w.is(id, "sync.WaitGroup") {
+			return w.is(id, "io.PipeWriter", "io.PipeReader")
+		}
+		return some(anywhere[ast.Node](w.fn.body), func(node ast.Node) bool {
+			deferred, _ := node.(*ast.DeferStmt)
+			outside := node.Pos() > stmt.End() || deferred != nil && deferred.End() < stmt.Pos()
+			return outside && w.mentions(node, v)
+		})
+	})
+}
+
+// chain names two independent effects that run one after the other, if there are any.
+// An effect is independent if no later effect, branch or result uses what it returns.
+func (w *walker) chain() []string {
+	var acting []*site
+	for _, second := range w.sites {
+		for _, first := range second.earlier {
+			if !first.consumed && !second.consumed && !w.related(first, second) {
+				return []string{first.label(), second.label()}
+			}
+		}
+		if second.acts() {
+			acting = append(acting, second)
+		}
+	}
+	if len(acting) == 1 && w.fn.parent != nil {
+		return acting[0].Chain // The literal only calls a helper, so it has that helper's chain.
+	}
+	return nil
+}
+
+// related reports whether two effects are parts of one, though no result passes between them.
+func (w *walker) related(first, second *site) bool {
+	on := first.Effect.On
+	if on == second.Effect.On && (on == fileSystem || on == blobStore) {
+		return true // Copying a file and deleting the original, for example, is one move.
+	}
+	v := w.variable(w.receiver(first.call()))
+	if v != nil && v == w.variable(w.receiver(second.call())) {
+		return slices.ContainsFunc(first.inputs.data, (*site).acts) // Both use one connection that the step opened.
+	}
+	// A commit records the effect if both use a name that the step made.
+	return second.Commits && !first.Commits && some(anywhere[*ast.Ident](first.expr), func(id *ast.Ident) bool {
+		v := w.variable(id)
+		return v != nil && w.fn.declaresInBody(v) && !isError(v.Type()) && w.mentions(second.expr, v)
+	})
 }
