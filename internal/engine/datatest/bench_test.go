@@ -17,6 +17,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/storage/seq"
@@ -145,6 +146,7 @@ func BenchmarkBackfill(b *testing.B) {
 		s := start(b, newBonus(anyRow), servicesOn(manyAccounts(b, kind)))
 		timed(b, func() {
 			must(b, s.bonus().Start(b.Context(), 0))
+			s.post(b.Context(), manifest.SweepFunction, "{}")
 			await(func() bool { return s.progress().Done })
 		})
 		wantText(b, "balances", balances(b, s.on.Store), fmt.Sprintf("map[11:%d]", *size))

@@ -24,6 +24,8 @@ import (
 
 const (
 	maxLabelBytes = 100
+	// reprocessTries keeps one stall of a busy store from ending a run of many events.
+	reprocessTries = 3
 	// The events that are being stored at once are at most so many, and so large together.
 	reprocessWidth = 128
 	reprocessBytes = 32 << 20
@@ -106,6 +108,9 @@ func (o *Operator) Reprocess(ctx context.Context, r Reprocessing, events iter.Se
 		writes.Go(func() error {
 			defer room.Release(size)
 			result, err := o.reprocess(writing, r, fn, original)
+			for tries := 1; err != nil && tries < reprocessTries && writing.Err() == nil; tries++ {
+				result, err = o.reprocess(writing, r, fn, original)
+			}
 			if err != nil {
 				return err
 			}
