@@ -47,7 +47,7 @@ func (in *Instance) serveCaller(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// A host that forwards resolves the path again after it has checked the key, so it may have chosen another function.
-	if r.Header.Get(wire.HostVersionHeader) != "" && !wire.Proxied(r.Header) {
+	if r.Header.Get(wire.HostVersionHeader) != "" && !wire.ProxiedByHost(r.Header) {
 		in.refuseUnproxied(w, r, name)
 		return
 	}

@@ -24,3 +24,10 @@ var proxyHeaders = []string{ProxyInvocationHeader, CallersHostHeader, "X-Forward
 func Proxied(h http.Header) bool {
 	return slices.ContainsFunc(proxyHeaders, func(name string) bool { return h[name] != nil })
 }
+
+// ProxiedByHost reports whether a request came through the host's own proxy. A host that forwards passes on
+// the caller's headers, so only one that repeats the invocation's id shows that: a caller cannot know it.
+func ProxiedByHost(h http.Header) bool {
+	ids := h.Values(InvocationHeader)
+	return len(ids) == 1 && ids[0] == h.Get(ProxyInvocationHeader)
+}

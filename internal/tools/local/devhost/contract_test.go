@@ -164,6 +164,20 @@ func TestAHostThatDoesNotProxyIsToldWhichVersionWould(t *testing.T) {
 	}
 }
 
+func TestACallerCannotMakeAForwardedRequestLookProxied(t *testing.T) {
+	p := openProbe(t)
+	forwarded := first(t, "/Work")
+	forwarded.Path = "/api/echo/a"
+	for _, header := range []string{"X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", wire.ProxyInvocationHeader} {
+		r := forwarded.request()
+		r.Header.Set(header, "made-up")
+		answer, got := p.send(r)
+		if answer.Code != http.StatusInternalServerError || got != "" {
+			t.Errorf("with %s, the answer is %d, and the handler got %q", header, answer.Code, got)
+		}
+	}
+}
+
 func TestTheStandInSendsEventsAsTheRealHostDid(t *testing.T) {
 	h := start(t, app(t,
 		manifest.Function{Name: "Work", Trigger: manifest.Event},
