@@ -38,7 +38,7 @@ func Attempt(ctx context.Context) (n int, known bool) {
 	if err != nil {
 		return 0, false
 	}
-	return s.Attempt()
+	return s.Invocation.Attempt()
 }
 
 // Reject marks cause as an error that no retry can help. Returned from a handler, it

@@ -1,10 +1,6 @@
 package oncetest
 
-import (
-	"context"
-
-	"github.com/onceward/onceward/internal/engine/backfill"
-)
+import "context"
 
 // Backfill starts the backfill that has the name, as "onceward backfill" does, and lets it run.
 func (w *World) Backfill(name string) {
@@ -14,6 +10,6 @@ func (w *World) Backfill(name string) {
 		w.t.Fatalf("oncetest: the app has no backfill %q", name)
 	}
 	w.operate(func(ctx context.Context) error {
-		return backfill.New(w.office.DB, w.office.Tasks, w.office.Clock, fn).Start(ctx, 0)
+		return w.office.Backfills.Of(fn).Start(ctx, 0)
 	})
 }

@@ -112,13 +112,13 @@ func handlingOf(ctx context.Context) handling {
 	if err != nil {
 		return handling{}
 	}
-	return handling{s.Function.Declared(), s.Event.ID, s.Identity, s.Key, s.Function.Workflow}
+	return handling{s.Invocation.Function.Declared(), s.Invocation.Event.ID, s.Invocation.Identity, s.Key, s.Invocation.Function.Workflow}
 }
 
 // hasKey reports whether the running handler's request has an idempotency key.
 func hasKey(ctx context.Context) bool {
 	s, err := invocation.Of(ctx)
-	return err == nil && s.Fingerprint() != ""
+	return err == nil && s.Invocation.Fingerprint() != ""
 }
 
 // nextWakeup returns when a sweep will next have work, or the zero time.

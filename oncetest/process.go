@@ -26,7 +26,6 @@ import (
 type process struct {
 	world   *World
 	app     *runtime.App
-	build   string // the same for every process of one deployment
 	handler *runtime.Handler
 	front   http.Handler // the host's router and proxy before the handler, once a request has needed them
 	pool    *sql.DB      // what onceward.DB returns, if the world has a database
@@ -39,7 +38,6 @@ func (w *World) start() *process {
 	p := &process{world: w}
 	p.life, p.kill = context.WithCancel(context.Background())
 	w.processes = append(w.processes, p)
-	p.build = fmt.Sprint("test-", w.deployedAt)
 	a := w.newApp()
 	p.app = a
 	a.Observe(observer{p})
@@ -53,6 +51,7 @@ func (w *World) start() *process {
 		Publishers: map[string]event.Publisher{services.EventGrid: outlet{p}},
 	}
 	var err error
+	on.Build = fmt.Sprint("test-", w.deployedAt) // It is the same for every process of one deployment.
 	p.handler, err = inprocess.Open(a, on, console{w, p}, console{w, p}, zapcore.DebugLevel)
 	w.must(err)
 	// A closing engine works as ever, but does not wait for writes to batch. So an action takes no time.
@@ -86,9 +85,6 @@ func (w *World) Deploy(newApp func() *runtime.App) {
 		w.act(w.sweep)
 	}
 }
-
-// Build names the deployment to the app.
-func (o observer) Build() string { return o.build }
 
 func (p *process) dead() bool { return p.life.Err() != nil }
 

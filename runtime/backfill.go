@@ -46,12 +46,12 @@ func OnBackfill[Row any](a *App, name string, table onceward.Table, prefix strin
 }
 
 func backfillPage[Row any](ctx context.Context, table onceward.Table, change func(*onceward.Tx, onceward.Place, *Row) error) error {
-	s, err := invocation.Of(ctx)
+	s, backfills, err := invocation.Using[backfill.Backfills](ctx)
 	if err != nil {
 		return err
 	}
 	itemKey := func(row layout.Found) string { return layout.EscapeKey(row.Partition) + "/" + row.Key }
-	return backfill.New(s.DB, s.Tasks, s.Clock, s.Function).Run(ctx, *s.Job, func(page []layout.Found) error {
+	return backfills.Of(s.Invocation.Function).Run(ctx, *s.Invocation.Job, func(page []layout.Found) error {
 		return onceward.Each(ctx, page, itemKey, func(ctx context.Context, row layout.Found) error {
 			at := onceward.Place{Partition: table.Partition(row.Partition), Key: row.Key, Cursor: row.Cursor}
 			_, err := onceward.Commit(ctx, at.Partition, "backfill", func(tx *onceward.Tx) error { return backfillRow(tx, at, change) })

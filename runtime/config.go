@@ -29,6 +29,10 @@ type Config struct {
 
 	Settings func(name string) string // looks a setting up, in place of os.Getenv
 
+	// Build names this deployment in the history of jobs, in place of the binary's commit or hash.
+	// Give it only if one binary runs several versions of the app, as a test may.
+	Build string
+
 	// Stdout and Stderr take the log lines that do not go to the host in a reply, in
 	// place of the process's own. Warnings and errors go to Stderr.
 	Stdout, Stderr io.Writer
@@ -41,7 +45,7 @@ func (a *App) Configure(c Config) { a.config = c }
 func (a *App) environment() app.Environment {
 	c := a.config
 	env := app.Environment{
-		Given:    services.Services{Store: c.Store, Blobs: c.Blobs, Broadcaster: c.Broadcaster, Publishers: c.Backbones, Native: c.Native},
+		Given:    services.Services{Store: c.Store, Blobs: c.Blobs, Broadcaster: c.Broadcaster, Publishers: c.Backbones, Native: c.Native, Build: c.Build},
 		Settings: c.Settings, Stdout: cmp.Or[io.Writer](c.Stdout, os.Stdout), Stderr: cmp.Or[io.Writer](c.Stderr, os.Stderr),
 	}
 	if env.Settings == nil {

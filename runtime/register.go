@@ -11,7 +11,6 @@ import (
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/config/manifest"
-	"github.com/onceward/onceward/internal/engine/dispatch"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
@@ -88,7 +87,7 @@ func OnJob[T any](a *App, name string, jobType onceward.JobType[T], declared ide
 func jobRegistration[T any](name, jobType string) *registration {
 	r := newRegistration(name, trigger.Job, reflect.TypeFor[T]())
 	r.JobType = jobType
-	r.Filter = dispatch.JobDueFilter(name)
+	r.Filter = manifest.JobDueFilter(name)
 	r.versions = versionsOf[T]()
 	return r
 }
@@ -99,7 +98,7 @@ func claimedJob[T any](ctx context.Context, data T) (onceward.Job[T], error) {
 	if err != nil {
 		return onceward.Job[T]{}, err
 	}
-	job := scope.Job
+	job := scope.Invocation.Job
 	partition := onceward.Table(job.Ref.Partition.Table).Partition(layout.UnescapeKey(job.Ref.Partition.Key))
 	return onceward.Job[T]{ID: layout.UnescapeKey(job.Ref.ID), Partition: partition, Due: job.Due, Tick: job.Tick.Local(), Attempt: job.Attempts, Data: data}, nil
 }

@@ -120,7 +120,7 @@ func TestSlowReplaysHaveASubscriptionOfTheirOwn(t *testing.T) {
 	runtime.OnServiceBus(a, "Slow", "slow", harmless, ignoreMessage, runtime.Timeout(time.Minute))
 	h := startHost(t, a)
 	for function, want := range map[string]string{"Quick": manifest.ReplayFunction, "Slow": manifest.SlowReplayFunction} {
-		due := h.in.Engine.DueEvent(layout.Wakeup{Function: function, Lane: layout.ReplayLane.Name})
+		due := h.in.Engine.Sweeper.DueEvent(layout.Wakeup{Function: function, Lane: layout.ReplayLane.Name})
 		takers := slices.DeleteFunc(slices.Clone(h.in.Manifest.Functions), func(f manifest.Function) bool { return !f.Filter.Matches(due.Type, due.Subject) })
 		if len(takers) != 1 || takers[0].Name != want {
 			t.Errorf("a replay of %s goes to %v, want %s", function, takers, want)

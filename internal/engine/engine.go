@@ -81,98 +81,112 @@
 package engine
 
 import (
-	"cmp"
 	"context"
-	"math/rand/v2"
+	"database/sql"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/onceward/onceward/blobs"
 	"github.com/onceward/onceward/event"
-	"github.com/onceward/onceward/internal/config/settings"
+	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/engine/backfill"
+	"github.com/onceward/onceward/internal/engine/census"
+	"github.com/onceward/onceward/internal/engine/commit"
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/dispatch"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
-	"github.com/onceward/onceward/internal/engine/limit"
 	"github.com/onceward/onceward/internal/engine/outbox"
 	"github.com/onceward/onceward/internal/engine/pace"
+	"github.com/onceward/onceward/internal/engine/request"
 	"github.com/onceward/onceward/internal/engine/roster"
-	"github.com/onceward/onceward/internal/engine/rowset"
 	"github.com/onceward/onceward/internal/engine/sweep"
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/wakeup"
 	"github.com/onceward/onceward/internal/engine/work"
-	"github.com/onceward/onceward/store"
 )
 
-// Config is what an Engine runs on. Only Store is required.
-type Config struct {
-	Store       store.Store
-	Table       string // the framework's own table
-	Blobs       blobs.Store
-	Publishers  map[string]event.Publisher // by backbone name
-	Native      bool                       // run the app's own subscribers in process
-	Broadcaster event.Broadcaster
-	Functions   []*work.Function
-	Deployment  roster.Deployment
-	Log         *zap.Logger // for work that belongs to no invocation
-	Observer    work.Observer
-	Build       func() string // names the running build in a task's history
-	Retention   time.Duration
-	TimeScale   float64 // divides back-off waits and leases
-	Platform    sweep.Platform
-}
-
 // Engine runs one app's functions. It is safe for concurrent use, and any number
-// of them may share a store.
+// of them may share a store. Its fields are the parts that the host and the tools use.
 type Engine struct {
-	*dispatch.Dispatcher
-	Sweeper *sweep.Sweeper
+	DB        *db.DB
+	Clock     pace.Clock
+	Functions work.Functions
+	Roster    *roster.Roster
+	Wakeups   *wakeup.Wakeups
+	Outbox    *outbox.Outbox
+	Tasks     *task.Tasks
+	Pauses    *task.Pauses
+	Census    *census.Census
+	Backfills *backfill.Backfills
+	Requests  *request.Requests
+	Load      *invocation.Load
+	Sweeper   *sweep.Sweeper
+
+	log        *zap.Logger
+	background *pace.Background
+	abandoned  *invocation.Abandoned
+	committer  *commit.Committer
+	runner     *invocation.Runner
+	dispatcher *dispatch.Dispatcher
 }
 
-// New returns an engine. It does no I/O.
-func New(c Config) *Engine {
-	kit, isKit := c.Observer.(interface{ Build() string })
-	if isKit {
-		c.Build = kit.Build // the test kit runs every deployment in one binary
+// NewCall stands in for the host's request, for work that the process starts itself.
+func (e *Engine) NewCall() work.Call { return work.NewCall(e.log) }
+
+// Deliver hands one event, in either schema, to a function. It returns nil only
+// when the event has been handled or stored. An error, which it has logged,
+// asks for redelivery.
+func (e *Engine) Deliver(ctx context.Context, call work.Call, fn *work.Function, raw []byte) error {
+	ev, err := event.Parse(raw)
+	if err != nil {
+		return e.dispatcher.Refuse(ctx, call, fn, raw, ev, err)
 	}
-	if c.Build == nil {
-		c.Build = func() string { return "" }
-	}
-	env := &invocation.Env{
-		Clock:      pace.Clock{Scale: max(c.TimeScale, 1), Retention: cmp.Or(c.Retention, pace.DefaultRetention)},
-		Background: pace.NewBackground(),
-		Turns:      &rowset.Turns{},
-		Memory:     &rowset.Memory{},
-		Functions:  work.Index(c.Functions),
-		Observer:   cmp.Or[work.Observer](c.Observer, work.Unobserved{}),
-		Log:        cmp.Or(c.Log, zap.NewNop()),
-		Blobs:      c.Blobs, Broadcaster: c.Broadcaster,
-	}
-	env.DB = db.New(c.Store, layout.Table(cmp.Or(c.Table, settings.DefaultTable)), env.Background)
-	env.Roster = &roster.Roster{Deployment: c.Deployment, DB: env.DB, Clock: env.Clock, Functions: env.Functions, Log: env.Log, Background: env.Background, Build: c.Build}
-	env.Wakeups = &wakeup.Wakeups{DB: env.DB, Clock: env.Clock, Background: env.Background}
-	env.Tasks = &task.Tasks{DB: env.DB, Roster: env.Roster, Wakeups: env.Wakeups, Clock: env.Clock, Functions: env.Functions, Build: c.Build}
-	env.Outbox = &outbox.Outbox{
-		DB: env.DB, Wakeups: env.Wakeups, Clock: env.Clock, Background: env.Background, Observer: env.Observer,
-		Destinations: map[string]outbox.Destination{}, FirstShard: rand.IntN(layout.OutboxLane.Shards),
-	}
-	d := &dispatch.Dispatcher{Env: env, Limits: limit.New(env.DB, env.Wakeups, env.Clock, env.Background), Pauses: &task.Pauses{Tasks: env.Tasks, Background: env.Background}}
-	for name, publisher := range c.Publishers {
-		env.Outbox.AddBackbone(name, publisher)
-	}
-	if c.Native {
-		env.Outbox.Destinations[outbox.Native] = d.Native()
-	}
-	return &Engine{Dispatcher: d, Sweeper: sweep.New(d, c.Platform)}
+	return e.DeliverParsed(ctx, call, fn, raw, ev, fn.Decode)
 }
+
+// DeliverParsed is Deliver for a caller that has already read raw as ev. If it
+// has decoded the data too, decode can stand in for the function's own.
+func (e *Engine) DeliverParsed(ctx context.Context, call work.Call, fn *work.Function, raw []byte, ev event.Event, decode work.Decoder) error {
+	if ev.Type == manifest.JobDueType {
+		e.Sweeper.Receive(ctx, call, ev)
+		return nil
+	}
+	return e.dispatcher.Deliver(ctx, call, fn, raw, ev, decode)
+}
+
+// DeliverMessages is Deliver for the messages of a request that began at a time.
+func (e *Engine) DeliverMessages(ctx context.Context, call work.Call, fn *work.Function, messages []dispatch.Message, began time.Time) error {
+	return e.dispatcher.DeliverMessages(ctx, call, fn, messages, began)
+}
+
+// Invoke runs a handler whose caller does its own retrying: an HTTP function or a timer.
+func (e *Engine) Invoke(ctx context.Context, call work.Call, fn *work.Function, req dispatch.Request, handler func(context.Context) error) error {
+	return e.dispatcher.Invoke(ctx, call, fn, req, handler)
+}
+
+// Rehearse calls a workflow's handler with the steps that it has taken, and lets it take no other.
+func (e *Engine) Rehearse(ctx context.Context, call work.Call, job layout.Task, payload []byte) error {
+	return e.dispatcher.Rehearse(ctx, call, job, payload)
+}
+
+// NewInvocation returns an invocation for work that has no duplicates, and that the caller runs itself.
+func (e *Engine) NewInvocation(call work.Call, fn *work.Function) *invocation.Invocation {
+	return e.runner.New(call, fn, event.Event{})
+}
+
+// Stage calls do with a context whose commits go into a transaction that the caller will end.
+func (e *Engine) Stage(ctx context.Context, theirs *sql.Tx, do func(context.Context) error) error {
+	return e.committer.Stage(ctx, e.runner, e.NewCall(), theirs, do)
+}
+
+// Full is closed once so many handlers have ignored their deadlines that the process should be replaced.
+func (e *Engine) Full() <-chan struct{} { return e.abandoned.Full() }
 
 // Close hurries the engine's background work and waits for it. Nothing relies
 // on it: the sweep finishes whatever a killed process leaves.
 func (e *Engine) Close(ctx context.Context) error {
-	_ = e.Background.Close(ctx) // the second call reports the same
+	_ = e.background.Close(ctx) // The second call reports the same.
 	e.Tasks.Flush(ctx)
-	return e.Background.Close(ctx)
+	return e.background.Close(ctx)
 }

@@ -11,23 +11,14 @@ import (
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
-	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/runtime"
 )
-
-// build tells an app which build it is, as the test kit does.
-type build struct {
-	work.Unobserved
-	name string
-}
-
-func (b build) Build() string { return b.name }
 
 // deploySteps starts a build whose handler takes each named step. A name is of a commit that counts in "a", unless it starts with "once".
 func (r *rig) deploySteps(version string, effects *int, names ...string) *process {
 	time.Sleep(time.Second) // for the build before it to record its steps
 	r.app = runtime.New()
-	r.app.Observe(build{name: version})
+	r.build = version
 	r.handle(receipt, func(ctx context.Context, _ input) (err error) {
 		for _, name := range names {
 			if strings.HasPrefix(name, "once") {

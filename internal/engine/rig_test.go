@@ -36,6 +36,7 @@ type rig struct {
 	app    *runtime.App
 	store  store.Store
 	table  string
+	build  string
 	native bool
 	mirror bool // adds a second backbone, "mirror"
 
@@ -184,7 +185,7 @@ type process struct {
 func (r *rig) start() *process {
 	r.Helper()
 	p := &process{rig: r}
-	on := &services.Services{Store: p, Table: r.table, Native: r.native, Broadcaster: p, Publishers: map[string]event.Publisher{}}
+	on := &services.Services{Store: p, Table: r.table, Build: r.build, Native: r.native, Broadcaster: p, Publishers: map[string]event.Publisher{}}
 	if !r.native {
 		on.Publishers["eventgrid"] = backbone{p, "eventgrid"}
 	}

@@ -37,6 +37,7 @@ type Services struct {
 	Publishers  map[string]event.Publisher // by backbone; EventGrid is absent if no topic is set
 	Native      bool                       // the native backbone is chosen; the engine implements it
 	Broadcaster event.Broadcaster          // nil if none is configured
+	Build       string                     // names the deployment; if empty, the binary does
 	TimeScale   float64                    // at least 1
 	Development bool                       // the app runs under "onceward dev" or "func start"
 	Hostless    bool                       // no Functions host calls the process; set by whoever starts it

@@ -31,9 +31,21 @@ type Backfill struct {
 	fn    *work.Function
 }
 
-// New returns the backfill of a function that was registered as one. It does no I/O.
-func New(d *db.DB, tasks *task.Tasks, clock pace.Clock, fn *work.Function) Backfill {
-	return Backfill{db: d, tasks: tasks, clock: clock, fn: fn}
+// Backfills is an app's backfills.
+type Backfills struct {
+	db    *db.DB
+	tasks *task.Tasks
+	clock pace.Clock
+}
+
+// New returns an app's backfills. It does no I/O.
+func New(database *db.DB, tasks *task.Tasks, clock pace.Clock) *Backfills {
+	return &Backfills{db: database, tasks: tasks, clock: clock}
+}
+
+// Of returns the backfill of a function that was registered as one.
+func (bs *Backfills) Of(fn *work.Function) Backfill {
+	return Backfill{db: bs.db, tasks: bs.tasks, clock: bs.clock, fn: fn}
 }
 
 // Job reads the backfill's job. If there is none, the result's Exists is false.

@@ -14,8 +14,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
+	"github.com/onceward/onceward/internal/engine/wakeup"
+	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
 )
 
@@ -31,15 +34,28 @@ type Query struct {
 	Limit        int       // keeps the latest so many
 }
 
+// Census lists an app's workflows.
+type Census struct {
+	db        *db.DB
+	wakeups   *wakeup.Wakeups
+	tasks     *task.Tasks
+	functions work.Functions
+}
+
+// New returns a Census. It does no I/O.
+func New(database *db.DB, wakeups *wakeup.Wakeups, tasks *task.Tasks, functions work.Functions) *Census {
+	return &Census{db: database, wakeups: wakeups, tasks: tasks, functions: functions}
+}
+
 // Workflows returns what the query selects, the latest started first, without payloads, results or histories.
-func Workflows(ctx context.Context, tasks *task.Tasks, q Query) ([]layout.Task, error) {
+func (cs *Census) Workflows(ctx context.Context, q Query) ([]layout.Task, error) {
 	known := slices.Concat(layout.UnfinishedPhases, layout.EndedPhases)
 	for _, phase := range q.Phases {
 		if !slices.Contains(known, phase) {
 			return nil, fmt.Errorf("%.100q is not a workflow's state: use one of %q", phase, known)
 		}
 	}
-	c := count{Query: q, tasks: tasks}
+	c := count{Query: q, census: cs}
 	find := c.followWakeups
 	if q.WantsEnded() {
 		find = c.scanTables
@@ -71,8 +87,8 @@ func (q Query) selects(t layout.Task) bool {
 // count is one call of Workflows.
 type count struct {
 	Query
-	tasks *task.Tasks
-	found []layout.Task
+	census *Census
+	found  []layout.Task
 }
 
 func (c *count) consider(t layout.Task) {
@@ -99,7 +115,7 @@ func (c *count) trim() {
 }
 
 func (c *count) scanTables(ctx context.Context) error {
-	scanner, scans := c.tasks.DB.Store.(store.Scanner)
+	scanner, scans := c.census.db.Store.(store.Scanner)
 	if !scans {
 		return errors.New("the app's store does not implement store.Scanner, so only unfinished workflows can be listed")
 	}
@@ -132,7 +148,7 @@ func (c *count) followWakeups(ctx context.Context) error {
 		var reads errgroup.Group
 		for i, ref := range some {
 			reads.Go(func() (err error) {
-				page[i], err = c.tasks.Load(ctx, ref)
+				page[i], err = c.census.tasks.Load(ctx, ref)
 				return err
 			})
 		}
@@ -158,15 +174,15 @@ func (c *count) unfinished(ctx context.Context) ([]layout.TaskRef, error) {
 			refs = append(refs, ref)
 		}
 	}
-	shards := c.tasks.DB.Table.Shards(layout.JobLane)
-	for w, err := range c.tasks.Wakeups.In(ctx, shards, time.Time{}, 0) {
+	shards := c.census.db.Table.Shards(layout.JobLane)
+	for w, err := range c.census.wakeups.In(ctx, shards, time.Time{}, 0) {
 		if err != nil {
 			return nil, err
 		}
 		add(w.Function, w.Task())
 	}
 	for _, shard := range shards {
-		for entry, err := range layout.Records[layout.Listed](c.tasks.DB.Range(ctx, shard, layout.WithPrefix(layout.AttentionPrefix, 0))) {
+		for entry, err := range layout.Records[layout.Listed](c.census.db.Range(ctx, shard, layout.WithPrefix(layout.AttentionPrefix, 0))) {
 			if err != nil {
 				return nil, err
 			}
@@ -178,9 +194,9 @@ func (c *count) unfinished(ctx context.Context) ([]layout.TaskRef, error) {
 
 // mayHold reports whether a function's task in a partition is worth reading.
 func (c *count) mayHold(function string, p store.Partition) bool {
-	if c.tasks.DB.Table.Holds(p) || !c.looksIn(p.Table) {
+	if c.census.db.Table.Holds(p) || !c.looksIn(p.Table) {
 		return false
 	}
-	fn := c.tasks.Functions.ByName[function]
+	fn := c.census.functions.ByName[function]
 	return fn == nil || fn.Workflow && (c.Type == "" || fn.JobType == c.Type)
 }

@@ -29,7 +29,10 @@ const lostJitter = 5 * time.Millisecond
 
 // commit is one call of Commit, across every run of its closure.
 type commit struct {
-	*invocation.Scope
+	committer *Committer
+	scope     *invocation.Scope
+	inv       *invocation.Invocation // It is the one that the scope belongs to.
+
 	partition store.Partition
 	name      string
 	key       string // of the receipt
@@ -63,43 +66,45 @@ var (
 // identity. It returns the result of the run that was applied, which for a
 // duplicate was another invocation's.
 func Commit(ctx context.Context, p store.Partition, name string, build func(*Tx) ([]byte, error)) (result []byte, tail invocation.Tail, err error) {
-	s, err := invocation.Of(ctx)
+	s, committer, err := invocation.Using[Committer](ctx)
 	if err != nil {
 		return nil, tail, err
 	}
+	inv := s.Invocation
 	keyOf := func(identity string) string { return s.ReceiptKey(identity, name) }
 	c := &commit{
-		Scope: s, partition: p, name: name, build: build,
-		key:       keyOf(s.Receipts),
-		afterRead: s.HasRead.Load(), sent: map[string]*Tx{}, wait: pace.Backoff(),
+		committer: committer, scope: s, inv: inv,
+		partition: p, name: name, build: build,
+		key:       keyOf(inv.Receipts),
+		afterRead: inv.HasRead.Load(), sent: map[string]*Tx{}, wait: pace.Backoff(),
 	}
-	if s.Joined != nil {
-		err = s.Place.Step(ctx)
+	if inv.Joined != nil {
+		err = inv.Place.Step(ctx)
 		if err != nil {
 			return nil, tail, c.failure(err)
 		}
 		return nil, tail, c.join(ctx)
 	}
-	c.place, err = s.Place.BeginCommit(ctx)
+	c.place, err = inv.Place.BeginCommit(ctx)
 	if err != nil {
 		return nil, tail, c.failure(err)
 	}
 	if err := c.validate(); err != nil {
 		return nil, tail, err
 	}
-	if !s.DB.Table.Holds(p) {
-		s.Steps.Try(p)
+	if !committer.db.Table.Holds(p) {
+		inv.Steps.Try(p)
 	}
 	if s.SharesTables() {
-		if c.partition, err = layout.SettlePartition(ctx, s.DB, p); err != nil {
+		if c.partition, err = layout.SettlePartition(ctx, committer.db, p); err != nil {
 			return nil, tail, c.failure(err)
 		}
 	}
-	identity, err := s.BeginStep(ctx, s.Receipts, func(identity string) (store.Partition, string) { return c.partition, keyOf(identity) })
+	identity, err := inv.BeginStep(ctx, inv.Receipts, func(identity string) (store.Partition, string) { return c.partition, keyOf(identity) })
 	if err != nil {
 		return nil, tail, c.failure(err)
 	}
-	if identity != s.Receipts {
+	if identity != inv.Receipts {
 		c.key = keyOf(identity)
 	}
 	release, ok := s.Reserve(c.step())
@@ -107,7 +112,7 @@ func Commit(ctx context.Context, p store.Partition, name string, build func(*Tx)
 		return nil, tail, c.failure(work.CodeStepReused.New("the invocation has already made a commit of that name there: give each its own, or use Each"))
 	}
 
-	spanCtx, end := s.Start(ctx, work.Span{Kind: work.SpanCommit, Name: name})
+	spanCtx, end := inv.Start(ctx, work.Span{Kind: work.SpanCommit, Name: name})
 	result, applied, err := c.settleAnywhere(spanCtx)
 	end(err)
 	s.StepEnded(c.step(), err)
@@ -136,7 +141,7 @@ func (c *commit) validate() error {
 	if c.name == "" {
 		return c.failure(errors.New("a commit needs a name"))
 	}
-	if c.DB.Table.Holds(c.partition) && c.partition != c.Home() {
+	if c.committer.db.Table.Holds(c.partition) && c.partition != c.scope.Home() {
 		return c.failure(errors.New("that table is Onceward's own"))
 	}
 	return c.failure(c.partition.Validate())
@@ -152,9 +157,9 @@ func (c *commit) failure(err error) error {
 // settle runs the closure until the commit has an outcome, or time runs out. If a
 // run of this invocation changed something, it returns that run.
 func (c *commit) settle(ctx context.Context) (result []byte, applied *Tx, err error) {
-	c.turn = c.Turns.Begin(c.partition)
+	c.turn = c.committer.turns.Begin(c.partition)
 	defer func() { c.turn.Release(c.pause) }()
-	if err := cmp.Or(c.Reconsider(ctx, c.step()), c.visit(ctx)); err != nil {
+	if err := cmp.Or(c.scope.Reconsider(ctx, c.step()), c.visit(ctx)); err != nil {
 		return nil, nil, c.failure(err)
 	}
 	for runs := 1; ; runs++ {
@@ -206,12 +211,12 @@ func (c *commit) awaitRerun(ctx context.Context, tx *Tx, failure error) error {
 
 // receipt returns the receipt of a run.
 func (c *commit) receipt(tx *Tx) layout.Receipt {
-	r := layout.Receipt{Run: tx.token, At: time.Now(), Function: c.Function.Name, Fingerprint: c.Fingerprint(), Subject: c.Subject(), Result: tx.result}
-	if c.Job != nil {
-		r.Job = c.Job.Ref.String()
+	r := layout.Receipt{Run: tx.token, At: time.Now(), Function: c.inv.Function.Name, Fingerprint: c.inv.Fingerprint(), Subject: c.inv.Subject(), Result: tx.result}
+	if c.inv.Job != nil {
+		r.Job = c.inv.Job.Ref.String()
 	}
-	if c.Workflow != nil {
-		r.Step = c.Workflow.Describe(c.key)
+	if c.inv.Workflow != nil {
+		r.Step = c.inv.Workflow.Describe(c.key)
 	}
 	return r
 }
@@ -221,17 +226,17 @@ func (c *commit) readReceipt(ctx context.Context) (layout.Receipt, store.Version
 	if err != nil {
 		return layout.Receipt{}, "", err
 	}
-	r, err := layout.LoadReceipt(ctx, c.DB, c.partition, row)
+	r, err := layout.LoadReceipt(ctx, c.committer.db, c.partition, row)
 	return r, row.Version, err
 }
 
 // readCurrent reads a row that expires. One that has is deleted, and is errExpired.
 func (c *commit) readCurrent(ctx context.Context, p store.Partition, key string) (store.Row, error) {
-	row, err := c.DB.Get(ctx, p, key)
+	row, err := c.committer.db.Get(ctx, p, key)
 	if err != nil {
 		return row, err
 	}
-	if dropped, err := c.Tasks.DropIfExpired(ctx, p, row); !dropped {
+	if dropped, err := c.committer.tasks.DropIfExpired(ctx, p, row); !dropped {
 		return row, err
 	}
 	return row, errExpired
@@ -242,23 +247,23 @@ func (c *commit) accept(ctx context.Context, last *Tx, r layout.Receipt, version
 	if applied := c.sent[r.Run]; applied != nil {
 		return r.Result, applied, nil
 	}
-	c.Wakeups.NoteExpiry(ctx, c.partition) // the first delivery may have died before it could
+	c.committer.wakeups.NoteExpiry(ctx, c.partition) // the first delivery may have died before it could
 	for token, tx := range c.sent {
 		// Another's receipt bars these runs for good, so they need no tombstone.
 		// The receipt of a decision does not, since it can be withdrawn.
-		if !c.DB.CommitsWhole() && !r.Unchanged && (!tx.outbox.Empty() || tx.outbox.Ahead != nil) {
-			c.Background.GoAside(ctx, func(ctx context.Context) { _ = c.Outbox.Drop(ctx, &tx.outbox) }) // or the sweep does
+		if !c.committer.db.CommitsWhole() && !r.Unchanged && (!tx.outbox.Empty() || tx.outbox.Ahead != nil) {
+			c.committer.background.GoAside(ctx, func(ctx context.Context) { _ = c.committer.outbox.Drop(ctx, &tx.outbox) }) // or the sweep does
 			delete(c.sent, token)
 		}
 	}
-	if err := c.Recognise(ctx, c.name, r.Fingerprint, r.Subject); err != nil {
+	if err := c.inv.Recognise(ctx, c.name, r.Fingerprint, r.Subject); err != nil {
 		return nil, nil, c.failure(err)
 	}
 	if r.Followed {
-		c.Followed.Store(&c.partition)
+		c.inv.Followed.Store(&c.partition)
 	}
 	if r.IsErased() {
-		return nil, nil, c.failure(c.Steps.MeetErased(r.Result))
+		return nil, nil, c.failure(c.inv.Steps.MeetErased(r.Result))
 	}
 	if r.Unchanged {
 		return r.Result, nil, c.recall(last, r, version)
@@ -270,23 +275,23 @@ func (c *commit) accept(ctx context.Context, last *Tx, r layout.Receipt, version
 func (c *commit) abandon(ctx context.Context, applied *Tx) {
 	for _, tx := range c.sent {
 		if tx != applied {
-			c.Outbox.BringForward(ctx, &tx.outbox)
-			c.Wakeups.NoteExpiry(ctx, c.partition) // It may have landed, and no later delivery need come here.
+			c.committer.outbox.BringForward(ctx, &tx.outbox)
+			c.committer.wakeups.NoteExpiry(ctx, c.partition) // It may have landed, and no later delivery need come here.
 		}
 	}
 }
 
 // notify does what follows an applied run, none of which can fail it.
 func (c *commit) notify(ctx context.Context, tx *Tx) invocation.Tail {
-	c.Applied.Add(1)
+	c.inv.Applied.Add(1)
 	if tx.finishes {
-		c.Finished.Store(true)
+		c.inv.Finished.Store(true)
 	}
-	c.Wakeups.NoteExpiry(ctx, c.partition)
+	c.committer.wakeups.NoteExpiry(ctx, c.partition)
 	tail := invocation.TailOf(ctx, true)
 	wait := func() {}
 	if !tx.outbox.Empty() || tx.outbox.Ahead != nil {
-		wait = c.Outbox.RelayNow(ctx, &tx.outbox, c.Logger)
+		wait = c.committer.outbox.RelayNow(ctx, &tx.outbox, c.scope.Logger)
 	}
 	tx.sendBroadcasts(tail)
 	wait()

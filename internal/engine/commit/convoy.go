@@ -71,9 +71,9 @@ func (g *group) noteOrder(err error) {
 // checkOrder refuses a run that comes back to what later messages of its key have changed. Of an
 // earlier delivery's batch, only the partition is known.
 func (c *commit) checkOrder(tx *Tx) error {
-	followed := c.Followed.Load()
-	if followed != nil && *followed == c.partition && !c.Forced {
+	followed := c.inv.Followed.Load()
+	if followed != nil && *followed == c.partition && !c.inv.Forced {
 		return work.Reject(convoy.ErrOvertaken)
 	}
-	return c.Place.CheckOrder(tx.rows)
+	return c.inv.Place.CheckOrder(tx.rows)
 }

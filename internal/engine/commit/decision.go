@@ -21,10 +21,10 @@ var errOvertaken = errors.New("another delivery decided otherwise in the meantim
 
 // decide hands the invocation a run that changed nothing, and that no receipt contradicts.
 func (c *commit) decide(tx *Tx) error {
-	if c.Workflow != nil && c.Workflow.Decide(c.key, c.keeper(tx)) {
+	if c.inv.Workflow != nil && c.inv.Workflow.Decide(c.key, c.keeper(tx)) {
 		return nil
 	}
-	if !c.Function.Declared().Deduplicates() || tx.ctx.Err() != nil || !work.VerdictOf(tx.refusal).Until.IsZero() {
+	if !c.inv.Function.Declared().Deduplicates() || tx.ctx.Err() != nil || !work.VerdictOf(tx.refusal).Until.IsZero() {
 		return nil //nolint:nilerr // a refusal that came of running out of time is no decision
 	}
 	err := c.lookForFirstEvent(tx.ctx)
@@ -43,10 +43,10 @@ func (c *commit) decide(tx *Tx) error {
 		},
 		Withdraw: func(ctx context.Context) error { return c.withdraw(ctx, version) },
 	}
-	if c.Function.Declared().Claims() && (tx.refusal != nil || len(tx.result) > 0) {
-		return c.DecideNow(tx.ctx, d) // such a handler has outside effects of its own
+	if c.inv.Function.Declared().Claims() && (tx.refusal != nil || len(tx.result) > 0) {
+		return c.scope.DecideNow(tx.ctx, d) // such a handler has outside effects of its own
 	}
-	c.Decide(d)
+	c.scope.Decide(d)
 	return nil
 }
 
@@ -67,9 +67,9 @@ func (c *commit) keeper(tx *Tx) func(context.Context) error {
 
 // keep stores a decision's receipt. Another delivery's will do if it decided the same.
 func (c *commit) keep(ctx context.Context, r layout.Receipt) (store.Version, error) {
-	c.Wakeups.NoteExpiry(ctx, c.partition)
+	c.committer.wakeups.NoteExpiry(ctx, c.partition)
 	_, chunks := layout.SplitResult(c.key, r.Result)
-	versions, err := c.DB.Writes.Apply(ctx, c.partition, append([]store.Op{c.insert(r, layout.Links{}, nil)}, chunks...)...)
+	versions, err := c.committer.db.Writes.Apply(ctx, c.partition, append([]store.Op{c.insert(r, layout.Links{}, nil)}, chunks...)...)
 	if err == nil {
 		return versions[0], nil
 	}
@@ -84,12 +84,12 @@ func (c *commit) keep(ctx context.Context, r layout.Receipt) (store.Version, err
 }
 
 func (c *commit) withdraw(ctx context.Context, version store.Version) error {
-	return c.failure(db.UnlessConflict(c.DB.Writes.Write(ctx, c.partition, store.Op{Action: store.Delete, Key: c.key, Version: version})))
+	return c.failure(db.UnlessConflict(c.committer.db.Writes.Write(ctx, c.partition, store.Op{Action: store.Delete, Key: c.key, Version: version})))
 }
 
 // recall makes an earlier delivery's decision this invocation's. It returns the refusal, if it was one.
 func (c *commit) recall(last *Tx, r layout.Receipt, version store.Version) error {
-	if c.Workflow != nil && c.Workflow.Decide(c.key, nil) {
+	if c.inv.Workflow != nil && c.inv.Workflow.Decide(c.key, nil) {
 		return RefusalIn(r)
 	}
 	d := &invocation.Decision{Step: c.step(), Withdraw: func(ctx context.Context) error { return c.withdraw(ctx, version) }}
@@ -101,6 +101,6 @@ func (c *commit) recall(last *Tx, r layout.Receipt, version store.Version) error
 		d.Refusal = fmt.Errorf("%w", RefusalIn(r)) // wrapped, so that errors.Is can tell it from any other
 		d.Copied = true
 	}
-	c.Decide(d)
+	c.scope.Decide(d)
 	return d.Refusal
 }

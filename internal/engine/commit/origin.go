@@ -9,15 +9,15 @@ import (
 func (c *commit) insert(r layout.Receipt, links layout.Links, rows []string) store.Op {
 	o := layout.TracedReceipt{
 		Receipt: r, Links: links.Kept, Unlinked: links.Dropped,
-		Name: layout.Clip(c.name), Key: c.KeyDigest(), Invocation: layout.Clip(c.Call.ID),
+		Name: layout.Clip(c.name), Key: c.inv.KeyDigest(), Invocation: layout.Clip(c.inv.Call.ID),
 	}
 	o.NameRows(rows)
-	if c.Job == nil { // which the receipt names already
-		o.EventID = layout.ClipID(c.Event.ID)
-		o.MessageID = layout.Clip(c.Event.Headers.MessageID)
-		o.Type = layout.Clip(c.Event.Type)
+	if c.inv.Job == nil { // which the receipt names already
+		o.EventID = layout.ClipID(c.inv.Event.ID)
+		o.MessageID = layout.Clip(c.inv.Event.Headers.MessageID)
+		o.Type = layout.Clip(c.inv.Event.Type)
 	}
-	if n, _ := c.Attempt(); n > 1 {
+	if n, _ := c.inv.Attempt(); n > 1 {
 		o.Attempt = n
 	}
 	if len(r.Result) <= layout.MaxResultBytes {

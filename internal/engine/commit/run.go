@@ -57,7 +57,7 @@ func (c *commit) run(ctx context.Context) (*Tx, error) {
 
 // newTx begins a run, which goes on from the rows of its group if it has one.
 func (c *commit) newTx(ctx context.Context, group *rowset.Set) *Tx {
-	from := rowset.Source{Context: ctx, Partition: c.partition, Store: c.DB, Memory: c.Memory, Fresh: c.fresh || c.readFirst, Earlier: c.earlier}
+	from := rowset.Source{Context: ctx, Partition: c.partition, Store: c.committer.db, Memory: c.committer.memory, Fresh: c.fresh || c.readFirst, Earlier: c.earlier}
 	tx := &Tx{ctx: ctx, commit: c, token: rand.Text(), shared: group != nil}
 	if c.earlier = nil; group != nil {
 		tx.rows = group.Fork(from)
@@ -104,8 +104,8 @@ func (c *commit) stage(tx *Tx) error {
 
 // prepare stores what must be in place before the commit changes anything.
 func (c *commit) prepare(ctx context.Context) (err error) {
-	if !c.prepared && c.Joined == nil {
-		if err = c.Act(ctx); err == nil {
+	if !c.prepared && c.inv.Joined == nil {
+		if err = c.scope.Act(ctx); err == nil {
 			err = c.recordPartition(ctx)
 		}
 		c.prepared = err == nil
@@ -124,24 +124,24 @@ func (c *commit) part(tx *Tx) (part rowset.Part, alone rowset.Batch, err error) 
 		}
 	}
 	// In a joined transaction, the caller's own statements may have changed something.
-	tx.changed = tx.refusal == nil && (tx.rows.Changed() || !tx.outbox.Empty() || c.Joined != nil)
+	tx.changed = tx.refusal == nil && (tx.rows.Changed() || !tx.outbox.Empty() || c.inv.Joined != nil)
 	if !tx.changed && tx.sql != nil {
 		if tx.changed, err = tx.sql.Changed(tx.ctx); err != nil {
 			return part, alone, err
 		}
 	}
-	if tx.entry == nil && c.Joined == nil {
-		c.Outbox.PutAhead(&tx.outbox)
+	if tx.entry == nil && c.inv.Joined == nil {
+		c.committer.outbox.PutAhead(&tx.outbox)
 	}
 	if tx.outbox.Ahead != nil {
-		part.Wakeups = []store.Batch{c.Wakeups.Batch(*tx.outbox.Ahead)}
+		part.Wakeups = []store.Batch{c.committer.wakeups.Batch(*tx.outbox.Ahead)}
 	} else if !tx.outbox.Empty() {
 		if tx.entry == nil {
-			tx.entry = c.Outbox.Seal(tx.ctx, &tx.outbox, outbox.Run{Partition: c.partition, Function: c.Function.Name, Token: tx.token, Repeated: len(c.sent) > 0})
+			tx.entry = c.committer.outbox.Seal(tx.ctx, &tx.outbox, outbox.Run{Partition: c.partition, Function: c.inv.Function.Name, Token: tx.token, Repeated: len(c.sent) > 0})
 			tx.token = tx.outbox.Wakeup.ID
 		}
 		if !tx.outbox.Wakeup.Spare {
-			part.Wakeups = []store.Batch{c.Wakeups.Batch(tx.outbox.Wakeup)}
+			part.Wakeups = []store.Batch{c.committer.wakeups.Batch(tx.outbox.Wakeup)}
 		}
 	}
 	if tx.changed {
@@ -194,7 +194,7 @@ func (c *commit) send(tx *Tx) error {
 	c.sending(tx)
 	versions, err := c.apply(tx, g)
 	if err == nil {
-		c.Tasks.Committed(c.partition, g.batch.Ops, versions)
+		c.committer.tasks.Committed(c.partition, g.batch.Ops, versions)
 	}
 	g.noteOrder(err)
 	g.tell(versions, err)
@@ -218,7 +218,7 @@ func (c *commit) apply(tx *Tx, g *group) (versions []store.Version, err error) {
 			case tx.sql != nil:
 				return tx.commitSQL(batches)
 			case len(batches) > 0:
-				return c.DB.Commit(ctx, batches)
+				return c.committer.db.Commit(ctx, batches)
 			}
 			return nil, nil
 		})
@@ -237,7 +237,7 @@ func (c *commit) apply(tx *Tx, g *group) (versions []store.Version, err error) {
 func (c *commit) sending(tx *Tx) {
 	if tx.changed {
 		c.sent[tx.token] = tx
-		c.Acted.Store(true)
+		c.inv.Acted.Store(true)
 	}
 }
 

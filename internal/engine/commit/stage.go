@@ -25,11 +25,11 @@ var stager = &work.Function{Function: manifest.Function{Name: "Stage"}}
 // Stage calls do with a context in which Commit runs its closure once, inside a
 // transaction that the caller will end. If do fails, that transaction can no
 // longer be committed.
-func Stage(ctx context.Context, env *invocation.Env, theirs *sql.Tx, do func(context.Context) error) error {
+func (cr *Committer) Stage(ctx context.Context, runner *invocation.Runner, call work.Call, theirs *sql.Tx, do func(context.Context) error) error {
 	if theirs == nil {
 		return errors.New("events can only be staged in a live transaction, and the *sql.Tx is nil")
 	}
-	database, err := db.As[store.SQL](env.DB)
+	database, err := db.As[store.SQL](cr.db)
 	if err != nil {
 		return err
 	}
@@ -39,9 +39,9 @@ func Stage(ctx context.Context, env *invocation.Env, theirs *sql.Tx, do func(con
 			spoil(ctx, database, theirs)
 		}
 	}()
-	inv := env.New(work.NewCall(env.Log), stager, event.Event{})
+	inv := runner.New(call, stager, event.Event{})
 	inv.Joined = theirs
-	err = do((&invocation.Scope{Invocation: inv}).In(ctx))
+	err = do(inv.Enter(ctx))
 	staged = err == nil
 	return err
 }
@@ -54,9 +54,9 @@ func (c *commit) join(ctx context.Context) error {
 	}
 	tx := c.newTx(ctx, nil)
 	defer tx.end()
-	database, err := db.As[store.SQL](c.DB)
+	database, err := db.As[store.SQL](c.committer.db)
 	if err == nil {
-		tx.sql, err = database.Join(ctx, c.Joined)
+		tx.sql, err = database.Join(ctx, c.inv.Joined)
 	}
 	if err != nil {
 		return c.failure(err)
@@ -87,7 +87,7 @@ func (c *commit) join(ctx context.Context) error {
 	}
 	if !tx.outbox.Empty() || len(tx.broadcasts) > 0 {
 		tx.outbox.Version = versions[0][0]
-		c.Background.Go(func() {
+		c.committer.background.Go(func() {
 			if ctx := context.WithoutCancel(ctx); c.appears(ctx, ops[0].Key) {
 				c.notify(ctx, tx)
 			}
@@ -105,12 +105,12 @@ func (c *commit) appears(ctx context.Context, key string) bool {
 	for closing := false; !closing; {
 		select {
 		case <-time.After(waits.NextBackOff()):
-		case <-c.Background.Closing():
+		case <-c.committer.background.Closing():
 			closing = true // after one last look
 		case <-ctx.Done():
 			return false
 		}
-		if _, err := c.DB.Get(ctx, c.partition, key); err == nil {
+		if _, err := c.committer.db.Get(ctx, c.partition, key); err == nil {
 			return true
 		}
 	}

@@ -35,7 +35,9 @@ func (e *keyTakenError) Unwrap() error { return work.ErrPartitionChanged }
 // settleAnywhere is settle for a commit whose receipt may be elsewhere: under a name that
 // it had before, or in the partition of an earlier event with the same business key.
 func (c *commit) settleAnywhere(ctx context.Context) (result []byte, applied *Tx, err error) {
-	err = c.RefuseRenamedCommit(ctx, c.name, func(name string) (store.Partition, string) { return c.partition, c.ReceiptKey(c.Receipts, name) })
+	err = c.inv.RefuseRenamedCommit(ctx, c.name, func(name string) (store.Partition, string) {
+		return c.partition, c.scope.ReceiptKey(c.inv.Receipts, name)
+	})
 	if err != nil {
 		return nil, nil, c.failure(err)
 	}
@@ -45,7 +47,7 @@ func (c *commit) settleAnywhere(ctx context.Context) (result []byte, applied *Tx
 		return result, applied, err
 	}
 	table, key, _ := strings.Cut(taken.partition, "/")
-	first := &commit{Scope: c.Scope, partition: store.Partition{Table: table, Key: key}, name: c.name, key: c.key}
+	first := &commit{committer: c.committer, scope: c.scope, inv: c.inv, partition: store.Partition{Table: table, Key: key}, name: c.name, key: c.key}
 	r, version, readErr := first.readReceipt(ctx)
 	if readErr != nil {
 		return nil, nil, err // the earlier event may still be on its way, so this one is tried again
@@ -55,10 +57,10 @@ func (c *commit) settleAnywhere(ctx context.Context) (result []byte, applied *Tx
 
 // onTrail calls do with the commit's trail, if it needs one.
 func (c *commit) onTrail(ctx context.Context, do func(*invocation.Trail) error) error {
-	if !c.afterRead && !c.HasBusinessKey() {
+	if !c.afterRead && !c.inv.HasBusinessKey() {
 		return nil
 	}
-	trail := c.Trail(c.key)
+	trail := c.inv.Trail(c.key)
 	if trail == nil {
 		return nil
 	}
@@ -104,7 +106,7 @@ func (c *commit) recordPartition(ctx context.Context) error {
 // lookForFirstEvent keeps a later event with a business key from deciding
 // otherwise than the first did in another partition. It writes nothing.
 func (c *commit) lookForFirstEvent(ctx context.Context) error {
-	if !c.HasBusinessKey() {
+	if !c.inv.HasBusinessKey() {
 		return nil
 	}
 	return c.onTrail(ctx, func(trail *invocation.Trail) error {
@@ -127,12 +129,12 @@ func (c *commit) isOn(trail *invocation.Trail) bool {
 
 // missed returns a step of the trail that keeps this delivery from adding to it, or nil.
 func (c *commit) missed(trail *invocation.Trail) *layout.TrailStep {
-	if c.Forced {
+	if c.inv.Forced {
 		return nil
 	}
 	for _, step := range trail.Stored {
 		// With no read, one event always names the same partitions, though perhaps in another order.
-		willCome := !c.afterRead && step.Event == c.EventHash()
+		willCome := !c.afterRead && step.Event == c.inv.EventHash()
 		if !trail.Visited[step.Partition] && !willCome {
 			return &step
 		}
@@ -146,15 +148,15 @@ func (c *commit) refuseDetour(trail *invocation.Trail, missed *layout.TrailStep)
 		return nil
 	}
 	first := trail.Stored[0].Event
-	if first != "" && first != c.EventHash() {
+	if first != "" && first != c.inv.EventHash() {
 		return &keyTakenError{missed.Partition}
 	}
-	return c.FailCheck(fmt.Errorf("%w: an earlier delivery made this commit in %s", work.ErrPartitionChanged, missed.Partition))
+	return c.inv.FailCheck(fmt.Errorf("%w: an earlier delivery made this commit in %s", work.ErrPartitionChanged, missed.Partition))
 }
 
 // readOn reads the trail's next step, and reports whether there was one.
 func (c *commit) readOn(ctx context.Context, trail *invocation.Trail) (more bool, err error) {
-	at := c.DB.Table.Trail(c.key, len(trail.Stored))
+	at := c.committer.db.Table.Trail(c.key, len(trail.Stored))
 	row, err := c.readCurrent(ctx, at.Partition, at.Key)
 	if errors.Is(err, errExpired) || errors.Is(err, store.ErrNotFound) {
 		return false, nil
@@ -172,13 +174,13 @@ func (c *commit) readOn(ctx context.Context, trail *invocation.Trail) (more bool
 
 // extend adds the commit's partition at what this invocation takes for the trail's end.
 func (c *commit) extend(ctx context.Context, trail *invocation.Trail) error {
-	step := layout.TrailStep{At: time.Now(), Partition: c.partition.String(), Event: c.EventHash()}
-	if c.Job != nil {
-		step.Job = c.Job.Ref.String()
+	step := layout.TrailStep{At: time.Now(), Partition: c.partition.String(), Event: c.inv.EventHash()}
+	if c.inv.Job != nil {
+		step.Job = c.inv.Job.Ref.String()
 	}
-	at := c.DB.Table.Trail(c.key, len(trail.Stored))
-	c.Wakeups.NoteExpiry(ctx, at.Partition)
-	err := c.DB.Writes.Write(ctx, at.Partition, store.Op{Action: store.Insert, Key: at.Key, Columns: layout.Encode(&step)})
+	at := c.committer.db.Table.Trail(c.key, len(trail.Stored))
+	c.committer.wakeups.NoteExpiry(ctx, at.Partition)
+	err := c.committer.db.Writes.Write(ctx, at.Partition, store.Op{Action: store.Insert, Key: at.Key, Columns: layout.Encode(&step)})
 	if err == nil {
 		trail.Stored = append(trail.Stored, step)
 	}

@@ -181,6 +181,6 @@ func (tx *Tx) end() {
 	tx.ended = true
 	tx.endSQL()
 	if tx.commit.sent[tx.token] == nil {
-		tx.commit.Outbox.Unseal(tx.ctx, &tx.outbox)
+		tx.commit.committer.outbox.Unseal(tx.ctx, &tx.outbox)
 	}
 }

@@ -21,7 +21,7 @@ func (tx *Tx) Erase(p store.Partition, mentions []string) string {
 
 func (tx *Tx) erase(job layout.ErasureJob) (string, error) {
 	tx.live()
-	err := job.Check(tx.commit.DB.Table)
+	err := job.Check(tx.commit.committer.db.Table)
 	if err != nil {
 		return "", err
 	}
@@ -35,7 +35,7 @@ func (tx *Tx) erase(job layout.ErasureJob) (string, error) {
 	}
 	t := layout.Task{
 		Ref: tx.ref(id), Kind: layout.Erasure, Function: manifest.ReplayFunction, Type: layout.ErasureType,
-		Trace: tx.commit.Onward(tx.ctx), Created: time.Now(),
+		Trace: tx.commit.inv.Onward(tx.ctx), Created: time.Now(),
 	}
 	t.SetPayload(payload)
 	tx.chunks = append(tx.chunks, t.Chunks...)

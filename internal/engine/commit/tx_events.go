@@ -36,7 +36,7 @@ func (tx *Tx) Publish(ev event.Event, data any) {
 
 func (tx *Tx) publish(ev event.Event, data any) (err error) {
 	tx.live()
-	if len(tx.commit.Outbox.Destinations) == 0 {
+	if !tx.commit.committer.outbox.HasDestinations() {
 		return errors.New("the app has nowhere to send events: set ONCEWARD_TOPIC_ENDPOINT, or ONCEWARD_BACKBONE=native")
 	}
 	if ev.Type == "" {
@@ -46,7 +46,7 @@ func (tx *Tx) publish(ev event.Event, data any) (err error) {
 		return err
 	}
 	ev.ID, ev.Source = tx.newID("event", len(tx.outbox.Events)), work.Source
-	ev.Time, ev.Trace = time.Now().UTC(), tx.commit.Onward(tx.ctx)
+	ev.Time, ev.Trace = time.Now().UTC(), tx.commit.inv.Onward(tx.ctx)
 	encoded, err := ev.MarshalJSON()
 	if err != nil {
 		return err
@@ -78,7 +78,7 @@ func (tx *Tx) Broadcast(group string, message any) {
 }
 
 func (tx *Tx) sendBroadcasts(tail invocation.Tail) {
-	broadcaster := tx.commit.Broadcaster
+	broadcaster := tx.commit.committer.broadcaster
 	if broadcaster == nil {
 		return
 	}

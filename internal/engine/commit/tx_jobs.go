@@ -43,7 +43,7 @@ func (tx *Tx) ref(id string) layout.TaskRef {
 
 // newJob returns a job that takes the place of any with its id. It stages the payload's chunks.
 func (tx *Tx) newJob(jobType string, id string, data any) (job layout.Task, _ error) {
-	fn := tx.commit.Functions.ByJobType[jobType]
+	fn := tx.commit.committer.functions.ByJobType[jobType]
 	if fn == nil {
 		return job, errors.New("no function handles that job type: register one with runtime.OnJob")
 	}
@@ -53,7 +53,7 @@ func (tx *Tx) newJob(jobType string, id string, data any) (job layout.Task, _ er
 	}
 	job = layout.Task{
 		Ref: tx.ref(id), Kind: layout.Scheduled, Function: fn.Name, Type: jobType, DataVersion: codec.VersionOf(data),
-		SingleShot: fn.Is(idempotency.KindSingleShot), Trace: tx.commit.Onward(tx.ctx), Created: time.Now(),
+		SingleShot: fn.Is(idempotency.KindSingleShot), Trace: tx.commit.inv.Onward(tx.ctx), Created: time.Now(),
 	}
 	job.Body = layout.BodyOf(tx.stage(job.Ref.Key()).Stored)
 	// this run may have staged the job before
@@ -97,7 +97,7 @@ func (tx *Tx) stagePending(job layout.Task, at time.Time) error {
 	}
 	job.State, job.Due, job.Generation = layout.Pending, roundUp(at), rand.Text()
 	tx.stageJob(job)
-	tx.outbox.Wakeups = append(tx.outbox.Wakeups, tx.commit.Tasks.WatchdogOf(job))
+	tx.outbox.Wakeups = append(tx.outbox.Wakeups, tx.commit.committer.tasks.WatchdogOf(job))
 	return nil
 }
 
@@ -183,7 +183,7 @@ func (tx *Tx) cancel(job layout.Task) error {
 func (tx *Tx) stageEnded(job layout.Task, listed bool) {
 	tx.stageJob(job)
 	if listed {
-		tx.outbox.Unlist = append(tx.outbox.Unlist, tx.commit.Tasks.WatchdogOf(job))
+		tx.outbox.Unlist = append(tx.outbox.Unlist, tx.commit.committer.tasks.WatchdogOf(job))
 	}
 }
 
@@ -210,7 +210,7 @@ func (tx *Tx) FinishJob(id, outcome string) {
 }
 
 func (tx *Tx) finishJob(id, outcome string) error {
-	claim := tx.commit.Job
+	claim := tx.commit.inv.Job
 	if claim == nil || claim.Ref.ID != layout.EscapeKey(id) {
 		return errors.New("only the invocation that is running a job can finish it")
 	}
@@ -233,7 +233,7 @@ func (tx *Tx) finishJob(id, outcome string) error {
 	listed := job.State.NeedsPerson()
 	// The row keeps its owner, who reopens the job if the rest of the handler fails.
 	job.State, job.Finished = layout.Done, work.Outcome(layout.Clip(cmp.Or(outcome, string(work.Applied))))
-	job.Record(tx.commit.Tasks.Attempt(tx.commit.Call, work.Outcome(outcome), nil))
+	job.Record(tx.commit.committer.tasks.Attempt(tx.commit.inv.Call, work.Outcome(outcome), nil))
 	tx.stageEnded(job, listed)
 	tx.finishes = true
 	return nil

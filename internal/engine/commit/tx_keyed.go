@@ -91,9 +91,9 @@ func (tx *Tx) isVacant(holder layout.Task) bool { return !holder.IsJob() || tx.e
 func (tx *Tx) withdrawWakeup(replaced layout.Task) {
 	switch {
 	case replaced.State.NeedsPerson():
-		tx.outbox.Unlist = append(tx.outbox.Unlist, tx.commit.Tasks.WatchdogOf(replaced))
+		tx.outbox.Unlist = append(tx.outbox.Unlist, tx.commit.committer.tasks.WatchdogOf(replaced))
 	case replaced.Waiting():
-		tx.outbox.Retired = append(tx.outbox.Retired, tx.commit.Tasks.WatchdogOf(replaced))
+		tx.outbox.Retired = append(tx.outbox.Retired, tx.commit.committer.tasks.WatchdogOf(replaced))
 	}
 }
 
@@ -109,5 +109,5 @@ func checkKey(key string) error {
 
 // expired reports whether a job has ended so long ago that the sweep may have deleted it.
 func (tx *Tx) expired(job layout.Task) bool {
-	return !job.Watched() && time.Since(job.Updated) >= tx.commit.Clock.Retention
+	return !job.Watched() && time.Since(job.Updated) >= tx.commit.committer.clock.Retention
 }

@@ -115,7 +115,7 @@ func (tx *Tx) keepForStart(vacant layout.Task, signal layout.Signal) error {
 	bag.Workflow.Mailbox = mailboxAfter(vacant)
 	tx.chunks = append(tx.chunks, vacant.Body.Deletes(vacant.Ref.Key(), "")[1:]...)
 	tx.stageSignal(bag.AddSignal(signal.Message))
-	return tx.stagePending(bag, time.Now().Add(tx.commit.Clock.Retention))
+	return tx.stagePending(bag, time.Now().Add(tx.commit.committer.clock.Retention))
 }
 
 // forward queues a signal for another partition. All that a partition sends to one
@@ -132,7 +132,7 @@ func (tx *Tx) forward(signal layout.Signal) error {
 	}
 	bag = layout.NewMailbag(bag.Ref, layout.Label{Recipient: signal.Recipient})
 	bag.Type = layout.Clip(signal.Name)
-	bag.Trace = tx.commit.Onward(tx.ctx)
+	bag.Trace = tx.commit.inv.Onward(tx.ctx)
 	tx.stageSignal(bag.QueueSignal(signal.Message))
 	return tx.stagePending(bag, bag.Due)
 }
@@ -152,7 +152,7 @@ func (tx *Tx) ListSignal(signal layout.Signal, why string) error {
 	if err != nil {
 		return err
 	}
-	loose.Trace = tx.commit.Onward(tx.ctx)
+	loose.Trace = tx.commit.inv.Onward(tx.ctx)
 	tx.chunks = append(tx.chunks, loose.Chunks...)
 	return tx.stagePending(loose, loose.Due)
 }

@@ -9,7 +9,7 @@ import (
 func (tx *Tx) SQL() (store.Querier, error) {
 	tx.live()
 	if tx.sql == nil {
-		database, err := db.As[db.UserSQL](tx.commit.DB)
+		database, err := db.As[db.UserSQL](tx.commit.committer.db)
 		if err == nil {
 			err = tx.commit.prepare(tx.ctx) // now, because an open transaction may lock other writes out
 		}
@@ -43,8 +43,8 @@ func (tx *Tx) commitSQL(batches []store.Batch) ([]store.Version, error) {
 
 // endSQL rolls the user's statements back, unless they were committed.
 func (tx *Tx) endSQL() {
-	if tx.sql != nil && tx.commit.Joined == nil {
+	if tx.sql != nil && tx.commit.inv.Joined == nil {
 		_ = tx.sql.Rollback() // a connection that fails to is discarded, with the same effect
-		tx.sql, tx.rows.Store, tx.rows.InTransaction = nil, tx.commit.DB, false
+		tx.sql, tx.rows.Store, tx.rows.InTransaction = nil, tx.commit.committer.db, false
 	}
 }

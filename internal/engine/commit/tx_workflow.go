@@ -26,7 +26,7 @@ func (tx *Tx) stop(job layout.Task) error {
 
 // wake makes a workflow due now, and withdraws the wake-up that it had, which may be years ahead.
 func (tx *Tx) wake(job layout.Task) error {
-	if old := tx.commit.Tasks.WatchdogOf(job); job.State.NeedsPerson() {
+	if old := tx.commit.committer.tasks.WatchdogOf(job); job.State.NeedsPerson() {
 		tx.outbox.Unlist = append(tx.outbox.Unlist, old)
 	} else {
 		tx.outbox.Retired = append(tx.outbox.Retired, old)
@@ -43,8 +43,8 @@ func (tx *Tx) newWorkflow(id string) (layout.Workflow, error) {
 // Fence makes the commit depend on the claim of the workflow that is making it, and has its batch
 // store some rows of that workflow's journal too. It returns the job as the commit finds it.
 func (tx *Tx) Fence(journal []store.Op) layout.Task {
-	claim := tx.commit.Job
-	known := tx.commit.Tasks.Held(*claim)
+	claim := tx.commit.inv.Job
+	known := tx.commit.committer.tasks.Held(*claim)
 	row := tx.stage(claim.Ref.Key())
 	if !tx.commit.readFirst {
 		row.Assume(known.Row())
@@ -72,13 +72,13 @@ func (tx *Tx) StartChild(workflowType, id string, data any) {
 		tx.Fail(err)
 		return
 	}
-	child.Parent = tx.commit.Job.Ref.String()
+	child.Parent = tx.commit.inv.Job.Ref.String()
 	tx.stage(child.Ref.Key()).Replace(child.Columns())
 }
 
 // maxResultBytes is the most that the commit's closure may return.
 func (c *commit) maxResultBytes() int {
-	if c.Workflow != nil {
+	if c.inv.Workflow != nil {
 		return layout.MaxWorkflowResultBytes
 	}
 	return layout.MaxResultBytes

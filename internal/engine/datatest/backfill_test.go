@@ -30,7 +30,7 @@ func newBonus(check func(onceward.Place) error) *runtime.App {
 func anyRow(onceward.Place) error { return nil }
 
 func (s *site) bonus() backfill.Backfill {
-	return backfill.New(s.Engine.DB, s.Engine.Tasks, s.Engine.Clock, s.Engine.Functions.ByName["Bonus"])
+	return s.Engine.Backfills.Of(s.Engine.Functions.ByName["Bonus"])
 }
 
 func (s *site) progress() layout.Backfill {

@@ -73,9 +73,9 @@ func (b *batch) findHolds(ctx context.Context, keys []*keyRun, first Position) (
 		holdIDs[i] = k.holdID
 	}
 	if b.stream != nil && first.Partition != "" && len(keys) > 0 {
-		return hold.In(b.d.DB).Survey(ctx, holdIDs)
+		return hold.In(b.d.db).Survey(ctx, holdIDs)
 	}
-	return hold.In(b.d.DB).Among(ctx, holdIDs)
+	return hold.In(b.d.db).Among(ctx, holdIDs)
 }
 
 // split returns the messages of each key, and those that have none.

@@ -19,17 +19,17 @@ import (
 // so the list can change. Every other type adds its name to the key.
 func (d *Dispatcher) byBusinessKey(ctx context.Context, call work.Call, fn *work.Function, ev event.Event, key string) (*invocation.Invocation, error) {
 	call.Key = key
-	inv := d.New(call, fn, ev, "key", key)
+	inv := d.runner.New(call, fn, ev, "key", key)
 	if fn.Trigger != manifest.Event { // a message has no type
 		return inv, nil
 	}
-	first, err := d.DB.Pinned(ctx, layout.Hash(fn.Lineage(), "first type"), strings.ToLower(fn.Filter.Types[0]))
+	first, err := d.db.Pinned(ctx, layout.Hash(fn.Lineage(), "first type"), strings.ToLower(fn.Filter.Types[0]))
 	if err != nil {
 		return nil, err
 	}
 	own := strings.ToLower(ev.Type)
 	if untyped := inv.Identity; own != first {
-		inv = d.New(call, fn, ev, "key", key, own)
+		inv = d.runner.New(call, fn, ev, "key", key, own)
 		inv.Untyped = untyped
 	}
 	inv.KeyType = own

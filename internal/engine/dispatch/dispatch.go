@@ -13,14 +13,18 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/onceward/onceward/blobs"
 	"github.com/onceward/onceward/event"
-	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/effect"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/limit"
+	"github.com/onceward/onceward/internal/engine/outbox"
+	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/internal/engine/roster"
 	"github.com/onceward/onceward/internal/engine/task"
+	"github.com/onceward/onceward/internal/engine/wakeup"
 	"github.com/onceward/onceward/internal/engine/work"
 )
 
@@ -29,44 +33,78 @@ const validationType = "Microsoft.EventGrid.SubscriptionValidationEvent"
 
 var errPaused = work.CodePaused.New("the function is paused")
 
+// Config is what a Dispatcher is built from.
+type Config struct {
+	Runner     *invocation.Runner
+	DB         *db.DB
+	Wakeups    *wakeup.Wakeups
+	Outbox     *outbox.Outbox
+	Tasks      *task.Tasks
+	Pauses     *task.Pauses
+	Limits     *limit.Limits
+	Roster     *roster.Roster
+	Clock      pace.Clock
+	Background *pace.Background
+	Functions  work.Functions
+	Observer   work.Observer
+	Log        *zap.Logger // It is for work that belongs to no invocation.
+	Blobs      blobs.Store // It is nil if the app has none.
+}
+
 // Dispatcher runs an app's handlers.
 type Dispatcher struct {
-	*invocation.Env
-	Pauses *task.Pauses
-	Limits *limit.Limits
+	runner     *invocation.Runner
+	db         *db.DB
+	wakeups    *wakeup.Wakeups
+	outbox     *outbox.Outbox
+	tasks      *task.Tasks
+	pauses     *task.Pauses
+	limits     *limit.Limits
+	roster     *roster.Roster
+	clock      pace.Clock
+	background *pace.Background
+	functions  work.Functions
+	observer   work.Observer
+	log        *zap.Logger
+	blobs      blobs.Store
 
-	// Package sweep sets these two.
-	Watch func(context.Context, layout.Wakeup) // answers a job-due event that asks for a shard to be watched
-	Ran   func(layout.Wakeup)                  // is told when any other has been handled
-
-	streams sync.Map // each function that takes messages, to its *stream
+	subscribers []subscriber
+	streams     sync.Map // It maps each function that takes messages to its *stream.
 }
 
-// NewCall stands in for the host's request, for work that the process starts itself.
-func (d *Dispatcher) NewCall() work.Call { return work.NewCall(d.Log) }
-
-// Deliver hands one event, in either schema, to a function. It returns nil only
-// when the event has been handled or stored. An error, which it has logged,
-// asks for redelivery.
-func (d *Dispatcher) Deliver(ctx context.Context, call work.Call, fn *work.Function, raw []byte) error {
-	ev, err := event.Parse(raw)
-	if err != nil {
-		return d.answer(ctx, call, fn, raw, ev, work.Reject(err))
+// New returns a Dispatcher. It does no I/O.
+func New(c Config) *Dispatcher {
+	return &Dispatcher{
+		runner:      c.Runner,
+		db:          c.DB,
+		wakeups:     c.Wakeups,
+		outbox:      c.Outbox,
+		tasks:       c.Tasks,
+		pauses:      c.Pauses,
+		limits:      c.Limits,
+		roster:      c.Roster,
+		clock:       c.Clock,
+		background:  c.Background,
+		functions:   c.Functions,
+		observer:    c.Observer,
+		log:         c.Log,
+		blobs:       c.Blobs,
+		subscribers: subscribersAmong(c.Functions),
 	}
-	return d.DeliverParsed(ctx, call, fn, raw, ev, fn.Decode)
 }
 
-// DeliverParsed is Deliver for a caller that has already read raw as ev. If it
-// has decoded the data too, decode can stand in for the function's own.
-func (d *Dispatcher) DeliverParsed(ctx context.Context, call work.Call, fn *work.Function, raw []byte, ev event.Event, decode work.Decoder) error {
-	switch ev.Type {
-	case validationType:
-		return nil
-	case manifest.JobDueType:
-		d.deliverDue(ctx, call, ev)
+// Deliver hands a function the event that raw was read as. It returns nil only when the
+// event has been handled or stored. An error, which it has logged, asks for redelivery.
+func (d *Dispatcher) Deliver(ctx context.Context, call work.Call, fn *work.Function, raw []byte, ev event.Event, decode work.Decoder) error {
+	if ev.Type == validationType {
 		return nil
 	}
 	return d.answer(ctx, call, fn, raw, ev, d.deliver(ctx, call, fn, ev, decode))
+}
+
+// Refuse is Deliver for what could not be read as an event. It quarantines that, and ev is as much as was read.
+func (d *Dispatcher) Refuse(ctx context.Context, call work.Call, fn *work.Function, raw []byte, ev event.Event, cause error) error {
+	return d.answer(ctx, call, fn, raw, ev, work.Reject(cause))
 }
 
 func (d *Dispatcher) deliver(ctx context.Context, call work.Call, fn *work.Function, ev event.Event, decode work.Decoder) error {
@@ -74,12 +112,12 @@ func (d *Dispatcher) deliver(ctx context.Context, call work.Call, fn *work.Funct
 		call.Logger(fn.Name, ev.ID).Info("ignored: the subject is outside the function's filter", zap.String("subject", ev.Subject))
 		return nil
 	}
-	if err := d.Roster.Admit(ctx, fn); errors.Is(err, roster.ErrHeld) {
+	if err := d.roster.Admit(ctx, fn); errors.Is(err, roster.ErrHeld) {
 		return work.WaitFor(time.Now(), err)
 	} else if err != nil {
 		return err
 	}
-	discarded, err := d.Pauses.IsDiscarded(ctx, fn, ev)
+	discarded, err := d.pauses.IsDiscarded(ctx, fn, ev)
 	if err != nil {
 		return err
 	}
@@ -87,7 +125,7 @@ func (d *Dispatcher) deliver(ctx context.Context, call work.Call, fn *work.Funct
 		call.Logger(fn.Name, ev.ID).Info("ignored: a person has discarded this event")
 		return nil
 	}
-	paused, err := d.Pauses.IsPaused(ctx, fn)
+	paused, err := d.pauses.IsPaused(ctx, fn)
 	if err != nil {
 		return err
 	}
@@ -129,7 +167,7 @@ func (d *Dispatcher) handle(ctx context.Context, call work.Call, fn *work.Functi
 			return nil, err
 		}
 	} else {
-		inv = d.New(call, fn, ev, "event", ev.Source, ev.ID)
+		inv = d.runner.New(call, fn, ev, "event", ev.Source, ev.ID)
 		inv.Fingerprint = sync.OnceValue(func() string { return layout.ReceiptFingerprint(ev) })
 	}
 	if inv.Forced = unit.Forced; unit.Apart {
@@ -153,7 +191,7 @@ func (d *Dispatcher) handle(ctx context.Context, call work.Call, fn *work.Functi
 // receipts has forgotten nothing, so a first backfill goes through.
 func (d *Dispatcher) outlivedItsReceipts(fn *work.Function, ev event.Event) bool {
 	hasTime := ev.Time.Year() > 1970 // no earlier one is more than an unset field or a wrong unit
-	return hasTime && d.Clock.TooOld(ev.Time) && fn.Declared().Deduplicates() && !fn.AnyAge && d.Roster.MayHaveForgotten(fn)
+	return hasTime && d.clock.TooOld(ev.Time) && fn.Declared().Deduplicates() && !fn.AnyAge && d.roster.MayHaveForgotten(fn)
 }
 
 // answer turns how a delivery ended into what its sender is told.
@@ -163,7 +201,7 @@ func (d *Dispatcher) answer(ctx context.Context, call work.Call, fn *work.Functi
 	}
 	if work.OutcomeOf(err) != work.Failed {
 		// Failing would make Event Grid hold back healthy events behind this one.
-		if err = d.Tasks.Keep(ctx, call, fn, raw, err); err == nil {
+		if err = d.tasks.Keep(ctx, call, fn, raw, err); err == nil {
 			return nil
 		}
 	}

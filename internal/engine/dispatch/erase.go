@@ -51,7 +51,7 @@ func (d *Dispatcher) erase(ctx context.Context, claim layout.Task, job *layout.E
 	if err != nil {
 		return err
 	}
-	e, err := erase.Begin(ctx, erase.Config{DB: d.DB, Tasks: d.Tasks, Wakeups: d.Wakeups, Blobs: d.Blobs, Spared: spared}, *job)
+	e, err := erase.Begin(ctx, erase.Config{DB: d.db, Tasks: d.tasks, Wakeups: d.wakeups, Blobs: d.blobs, Spared: spared}, *job)
 	if err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func (d *Dispatcher) erase(ctx context.Context, claim layout.Task, job *layout.E
 		job.Progress = e.Progress()
 		switch {
 		case errors.Is(err, erase.ErrBusy):
-			return work.WaitFor(d.Clock.In(erasureRecheck), err)
+			return work.WaitFor(d.clock.In(erasureRecheck), err)
 		case err != nil:
 			return err
 		case done:
@@ -89,7 +89,7 @@ func concludeErasure(ctx context.Context, job *layout.ErasureJob) error {
 
 // publishedWith returns the ids of the events that a receipt's commit published.
 func (d *Dispatcher) publishedWith(ctx context.Context, p store.Partition, receiptKey string) ([]string, error) {
-	row, err := d.DB.Get(ctx, p, receiptKey)
+	row, err := d.db.Get(ctx, p, receiptKey)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, nil
 	}

@@ -100,7 +100,7 @@ func (h *holder) isPaused(ctx context.Context) (bool, error) {
 	if h.fn == nil {
 		return false, nil
 	}
-	return h.dispatcher.Pauses.IsPaused(ctx, h.fn)
+	return h.dispatcher.pauses.IsPaused(ctx, h.fn)
 }
 
 // run claims and runs one task. It does not wait for the outcome to be recorded.
@@ -117,7 +117,7 @@ func (h *holder) run(ctx context.Context, next *waiting) error {
 		claimed: func(lease *task.Lease) {
 			claimed = true
 			next.task.prepared.runIn(h.slot)
-			watchdog := h.dispatcher.Tasks.WatchdogOf(next.task.due)
+			watchdog := h.dispatcher.tasks.WatchdogOf(next.task.due)
 			aside.Go(func() {
 				err := h.unpark(ctx, lease, watchdog)
 				close(unparked)
@@ -129,7 +129,7 @@ func (h *holder) run(ctx context.Context, next *waiting) error {
 		},
 		ended: func(record func()) {
 			close(returned)
-			h.dispatcher.Background.Go(func() {
+			h.dispatcher.background.Go(func() {
 				defer close(recorded)
 				<-unparked // The recording moves or drops the watchdog, so it must know where that is.
 				record()
@@ -152,7 +152,7 @@ func (h *holder) run(ctx context.Context, next *waiting) error {
 func (h *holder) unpark(ctx context.Context, lease *task.Lease, watchdog layout.Wakeup) error {
 	ctx, cancel := pace.Aside(ctx)
 	defer cancel()
-	err := h.dispatcher.Wakeups.Replace(ctx, lease.Watchdog, watchdog)
+	err := h.dispatcher.wakeups.Replace(ctx, lease.Watchdog, watchdog)
 	if err == nil {
 		lease.Watchdog = watchdog
 	}

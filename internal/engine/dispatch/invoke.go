@@ -24,11 +24,11 @@ type Request struct {
 // Invoke runs a handler whose caller does its own retrying: an HTTP function or
 // a timer. It logs the error that it returns, unless that is ErrNotYet.
 func (d *Dispatcher) Invoke(ctx context.Context, call work.Call, fn *work.Function, req Request, handler func(context.Context) error) error {
-	inv := d.New(call, fn, event.Event{}, req.Identity...)
+	inv := d.runner.New(call, fn, event.Event{}, req.Identity...)
 	inv.Fingerprint = func() string { return req.Fingerprint }
 	inv.Steps.Barred = req.Answered
 	if middleware, err := invocation.Of(ctx); err == nil { // the handler may choose a partition by what that has read
-		inv.HasRead.Store(middleware.HasRead.Load())
+		inv.HasRead.Store(middleware.Invocation.HasRead.Load())
 	}
 	err := inv.Run(ctx, func(ctx context.Context) error {
 		if err := handler(ctx); err != nil || !req.Answered {

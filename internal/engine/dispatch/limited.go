@@ -18,7 +18,7 @@ var errAtLimit = errors.New("the function is at its limit")
 // handleWithinLimit runs a delivered event if its function has room. Otherwise it
 // asks for the event to be stored, and the stored event joins the line.
 func (d *Dispatcher) handleWithinLimit(ctx context.Context, call work.Call, fn *work.Function, ev event.Event, unit work.Unit) error {
-	slot, err := d.Limits.For(fn, unit.LimitKey).Enter(ctx, ev.ID)
+	slot, err := d.limits.For(fn, unit.LimitKey).Enter(ctx, ev.ID)
 	if err != nil {
 		return err
 	}
@@ -40,10 +40,10 @@ func (d *Dispatcher) handleWithinLimit(ctx context.Context, call work.Call, fn *
 
 // runWithinLimit runs a task if its function has room, and otherwise puts it in the line.
 func (d *Dispatcher) runWithinLimit(ctx context.Context, call work.Call, r *readyTask) error {
-	line := d.Limits.For(r.fn, r.prepared.limitKey())
+	line := d.limits.For(r.fn, r.prepared.limitKey())
 	slot, err := line.Enter(ctx, r.due.Ref.ID)
 	if err != nil {
-		return d.Wakeups.BackOff(ctx, r.w, 1, err)
+		return d.wakeups.BackOff(ctx, r.w, 1, err)
 	}
 	if slot == nil {
 		return line.Join(ctx, r.w, r.due)
@@ -67,8 +67,8 @@ func (d *Dispatcher) runWithinLimit(ctx context.Context, call work.Call, r *read
 
 // serveLine answers a line's wake-up: it runs the waiting tasks in every slot that is free.
 func (d *Dispatcher) serveLine(ctx context.Context, call work.Call, w layout.Wakeup) error {
-	fn := d.Functions.ByName[w.Function]
-	slots, openErr := d.Limits.WokenBy(fn, w).Open(ctx, w)
+	fn := d.functions.ByName[w.Function]
+	slots, openErr := d.limits.WokenBy(fn, w).Open(ctx, w)
 	errs := make([]error, len(slots))
 	var holders sync.WaitGroup
 	for i, slot := range slots {

@@ -43,17 +43,17 @@ func (b *batch) deliverLoose(ctx context.Context, m Message) error {
 	if cause == nil {
 		return nil
 	}
-	return b.logged(ev.ID, b.d.Tasks.Keep(ctx, b.callFor(m), b.fn, raw, cause))
+	return b.logged(ev.ID, b.d.tasks.Keep(ctx, b.callFor(m), b.fn, raw, cause))
 }
 
 // runStored stores a message before it runs it. The last delivery may have killed
 // the process, and a task counts such attempts, and keeps the message's identity.
 func (d *Dispatcher) runStored(ctx context.Context, call work.Call, fn *work.Function, raw []byte, ev event.Event) error {
-	if err := d.Tasks.Keep(wakeup.Unannounced(ctx), call, fn, raw, work.WaitFor(now(), errRepeated)); err != nil {
+	if err := d.tasks.Keep(wakeup.Unannounced(ctx), call, fn, raw, work.WaitFor(now(), errRepeated)); err != nil {
 		return err
 	}
-	if t, err := d.Tasks.Load(ctx, d.DB.Table.StoredEvent(fn.Lineage(), ev)); err == nil && t.IsDue() { // otherwise the sweep sees to it
-		d.RunTask(ctx, call, d.Tasks.WatchdogOf(t))
+	if t, err := d.tasks.Load(ctx, d.db.Table.StoredEvent(fn.Lineage(), ev)); err == nil && t.IsDue() { // otherwise the sweep sees to it
+		d.RunTask(ctx, call, d.tasks.WatchdogOf(t))
 	}
 	return nil
 }
@@ -65,7 +65,7 @@ func (d *Dispatcher) identify(ctx context.Context, fn *work.Function, m Message)
 	if ev, err = event.Parse(m.Event); err != nil || m.Former == nil {
 		return ev, m.Event, err
 	}
-	since, err := d.DB.Pinned(ctx, layout.Hash(fn.Lineage(), "own ids since"), time.Now().UTC().Format(time.RFC3339))
+	since, err := d.db.Pinned(ctx, layout.Hash(fn.Lineage(), "own ids since"), time.Now().UTC().Format(time.RFC3339))
 	if upgraded, _ := time.Parse(time.RFC3339, since); err != nil || ev.Time.After(upgraded.Add(rollout)) {
 		return ev, m.Event, err
 	}
@@ -73,9 +73,9 @@ func (d *Dispatcher) identify(ctx context.Context, fn *work.Function, m Message)
 	if err != nil {
 		return ev, nil, err
 	}
-	at := d.DB.Table.Task(layout.Hash(fn.Lineage(), "heir", former.Source, former.ID))
-	d.Wakeups.NoteExpiry(ctx, at.Partition)
-	if heir, err := d.DB.First(ctx, at.Partition, at.ID, ev.ID); err != nil || heir != ev.ID {
+	at := d.db.Table.Task(layout.Hash(fn.Lineage(), "heir", former.Source, former.ID))
+	d.wakeups.NoteExpiry(ctx, at.Partition)
+	if heir, err := d.db.First(ctx, at.Partition, at.ID, ev.ID); err != nil || heir != ev.ID {
 		return ev, m.Event, err
 	}
 	return former, m.Former, nil

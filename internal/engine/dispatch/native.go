@@ -11,7 +11,6 @@ import (
 
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/config/manifest"
-	"github.com/onceward/onceward/internal/engine/outbox"
 	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/internal/engine/work"
 )
@@ -26,20 +25,14 @@ const (
 
 var errBehind = errors.New("the function is behind")
 
-// Native returns the backbone that has no broker: the app's own subscribers, run in process.
-func (d *Dispatcher) Native() outbox.Destination {
-	n := &native{Dispatcher: d}
-	for _, fn := range d.Functions.All {
+func subscribersAmong(functions work.Functions) []subscriber {
+	var subscribers []subscriber
+	for _, fn := range functions.All {
 		if fn.Trigger == manifest.Event {
-			n.subscribers = append(n.subscribers, subscriber{fn, make(pace.Slots, InProcessWidth), make(pace.Slots, InProcessWidth)})
+			subscribers = append(subscribers, subscriber{fn, make(pace.Slots, InProcessWidth), make(pace.Slots, InProcessWidth)})
 		}
 	}
-	return n
-}
-
-type native struct {
-	*Dispatcher
-	subscribers []subscriber
+	return subscribers
 }
 
 // subscriber is a function with its own capacity, so that a slow one holds up no other.
@@ -48,15 +41,13 @@ type subscriber struct {
 	running, storing pace.Slots
 }
 
-// WorthWaitingFor lets a reply go ahead of its subscribers.
-func (n *native) WorthWaitingFor() bool { return false }
-
-// Send confirms an event once each subscriber has handled it, or has it stored.
-func (n *native) Send(ctx context.Context, events []event.Event) []error {
+// Publish is the backbone that has no broker: it runs the app's own subscribers in process.
+// It confirms an event once each subscriber has handled it, or has it stored.
+func (d *Dispatcher) Publish(ctx context.Context, events []event.Event) []error {
 	var wg sync.WaitGroup
-	each := make([][]error, len(n.subscribers))
-	for i, s := range n.subscribers {
-		wg.Go(func() { each[i] = n.sendTo(ctx, s, events) })
+	each := make([][]error, len(d.subscribers))
+	for i, s := range d.subscribers {
+		wg.Go(func() { each[i] = d.sendTo(ctx, s, events) })
 	}
 	wg.Wait()
 	errs := make([]error, len(events))
@@ -70,7 +61,7 @@ func (n *native) Send(ctx context.Context, events []event.Event) []error {
 
 // sendTo runs a subscriber's events as it has room. Once one has waited too long,
 // that one and the rest are stored, and run as a backlog of the function's own.
-func (n *native) sendTo(ctx context.Context, s subscriber, events []event.Event) (errs []error) {
+func (d *Dispatcher) sendTo(ctx context.Context, s subscriber, events []event.Event) (errs []error) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	behind := false
@@ -89,15 +80,15 @@ func (n *native) sendTo(ctx context.Context, s subscriber, events []event.Event)
 		if !behind {
 			wg.Go(func() {
 				defer s.running.Release()
-				ctx, call := context.WithoutCancel(ctx), n.NewCall()
-				errs[i] = n.keepOnError(ctx, call, s.fn, ev, n.deliver(ctx, call, s.fn, ev, s.fn.Decode))
+				ctx, call := context.WithoutCancel(ctx), work.NewCall(d.log)
+				errs[i] = d.keepOnError(ctx, call, s.fn, ev, d.deliver(ctx, call, s.fn, ev, s.fn.Decode))
 			})
 		} else if err := s.storing.Acquire(ctx); err != nil {
 			errs[i] = fmt.Errorf("%s: %w: %w", s.fn.Name, errBehind, err)
 		} else {
 			wg.Go(func() {
 				defer s.storing.Release()
-				errs[i] = n.keepOnError(ctx, n.NewCall(), s.fn, ev, work.WaitFor(time.Now(), errBehind))
+				errs[i] = d.keepOnError(ctx, work.NewCall(d.log), s.fn, ev, work.WaitFor(time.Now(), errBehind))
 			})
 		}
 	}
@@ -105,7 +96,7 @@ func (n *native) sendTo(ctx context.Context, s subscriber, events []event.Event)
 }
 
 // keepOnError stores an event whose delivery to a function ended in cause, unless that is nil.
-func (n *native) keepOnError(ctx context.Context, call work.Call, fn *work.Function, ev event.Event, cause error) error {
+func (d *Dispatcher) keepOnError(ctx context.Context, call work.Call, fn *work.Function, ev event.Event, cause error) error {
 	if cause == nil {
 		return nil
 	}
@@ -116,5 +107,5 @@ func (n *native) keepOnError(ctx context.Context, call work.Call, fn *work.Funct
 	if err != nil {
 		return err
 	}
-	return n.Tasks.Keep(ctx, call, fn, raw, cause)
+	return d.tasks.Keep(ctx, call, fn, raw, cause)
 }

@@ -62,7 +62,7 @@ func (k *keyRun) deliver(ctx context.Context, held bool) error {
 	}
 	first, err := k.catchUp(ctx)
 	if first != nil {
-		err = k.d.Tasks.Wake(ctx, *first)
+		err = k.d.tasks.Wake(ctx, *first)
 	}
 	k.leaveToWatchdog(err)
 	return nil
@@ -84,7 +84,7 @@ func (k *keyRun) run(ctx context.Context, m Message, place *convoy.Place) error 
 			if err != nil {
 				return err
 			}
-			scope.Place = place
+			scope.Invocation.Place = place
 			return handler(ctx)
 		}
 		return unit, err
@@ -99,9 +99,9 @@ func (k *keyRun) store(ctx context.Context, messages []Message, cause error) err
 		return err
 	}
 	// If an older message is first, whoever ends that will wake the next.
-	first, err := k.d.Tasks.FirstHeld(ctx, k.holdID)
+	first, err := k.d.tasks.FirstHeld(ctx, k.holdID)
 	if first != nil && (!first.Created.Before(k.began.Truncate(time.Millisecond)) || k.ranStored) {
-		err = k.d.Tasks.Wake(ctx, *first)
+		err = k.d.tasks.Wake(ctx, *first)
 	}
 	k.leaveToWatchdog(err)
 	return nil
@@ -115,11 +115,11 @@ func (k *keyRun) storeUnannounced(ctx context.Context, messages []Message, cause
 		if err != nil {
 			return err
 		}
-		taskIDs[i] = k.d.DB.Table.StoredEvent(k.fn.Lineage(), ev).ID
+		taskIDs[i] = k.d.db.Table.StoredEvent(k.fn.Lineage(), ev).ID
 	}
-	err := k.d.Roster.Admit(ctx, nil)
+	err := k.d.roster.Admit(ctx, nil)
 	if err == nil {
-		err = hold.In(k.d.DB).Append(ctx, k.call, k.fn, k.key, taskIDs)
+		err = hold.In(k.d.db).Append(ctx, k.call, k.fn, k.key, taskIDs)
 	}
 	if err != nil {
 		return errors.Join(cause, err)
@@ -136,7 +136,7 @@ func (k *keyRun) storeUnannounced(ctx context.Context, messages []Message, cause
 			if ctx.Err() != nil { // one has failed, so all of them will come again
 				return context.Cause(ctx)
 			}
-			return k.d.Tasks.Keep(ctx, k.callFor(m), k.fn, m.Event, own)
+			return k.d.tasks.Keep(ctx, k.callFor(m), k.fn, m.Event, own)
 		})
 	}
 	return keeping.Wait()
@@ -148,7 +148,7 @@ func (k *keyRun) storeUnannounced(ctx context.Context, messages []Message, cause
 func (k *keyRun) catchUp(ctx context.Context) (*layout.Task, error) {
 	var last layout.TaskRef
 	for {
-		first, err := k.d.Tasks.FirstHeld(ctx, k.holdID)
+		first, err := k.d.tasks.FirstHeld(ctx, k.holdID)
 		if first == nil || first.Ref == last || !k.mayRunHere(ctx, *first) {
 			return first, err
 		}
@@ -163,13 +163,13 @@ func (k *keyRun) mayRunHere(ctx context.Context, t layout.Task) bool {
 	if !t.IsDue() || t.Attempts > 0 || k.fn.Limit.IsSet() || time.Since(k.began) > BatchPatience/2 {
 		return false
 	}
-	paused, err := k.d.Pauses.IsPaused(ctx, k.fn)
-	return err == nil && !paused && k.d.Roster.Admit(ctx, k.fn) == nil
+	paused, err := k.d.pauses.IsPaused(ctx, k.fn)
+	return err == nil && !paused && k.d.roster.Admit(ctx, k.fn) == nil
 }
 
 func (k *keyRun) runStored(ctx context.Context, t layout.Task) error {
-	w := k.d.Tasks.WatchdogOf(t)
-	err := k.d.Wakeups.Set(ctx, w) // it may have been parked for minutes
+	w := k.d.tasks.WatchdogOf(t)
+	err := k.d.wakeups.Set(ctx, w) // it may have been parked for minutes
 	if err != nil {
 		return err
 	}
@@ -188,7 +188,7 @@ func (k *keyRun) leaveToWatchdog(err error) {
 
 // passOn wakes the next message of a key, if the task that has just ended held that key.
 func (d *Dispatcher) passOn(ctx context.Context, call work.Call, ended layout.Task) {
-	err := d.Tasks.PassOn(ctx, ended)
+	err := d.tasks.PassOn(ctx, ended)
 	if err != nil {
 		call.Logger(ended.Function, ended.EventID).Warn("the key's next message is left to its watchdog", zap.Error(err))
 	}

@@ -19,7 +19,7 @@ var (
 // Rehearse calls a workflow's handler with the steps that it has taken, and lets it take no other. It
 // claims nothing. It returns the error that a real run would end with before it could go on, or nil.
 func (d *Dispatcher) Rehearse(ctx context.Context, call work.Call, job layout.Task, payload []byte) error {
-	fn, missing := job.HandlerIn(d.Functions)
+	fn, missing := job.HandlerIn(d.functions)
 	if missing || !fn.Workflow {
 		return fmt.Errorf("%w %q", ErrNoWorkflow, job.Type)
 	}

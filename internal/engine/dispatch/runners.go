@@ -38,13 +38,13 @@ var runners = map[layout.Kind]func(*Dispatcher, work.Call, *work.Function, layou
 }
 
 func (d *Dispatcher) prepare(call work.Call, t layout.Task, payload []byte) (runnable, error) {
-	fn, missing := t.HandlerIn(d.Functions)
+	fn, missing := t.HandlerIn(d.functions)
 	if missing {
 		// During a deployment another instance may have the function, so this uses up attempts.
 		err := work.NotHappened(fmt.Errorf("the app has no function %q: if it was renamed, register it with runtime.Formerly", t.Function))
 		return runnable{run: func(context.Context, layout.Task) (*invocation.Invocation, error) { return nil, err }}, nil
 	}
-	if err := d.Tasks.Obstacle(t); err != nil {
+	if err := d.tasks.Obstacle(t); err != nil {
 		return runnable{}, err
 	}
 	return runners[t.Kind](d, call, fn, t, payload)
@@ -55,7 +55,7 @@ func (d *Dispatcher) job(call work.Call, fn *work.Function, t layout.Task, paylo
 	unit, err := fn.Decode.Call(ev)
 	singleShot := fn.Is(idempotency.KindSingleShot)
 	return runnable{timeout: fn.Timeout(), unit: &unit, singleShot: singleShot, run: func(ctx context.Context, claim layout.Task) (*invocation.Invocation, error) {
-		inv := d.New(call, fn, ev, claim.Identity()...)
+		inv := d.runner.New(call, fn, ev, claim.Identity()...)
 		inv.Job, inv.Forced = &claim, claim.AllowOld
 		return inv, inv.Run(ctx, unit.Run)
 	}}, err
@@ -80,7 +80,7 @@ func (d *Dispatcher) unsentEvent(_ work.Call, _ *work.Function, t layout.Task, p
 	return runnable{
 		timeout: outbox.RelayTimeout,
 		run: func(ctx context.Context, _ layout.Task) (*invocation.Invocation, error) {
-			return nil, d.Outbox.Relay(ctx, entry)
+			return nil, d.outbox.Relay(ctx, entry)
 		},
 		keep: func(t *layout.Task) { t.SentTo = entry.SentTo(0) },
 	}, err

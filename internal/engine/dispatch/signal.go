@@ -26,7 +26,7 @@ var carrier = &work.Function{Function: manifest.Function{Name: manifest.ReplayFu
 // carrying returns the runnable of a task whose work is to make commits.
 func (d *Dispatcher) carrying(call work.Call, do func(ctx context.Context, claim layout.Task) error) runnable {
 	return runnable{timeout: carrier.Timeout(), run: func(ctx context.Context, claim layout.Task) (*invocation.Invocation, error) {
-		inv := d.New(call, carrier, event.Event{ID: claim.Ref.ID, Trace: claim.Trace}, claim.Identity()...)
+		inv := d.runner.New(call, carrier, event.Event{ID: claim.Ref.ID, Trace: claim.Trace}, claim.Identity()...)
 		inv.Job = &claim
 		return inv, inv.Run(ctx, func(ctx context.Context) error { return do(ctx, claim) })
 	}}
@@ -56,7 +56,7 @@ func (d *Dispatcher) looseSignal(call work.Call, _ *work.Function, t layout.Task
 func (d *Dispatcher) mailbag(call work.Call, _ *work.Function, _ layout.Task, payload []byte) (runnable, error) {
 	var e emptying
 	err := codec.Unmarshal(payload, &e.label)
-	r := d.carrying(call, func(ctx context.Context, claim layout.Task) error { return e.run(ctx, d.DB, claim) })
+	r := d.carrying(call, func(ctx context.Context, claim layout.Task) error { return e.run(ctx, d.db, claim) })
 	r.keep = e.keep
 	return r, err
 }

@@ -23,7 +23,7 @@ func (d *Dispatcher) RunTask(ctx context.Context, call work.Call, w layout.Wakeu
 }
 
 func (d *Dispatcher) runTask(ctx context.Context, call work.Call, w layout.Wakeup) error {
-	if err := d.Roster.Admit(ctx, nil); err != nil {
+	if err := d.roster.Admit(ctx, nil); err != nil {
 		return err
 	}
 	if w.Line {
@@ -51,18 +51,18 @@ type readyTask struct {
 // ready reads and decodes the task that a wake-up names. If that is not to run
 // now, it puts the wake-up where it belongs and returns nil.
 func (d *Dispatcher) ready(ctx context.Context, call work.Call, w layout.Wakeup) (*readyTask, error) {
-	due, ready, err := d.Tasks.Inspect(ctx, call, w)
+	due, ready, err := d.tasks.Inspect(ctx, call, w)
 	if !ready {
 		return nil, err
 	}
-	fn, _ := due.HandlerIn(d.Functions)
-	if paused, err := d.Pauses.ParkIfPaused(ctx, w, fn); paused || err != nil {
+	fn, _ := due.HandlerIn(d.functions)
+	if paused, err := d.pauses.ParkIfPaused(ctx, w, fn); paused || err != nil {
 		if err == nil {
 			call.Logger(due.Function, due.EventID).Info(work.LogParked, zap.Stringer("job", due.Ref))
 		}
 		return nil, err
 	}
-	behind, err := d.Tasks.ParkIfBehind(ctx, w, due)
+	behind, err := d.tasks.ParkIfBehind(ctx, w, due)
 	if behind || err != nil {
 		return nil, err
 	}
@@ -71,9 +71,9 @@ func (d *Dispatcher) ready(ctx context.Context, call work.Call, w layout.Wakeup)
 
 // readied decodes a task that may run now.
 func (d *Dispatcher) readied(ctx context.Context, call work.Call, w layout.Wakeup, due layout.Task) (*readyTask, error) {
-	fn, _ := due.HandlerIn(d.Functions)
+	fn, _ := due.HandlerIn(d.functions)
 	loadCtx, cancel := context.WithTimeout(ctx, pace.RequestTimeout)
-	payload, err := d.Tasks.Payload(loadCtx, due)
+	payload, err := d.tasks.Payload(loadCtx, due)
 	cancel()
 	if err != nil {
 		return nil, err
@@ -98,13 +98,13 @@ func (d *Dispatcher) claimAndRun(ctx context.Context, call work.Call, r *readyTa
 	inTime, cancel := context.WithTimeout(ctx, prepared.timeout+task.LeaseMargin-invocation.AbandonAfter)
 	defer cancel()
 	decoded := r.due.Instance // A workflow that restarts meanwhile has another payload.
-	lease, err := d.Tasks.Claim(ctx, call, &r.due, prepared.timeout, func(t *layout.Task) error {
+	lease, err := d.tasks.Claim(ctx, call, &r.due, prepared.timeout, func(t *layout.Task) error {
 		switch {
 		case t.Generation != w.ID || !t.IsDue() || t.Instance != decoded:
 			return task.ErrUnchanged
 		case poison != nil:
 			t.Quarantine()
-			t.Record(d.Tasks.Attempt(call, work.Refused, poison))
+			t.Record(d.tasks.Attempt(call, work.Refused, poison))
 		default:
 			t.State, t.SingleShot = layout.Claimed, prepared.singleShot
 		}
@@ -122,13 +122,13 @@ func (d *Dispatcher) claimAndRun(ctx context.Context, call work.Call, r *readyTa
 	case !errors.Is(err, task.ErrUnchanged):
 		return err
 	}
-	return d.Tasks.Align(ctx, w, r.due)
+	return d.tasks.Align(ctx, w, r.due)
 }
 
 // runClaimed runs a task and ends its lease. If the handler outlives its deadline,
 // runClaimed reports false, and the lease lasts until the handler does end.
 func (d *Dispatcher) runClaimed(ctx context.Context, call work.Call, lease *task.Lease, claim layout.Task, prepared runnable, on hooks) (ended bool) {
-	d.Observer.Record(ctx, work.Measurement{Metric: work.MetricJobLateness, Function: claim.Function, Value: time.Since(claim.Due).Seconds()})
+	d.observer.Record(ctx, work.Measurement{Metric: work.MetricJobLateness, Function: claim.Function, Value: time.Since(claim.Due).Seconds()})
 	var inv *invocation.Invocation
 	cause := task.TooLateToBegin(ctx)
 	if prepared.singleShot {

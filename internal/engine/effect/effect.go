@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/storage/codec"
@@ -27,6 +28,18 @@ const strandedRecheck = 10 * time.Minute
 
 var errNameTaken = work.CodeStepReused.New("the invocation has already run an effect of that name: give each its own, or use Each")
 
+// Effects is what an app's effects share. Once and Claimed find it in the handler's context.
+type Effects struct {
+	table layout.Table
+	tasks *task.Tasks
+	clock pace.Clock
+}
+
+// New returns an app's effects, whose rows are tasks in the framework's table.
+func New(table layout.Table, tasks *task.Tasks, clock pace.Clock) *Effects {
+	return &Effects{table: table, tasks: tasks, clock: clock}
+}
+
 // Result is what an effect returned.
 type Result struct {
 	JSON []byte
@@ -35,22 +48,22 @@ type Result struct {
 
 // Once runs an effect at most once for the invocation's identity, and returns its stored result.
 func Once(ctx context.Context, name string, shape codec.ResultShape, do func(ctx context.Context, key string) (Result, error)) (_ Result, err error) {
-	s, err := invocation.Of(ctx)
+	s, effects, err := invocation.Using[Effects](ctx)
 	if err != nil {
 		return Result{}, err
 	}
 	if name == "" {
 		return Result{}, errors.New("onceward.Once needs a name")
 	}
-	err = s.Place.Step(ctx)
+	err = s.Invocation.Place.Step(ctx)
 	if err != nil {
 		return Result{}, fmt.Errorf("once %q: %w", name, err)
 	}
-	e := effect{Scope: s, name: name, shape: shape, singleShot: true}
+	e := effect{effects: effects, scope: s, inv: s.Invocation, name: name, shape: shape, singleShot: true}
 	if err := e.locate(ctx, "once", s.Item, name); err != nil {
 		return Result{}, fmt.Errorf("once %q: %w", name, err)
 	}
-	err = s.RefuseRenamedOnce(ctx, name, func(name string) (store.Partition, string) {
+	err = s.Invocation.RefuseRenamedOnce(ctx, name, func(name string) (store.Partition, string) {
 		ref := e.ref(e.identity, "once", s.Item, name)
 		return ref.Partition, ref.Key()
 	})
@@ -67,12 +80,12 @@ func Once(ctx context.Context, name string, shape codec.ResultShape, do func(ctx
 		return Result{}, err
 	}
 	result, err := e.run(ctx, func(ctx context.Context) (result Result, err error) {
-		ctx, end := s.Start(ctx, work.Span{Kind: work.SpanOnce, Name: name})
+		ctx, end := s.Invocation.Start(ctx, work.Span{Kind: work.SpanOnce, Name: name})
 		defer func() { end(err) }()
 		if result, err = do(ctx, e.id); err != nil {
 			return Result{}, err
 		}
-		s.Applied.Add(1)
+		s.Invocation.Applied.Add(1)
 		if size := len(result.JSON); size > layout.MaxEffectResultBytes {
 			result = Result{Lost: fmt.Errorf("it is %d bytes, over the limit of %d", size, layout.MaxEffectResultBytes)}
 		}
@@ -91,11 +104,11 @@ func Once(ctx context.Context, name string, shape codec.ResultShape, do func(ctx
 
 // Claimed runs a Leased or SingleShot event handler under a claim on its identity.
 func Claimed(ctx context.Context, handler func(context.Context) error) error {
-	s, err := invocation.Of(ctx)
+	s, effects, err := invocation.Using[Effects](ctx)
 	if err != nil {
 		return err
 	}
-	e := effect{Scope: s, singleShot: s.Function.Is(idempotency.KindSingleShot)}
+	e := effect{effects: effects, scope: s, inv: s.Invocation, singleShot: s.Invocation.Function.Is(idempotency.KindSingleShot)}
 	if err := e.locate(ctx, "claim"); err != nil {
 		return err
 	}
@@ -104,7 +117,10 @@ func Claimed(ctx context.Context, handler func(context.Context) error) error {
 }
 
 type effect struct {
-	*invocation.Scope
+	effects *Effects
+	scope   *invocation.Scope
+	inv     *invocation.Invocation // It is the one that the scope belongs to.
+
 	id, name   string
 	identity   string // under which its row is kept
 	shape      codec.ResultShape
@@ -113,7 +129,7 @@ type effect struct {
 
 // locate gives the effect its id. The step tells it from the others of its identity.
 func (e *effect) locate(ctx context.Context, step ...string) error {
-	identity, err := e.BeginStep(ctx, e.Identity, func(identity string) (store.Partition, string) {
+	identity, err := e.inv.BeginStep(ctx, e.inv.Identity, func(identity string) (store.Partition, string) {
 		ref := e.ref(identity, step...)
 		return ref.Partition, ref.Key()
 	})
@@ -123,32 +139,32 @@ func (e *effect) locate(ctx context.Context, step ...string) error {
 }
 
 func (e *effect) ref(identity string, step ...string) layout.TaskRef {
-	return e.DB.Table.Task(layout.Hash(append([]string{identity}, step...)...))
+	return e.effects.table.Task(layout.Hash(append([]string{identity}, step...)...))
 }
 
 // run claims the effect's row, calls do and records the outcome. It tries the
 // claim without reading, so a new effect costs no read.
 func (e effect) run(ctx context.Context, do func(context.Context) (Result, error)) (result Result, err error) {
-	claim := layout.Task{Ref: e.DB.Table.Task(e.id)}
-	lease, err := e.Tasks.Claim(ctx, e.Call, &claim, e.Function.Timeout(), func(t *layout.Task) error {
+	claim := layout.Task{Ref: e.effects.table.Task(e.id)}
+	lease, err := e.effects.tasks.Claim(ctx, e.inv.Call, &claim, e.inv.Function.Timeout(), func(t *layout.Task) error {
 		if !t.Exists() {
-			t.Kind, t.Function, t.Name, t.Created = layout.Effect, e.Function.Name, layout.Clip(e.name), time.Now()
-			t.Type = layout.Clip(e.Event.Type)
-			t.EventID = layout.ClipID(e.Event.ID)
-			t.MessageID = layout.Clip(e.Event.Headers.MessageID)
-			t.Key = e.KeyDigest()
-		} else if takeOver := e.Tasks.Expired(*t) && !t.SingleShot; t.State != layout.Pending && !takeOver {
+			t.Kind, t.Function, t.Name, t.Created = layout.Effect, e.inv.Function.Name, layout.Clip(e.name), time.Now()
+			t.Type = layout.Clip(e.inv.Event.Type)
+			t.EventID = layout.ClipID(e.inv.Event.ID)
+			t.MessageID = layout.Clip(e.inv.Event.Headers.MessageID)
+			t.Key = e.inv.KeyDigest()
+		} else if takeOver := e.effects.tasks.Expired(*t) && !t.SingleShot; t.State != layout.Pending && !takeOver {
 			return task.ErrUnchanged
 		}
 		t.State, t.SingleShot, t.Parent = layout.Claimed, e.singleShot, e.continuation()
-		t.Fingerprint, t.Subject = e.Fingerprint(), e.Subject()
+		t.Fingerprint, t.Subject = e.inv.Fingerprint(), e.inv.Subject()
 		if e.singleShot { // what a person needs, should it strand
-			t.ResultShape, t.Work, t.Item = string(e.shape), layout.Clip(e.describeWork()), layout.Clip(e.Item)
+			t.ResultShape, t.Work, t.Item = string(e.shape), layout.Clip(e.describeWork()), layout.Clip(e.scope.Item)
 		}
 		return nil
 	})
 	if errors.Is(err, task.ErrUnchanged) {
-		if dropped, err := e.Tasks.DropIfExpired(ctx, claim.Ref.Partition, claim.Row()); err != nil {
+		if dropped, err := e.effects.tasks.DropIfExpired(ctx, claim.Ref.Partition, claim.Row()); err != nil {
 			return Result{}, err
 		} else if dropped {
 			return e.run(ctx, do)
@@ -159,14 +175,14 @@ func (e effect) run(ctx context.Context, do func(context.Context) (Result, error
 		return Result{}, err
 	}
 
-	if e.name == "" && claim.Attempts >= e.Call.Attempt.N { // the claim on an event counts what its source may not
-		e.Call.Attempt = work.Counted(claim.Attempts)
+	if e.name == "" && claim.Attempts >= e.inv.Call.Attempt.N { // the claim on an event counts what its source may not
+		e.inv.Call.Attempt = work.Counted(claim.Attempts)
 	}
 
 	cause := errors.New("the handler's goroutine exited")
 	defer func() { // also for runtime.Goexit, or the claim would be renewed for ever
 		if !work.VerdictOf(cause).NothingHappened {
-			e.Acted.Store(true)
+			e.inv.Acted.Store(true)
 		}
 		ended := lease.End(ctx, task.Ending{Outcome: work.OutcomeOf(cause), Err: cause, Keep: result.keep})
 		if ended.State == layout.Stranded {
@@ -191,9 +207,9 @@ func (e effect) run(ctx context.Context, do func(context.Context) (Result, error
 
 // describeWork says what the effect is part of. A key may be a secret, so it is left out.
 func (e effect) describeWork() string {
-	words := slices.Clone(e.Work)
+	words := slices.Clone(e.inv.Work)
 	for i, word := range words {
-		if i > 0 && word != "" && word == e.Call.Key {
+		if i > 0 && word != "" && word == e.inv.Call.Key {
 			words[i] = "(hidden)"
 		}
 	}
@@ -210,48 +226,48 @@ func (r Result) keep(t *layout.Task) {
 // is stored as one when it meets a stranded effect. An HTTP caller has to come back itself.
 func (e effect) continuation() string {
 	switch {
-	case e.Job != nil:
-		return e.Job.Ref.String()
-	case e.Event.ID != "":
-		return e.DB.Table.StoredEvent(e.Function.Lineage(), e.Event).String()
+	case e.inv.Job != nil:
+		return e.inv.Job.Ref.String()
+	case e.inv.Event.ID != "":
+		return e.effects.table.StoredEvent(e.inv.Function.Lineage(), e.inv.Event).String()
 	}
 	return ""
 }
 
 // meet answers for an effect that an earlier delivery has claimed.
 func (e effect) meet(ctx context.Context, t layout.Task) (Result, error) {
-	if t.SingleShot && e.Tasks.Expired(t) {
-		watchdog := e.Tasks.WatchdogOf(t)
-		if err := e.Tasks.Expire(ctx, e.Call, &t); err != nil {
+	if t.SingleShot && e.effects.tasks.Expired(t) {
+		watchdog := e.effects.tasks.WatchdogOf(t)
+		if err := e.effects.tasks.Expire(ctx, e.inv.Call, &t); err != nil {
 			return Result{}, err
 		}
-		_ = e.Tasks.Align(ctx, watchdog, t) // the watchdog does the same when it fires
+		_ = e.effects.tasks.Align(ctx, watchdog, t) // the watchdog does the same when it fires
 	}
 	switch t.State {
 	case layout.Done:
-		if err := e.Recognise(ctx, t.Name, t.Fingerprint, t.Subject); err != nil {
+		if err := e.inv.Recognise(ctx, t.Name, t.Fingerprint, t.Subject); err != nil {
 			return Result{}, err
 		}
 		return e.resultOf(ctx, t)
 	case layout.Stranded:
 		return Result{}, e.strandedError(t)
 	}
-	return Result{}, work.WaitFor(e.Tasks.RecheckAt(t), work.ErrClaimed)
+	return Result{}, work.WaitFor(e.effects.tasks.RecheckAt(t), work.ErrClaimed)
 }
 
 func (e effect) resultOf(ctx context.Context, t layout.Task) (Result, error) {
 	switch {
 	case t.Outcome == work.Erased:
-		return Result{}, e.Steps.MeetErased(t.Result)
+		return Result{}, e.inv.Steps.MeetErased(t.Result)
 	case t.ResultLost:
 		return Result{}, work.Reject(fmt.Errorf("it happened, but its result was %s; give it one with: onceward jobs resolve %s --happened RESULT", t.Result, t.Ref.ID))
 	case t.ResultIsPayload:
-		large, err := e.Tasks.Payload(ctx, t)
+		large, err := e.effects.tasks.Payload(ctx, t)
 		return Result{JSON: large}, err
 	}
 	return Result{JSON: t.Result}, nil
 }
 
 func (e effect) strandedError(t layout.Task) error {
-	return work.WaitFor(e.Clock.In(strandedRecheck), fmt.Errorf("%w (job %s): %s", work.ErrStranded, t.Ref.ID, t.Reason))
+	return work.WaitFor(e.effects.clock.In(strandedRecheck), fmt.Errorf("%w (job %s): %s", work.ErrStranded, t.Ref.ID, t.Reason))
 }

@@ -39,40 +39,52 @@ const LogFull = "the instance is full of handlers that ignore their deadlines"
 // ErrNoRoom reports that a handler was not started.
 var ErrNoRoom = errors.New("too many of the function's handlers are still running after their deadlines")
 
-// Abandoned is the handlers that Run has left running. The zero value has none.
+// Abandoned is the handlers that Run has left running.
 type Abandoned struct {
-	// OnFull, if set, is called when those past their deadlines hold half of the Room.
-	OnFull func()
+	db         *db.DB
+	clock      pace.Clock
+	background *pace.Background
+	log        *zap.Logger
+	process    *Load // It is all the work of the process, which they count towards.
 
-	load  Load
+	load  Load // It is theirs alone.
 	count atomic.Int64
+	full  chan struct{}
 
 	mu        sync.Mutex
 	overdue   Amount
 	report    layout.Abandoned
 	reporting bool
-	key       string // of the report's row
+	key       string // It is the key of the report's row.
 }
 
+// NewAbandoned returns an Abandoned that has no handlers yet, and that adds each to the load of the process.
+func NewAbandoned(database *db.DB, clock pace.Clock, background *pace.Background, log *zap.Logger, process *Load) *Abandoned {
+	return &Abandoned{db: database, clock: clock, background: background, log: log, process: process, full: make(chan struct{})}
+}
+
+// Full is closed once the handlers that are past their deadlines have held half of the Room.
+func (a *Abandoned) Full() <-chan struct{} { return a.full }
+
 // checkRoom bounds the work that no request admits, such as a Worker's jobs.
-func (inv *Invocation) checkRoom() error {
-	a, one := &inv.Abandoned, Amount{Count: 1}
+func (a *Abandoned) checkRoom(function string) error {
+	one := Amount{Count: 1}
 	if a.count.Load() == 0 {
 		return nil
 	}
-	if !a.load.Take(inv.Function.Name, one) {
-		return work.NotHappened(work.WaitFor(inv.Clock.In(noRoomWait), ErrNoRoom))
+	if !a.load.Take(function, one) {
+		return work.NotHappened(work.WaitFor(a.clock.In(noRoomWait), ErrNoRoom))
 	}
-	a.load.Add(inv.Function.Name, one.Negated())
+	a.load.Add(function, one.Negated())
 	return nil
 }
 
-// abandon counts a handler until it ends, and then passes its error on.
-func (inv *Invocation) abandon(deadline time.Time, done <-chan error) <-chan error {
+// add counts a handler until it ends, and then passes its error on.
+func (a *Abandoned) add(inv *Invocation, deadline time.Time, done <-chan error) <-chan error {
 	hold := func(more Amount) {
-		inv.Load.Add(inv.Function.Name, more)
-		inv.Abandoned.load.Add(inv.Function.Name, more)
-		inv.Abandoned.count.Add(more.Count)
+		a.process.Add(inv.Function.Name, more)
+		a.load.Add(inv.Function.Name, more)
+		a.count.Add(more.Count)
 	}
 	// The handler has its own decoded data. The request's body is shared by a whole batch.
 	own, body := Amount{Count: 1, Bytes: int64(len(inv.Event.Data))}, cmp.Or(inv.Call.Body, new(work.Body))
@@ -88,7 +100,7 @@ func (inv *Invocation) abandon(deadline time.Time, done <-chan error) <-chan err
 		select {
 		case err = <-done: // its caller hung up, and it finished in its own time
 		case <-time.After(grace):
-			undo := count(inv.countOverdue, &body.Overdue)
+			undo := count(func(more Amount) { a.countOverdue(inv.Function.Name, more) }, &body.Overdue)
 			err = <-done
 			undo()
 		}
@@ -105,8 +117,7 @@ func when(holds bool, bytes int64) int64 {
 	return 0
 }
 
-func (inv *Invocation) countOverdue(more Amount) {
-	a, env, function := &inv.Abandoned, inv.Env, inv.Function.Name
+func (a *Abandoned) countOverdue(function string, more Amount) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.overdue.Count == 0 {
@@ -121,35 +132,35 @@ func (inv *Invocation) countOverdue(more Amount) {
 	}
 	if !a.reporting {
 		a.reporting = true
-		time.AfterFunc(firstReport, env.keepReporting)
+		time.AfterFunc(firstReport, a.keepReporting)
 	}
 	wasFull := a.report.Full
 	if a.report.Full = a.overdue.Count >= Room.Count/2 || a.overdue.Bytes >= Room.Bytes/2; a.report.Full && !wasFull {
-		env.Log.Error(LogFull, zap.Any("abandoned", a.report.Handlers))
-		env.Background.Go(env.reportAbandoned)
-		if a.OnFull != nil {
-			a.OnFull()
+		a.log.Error(LogFull, zap.Any("abandoned", a.report.Handlers))
+		a.background.Go(a.reportAbandoned)
+		select {
+		case <-a.full: // It has been full before.
+		default:
+			close(a.full)
 		}
 	}
 }
 
 // keepReporting renews the report until there is nothing to report, or the engine closes.
-func (env *Env) keepReporting() {
-	if env.Background.IsClosing() {
+func (a *Abandoned) keepReporting() {
+	if a.background.IsClosing() {
 		return
 	}
-	a := &env.Abandoned
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	env.Background.Go(env.reportAbandoned)
+	a.background.Go(a.reportAbandoned)
 	if a.reporting = a.overdue.Count > 0; a.reporting {
-		time.AfterFunc(reportEvery, env.keepReporting)
+		time.AfterFunc(reportEvery, a.keepReporting)
 	}
 }
 
 // reportAbandoned tells "status" and the sweep, which may run on any other instance.
-func (env *Env) reportAbandoned() {
-	a := &env.Abandoned
+func (a *Abandoned) reportAbandoned() {
 	a.mu.Lock()
 	report, op := a.report, store.Op{Action: store.Delete, Key: a.key}
 	report.Handlers, report.Expires = maps.Clone(report.Handlers), time.Now().Add(reportLasts)
@@ -159,7 +170,7 @@ func (env *Env) reportAbandoned() {
 	}
 	ctx, cancel := pace.Aside(context.Background())
 	defer cancel()
-	if err := db.UnlessConflict(env.DB.Writes.Write(ctx, env.DB.Table.Control(), op)); err != nil {
-		env.Log.Warn("could not report the handlers that are running after their deadlines", zap.Error(err))
+	if err := db.UnlessConflict(a.db.Writes.Write(ctx, a.db.Table.Control(), op)); err != nil {
+		a.log.Warn("could not report the handlers that are running after their deadlines", zap.Error(err))
 	}
 }

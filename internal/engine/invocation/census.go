@@ -13,5 +13,5 @@ func ListWorkflows(ctx context.Context, q census.Query) ([]layout.Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	return census.Workflows(ctx, s.Tasks, q)
+	return s.Invocation.runner.census.Workflows(ctx, q)
 }

@@ -132,13 +132,13 @@ func (s *Scope) end(err error) {
 // conclude settles the decisions of a handler that has returned err, and returns the invocation's error.
 func (s *Scope) conclude(ctx context.Context, err error) error {
 	if err == nil {
-		if s.Function.Declared().Claims() {
+		if s.Invocation.Function.Declared().Claims() {
 			return nil // its claim keeps it from running again
 		}
 		return s.Act(ctx)
 	}
 	s.end(err)
-	if code := s.failedCheck.Load(); code != nil {
+	if code := s.Invocation.failedCheck.Load(); code != nil {
 		err = code.Mark(err)
 	}
 	ctx, cancel := pace.Aside(ctx)
@@ -151,7 +151,7 @@ func (s *Scope) conclude(ctx context.Context, err error) error {
 			return d.withdraw(ctx)
 		case d.handled, verdict.Poison:
 			return nil
-		case d.Copied && !d.followed && !s.Forced && !s.Function.Declared().Claims():
+		case d.Copied && !d.followed && !s.Invocation.Forced && !s.Invocation.Function.Declared().Claims():
 			// The delivery that stored it went on from here, so this one has mistaken it for another error.
 			// Only a handler with a claim stores a decision that it may never have acted on.
 			unrecognised.Store(true)

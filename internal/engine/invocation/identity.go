@@ -42,7 +42,7 @@ func (inv *Invocation) SetApart() {
 // Home returns the partition for a commit that has no rows. It is the same on every
 // delivery, even once the event has been set apart.
 func (s *Scope) Home() store.Partition {
-	return s.DB.Table.Emits(cmp.Or(s.shared, s.Receipts) + s.Item)
+	return s.Invocation.runner.db.Table.Emits(cmp.Or(s.Invocation.shared, s.Invocation.Receipts) + s.Item)
 }
 
 // BeginStep checks that the invocation may take a step, and returns the identity
@@ -53,14 +53,14 @@ func (inv *Invocation) BeginStep(ctx context.Context, own string, rowOf func(ide
 	if inv.unique {
 		fn = nil // it has no duplicates, so a rename cannot harm it
 	}
-	if err := inv.Roster.Admit(ctx, fn); err != nil {
+	if err := inv.runner.roster.Admit(ctx, fn); err != nil {
 		return own, err
 	}
 	if inv.shared == "" {
 		return own, inv.refuseUntyped(ctx, own, rowOf)
 	}
 	p, key := rowOf(inv.shared)
-	row, err := inv.DB.Get(ctx, p, key)
+	row, err := inv.runner.db.Get(ctx, p, key)
 	if errors.Is(err, store.ErrNotFound) {
 		return own, nil
 	} else if err != nil {

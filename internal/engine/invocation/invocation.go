@@ -15,18 +15,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/onceward/onceward/blobs"
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/engine/convoy"
-	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
-	"github.com/onceward/onceward/internal/engine/outbox"
-	"github.com/onceward/onceward/internal/engine/pace"
-	"github.com/onceward/onceward/internal/engine/recent"
-	"github.com/onceward/onceward/internal/engine/roster"
-	"github.com/onceward/onceward/internal/engine/rowset"
-	"github.com/onceward/onceward/internal/engine/task"
-	"github.com/onceward/onceward/internal/engine/wakeup"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
 )
@@ -35,32 +26,10 @@ import (
 // Waiting longer would let the host kill the process, and every invocation in it.
 const AbandonAfter = time.Second
 
-// Env is the parts of the engine that a handler's calls use.
-type Env struct {
-	DB         *db.DB
-	Wakeups    *wakeup.Wakeups
-	Outbox     *outbox.Outbox
-	Tasks      *task.Tasks
-	Roster     *roster.Roster
-	Turns      *rowset.Turns
-	Memory     *rowset.Memory
-	Clock      pace.Clock
-	Background *pace.Background
-	Functions  work.Functions
-	Observer   work.Observer
-
-	Log         *zap.Logger       // for work that belongs to no invocation
-	Blobs       blobs.Store       // nil if the app has none
-	Broadcaster event.Broadcaster // nil if the app has none
-
-	Load      Load
-	Abandoned Abandoned
-	Journals  recent.Journals
-}
-
 // Invocation is one run of one handler.
 type Invocation struct {
-	*Env
+	runner *Runner
+
 	Function *work.Function
 	Call     work.Call
 	Event    event.Event   // what was delivered, if anything
@@ -101,9 +70,9 @@ type Invocation struct {
 }
 
 // New starts an invocation for the work that identity names. With none, the work is unique.
-func (env *Env) New(call work.Call, fn *work.Function, ev event.Event, identity ...string) *Invocation {
+func (r *Runner) New(call work.Call, fn *work.Function, ev event.Event, identity ...string) *Invocation {
 	inv := &Invocation{
-		Env: env, Work: identity, Function: fn, Call: call, Event: ev, trace: cmp.Or(ev.Trace, call.Trace),
+		runner: r, Work: identity, Function: fn, Call: call, Event: ev, trace: cmp.Or(ev.Trace, call.Trace),
 		log:         sync.OnceValue(func() *zap.Logger { return call.Logger(fn.Name, ev.ID) }),
 		Fingerprint: func() string { return "" },
 	}
@@ -121,10 +90,17 @@ func (env *Env) New(call work.Call, fn *work.Function, ev event.Event, identity 
 	return inv
 }
 
+// Enter returns the context for code that takes the place of a handler, and that the caller runs itself.
+func (inv *Invocation) Enter(ctx context.Context) context.Context {
+	scope := &Scope{Invocation: inv}
+	return scope.In(inv.runner.equip(ctx))
+}
+
 // Run calls the handler under its deadline, and waits for its detached steps.
 func (inv *Invocation) Run(ctx context.Context, handler func(context.Context) error) (err error) {
 	ctx, end := inv.Start(ctx, work.Span{Kind: work.SpanInvocation, Name: inv.Call.ID, Parent: inv.trace, Event: inv.Event})
 	scope := &Scope{Invocation: inv}
+	ctx = inv.runner.equip(ctx)
 	ctx, cancel := context.WithTimeout(scope.In(ctx), inv.Function.Timeout())
 	defer func() {
 		cancel()
@@ -132,7 +108,7 @@ func (inv *Invocation) Run(ctx context.Context, handler func(context.Context) er
 		end(err)
 	}()
 
-	if err := inv.checkRoom(); err != nil {
+	if err := inv.runner.abandoned.checkRoom(inv.Function.Name); err != nil {
 		return err
 	}
 	deadline, done := time.Now().Add(inv.Function.Timeout()), make(chan error, 1)
@@ -151,7 +127,7 @@ func (inv *Invocation) Run(ctx context.Context, handler func(context.Context) er
 	case err = <-done:
 		return err
 	case <-time.After(AbandonAfter):
-		inv.Late = inv.abandon(deadline, done)
+		inv.Late = inv.runner.abandoned.add(inv, deadline, done)
 		return fmt.Errorf("%w: %w", work.ErrAbandoned, context.Cause(ctx))
 	}
 }
@@ -190,14 +166,14 @@ func (inv *Invocation) Log() *zap.Logger { return inv.log() }
 // Start opens a span for part of the invocation.
 func (inv *Invocation) Start(ctx context.Context, span work.Span) (context.Context, func(error)) {
 	span.Function = inv.Function.Name
-	return inv.Observer.Start(ctx, span)
+	return inv.runner.observer.Start(ctx, span)
 }
 
 func (inv *Invocation) count(ctx context.Context, metric work.Metric, label string) {
-	inv.Observer.Record(ctx, work.Measurement{Metric: metric, Function: inv.Function.Name, Label: label, Value: 1})
+	inv.runner.observer.Record(ctx, work.Measurement{Metric: metric, Function: inv.Function.Name, Label: label, Value: 1})
 }
 
 // Onward is the trace context for the events and jobs that the invocation stores.
 func (inv *Invocation) Onward(ctx context.Context) event.Trace {
-	return cmp.Or(inv.Observer.Trace(ctx), inv.trace)
+	return cmp.Or(inv.runner.observer.Trace(ctx), inv.trace)
 }

@@ -23,15 +23,15 @@ func reading(ctx context.Context) (*Scope, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.HasRead.Store(true)
-	return s, s.Place.Step(ctx)
+	s.Invocation.HasRead.Store(true)
+	return s, s.Invocation.Place.Step(ctx)
 }
 
 // readingIn is reading, and also returns where the user's partition is stored.
 func readingIn(ctx context.Context, p store.Partition) (*Scope, store.Partition, error) {
 	s, err := reading(ctx)
 	if err == nil && s.SharesTables() {
-		p, err = layout.LocatePartition(ctx, s.DB, p)
+		p, err = layout.LocatePartition(ctx, s.Invocation.runner.db, p)
 	}
 	return s, p, err
 }
@@ -42,7 +42,7 @@ func Get(ctx context.Context, p store.Partition, key string, into any) error {
 	if err != nil {
 		return err
 	}
-	row, err := layout.GetUserRow(ctx, s.DB, p, key)
+	row, err := layout.GetUserRow(ctx, s.Invocation.runner.db, p, key)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return ReadError(p, key, err)
 	}
@@ -65,18 +65,18 @@ func Scan(ctx context.Context, p store.Partition, r layout.Range, into any) iter
 	if err != nil {
 		return func(yield func(string, error) bool) { yield("", err) }
 	}
-	return DecodeRows(p, layout.UserRowsIn(ctx, s.DB, p).Scan(r), into)
+	return DecodeRows(p, layout.UserRowsIn(ctx, s.Invocation.runner.db, p).Scan(r), into)
 }
 
 // ScanTable reads the user's rows in all of a table's partitions. It decodes each into the same value.
 func ScanTable(ctx context.Context, table string, r layout.TableRange, into any) iter.Seq2[layout.Found, error] {
 	return func(yield func(layout.Found, error) bool) {
 		s, err := reading(ctx)
-		if err == nil && s.DB.Table.Holds(store.Partition{Table: table}) {
+		if err == nil && s.Invocation.runner.db.Table.Holds(store.Partition{Table: table}) {
 			err = errors.New("that table is Onceward's own")
 		}
 		if err == nil {
-			err = layout.ScanTable(ctx, s.DB.Store, table, r, func(row layout.Found) bool {
+			err = layout.ScanTable(ctx, s.Invocation.runner.db.Store, table, r, func(row layout.Found) bool {
 				err := ReadError(layout.UserPartition(table, row.Partition), row.Key, codec.DecodeRow(row.Columns, into))
 				return yield(row, err) && err == nil
 			})
@@ -90,7 +90,7 @@ func ScanTable(ctx context.Context, table string, r layout.TableRange, into any)
 // SharesTables reports whether other programs may write the user's partitions.
 // In a SQL database they have tables of their own.
 func (s *Scope) SharesTables() bool {
-	_, err := db.As[db.UserSQL](s.DB)
+	_, err := db.As[db.UserSQL](s.Invocation.runner.db)
 	return err != nil
 }
 
@@ -122,14 +122,14 @@ func LookUpJob(ctx context.Context, p store.Partition, id string) (layout.Task, 
 	if err != nil {
 		return layout.Task{}, err
 	}
-	job, err := s.Tasks.Load(ctx, layout.TaskRef{Partition: p, ID: layout.EscapeKey(id)})
+	job, err := s.Invocation.runner.tasks.Load(ctx, layout.TaskRef{Partition: p, ID: layout.EscapeKey(id)})
 	switch {
 	case err != nil:
 		return layout.Task{}, err
 	case !job.IsJob():
 		return layout.Task{}, job.Ref.NotFound()
 	case job.State == layout.Done:
-		return s.Tasks.CurrentRun(ctx, job)
+		return s.Invocation.runner.tasks.CurrentRun(ctx, job)
 	}
 	return job, nil
 }
@@ -140,10 +140,10 @@ func Blobs(ctx context.Context) (blobs.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.Blobs == nil {
+	if s.Invocation.runner.blobs == nil {
 		return nil, errors.New("the app has no blob store: set AzureWebJobsStorage")
 	}
-	return s.Blobs, nil
+	return s.Invocation.runner.blobs, nil
 }
 
 // Pool returns the pool of the app's SQL store.
@@ -152,7 +152,7 @@ func Pool(ctx context.Context) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	database, err := db.As[db.UserSQL](s.DB)
+	database, err := db.As[db.UserSQL](s.Invocation.runner.db)
 	if err != nil {
 		return nil, err
 	}

@@ -32,7 +32,7 @@ func (inv *Invocation) refuseRenamed(ctx context.Context, name string, once bool
 	if inv.unique || inv.Workflow != nil { // a workflow's journal checks its steps
 		return nil
 	}
-	for _, former := range inv.Roster.TakeStep(inv.Function, name, once) {
+	for _, former := range inv.runner.roster.TakeStep(inv.Function, name, once) {
 		if inv.Forced || inv.beganAfter(former.Seen.Add(roster.SeenWithin)) {
 			continue
 		}
@@ -67,13 +67,13 @@ func (inv *Invocation) beganAfter(t time.Time) bool {
 
 func (inv *Invocation) hasTaken(ctx context.Context, name string, rowOf StepRow) (bool, error) {
 	p, key := rowOf(name)
-	row, err := inv.DB.Get(ctx, p, key)
+	row, err := inv.runner.db.Get(ctx, p, key)
 	if errors.Is(err, store.ErrNotFound) {
 		return false, nil
 	}
 	if err != nil {
 		return false, err
 	}
-	expired, err := inv.Tasks.DropIfExpired(ctx, p, row)
+	expired, err := inv.runner.tasks.DropIfExpired(ctx, p, row)
 	return !expired && layout.StateOf(row.Columns) != layout.Pending, err
 }

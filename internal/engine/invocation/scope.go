@@ -14,7 +14,8 @@ import (
 
 // Scope is an invocation, or one item of a fan-out within it.
 type Scope struct {
-	*Invocation
+	Invocation *Invocation
+
 	Item string // identifies the item, and those it is nested in
 	Key  string // the item's own key, for people
 
@@ -44,27 +45,27 @@ func Of(ctx context.Context) (*Scope, error) {
 // A second step under the same key would be mistaken for a duplicate of the first.
 // If the request has been answered, every key counts as taken.
 func (s *Scope) Reserve(key string) (release func(), ok bool) {
-	s.Steps.begun.Store(true)
-	_, taken := s.names.LoadOrStore(key, true)
+	s.Invocation.Steps.begun.Store(true)
+	_, taken := s.Invocation.names.LoadOrStore(key, true)
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if !slices.ContainsFunc(s.decisions, func(d *Decision) bool { return d.Step == key }) { // a refusal is no failure
-			s.Steps.failed.Store(true)
+			s.Invocation.Steps.failed.Store(true)
 		}
-		s.names.Delete(key)
-	}, !taken && !s.Steps.Barred
+		s.Invocation.names.Delete(key)
+	}, !taken && !s.Invocation.Steps.Barred
 }
 
 // Logger returns the invocation's logger, with the item if there is one.
 func (s *Scope) Logger() *zap.Logger {
-	if s.Steps.Barred && s.Steps.Begun() {
+	if s.Invocation.Steps.Barred && s.Invocation.Steps.Begun() {
 		return zap.NewNop() // the handler would report a failure that is none
 	}
 	if s.Item == "" {
-		return s.log()
+		return s.Invocation.log()
 	}
-	return s.log().With(zap.String("item", s.Key))
+	return s.Invocation.log().With(zap.String("item", s.Key))
 }
 
 // Logger returns the logger of a handler's context, or zap's global one for any other.
@@ -82,7 +83,7 @@ func CallOf(ctx context.Context) work.Call {
 	if err != nil {
 		return work.Call{Log: zap.L()}
 	}
-	return s.Call
+	return s.Invocation.Call
 }
 
 // StableID returns an id that is the same on every delivery of the invocation's work.
@@ -91,10 +92,10 @@ func StableID(ctx context.Context, name string) string {
 	if err != nil {
 		panic("onceward.StableID: " + err.Error())
 	}
-	s.Steps.named.Store(true)
+	s.Invocation.Steps.named.Store(true)
 	under := func(identity string) string { return layout.Hash(identity, "id", s.Item, name) }
-	if s.Untyped != "" {
-		s.untypedIDs.Store(under(s.Identity), under(s.Untyped))
+	if s.Invocation.Untyped != "" {
+		s.Invocation.untypedIDs.Store(under(s.Invocation.Identity), under(s.Invocation.Untyped))
 	}
-	return under(s.Identity)
+	return under(s.Invocation.Identity)
 }

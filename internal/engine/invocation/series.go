@@ -18,5 +18,5 @@ func LookUpRun(ctx context.Context, p store.Partition, key string) (layout.Task,
 	if err != nil {
 		return layout.Task{}, err
 	}
-	return s.Tasks.CurrentRun(ctx, holder)
+	return s.Invocation.runner.tasks.CurrentRun(ctx, holder)
 }

@@ -32,7 +32,7 @@ func (t Tail) Do(name, cost string, step func(context.Context) error) bool {
 	ctx, end := t.ctx, func(error) {}
 	s, _ := Of(ctx)
 	if s != nil {
-		ctx, end = s.Start(ctx, work.Span{Kind: work.SpanTail, Name: name})
+		ctx, end = s.Invocation.Start(ctx, work.Span{Kind: work.SpanTail, Name: name})
 	}
 	err := work.Recovered(func() error {
 		if s != nil {
@@ -48,7 +48,7 @@ func (t Tail) Do(name, cost string, step func(context.Context) error) bool {
 	}
 	Logger(ctx).Error(work.LogTailFailed, zap.String("step", name), zap.String("cost", cost), zap.Error(err))
 	if s != nil {
-		s.count(ctx, work.MetricTailFailure, name)
+		s.Invocation.count(ctx, work.MetricTailFailure, name)
 	}
 	return false
 }
@@ -63,5 +63,5 @@ func (t Tail) Detach(name, cost string, step func(context.Context) error) {
 		t.Do(name, cost, step) // there is no reply to drain it before
 		return
 	}
-	s.detached.Go(func() { t.Do(name, cost, step) })
+	s.Invocation.detached.Go(func() { t.Do(name, cost, step) })
 }

@@ -26,7 +26,7 @@ func (inv *Invocation) refuseUntyped(ctx context.Context, own string, rowOf func
 				p.Key = strings.ReplaceAll(p.Key, id.(string), untyped.(string))
 			}
 		}
-		row, err := inv.DB.Get(ctx, p, key)
+		row, err := inv.runner.db.Get(ctx, p, key)
 		if errors.Is(err, store.ErrNotFound) {
 			return false, false, nil
 		} else if err != nil {

@@ -22,5 +22,5 @@ type Workflow interface {
 
 // ReceiptKey returns the key of the receipt of the scope's step of that name.
 func (s *Scope) ReceiptKey(identity, name string) string {
-	return s.Job.ReceiptPrefix() + layout.Hash(identity, "commit", s.Item, name)
+	return s.Invocation.Job.ReceiptPrefix() + layout.Hash(identity, "commit", s.Item, name)
 }

@@ -97,8 +97,6 @@ type Wakeup struct {
 	Spare    bool      `json:"spare,omitzero"`  // it was written before its run began, and there may be no such run
 	Parked   bool      `json:"parked,omitzero"` // its function is paused
 	Line     bool      `json:"line,omitzero"`   // it is for the line of a limit, whose id is its ID and its TaskID
-	Fresh    bool      `json:"-"`               // this process has just stored it as if its task had been started, and is to start it
-	Watch    bool      `json:"watch,omitzero"`  // never stored: it asks an instance to watch the shard from this time on
 	Cursor   string    `json:"cursor,omitempty"`
 	Error    string    `json:"error,omitempty"`
 	Awaits   string    `json:"awaits,omitempty"` // the backbones whose failure was all that went wrong, separated by spaces

@@ -30,7 +30,7 @@ func withLine(t *testing.T, l manifest.Limit, test func(r *rig)) {
 		background := pace.NewBackground()
 		clock := pace.Clock{Scale: 1, Retention: pace.DefaultRetention}
 		r := &rig{T: t, db: db.New(memory.New(), "onceward", background)}
-		r.wakeups = &wakeup.Wakeups{DB: r.db, Clock: clock, Background: background}
+		r.wakeups = wakeup.New(r.db, clock, background, nil)
 		fn := &work.Function{Function: manifest.Function{Name: "Call", Trigger: manifest.Job, Limit: l}}
 		r.line = limit.New(r.db, r.wakeups, clock, background).For(fn, "key")
 		test(r)

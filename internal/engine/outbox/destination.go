@@ -32,27 +32,34 @@ const (
 type Destination interface {
 	// Send returns each event's outcome.
 	Send(ctx context.Context, events []event.Event) []error
-	// WorthWaitingFor reports whether a reply should wait for Send.
-	WorthWaitingFor() bool
+	// worthWaitingFor reports whether a reply should wait for Send.
+	worthWaitingFor() bool
 }
 
-// AddBackbone makes a publisher one of the destinations.
-func (o *Outbox) AddBackbone(name string, publisher event.Publisher) {
-	b := &backbone{publisher: publisher, rest: o.Clock.Scaled(restFor), probing: make(pace.Slots, 1)}
-	b.requests = &pace.Batcher[struct{}, event.Event]{Background: o.Background, Full: maxEventsPerRequest, Fits: fitsOneRequest, Send: b.request}
-	o.Destinations[name] = b
-}
+// Destination returns the destination that has a name, or nil.
+func (o *Outbox) Destination(name string) Destination { return o.destinations[name] }
+
+// HasDestinations reports whether the app has anywhere to send events.
+func (o *Outbox) HasDestinations() bool { return len(o.destinations) > 0 }
+
+// native is the backbone that has no broker: the app's own subscribers, run in process.
+type native func(context.Context, []event.Event) []error
+
+func (n native) Send(ctx context.Context, events []event.Event) []error { return n(ctx, events) }
+
+// worthWaitingFor lets a reply go ahead of its subscribers.
+func (native) worthWaitingFor() bool { return false }
 
 // Retry calls try for a due wake-up, unless every backbone that it awaits is still down. The
 // wake-up then stays due, for the next sweep. Reading and moving each one of a growing
 // backlog, again and again, would leave the store no time for live work.
 func (o *Outbox) Retry(ctx context.Context, w layout.Wakeup, try func()) {
-	if w.Awaits == "" || o.Clock.TooOld(w.Since) {
+	if w.Awaits == "" || o.clock.TooOld(w.Since) {
 		try()
 		return
 	}
 	for name := range strings.FieldsSeq(w.Awaits) {
-		if b, ok := o.Destinations[name].(*backbone); !ok || !b.isDown() {
+		if b, ok := o.destinations[name].(*backbone); !ok || !b.isDown() {
 			try()
 			return
 		} else if b.probe(ctx, try) {
@@ -74,6 +81,12 @@ type backbone struct {
 	failedAt time.Time
 }
 
+func newBackbone(publisher event.Publisher, clock pace.Clock, background *pace.Background) *backbone {
+	b := &backbone{publisher: publisher, rest: clock.Scaled(restFor), probing: make(pace.Slots, 1)}
+	b.requests = &pace.Batcher[struct{}, event.Event]{Background: background, Full: maxEventsPerRequest, Fits: fitsOneRequest, Send: b.request}
+	return b
+}
+
 func (b *backbone) Send(ctx context.Context, events []event.Event) []error {
 	if err := b.resting(); err != nil {
 		return slices.Repeat([]error{err}, len(events))
@@ -81,7 +94,7 @@ func (b *backbone) Send(ctx context.Context, events []event.Event) []error {
 	return b.requests.Submit(ctx, struct{}{}, events...)
 }
 
-func (b *backbone) WorthWaitingFor() bool {
+func (b *backbone) worthWaitingFor() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.failures == 0

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -23,18 +24,52 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
+// Config is what an Outbox is built from.
+type Config struct {
+	DB         *db.DB
+	Wakeups    *wakeup.Wakeups
+	Clock      pace.Clock
+	Background *pace.Background
+	Observer   work.Observer
+
+	// Publishers are the backbones outside the process, by name.
+	Publishers map[string]event.Publisher
+	// Native, if set, hands events to the app's own subscribers, and returns each event's outcome.
+	Native func(context.Context, []event.Event) []error
+}
+
 // Outbox stores and relays an app's entries.
 type Outbox struct {
-	DB           *db.DB
-	Wakeups      *wakeup.Wakeups
-	Clock        pace.Clock
-	Background   *pace.Background
-	Observer     work.Observer
-	Destinations map[string]Destination // by backbone name
-	FirstShard   int                    // random, so that processes spread over the shards
+	db         *db.DB
+	wakeups    *wakeup.Wakeups
+	clock      pace.Clock
+	background *pace.Background
+	observer   work.Observer
 
-	relaying pace.Busy
-	spares   spares
+	destinations map[string]Destination // They are keyed by backbone name.
+	firstShard   int                    // It is random, so that processes spread over the shards.
+	relaying     pace.Busy
+	spares       spares
+}
+
+// New returns an Outbox. It does no I/O.
+func New(c Config) *Outbox {
+	o := &Outbox{
+		db:           c.DB,
+		wakeups:      c.Wakeups,
+		clock:        c.Clock,
+		background:   c.Background,
+		observer:     c.Observer,
+		destinations: map[string]Destination{},
+		firstShard:   rand.IntN(layout.OutboxLane.Shards),
+	}
+	for name, publisher := range c.Publishers {
+		o.destinations[name] = newBackbone(publisher, c.Clock, c.Background)
+	}
+	if c.Native != nil {
+		o.destinations[Native] = native(c.Native)
+	}
+	return o
 }
 
 // Entry is everything that must follow one run's commit. However many events it
@@ -50,9 +85,10 @@ type Entry struct {
 	// the commit, in place of the entry and its wake-up.
 	Ahead *layout.Wakeup
 
-	body   layout.Body
-	awaits string // for the wake-up, after a relay that failed
-	block  *block // that Wakeup is lent from, if it is a spare
+	startsNow bool // Ahead is stored as if its job had been started, so this process is to start it.
+	body      layout.Body
+	awaits    string // for the wake-up, after a relay that failed
+	block     *block // that Wakeup is lent from, if it is a spare
 }
 
 // Empty reports whether nothing has to follow the commit.
@@ -86,32 +122,35 @@ func (o *Outbox) PutAhead(e *Entry) {
 	}
 	w := e.Wakeups[0]
 	if time.Until(w.Due) <= time.Microsecond {
-		if o.Wakeups.Starter == nil || o.Background.IsClosing() {
+		if !o.wakeups.StartsTasks() {
 			return
 		}
-		w.Due, w.Tries, w.Fresh = o.Clock.In(wakeup.Grace), 1, true
+		w.Due = o.clock.In(wakeup.Grace)
+		w.Tries = 1
+		e.startsNow = true
 	}
-	e.Wakeups, e.Ahead = nil, &w
+	e.Wakeups = nil
+	e.Ahead = &w
 }
 
 // BringForward is for the entry of a run that seems to have failed. Its Ahead would otherwise stay
 // until the job's time, which may be years away. The run may yet land, so only the sweep can drop it.
 func (o *Outbox) BringForward(ctx context.Context, e *Entry) {
-	due := o.Clock.In(wakeup.Grace)
-	if e.Ahead == nil || o.DB.CommitsWhole() || !e.Ahead.Due.After(due) {
+	due := o.clock.In(wakeup.Grace)
+	if e.Ahead == nil || o.db.CommitsWhole() || !e.Ahead.Due.After(due) {
 		return
 	}
 	soon := *e.Ahead
 	soon.Due, soon.Tries = due, 1 // as if it had fired, so that the sweep reads the job and sends no event
-	o.Background.GoAside(ctx, func(ctx context.Context) { _, _ = o.Wakeups.Take(ctx, *e.Ahead, soon) })
+	o.background.GoAside(ctx, func(ctx context.Context) { _, _ = o.wakeups.Take(ctx, *e.Ahead, soon) })
 }
 
 func (o *Outbox) newWakeup(from source) layout.Wakeup {
 	now := time.Now()
 	return layout.Wakeup{
 		// A process keeps to one shard for a second, so that its commits share batches.
-		Lane: layout.OutboxLane.Name, Shard: (o.FirstShard + int(now.Unix())) % layout.OutboxLane.Shards,
-		Due: now.Add(o.Clock.Scaled(wakeup.Grace)), Since: now,
+		Lane: layout.OutboxLane.Name, Shard: (o.firstShard + int(now.Unix())) % layout.OutboxLane.Shards,
+		Due: now.Add(o.clock.Scaled(wakeup.Grace)), Since: now,
 		Table: from.partition.Table, Partition: from.partition.Key, Function: from.function,
 	}
 }
@@ -127,7 +166,7 @@ type Run struct {
 // the wake-up is a spare, it is stored already, and the run must take its id as its token.
 func (o *Outbox) Seal(ctx context.Context, e *Entry, run Run) []store.Op {
 	e.Head.At = time.Now()
-	if from := (source{run.Partition, run.Function}); o.DB.CommitsWhole() || run.Repeated || !o.takeSpare(ctx, e, from) {
+	if from := (source{run.Partition, run.Function}); o.db.CommitsWhole() || run.Repeated || !o.takeSpare(ctx, e, from) {
 		e.Wakeup = o.newWakeup(from)
 		e.Wakeup.ID, e.Wakeup.Events = run.Token, len(e.Events)
 	}
@@ -143,7 +182,7 @@ func (o *Outbox) Seal(ctx context.Context, e *Entry, run Run) []store.Op {
 // Unseal is for the entry of a run that was never sent. It frees its spare, if it has one.
 func (o *Outbox) Unseal(ctx context.Context, e *Entry) {
 	if e.block != nil && !o.spares.giveBack(e, false) {
-		o.Wakeups.DropLater(ctx, e.Wakeup)
+		o.wakeups.DropLater(ctx, e.Wakeup)
 	}
 }
 
@@ -151,25 +190,25 @@ func (o *Outbox) Unseal(ctx context.Context, e *Entry) {
 // been relayed, or if its run did not commit and now never will.
 func (o *Outbox) load(ctx context.Context, w layout.Wakeup) (*Entry, error) {
 	e := &Entry{Wakeup: w}
-	row, err := o.DB.Get(ctx, w.Target(), e.key())
+	row, err := o.db.Get(ctx, w.Target(), e.key())
 	if errors.Is(err, store.ErrNotFound) {
-		if o.DB.CommitsWhole() {
+		if o.db.CommitsWhole() {
 			return nil, nil
 		}
 		// The commit may still be on its way. Take its key, so that it fails.
 		tombstone := store.Op{Action: store.Insert, Key: e.key(), Columns: layout.Encode(&layout.OutboxHead{At: time.Now(), Tombstone: true})}
-		if err = o.DB.Writes.Write(ctx, w.Target(), tombstone); err == nil {
-			o.Wakeups.NoteExpiry(ctx, w.Target())
+		if err = o.db.Writes.Write(ctx, w.Target(), tombstone); err == nil {
+			o.wakeups.NoteExpiry(ctx, w.Target())
 			return nil, nil
 		}
 		if db.IsConflict(err) { // the commit landed just now
-			row, err = o.DB.Get(ctx, w.Target(), e.key())
+			row, err = o.db.Get(ctx, w.Target(), e.key())
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	o.Wakeups.NoteExpiry(ctx, w.Target()) // the committer may have died before it could
+	o.wakeups.NoteExpiry(ctx, w.Target()) // the committer may have died before it could
 	if stored, err := o.read(ctx, e, row); !stored {
 		return nil, err
 	}
@@ -189,7 +228,7 @@ func (o *Outbox) read(ctx context.Context, e *Entry, head store.Row) (stored boo
 		return false, err
 	}
 	e.body, e.Version = layout.BodyOf(head), head.Version
-	body, err := e.body.Load(ctx, o.DB, e.Wakeup.Target(), e.key())
+	body, err := e.body.Load(ctx, o.db, e.Wakeup.Target(), e.key())
 	if err != nil {
 		return false, err
 	}
@@ -213,14 +252,14 @@ func (o *Outbox) tidy(ctx context.Context, e *Entry, relayed bool) error {
 		return nil
 	}
 	progress := store.Op{Action: store.Replace, Key: e.key(), Version: e.Version, Columns: e.columns()}
-	return db.UnlessConflict(o.DB.Writes.Write(ctx, e.Wakeup.Target(), progress))
+	return db.UnlessConflict(o.db.Writes.Write(ctx, e.Wakeup.Target(), progress))
 }
 
 // clear deletes a relayed entry, and only then the wake-up by which it would be found.
 func (o *Outbox) clear(ctx context.Context, e *Entry) error {
 	// Whatever is at the key can go. A tombstone there means that the entry has
 	// already gone, and the receipt keeps its run from committing again.
-	if err := o.DB.Chores.Write(ctx, e.Wakeup.Target(), e.body.Deletes(e.key(), "")...); db.UnlessConflict(err) != nil {
+	if err := o.db.Chores.Write(ctx, e.Wakeup.Target(), e.body.Deletes(e.key(), "")...); db.UnlessConflict(err) != nil {
 		return err
 	}
 	return o.Drop(ctx, e)
@@ -231,5 +270,5 @@ func (o *Outbox) Drop(ctx context.Context, e *Entry) error {
 	if o.spares.giveBack(e, true) {
 		return nil
 	}
-	return o.Wakeups.Drop(ctx, *cmp.Or(e.Ahead, &e.Wakeup))
+	return o.wakeups.Drop(ctx, *cmp.Or(e.Ahead, &e.Wakeup))
 }

@@ -61,7 +61,7 @@ func (o *Outbox) firstOfEach(ctx context.Context, shards []store.Partition, limi
 	return func(yield func(layout.Wakeup, error) bool) {
 		for _, shard := range shards {
 			ordinary, spares := 0, 0
-			for w, err := range o.Wakeups.In(ctx, []store.Partition{shard}, time.Time{}, 0) {
+			for w, err := range o.wakeups.In(ctx, []store.Partition{shard}, time.Time{}, 0) {
 				if !w.Spare {
 					ordinary++
 				} else if spares++; limit > 0 && spares > limit {
@@ -82,7 +82,7 @@ func blockID(spare layout.Wakeup) string { return spare.ID[:min(len(spare.ID), b
 
 // inUse returns those of a block's spares that have an entry, as the ordinary wake-ups that they stand for.
 func (o *Outbox) inUse(ctx context.Context, block []layout.Wakeup) (found []layout.Wakeup, _ error) {
-	for row, err := range o.DB.Range(ctx, block[0].Target(), layout.WithPrefix(layout.OutboxPrefix+blockID(block[0]), 0)) {
+	for row, err := range o.db.Range(ctx, block[0].Target(), layout.WithPrefix(layout.OutboxPrefix+blockID(block[0]), 0)) {
 		if err != nil {
 			return found, err
 		}

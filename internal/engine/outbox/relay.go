@@ -32,16 +32,16 @@ const (
 // function waits for that, unless waiting would only slow the reply.
 func (o *Outbox) RelayNow(ctx context.Context, e *Entry, log func() *zap.Logger) (wait func()) {
 	worthWaiting := true
-	for _, d := range o.Destinations {
-		worthWaiting = worthWaiting && d.WorthWaitingFor()
+	for _, d := range o.destinations {
+		worthWaiting = worthWaiting && d.worthWaitingFor()
 	}
 	relayed := make(chan struct{})
 	release := o.relaying.Hold(e.Wakeup.ID, RelayTimeout)
-	o.Background.Go(func() {
+	o.background.Go(func() {
 		defer release()
 		ctx := context.WithoutCancel(ctx)
 		if e.Ahead != nil {
-			o.Wakeups.Announce(ctx, *e.Ahead)
+			o.announceAhead(ctx, e)
 			o.retire(ctx, e)
 			close(relayed)
 			return
@@ -49,7 +49,7 @@ func (o *Outbox) RelayNow(ctx context.Context, e *Entry, log func() *zap.Logger)
 		err := o.Relay(ctx, e)
 		if err != nil {
 			log().Warn("events are stored but not yet sent; the sweep will send them", zap.Error(err))
-			defer o.Wakeups.Announce(ctx, e.Wakeup)
+			defer o.wakeups.Announce(ctx, e.Wakeup)
 		}
 		close(relayed)
 		if err := o.tidy(ctx, e, err == nil); err != nil {
@@ -65,6 +65,15 @@ func (o *Outbox) RelayNow(ctx context.Context, e *Entry, log func() *zap.Logger)
 	}
 }
 
+// announceAhead has this process start the one job of an entry, now or at its time.
+func (o *Outbox) announceAhead(ctx context.Context, e *Entry) {
+	if e.startsNow {
+		o.wakeups.AnnounceStarted(ctx, *e.Ahead)
+		return
+	}
+	o.wakeups.Announce(ctx, *e.Ahead)
+}
+
 // Recover handles a due wake-up by relaying what is left of its entry. If the
 // entry is so old that subscribers may have forgotten an earlier copy, each of
 // its unsent events goes to setAside instead.
@@ -76,12 +85,12 @@ func (o *Outbox) Recover(ctx context.Context, w layout.Wakeup, setAside func(e *
 	w.Awaits = ""
 	e, err := o.load(ctx, w)
 	if err == nil && e == nil {
-		return o.Wakeups.Drop(ctx, w)
+		return o.wakeups.Drop(ctx, w)
 	}
 	if err == nil {
 		w = e.Wakeup // no longer a spare, if it was one
 	}
-	if err == nil && o.Clock.TooOld(e.Head.At) {
+	if err == nil && o.clock.TooOld(e.Head.At) {
 		for i := range e.Events {
 			if !o.sent(e, i) {
 				err = errors.Join(err, setAside(e, i))
@@ -96,17 +105,17 @@ func (o *Outbox) Recover(ctx context.Context, w layout.Wakeup, setAside func(e *
 	if err == nil {
 		return nil
 	}
-	return o.Wakeups.BackOff(ctx, w, maxBackoff, err)
+	return o.wakeups.BackOff(ctx, w, maxBackoff, err)
 }
 
 // sent reports whether every destination has confirmed event i.
 func (o *Outbox) sent(e *Entry, i int) bool {
-	for name := range o.Destinations {
+	for name := range o.destinations {
 		if !e.Head.Sent[name].Has(i) {
 			return false
 		}
 	}
-	return len(o.Destinations) > 0
+	return len(o.destinations) > 0
 }
 
 // Relay sends what is left of an entry to every destination, side by side, and
@@ -116,7 +125,7 @@ func (o *Outbox) Relay(ctx context.Context, e *Entry) (err error) {
 	if len(e.Parsed) > 0 {
 		span.Name, span.Parent = e.Parsed[0].Type, e.Parsed[0].Trace
 	}
-	ctx, end := o.Observer.Start(ctx, span)
+	ctx, end := o.observer.Start(ctx, span)
 	defer func() { end(err) }()
 	ctx, cancel := context.WithTimeout(ctx, RelayTimeout)
 	defer cancel()
@@ -128,7 +137,7 @@ func (o *Outbox) Relay(ctx context.Context, e *Entry) (err error) {
 		failed []string
 		sent   = map[string]layout.Progress{}
 	)
-	for name, d := range o.Destinations {
+	for name, d := range o.destinations {
 		wg.Go(func() {
 			done, err := sendRest(ctx, d, e.Parsed, e.Head.Sent[name])
 			mu.Lock()
@@ -149,7 +158,7 @@ func (o *Outbox) Relay(ctx context.Context, e *Entry) (err error) {
 	if e.Head.Sent = sent; err == nil {
 		e.awaits = strings.Join(failed, " ")
 	}
-	if len(o.Destinations) == 0 && len(e.Parsed) > 0 {
+	if len(o.destinations) == 0 && len(e.Parsed) > 0 {
 		errs = append(errs, errors.New("the app has no backbone to send to"))
 	}
 	return errors.Join(append(errs, err)...)
@@ -186,15 +195,15 @@ func (o *Outbox) setJobWakeups(ctx context.Context, e *Entry) error {
 	var writes errgroup.Group
 	for _, w := range e.Wakeups {
 		writes.Go(func() error {
-			err := o.Wakeups.Set(ctx, w)
+			err := o.wakeups.Set(ctx, w)
 			if err == nil {
-				o.Wakeups.Announce(ctx, w)
+				o.wakeups.Announce(ctx, w)
 			}
 			return err
 		})
 	}
 	for _, w := range e.Unlist {
-		writes.Go(func() error { return o.Wakeups.Unlist(ctx, w) })
+		writes.Go(func() error { return o.wakeups.Unlist(ctx, w) })
 	}
 	o.retire(ctx, e)
 	return writes.Wait()
@@ -202,6 +211,6 @@ func (o *Outbox) setJobWakeups(ctx context.Context, e *Entry) error {
 
 func (o *Outbox) retire(ctx context.Context, e *Entry) {
 	for _, w := range e.Retired {
-		o.Wakeups.DropLater(ctx, w)
+		o.wakeups.DropLater(ctx, w)
 	}
 }

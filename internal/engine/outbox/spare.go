@@ -67,7 +67,7 @@ func (o *Outbox) takeSpare(ctx context.Context, e *Entry, from source) bool {
 	s := &o.spares
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	life := o.Clock.Scaled(spareLife)
+	life := o.clock.Scaled(spareLife)
 	demand, left := s.count(from, life), 0
 	for _, b := range s.blocks[from] {
 		if e.block == nil && b.stored && len(b.free) > 0 && time.Now().Before(b.until) {
@@ -79,7 +79,7 @@ func (o *Outbox) takeSpare(ctx context.Context, e *Entry, from source) bool {
 		}
 	}
 	// Order while there are enough left for a third of a second, in which the new ones will have been written.
-	if demand >= often && left <= min(demand/32, 2*maxBlock) && s.total < maxBlocks && !o.Background.IsClosing() {
+	if demand >= often && left <= min(demand/32, 2*maxBlock) && s.total < maxBlocks && !o.background.IsClosing() {
 		o.order(ctx, from, min(demand, maxBlock))
 	}
 	return e.block != nil
@@ -99,9 +99,9 @@ func (s *spares) count(from source, span time.Duration) int {
 
 // order adds a block, and starts looking after it. The caller holds the lock.
 func (o *Outbox) order(ctx context.Context, from source, size int) {
-	b := &block{until: o.Clock.In(spareLife), spent: make(chan struct{})}
+	b := &block{until: o.clock.In(spareLife), spent: make(chan struct{})}
 	w, id := o.newWakeup(from), rand.Text()[:blockIDLength]
-	w.Due, w.Spare = b.until.Add(o.Clock.Scaled(wakeup.Grace)), true
+	w.Due, w.Spare = b.until.Add(o.clock.Scaled(wakeup.Grace)), true
 	var writes []store.Op
 	for n := range size {
 		w.ID = fmt.Sprintf("%s%02d", id, n)
@@ -112,12 +112,12 @@ func (o *Outbox) order(ctx context.Context, from source, size int) {
 		s.blocks = map[source][]*block{}
 	}
 	s.blocks[from], s.total = append(s.blocks[from], b), s.total+1
-	o.Background.Go(func() {
-		o.keep(ctx, b, o.DB.Table.Home(w), writes)
+	o.background.Go(func() {
+		o.keep(ctx, b, o.db.Table.Home(w), writes)
 		ctx, cancel := pace.Aside(ctx)
 		defer cancel()
 		if deletes := s.close(from, b); len(deletes) > 0 {
-			_ = o.DB.Chores.Write(ctx, o.DB.Table.Home(w), deletes...) // or the sweep deletes them
+			_ = o.db.Chores.Write(ctx, o.db.Table.Home(w), deletes...) // or the sweep deletes them
 		}
 	})
 }
@@ -126,7 +126,7 @@ func (o *Outbox) order(ctx context.Context, from source, size int) {
 // written waits too, so that an outage does not bring an order with every commit.
 func (o *Outbox) keep(ctx context.Context, b *block, home store.Partition, writes []store.Op) {
 	ctx, cancel := pace.Aside(ctx)
-	err := o.DB.Writes.Write(ctx, home, writes...)
+	err := o.db.Writes.Write(ctx, home, writes...)
 	cancel()
 	o.spares.mu.Lock()
 	b.stored = err == nil
@@ -134,7 +134,7 @@ func (o *Outbox) keep(ctx context.Context, b *block, home store.Partition, write
 	select {
 	case <-b.spent:
 	case <-time.After(time.Until(b.until)):
-	case <-o.Background.Closing():
+	case <-o.background.Closing():
 	}
 }
 

@@ -30,7 +30,7 @@ func (t *Try) Keep(answer []byte) {
 		// The first part goes last, with the record that counts the others.
 		for ; stored < len(parts); stored++ {
 			ops := withBody(store.Op{Action: store.Upsert, Key: t.partKey(stored)}, layout.Request{At: time.Now()}, parts[stored])
-			if _, err := t.env.DB.Apply(ctx, t.partition, ops); err != nil {
+			if _, err := t.requests.db.Apply(ctx, t.partition, ops); err != nil {
 				return err
 			}
 			if err := t.renew(ctx); err != nil {
@@ -63,7 +63,7 @@ func (t *Try) Forget() {
 		if t.marksFirst() {
 			ops = append(ops, store.Op{Action: store.Delete, Key: t.firstKey})
 		}
-		return t.env.DB.Writes.Write(ctx, t.partition, ops...)
+		return t.requests.db.Writes.Write(ctx, t.partition, ops...)
 	}
 }
 
@@ -73,11 +73,11 @@ func (t *Try) Answer(ctx context.Context) ([]byte, error) {
 	for n := range t.record.Parts {
 		row, err := t.row, error(nil)
 		if n > 0 {
-			row, err = t.env.DB.Get(ctx, t.partition, t.partKey(n))
+			row, err = t.requests.db.Get(ctx, t.partition, t.partKey(n))
 		}
 		var part []byte
 		if err == nil {
-			part, err = layout.BodyOf(row).Load(ctx, t.env.DB, t.partition, row.Key)
+			part, err = layout.BodyOf(row).Load(ctx, t.requests.db, t.partition, row.Key)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("read the kept answer: %w", err)
@@ -117,7 +117,7 @@ func (t *Try) hold(ctx context.Context) {
 			_ = t.persist(ctx, t.renew) // a lapsed claim only lets a retry run the handler too
 		case end := <-t.end:
 			if err := t.persist(ctx, end); err != nil {
-				t.env.Log.Warn("a request's answer could not be recorded, so a retry will run its handler again", zap.Error(err))
+				t.requests.log.Warn("a request's answer could not be recorded, so a retry will run its handler again", zap.Error(err))
 			}
 			return
 		}
@@ -139,7 +139,7 @@ func (t *Try) persist(ctx context.Context, write func(context.Context) error) er
 		case readErr == nil:
 			t.row.Version = row.Version
 		}
-		if t.env.Background.IsClosing() || pause(ctx) != nil {
+		if t.requests.background.IsClosing() || pause(ctx) != nil {
 			return err
 		}
 	}

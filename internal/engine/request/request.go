@@ -22,10 +22,13 @@ import (
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/onceward/onceward/internal/engine/db"
-	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/pace"
+	"github.com/onceward/onceward/internal/engine/task"
+	"github.com/onceward/onceward/internal/engine/wakeup"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
 )
@@ -54,10 +57,24 @@ type Request struct {
 	Content     string // the same for more spellings of one request
 }
 
+// Requests is the keyed requests of an app.
+type Requests struct {
+	db         *db.DB
+	wakeups    *wakeup.Wakeups
+	tasks      *task.Tasks
+	background *pace.Background
+	log        *zap.Logger
+}
+
+// New returns an app's keyed requests. It does no I/O.
+func New(database *db.DB, wakeups *wakeup.Wakeups, tasks *task.Tasks, background *pace.Background, log *zap.Logger) *Requests {
+	return &Requests{db: database, wakeups: wakeups, tasks: tasks, background: background, log: log}
+}
+
 // Try is one try at a request. Unless the request has been answered it holds the
 // claim, and must be ended with Keep, Release or Forget.
 type Try struct {
-	env      *invocation.Env
+	requests *Requests
 	function string
 	request  Request
 	secret   string // what its answer is sealed with: only the same caller's retry can work it out
@@ -78,20 +95,20 @@ type Try struct {
 
 // Begin claims a request, or finds that it has been answered. It waits a few
 // seconds for another try to end. Other content under the key is work.ErrIDReused.
-func Begin(ctx context.Context, env *invocation.Env, fn *work.Function, r Request) (*Try, error) {
+func (rs *Requests) Begin(ctx context.Context, fn *work.Function, r Request) (*Try, error) {
 	id := layout.Hash(fn.Lineage(), "request", r.Path, r.Key)
 	secret := layout.Hash("answer", r.Path, r.Key, r.Caller, r.Credentials)
 	r.Credentials = layout.Hash(r.Path, r.Key, r.Credentials)
 	r.Headers = layout.Hash(r.Path, r.Key, r.Headers)
 	t := &Try{
-		env: env, function: fn.Name, request: r, secret: secret, token: rand.Text(), lease: min(maxLease, fn.Timeout()/8),
-		partition: env.DB.Table.Requests(id), firstKey: layout.RequestPrefix + id, ownKey: layout.RequestPrefix + id,
+		requests: rs, function: fn.Name, request: r, secret: secret, token: rand.Text(), lease: min(maxLease, fn.Timeout()/8),
+		partition: rs.db.Table.Requests(id), firstKey: layout.RequestPrefix + id, ownKey: layout.RequestPrefix + id,
 		identity: []string{"http", r.Path, r.Key},
 	}
 	if r.NamedBy != "" {
 		t.ownKey += ":" + layout.Hash(r.Key, r.NamedBy, r.Caller)
 	}
-	env.Wakeups.NoteExpiry(ctx, t.partition) // A claim that fails may leave its row all the same.
+	rs.wakeups.NoteExpiry(ctx, t.partition) // A claim that fails may leave its row all the same.
 	if err := t.claim(ctx); err != nil {
 		return nil, err
 	}
@@ -100,7 +117,7 @@ func Begin(ctx context.Context, env *invocation.Env, fn *work.Function, r Reques
 	}
 	if t.record.Parts == 0 {
 		t.end = make(chan func(context.Context) error, 1)
-		env.Background.Go(func() { t.hold(ctx) })
+		rs.background.Go(func() { t.hold(ctx) })
 	}
 	return t, nil
 }
@@ -185,11 +202,11 @@ func (t *Try) look(ctx context.Context) (layout.Request, error) {
 }
 
 func (t *Try) read(ctx context.Context, key string) (store.Row, layout.Request, error) {
-	row, err := t.env.DB.Get(ctx, t.partition, key)
+	row, err := t.requests.db.Get(ctx, t.partition, key)
 	if err != nil {
 		return row, layout.Request{}, err
 	}
-	if dropped, err := t.env.Tasks.DropIfExpired(ctx, t.partition, row); dropped || err != nil {
+	if dropped, err := t.requests.tasks.DropIfExpired(ctx, t.partition, row); dropped || err != nil {
 		return store.Row{}, layout.Request{}, cmp.Or(err, store.ErrNotFound)
 	}
 	record, err := layout.Decode[layout.Request](row)
@@ -223,7 +240,7 @@ func (t *Try) write(ctx context.Context, body []byte) error {
 	if t.marksFirst() {
 		ops = append(ops, store.Op{Action: mark, Key: t.firstKey, Columns: layout.Encode(&layout.Request{At: t.record.At, NamedBy: t.record.NamedBy})})
 	}
-	versions, err := t.env.DB.Writes.Apply(ctx, t.partition, ops...)
+	versions, err := t.requests.db.Writes.Apply(ctx, t.partition, ops...)
 	if err == nil {
 		t.row.Version = versions[0]
 	}

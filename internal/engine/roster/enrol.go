@@ -22,8 +22,8 @@ func (r *Roster) enrol(stored layout.Roster) (next layout.Roster, refusal error)
 	if stored.Import.File != "" {
 		return stored, errImporting
 	}
-	own := make([]manifest.Function, 0, len(r.Functions.All))
-	for _, fn := range r.Functions.All {
+	own := make([]manifest.Function, 0, len(r.functions.All))
+	for _, fn := range r.functions.All {
 		if !fn.BuiltIn {
 			own = append(own, fn.Function)
 		}
@@ -32,8 +32,8 @@ func (r *Roster) enrol(stored layout.Roster) (next layout.Roster, refusal error)
 		return stored, nil // it only stages events, as part of whichever app this is
 	}
 	next = stored
-	sameProgram := len(stored.Programs) == 0 || slices.Contains(stored.Programs, r.Program)
-	lenient := r.Development && sameProgram
+	sameProgram := len(stored.Programs) == 0 || slices.Contains(stored.Programs, r.deployment.Program)
+	lenient := r.deployment.Development && sameProgram
 	if !r.continues(stored, own, sameProgram) {
 		if refusal = r.otherApp(stored); !lenient {
 			for _, fn := range own {
@@ -41,10 +41,10 @@ func (r *Roster) enrol(stored layout.Roster) (next layout.Roster, refusal error)
 			}
 			return next, refusal
 		}
-		r.Log.Warn("outside development, this app would be refused", zap.Error(refusal))
+		r.log.Warn("outside development, this app would be refused", zap.Error(refusal))
 	}
 
-	next.Programs, next.Members, next.Held = with(stored.Programs, r.Program), slices.Clone(stored.Members), nil
+	next.Programs, next.Members, next.Held = with(stored.Programs, r.deployment.Program), slices.Clone(stored.Members), nil
 	for i, m := range next.Members {
 		next.Members[i].Retired = m.Retired || r.retires(m)
 	}
@@ -57,7 +57,7 @@ func (r *Roster) enrol(stored layout.Roster) (next layout.Roster, refusal error)
 			continue
 		}
 		if why := r.suspicion(next.Members, own, fn); why != "" && lenient {
-			r.Log.Warn("outside development, this function would be "+ErrHeld.Error(), zap.String("function", fn.Name), zap.String("reason", why))
+			r.log.Warn("outside development, this function would be "+ErrHeld.Error(), zap.String("function", fn.Name), zap.String("reason", why))
 		} else if why != "" {
 			if next.Held == nil {
 				next.Held = map[string]string{}
@@ -92,7 +92,7 @@ func (r *Roster) otherApp(stored layout.Roster) error {
 	return fmt.Errorf("the table %q belongs to an app with other functions, such as %s. "+
 		"If this is another app, set ONCEWARD_TABLE to a table of its own, or make it a guest with the --guest flag of onceward infra or dev. "+
 		"If it is the same app, name each renamed function with runtime.Formerly, and each removed one with app.Retire",
-		r.DB.Table, strings.Join(theirs, ", "))
+		r.db.Table, strings.Join(theirs, ", "))
 }
 
 // suspicion says why a function that is new to the roster looks like one that has
@@ -100,7 +100,7 @@ func (r *Roster) otherApp(stored layout.Roster) error {
 func (r *Roster) suspicion(members []layout.Member, own []manifest.Function, fn manifest.Function) string {
 	for _, m := range members {
 		gone := !slices.ContainsFunc(own, func(fn manifest.Function) bool { return lineage(fn) == lineage(m.Function) })
-		remembered := time.Since(m.Seen) < r.Clock.Retention+pace.Day || m.Trigger == manifest.Job // a job keeps its receipts
+		remembered := time.Since(m.Seen) < r.clock.Retention+pace.Day || m.Trigger == manifest.Job // a job keeps its receipts
 		if gone && remembered && !m.Retired && (sameInput(m.Function, fn) || shareAName(m.Function, fn)) {
 			former := slices.DeleteFunc(names(m.Function), func(name string) bool { return name == fn.Name })
 			return fmt.Sprintf(`it takes the place of %s without its receipts, so it would apply duplicates again. `+
@@ -112,7 +112,7 @@ func (r *Roster) suspicion(members []layout.Member, own []manifest.Function, fn 
 }
 
 func (r *Roster) retires(m layout.Member) bool {
-	return slices.ContainsFunc(names(m.Function), func(name string) bool { return slices.Contains(r.Retired, name) })
+	return slices.ContainsFunc(names(m.Function), func(name string) bool { return slices.Contains(r.deployment.Retired, name) })
 }
 
 // sameInput reports whether some event, message, job or request would reach both functions.

@@ -36,19 +36,43 @@ type Deployment struct {
 	Development bool     // functions come and go, so a finding about its own program is only logged
 }
 
-// Roster makes the check for one app.
-type Roster struct {
-	Deployment
+// Config is what a Roster is built from.
+type Config struct {
+	Deployment Deployment
 	DB         *db.DB
 	Clock      pace.Clock
 	Functions  work.Functions
 	Log        *zap.Logger
 	Background *pace.Background
-	Build      func() string // names the running build
+	Build      func() string // It names the running build.
+}
+
+// Roster makes the check for one app.
+type Roster struct {
+	deployment Deployment
+	db         *db.DB
+	clock      pace.Clock
+	functions  work.Functions
+	log        *zap.Logger
+	background *pace.Background
+	build      func() string
 
 	taken    takenSteps
 	latest   atomic.Pointer[standing]
 	checking singleflight.Group
+}
+
+// New returns a Roster. It does no I/O.
+func New(c Config) *Roster {
+	return &Roster{
+		deployment: c.Deployment,
+		db:         c.DB,
+		clock:      c.Clock,
+		functions:  c.Functions,
+		log:        c.Log,
+		background: c.Background,
+		build:      c.Build,
+	}
 }
 
 // standing is the result of a check.
@@ -62,7 +86,7 @@ type standing struct {
 // returns ErrHeld if that is held. Once the app is admitted, it does no I/O.
 func (r *Roster) Admit(ctx context.Context, fn *work.Function) error {
 	s := r.latest.Load()
-	if s == nil || s.refusal != nil && time.Since(s.at) >= r.Clock.Scaled(manifest.LocalSweepInterval) {
+	if s == nil || s.refusal != nil && time.Since(s.at) >= r.clock.Scaled(manifest.LocalSweepInterval) {
 		if err := r.Refresh(ctx); err != nil {
 			return err
 		}
@@ -97,7 +121,7 @@ func (r *Roster) Refresh(ctx context.Context) error {
 }
 
 func (r *Roster) check(ctx context.Context) error {
-	stored, version, err := r.DB.StoredRoster(ctx)
+	stored, version, err := r.db.StoredRoster(ctx)
 	if errors.Is(err, store.ErrNotFound) {
 		stored, err = r.fromManifest(ctx)
 	}
@@ -112,13 +136,13 @@ func (r *Roster) check(ctx context.Context) error {
 		}
 	}
 	if !reflect.DeepEqual(next, stored) {
-		if err := r.DB.StoreRoster(ctx, next, version); err != nil {
+		if err := r.db.StoreRoster(ctx, next, version); err != nil {
 			return err
 		}
 	}
 	for name, why := range next.Held {
 		if refusal == nil {
-			r.Log.Error("a function is "+ErrHeld.Error(), zap.String("function", name), zap.String("reason", why))
+			r.log.Error("a function is "+ErrHeld.Error(), zap.String("function", name), zap.String("reason", why))
 		}
 	}
 	r.latest.Store(&standing{next, refusal, time.Now()})
@@ -127,7 +151,7 @@ func (r *Roster) check(ctx context.Context) error {
 
 // fromManifest starts a roster. A table that an earlier release has used has only the manifest.
 func (r *Roster) fromManifest(ctx context.Context) (first layout.Roster, err error) {
-	m, err := r.DB.StoredManifest(ctx)
+	m, err := r.db.StoredManifest(ctx)
 	if errors.Is(err, store.ErrNotFound) {
 		return first, nil
 	}
@@ -143,12 +167,12 @@ func (r *Roster) fromManifest(ctx context.Context) (first layout.Roster, err err
 // some of its receipts may have expired.
 func (r *Roster) MayHaveForgotten(fn *work.Function) bool {
 	m := r.member(fn)
-	return m != nil && r.Clock.TooOld(m.Since)
+	return m != nil && r.clock.TooOld(m.Since)
 }
 
 // IsForeign reports whether an Event Grid subscription is that of an app which was refused.
 func (r *Roster) IsForeign(ctx context.Context, subscription string) (bool, error) {
-	stored, _, err := r.DB.StoredRoster(ctx)
+	stored, _, err := r.db.StoredRoster(ctx)
 	if errors.Is(err, store.ErrNotFound) {
 		return false, nil
 	}

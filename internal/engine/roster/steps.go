@@ -95,7 +95,7 @@ func (r *Roster) TakeStep(fn *work.Function, name string, once bool) (replaced [
 	}
 	step := layout.StepName{Name: name, Once: once, Seen: time.Now()}
 	if r.taken.note(fn.Lineage(), step) {
-		r.Background.Go(func() { r.recordSteps(fn) })
+		r.background.Go(func() { r.recordSteps(fn) })
 	}
 	i := find(m.Steps, step)
 	if i >= 0 {
@@ -122,7 +122,7 @@ func (r *Roster) member(fn *work.Function) *layout.Member {
 
 // takes reports whether the running build is known to take a step.
 func (r *Roster) takes(lineage string, step layout.StepName) bool {
-	return find(r.taken.by(lineage), step) >= 0 || step.Build == r.Build()
+	return find(r.taken.by(lineage), step) >= 0 || step.Build == r.build()
 }
 
 // recordSteps writes the roster, if it lacks something that this process has learnt of a function.
@@ -147,7 +147,7 @@ func (r *Roster) withSteps(m layout.Member) layout.Member {
 	for _, step := range taken {
 		i := find(steps, step)
 		if i < 0 {
-			step.Build = r.Build()
+			step.Build = r.build()
 			steps = append(steps, step)
 			continue
 		}
@@ -156,10 +156,10 @@ func (r *Roster) withSteps(m layout.Member) layout.Member {
 		}
 		// Only then does the build matter, and to name it may mean hashing the binary.
 		if slices.ContainsFunc(steps, func(other layout.StepName) bool { return apart(steps[i], other) }) {
-			steps[i].Build = r.Build()
+			steps[i].Build = r.build()
 		}
 	}
-	steps = slices.DeleteFunc(steps, func(s layout.StepName) bool { return time.Since(s.Seen) > r.Clock.Retention+SeenWithin })
+	steps = slices.DeleteFunc(steps, func(s layout.StepName) bool { return time.Since(s.Seen) > r.clock.Retention+SeenWithin })
 	if len(steps) > maxSteps {
 		m.Steps = nil
 		m.ManySteps = true

@@ -61,6 +61,6 @@ func (a *Abandoned) add(row store.Row) {
 // dropExpired deletes the reports that have expired.
 func (s *Sweeper) dropExpired(ctx context.Context, all Abandoned) {
 	for _, op := range all.expired {
-		_ = s.DB.Writes.Write(ctx, s.DB.Table.Control(), op) // the next status line tries again
+		_ = s.db.Writes.Write(ctx, s.db.Table.Control(), op) // the next status line tries again
 	}
 }

@@ -36,15 +36,15 @@ type alarms struct {
 	horizon map[alarm]time.Time // until when each sets another for the shard's next wake-up
 }
 
-func (s *Sweeper) setsAlarms() bool { return s.on.Serves && !s.Background.IsClosing() }
+func (s *Sweeper) setsAlarms() bool { return s.on.Serves && !s.background.IsClosing() }
 
-// soon is told of each wake-up that this process has stored. It starts a task that
+// Soon is told of each wake-up that this process has stored. It starts a task that
 // is due, and sets an alarm for anything else that is near.
-func (s *Sweeper) soon(ctx context.Context, w layout.Wakeup) {
+func (s *Sweeper) Soon(ctx context.Context, w layout.Wakeup) {
 	switch wait := time.Until(w.Due); {
 	case !s.setsAlarms() || wait > near:
-	case w.Fresh || wait <= 0 && w.TaskID != "":
-		call := s.NewCall()
+	case wait <= 0 && w.TaskID != "":
+		call := s.newCall()
 		warnOfFailures(call, 1, s.offer(ctx, call, w))
 	case s.setAlarm(w, time.Time{}) && w.TaskID != "" && w.Error == "":
 		s.handOver(ctx, w)
@@ -79,8 +79,8 @@ func (s *Sweeper) ring(a alarm) {
 
 	ctx, cancel := context.WithTimeout(context.Background(), work.DefaultTimeout)
 	defer cancel()
-	p := &pass{Sweeper: s, call: s.NewCall(), start: time.Now(), horizon: horizon}
-	p.shard(ctx, s.DB.Table.Home(a.first()), a.first().Due)
+	p := &pass{sweeper: s, call: s.newCall(), start: time.Now(), horizon: horizon}
+	p.shard(ctx, s.db.Table.Home(a.first()), a.first().Due)
 	if err := p.report(); err != nil {
 		p.call.Logger(manifest.SweepFunction, "").Warn("due work is left to the next sweep", zap.Error(err))
 	}

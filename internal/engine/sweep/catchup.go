@@ -37,7 +37,7 @@ func (s *Sweeper) catchUp(sh *share) {
 		if len(behind) == 0 {
 			return
 		}
-		if !s.Background.IsClosing() {
+		if !s.background.IsClosing() {
 			s.startAll(context.Background(), sh, behind)
 		}
 	}
@@ -48,14 +48,14 @@ func (s *Sweeper) catchUp(sh *share) {
 func (s *Sweeper) startAll(ctx context.Context, sh *share, behind backlog) {
 	var starts sync.WaitGroup
 	var failed pace.Tally
-	call := s.NewCall()
+	call := s.newCall()
 	now := time.Now()
 shards:
 	for shard, earliest := range behind {
 		if earliest.After(now) { // A task that was stored as if it had started has since been moved back.
 			earliest = now
 		}
-		for w, err := range s.Wakeups.Between(ctx, shard, earliest, now, 0) {
+		for w, err := range s.wakeups.Between(ctx, shard, earliest, now, 0) {
 			if !errors.Is(err, layout.ErrUnreadable) { // The sweep reports those.
 				failed.Add(err)
 			}
@@ -65,7 +65,7 @@ shards:
 			if !s.awaitRoom(ctx, sh) {
 				break shards
 			}
-			starts.Go(func() { failed.Add(s.start(ctx, call, sh, w)) })
+			starts.Go(func() { failed.Add(s.start(ctx, call, sh, w, s.take)) })
 		}
 	}
 	starts.Wait()
@@ -75,7 +75,7 @@ shards:
 
 // awaitRoom takes a place in the share, unless the process has to stop starting its tasks.
 func (s *Sweeper) awaitRoom(ctx context.Context, sh *share) bool {
-	for !s.Background.IsClosing() && s.mayStart(sh) {
+	for !s.background.IsClosing() && s.mayStart(sh) {
 		if s.shares.take(sh) {
 			return true
 		}
@@ -85,7 +85,7 @@ func (s *Sweeper) awaitRoom(ctx context.Context, sh *share) bool {
 		}
 		select {
 		case <-sh.freed:
-		case <-s.Background.Closing():
+		case <-s.background.Closing():
 		case <-recount:
 			s.recount(ctx)
 		}
@@ -118,7 +118,7 @@ func (s *Sweeper) recount(ctx context.Context) {
 
 func (s *Sweeper) recountShard(ctx context.Context, shard store.Partition, sent map[string]layout.Wakeup) {
 	keys := slices.Sorted(maps.Keys(sent))
-	for row, err := range s.DB.Range(ctx, shard, store.Range{From: keys[0], To: keys[len(keys)-1] + layout.KeyCeiling}) {
+	for row, err := range s.db.Range(ctx, shard, store.Range{From: keys[0], To: keys[len(keys)-1] + layout.KeyCeiling}) {
 		if err != nil {
 			return // The next recount tries again.
 		}

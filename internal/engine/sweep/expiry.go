@@ -16,11 +16,11 @@ const maxLookedUp = 10_000
 // expire deletes a partition's expired receipts, tombstones and tasks. If the
 // budget runs out, it leaves a cursor for the next sweep.
 func (s *Sweeper) expire(ctx, inBudget context.Context, w layout.Wakeup) error {
-	x := expiry{Sweeper: s, partition: w.Target(), cutOff: time.Now().Add(-s.Clock.Retention), keepers: map[string]layout.Task{}}
+	x := expiry{sweeper: s, partition: w.Target(), cutOff: time.Now().Add(-s.clock.Retention), keepers: map[string]layout.Task{}}
 	rows := store.Range{From: cmp.Or(w.Cursor, layout.TaskPrefix), To: layout.ReservedPrefix + layout.KeyCeiling}
 	next := w
 	next.Cursor = ""
-	for row, err := range s.DB.Range(ctx, x.partition, rows) {
+	for row, err := range s.db.Range(ctx, x.partition, rows) {
 		if err == nil && inBudget.Err() != nil {
 			next.Cursor, next.Due = row.Key, time.Now()
 			break
@@ -29,26 +29,26 @@ func (s *Sweeper) expire(ctx, inBudget context.Context, w layout.Wakeup) error {
 			err = x.consider(ctx, row)
 		}
 		if err != nil {
-			return s.Wakeups.BackOff(ctx, w, len(pace.RetryWaits), err)
+			return s.wakeups.BackOff(ctx, w, len(pace.RetryWaits), err)
 		}
 	}
 	err := x.flush(ctx)
 	if err == nil && !x.newest.IsZero() {
 		// What stays may have lost its own wake-up, or be kept by a job.
-		err = s.Wakeups.Set(ctx, s.Wakeups.ExpiryOf(x.partition, x.newest))
+		err = s.wakeups.Set(ctx, s.wakeups.ExpiryOf(x.partition, x.newest))
 	}
 	switch {
 	case err != nil:
-		return s.Wakeups.BackOff(ctx, w, len(pace.RetryWaits), err)
+		return s.wakeups.BackOff(ctx, w, len(pace.RetryWaits), err)
 	case next.Cursor != "":
-		return s.Wakeups.Move(ctx, w, next)
+		return s.wakeups.Move(ctx, w, next)
 	}
-	return s.Wakeups.Drop(ctx, w)
+	return s.wakeups.Drop(ctx, w)
 }
 
 // expiry is one pass over a partition.
 type expiry struct {
-	*Sweeper
+	sweeper   *Sweeper
 	partition store.Partition
 	cutOff    time.Time
 	keepers   map[string]layout.Task // tasks that have been looked up
@@ -64,7 +64,7 @@ func (x *expiry) consider(ctx context.Context, row store.Row) error {
 	if written.Before(x.cutOff) && keptBy != "" {
 		if keeper, err := x.keeper(ctx, keptBy); err != nil {
 			return err
-		} else if keeper.Keeps(written.Add(x.Clock.Retention)) {
+		} else if keeper.Keeps(written.Add(x.sweeper.clock.Retention)) {
 			written = time.Now()
 		}
 	}
@@ -86,7 +86,7 @@ func (x *expiry) keeper(ctx context.Context, ref string) (layout.Task, error) {
 	if t, known := x.keepers[ref]; known {
 		return t, nil
 	}
-	t, err := x.Tasks.Load(ctx, x.DB.Table.ParseRef(ref))
+	t, err := x.sweeper.tasks.Load(ctx, x.sweeper.db.Table.ParseRef(ref))
 	if t.Body, t.History, t.Result = (layout.Body{}), nil, nil; err == nil && len(x.keepers) < maxLookedUp {
 		x.keepers[ref] = t
 	}
@@ -97,7 +97,7 @@ func (x *expiry) flush(ctx context.Context) error {
 	if len(x.deletes) == 0 {
 		return nil
 	}
-	_, err := x.DB.Apply(ctx, x.partition, x.deletes)
+	_, err := x.sweeper.db.Apply(ctx, x.partition, x.deletes)
 	x.deletes = nil
 	return err
 }

@@ -25,7 +25,7 @@ func (s *Sweeper) keepSample(ctx context.Context, st Status) error {
 		}
 	}
 	sample.At = time.Now()
-	if err := s.DB.Writes.Write(ctx, s.DB.Table.Control(), store.Op{Action: store.Upsert, Key: sample.Key(), Columns: layout.Encode(&sample)}); err != nil {
+	if err := s.db.Writes.Write(ctx, s.db.Table.Control(), store.Op{Action: store.Upsert, Key: sample.Key(), Columns: layout.Encode(&sample)}); err != nil {
 		return fmt.Errorf("keep a sample of the status: %w", err)
 	}
 	s.lastSample.Store(&sample)
@@ -34,7 +34,7 @@ func (s *Sweeper) keepSample(ctx context.Context, st Status) error {
 
 // History returns the samples that are kept, the oldest first. They cover the last day at least.
 func (s *Sweeper) History(ctx context.Context) (samples []layout.Sample, _ error) {
-	for sample, err := range layout.Records[layout.Sample](s.DB.Range(ctx, s.DB.Table.Control(), layout.WithPrefix(layout.SamplePrefix, 0))) {
+	for sample, err := range layout.Records[layout.Sample](s.db.Range(ctx, s.db.Table.Control(), layout.WithPrefix(layout.SamplePrefix, 0))) {
 		if err == nil {
 			samples = append(samples, sample)
 		} else if !errors.Is(err, layout.ErrUnreadable) {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/hold"
-	"github.com/onceward/onceward/internal/engine/task"
 )
 
 const (
@@ -53,10 +52,10 @@ func tidiesHoldsAt(t time.Time) bool { return t.Minute()%10 == 9 }
 
 // tidyHolds ends the holds that a process left behind with no unfinished message in them. Nothing
 // waits for that, since a key's next message does the same, but a status would go on showing them.
-func tidyHolds(ctx context.Context, tasks *task.Tasks) error {
-	for key, err := range hold.In(tasks.DB).All(ctx, tidyPage) {
+func (s *Sweeper) tidyHolds(ctx context.Context) error {
+	for key, err := range hold.In(s.db).All(ctx, tidyPage) {
 		if err == nil {
-			_, err = tasks.FirstHeld(ctx, key.ID)
+			_, err = s.tasks.FirstHeld(ctx, key.ID)
 		}
 		if err != nil {
 			return err

@@ -9,13 +9,13 @@ import (
 // KeepSweeping stands in for the host's timer until the engine is closed. It
 // calls sweep now, and then at intervals.
 func (s *Sweeper) KeepSweeping(sweep func()) {
-	s.Background.Go(func() {
-		tick := time.NewTicker(s.Clock.Scaled(manifest.LocalSweepInterval))
+	s.background.Go(func() {
+		tick := time.NewTicker(s.clock.Scaled(manifest.LocalSweepInterval))
 		defer tick.Stop()
-		for !s.Background.IsClosing() {
+		for !s.background.IsClosing() {
 			sweep()
 			select {
-			case <-s.Background.Closing():
+			case <-s.background.Closing():
 			case <-tick.C:
 			}
 		}

@@ -78,14 +78,14 @@ func (st Status) Problems() (problems []string) {
 // Status counts the backlogs. With a limit, it counts that many rows of each
 // shard at most, and a count that reaches the limit may fall short.
 func (s *Sweeper) Status(ctx context.Context, limit int) (st Status, err error) {
-	if st, err = s.count(ctx, limit, s.DB.Table.Shards); err != nil {
+	if st, err = s.count(ctx, limit, s.db.Table.Shards); err != nil {
 		return st, err
 	}
-	err = countHolds(ctx, hold.In(s.DB), limit, &st)
+	err = countHolds(ctx, hold.In(s.db), limit, &st)
 	if err != nil {
 		return st, err
 	}
-	row, err := s.DB.Get(ctx, s.DB.Table.Control(), layout.HeartbeatKey)
+	row, err := s.db.Get(ctx, s.db.Table.Control(), layout.HeartbeatKey)
 	if errors.Is(err, store.ErrNotFound) {
 		return st, nil
 	} else if err != nil {
@@ -99,7 +99,7 @@ func (s *Sweeper) Status(ctx context.Context, limit int) (st Status, err error) 
 // count is Status without the held keys and the time of the last sweep, for some of each lane's shards.
 func (s *Sweeper) count(ctx context.Context, limit int, shards func(...layout.Lane) []store.Partition) (st Status, err error) {
 	var failingSince time.Time
-	for entry, err := range s.Outbox.Pending(ctx, shards(layout.OutboxLane), limit) {
+	for entry, err := range s.outbox.Pending(ctx, shards(layout.OutboxLane), limit) {
 		if err != nil {
 			return st, err
 		}
@@ -116,7 +116,7 @@ func (s *Sweeper) count(ctx context.Context, limit int, shards func(...layout.La
 	if err := s.countWaiting(ctx, shards(layout.TaskLanes...), limit, &st); err != nil {
 		return st, err
 	}
-	for row, err := range s.DB.Range(ctx, s.DB.Table.Control(), store.Range{From: layout.AbandonedPrefix, To: layout.PausePrefix + layout.KeyCeiling}) {
+	for row, err := range s.db.Range(ctx, s.db.Table.Control(), store.Range{From: layout.AbandonedPrefix, To: layout.PausePrefix + layout.KeyCeiling}) {
 		if err != nil {
 			return st, err
 		}
@@ -126,7 +126,7 @@ func (s *Sweeper) count(ctx context.Context, limit int, shards func(...layout.La
 			st.Abandoned.add(row)
 		}
 	}
-	functions, _, err := s.DB.StoredRoster(ctx)
+	functions, _, err := s.db.StoredRoster(ctx)
 	if st.Held = functions.Held; err != nil && !errors.Is(err, store.ErrNotFound) {
 		return st, err
 	}
@@ -143,7 +143,7 @@ func (s *Sweeper) countAttention(ctx context.Context, shards []store.Partition, 
 	entries := layout.WithPrefix(layout.AttentionPrefix, limit)
 	for i, shard := range shards {
 		reads.Go(func() error {
-			for row, err := range s.DB.Range(ctx, shard, entries) {
+			for row, err := range s.db.Range(ctx, shard, entries) {
 				switch {
 				case err != nil:
 					return err
@@ -171,7 +171,7 @@ func (s *Sweeper) countAttention(ctx context.Context, shards []store.Partition, 
 func statusHorizon() time.Time { return time.Now().Add(pace.RetryWaits[lastRecheck-1] * 11 / 10) }
 
 func (s *Sweeper) countWaiting(ctx context.Context, shards []store.Partition, limit int, st *Status) error {
-	for w, err := range s.Wakeups.In(ctx, shards, statusHorizon(), limit) {
+	for w, err := range s.wakeups.In(ctx, shards, statusHorizon(), limit) {
 		if err != nil {
 			return err
 		}
@@ -189,17 +189,17 @@ func (s *Sweeper) countWaiting(ctx context.Context, shards []store.Partition, li
 // Azure's own metrics never show them.
 func (s *Sweeper) logStatus(ctx context.Context, log *zap.Logger, isQuiet func(store.Partition) bool) error {
 	st, err := s.count(ctx, statusPage, func(of ...layout.Lane) []store.Partition {
-		return slices.DeleteFunc(s.DB.Table.Shards(of...), isQuiet)
+		return slices.DeleteFunc(s.db.Table.Shards(of...), isQuiet)
 	})
 	if err != nil {
 		return fmt.Errorf("read the status: %w", err)
 	}
 	age := st.OutboxAge().Seconds()
-	s.Observer.Record(ctx, work.Measurement{Metric: work.MetricOutboxAge, Value: age})
+	s.observer.Record(ctx, work.Measurement{Metric: work.MetricOutboxAge, Value: age})
 	log.Info(work.LogStatus,
 		zap.Bool("needsPerson", len(st.Problems()) > 0), zap.Int("outbox", st.Outbox), zap.Int("outboxAgeSeconds", int(age)),
 		zap.Int("overdue", st.Overdue), zap.Int("stranded", st.Stranded), zap.Int("quarantined", st.Quarantined), zap.Strings("paused", st.Paused),
 		zap.Int("abandoned", st.Abandoned.Count()))
 	s.dropExpired(ctx, st.Abandoned)
-	return errors.Join(s.keepSample(ctx, st), releaseAstray(ctx, s.Tasks, st.astray))
+	return errors.Join(s.keepSample(ctx, st), s.releaseAstray(ctx, st.astray))
 }

@@ -45,7 +45,7 @@ func (s *Sweeper) Hold(ctx context.Context) (leave func()) {
 func (s *Sweeper) stay(ctx context.Context, until, tick time.Time) {
 	ctx, cancel := context.WithDeadline(ctx, until)
 	defer cancel()
-	for !s.Background.IsClosing() && (len(s.alarms.before(tick)) > 0 || s.busy.Load() > 0) {
+	for !s.background.IsClosing() && (len(s.alarms.before(tick)) > 0 || s.busy.Load() > 0) {
 		if pace.Await(ctx, time.After(alarmStep)) != nil {
 			break
 		}
@@ -59,7 +59,7 @@ func (s *Sweeper) stay(ctx context.Context, until, tick time.Time) {
 // goBusy runs work in the background, and keeps an invocation that is staying open for it.
 func (s *Sweeper) goBusy(work func()) {
 	s.busy.Add(1)
-	s.Background.Go(func() {
+	s.background.Go(func() {
 		defer s.busy.Add(-1)
 		work()
 	})
@@ -68,11 +68,11 @@ func (s *Sweeper) goBusy(work func()) {
 // handOver asks Event Grid for an invocation in which to wait for a wake-up, if
 // it is due before the next tick and this process has none that will.
 func (s *Sweeper) handOver(ctx context.Context, w layout.Wakeup) {
-	if grid := s.Outbox.Destinations[outbox.EventGrid]; s.on.MayFreeze && grid != nil && s.staying.Load() == 0 && w.Due.Before(nextTick()) {
+	if grid := s.outbox.Destination(outbox.EventGrid); s.on.MayFreeze && grid != nil && s.staying.Load() == 0 && w.Due.Before(nextTick()) {
 		ctx, cancel := pace.Aside(ctx)
 		defer cancel()
-		watch := layout.Wakeup{Lane: w.Lane, Shard: w.Shard, Due: w.Due, Watch: true}
-		grid.Send(ctx, []event.Event{s.DueEvent(watch)}) // if that fails, the next sweep starts the task
+		watch := jobDue{Wakeup: layout.Wakeup{Lane: w.Lane, Shard: w.Shard, Due: w.Due}, Watch: true}
+		grid.Send(ctx, []event.Event{s.eventFor(watch)}) // if that fails, the next sweep starts the task
 	}
 }
 

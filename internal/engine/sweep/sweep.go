@@ -17,13 +17,17 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.uber.org/zap"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/onceward/onceward/internal/config/manifest"
-	"github.com/onceward/onceward/internal/engine/dispatch"
+	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/outbox"
 	"github.com/onceward/onceward/internal/engine/pace"
+	"github.com/onceward/onceward/internal/engine/roster"
+	"github.com/onceward/onceward/internal/engine/task"
+	"github.com/onceward/onceward/internal/engine/wakeup"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
 )
@@ -49,11 +53,40 @@ type Platform struct {
 	MayFreeze bool // it is sure to run only while an invocation is open
 }
 
+// Config is what a Sweeper is built from.
+type Config struct {
+	On         Platform
+	DB         *db.DB
+	Wakeups    *wakeup.Wakeups
+	Outbox     *outbox.Outbox
+	Tasks      *task.Tasks
+	Pauses     *task.Pauses
+	Roster     *roster.Roster
+	Clock      pace.Clock
+	Background *pace.Background
+	Functions  work.Functions
+	Observer   work.Observer
+	Log        *zap.Logger                                     // It is for work that belongs to no invocation.
+	Build      func() string                                   // It names the running build.
+	RunTask    func(context.Context, work.Call, layout.Wakeup) // It runs the task of a watchdog in this process.
+}
+
 // Sweeper sweeps for one app.
 type Sweeper struct {
-	*dispatch.Dispatcher
-
-	on Platform
+	on         Platform
+	db         *db.DB
+	wakeups    *wakeup.Wakeups
+	outbox     *outbox.Outbox
+	tasks      *task.Tasks
+	pauses     *task.Pauses
+	roster     *roster.Roster
+	clock      pace.Clock
+	background *pace.Background
+	functions  work.Functions
+	observer   work.Observer
+	log        *zap.Logger
+	build      func() string
+	runTask    func(context.Context, work.Call, layout.Wakeup)
 
 	slots       map[store.Partition]pace.Slots // of each shard
 	alarms      alarms
@@ -66,30 +99,44 @@ type Sweeper struct {
 	lastSample  atomic.Pointer[layout.Sample]
 }
 
-// New returns a Sweeper.
-func New(d *dispatch.Dispatcher, on Platform) *Sweeper {
-	s := &Sweeper{Dispatcher: d, on: on}
-	s.alarms.phase, s.alarms.horizon = rand.N(alarmStep), map[alarm]time.Time{}
-	s.slots = map[store.Partition]pace.Slots{}
-	for _, shard := range d.DB.Table.Shards(layout.Lanes...) {
-		s.slots[shard] = make(pace.Slots, width)
+// New returns a Sweeper. It does no I/O.
+func New(c Config) *Sweeper {
+	s := &Sweeper{
+		on:         c.On,
+		db:         c.DB,
+		wakeups:    c.Wakeups,
+		outbox:     c.Outbox,
+		tasks:      c.Tasks,
+		pauses:     c.Pauses,
+		roster:     c.Roster,
+		clock:      c.Clock,
+		background: c.Background,
+		functions:  c.Functions,
+		observer:   c.Observer,
+		log:        c.Log,
+		build:      c.Build,
+		runTask:    c.RunTask,
+		slots:      map[store.Partition]pace.Slots{},
+		alarms:     alarms{phase: rand.N(alarmStep), horizon: map[alarm]time.Time{}},
+		shares:     newShares(c.DB.Table),
 	}
-	s.shares = newShares(d.DB.Table)
-	d.Watch, d.Ran = s.watch, func(w layout.Wakeup) { s.shares.ended(w) }
-	if on.Serves {
-		d.Wakeups.Starter = s.soon
+	for _, shard := range c.DB.Table.Shards(layout.Lanes...) {
+		s.slots[shard] = make(pace.Slots, width)
 	}
 	return s
 }
+
+// newCall stands in for the host's request, for work that the process starts itself.
+func (s *Sweeper) newCall() work.Call { return work.NewCall(s.log) }
 
 // Sweep handles the wake-ups that are due. Sweeps may overlap, or die at any
 // point. Work that fails is logged and backs off. The error is for storage that
 // could not be read, or that is another app's.
 func (s *Sweeper) Sweep(ctx context.Context, call work.Call) error {
-	if err := s.Roster.Admit(ctx, nil); err != nil {
+	if err := s.roster.Admit(ctx, nil); err != nil {
 		return err
 	}
-	p := &pass{Sweeper: s, call: call, start: time.Now()}
+	p := &pass{sweeper: s, call: call, start: time.Now()}
 	if s.setsAlarms() {
 		p.horizon = p.start.Add(near)
 	}
@@ -97,7 +144,7 @@ func (s *Sweeper) Sweep(ctx context.Context, call work.Call) error {
 		wg    sync.WaitGroup
 		quiet sync.Map
 	)
-	for _, shard := range s.DB.Table.Shards(layout.Lanes...) {
+	for _, shard := range s.db.Table.Shards(layout.Lanes...) {
 		wg.Go(func() {
 			if s.isQuiet(ctx, shard) {
 				quiet.Store(shard, true)
@@ -111,11 +158,11 @@ func (s *Sweeper) Sweep(ctx context.Context, call work.Call) error {
 		return err
 	}
 	beat := store.Op{Action: store.Upsert, Key: layout.HeartbeatKey, Columns: layout.Encode(&layout.Heartbeat{At: p.start})}
-	if err := s.DB.Writes.Write(ctx, s.DB.Table.Control(), beat); err != nil {
+	if err := s.db.Writes.Write(ctx, s.db.Table.Control(), beat); err != nil {
 		return fmt.Errorf("record the sweep: %w", err)
 	}
 	if tidiesHoldsAt(p.start) {
-		warnOfFailures(call, 1, tidyHolds(ctx, s.Tasks))
+		warnOfFailures(call, 1, s.tidyHolds(ctx))
 	}
 	if last := s.lastStatus.Load(); p.start.Sub(time.Unix(0, last)) >= statusEvery && s.lastStatus.CompareAndSwap(last, p.start.UnixNano()) {
 		return s.logStatus(ctx, call.Logger(manifest.SweepFunction, ""), func(shard store.Partition) bool {
@@ -129,7 +176,7 @@ func (s *Sweeper) Sweep(ctx context.Context, call work.Call) error {
 // isQuiet reports whether a shard holds nothing to handle or to count. The attention
 // list sorts before the wake-ups, so its first row tells, and an idle app reads no more.
 func (s *Sweeper) isQuiet(ctx context.Context, shard store.Partition) bool {
-	for row, err := range s.DB.Range(ctx, shard, store.Range{Limit: 1}) {
+	for row, err := range s.db.Range(ctx, shard, store.Range{Limit: 1}) {
 		return err == nil && row.Key > layout.DueKey(statusHorizon())
 	}
 	return true
@@ -137,7 +184,7 @@ func (s *Sweeper) isQuiet(ctx context.Context, shard store.Partition) bool {
 
 // pass is one sweep, or one alarm's read of a shard.
 type pass struct {
-	*Sweeper
+	sweeper        *Sweeper
 	call           work.Call
 	start          time.Time
 	horizon        time.Time // if a shard's next wake-up is due by then, the pass sets an alarm for it
@@ -159,7 +206,7 @@ func (p *pass) shard(ctx context.Context, shard store.Partition, since time.Time
 	defer cancel()
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	slots := p.slots[shard]
+	slots := p.sweeper.slots[shard]
 	for w, err := range p.dueAndNext(ctx, shard, since) {
 		if errors.Is(err, layout.ErrUnreadable) {
 			p.failed.Add(err)
@@ -168,19 +215,19 @@ func (p *pass) shard(ctx context.Context, shard store.Partition, since time.Time
 			p.unread.Add(err)
 			continue
 		}
-		if w.Due.After(p.start) && p.setsAlarms() || slots.Acquire(inBudget) != nil {
-			p.setAlarm(w, p.horizon)
+		if w.Due.After(p.start) && p.sweeper.setsAlarms() || slots.Acquire(inBudget) != nil {
+			p.sweeper.setAlarm(w, p.horizon)
 			return
 		}
 		wg.Go(func() {
 			defer slots.Release()
 			switch w.Lane {
 			case layout.OutboxLane.Name:
-				p.Outbox.Retry(inBudget, w, func() { p.failed.Add(p.recoverEntry(ctx, w)) })
+				p.sweeper.outbox.Retry(inBudget, w, func() { p.failed.Add(p.recoverEntry(ctx, w)) })
 			case layout.ExpiryLane.Name:
-				p.failed.Add(p.expire(ctx, inBudget, w))
+				p.failed.Add(p.sweeper.expire(ctx, inBudget, w))
 			default:
-				p.failed.Add(p.offer(ctx, p.call, w))
+				p.failed.Add(p.sweeper.offer(ctx, p.call, w))
 			}
 		})
 	}
@@ -189,7 +236,7 @@ func (p *pass) shard(ctx context.Context, shard store.Partition, since time.Time
 // dueAndNext yields a shard's wake-ups that have come due since a time, and then the first few
 // that are due by the horizon. It never reads a whole page of those that are not due.
 func (p *pass) dueAndNext(ctx context.Context, shard store.Partition, since time.Time) iter.Seq2[layout.Wakeup, error] {
-	due := p.Wakeups.Between(ctx, shard, since, p.start, 0)
+	due := p.sweeper.wakeups.Between(ctx, shard, since, p.start, 0)
 	if !p.horizon.After(p.start) {
 		return due
 	}
@@ -209,14 +256,14 @@ func (p *pass) dueAndNext(ctx context.Context, shard store.Partition, since time
 			}
 		}
 		next := p.start.Add(time.Millisecond) // A wake-up's key has only milliseconds.
-		p.Wakeups.Between(ctx, shard, next, p.horizon, glanceRows)(yield)
+		p.sweeper.wakeups.Between(ctx, shard, next, p.horizon, glanceRows)(yield)
 	}
 }
 
 // glance reads a shard's first few wake-ups, and reports whether they include all that are
 // due and the next. They usually do, and the pass then makes no other read.
 func (p *pass) glance(ctx context.Context, shard store.Partition, since time.Time) (few []layout.Wakeup, enough bool) {
-	for w, err := range p.Wakeups.Between(ctx, shard, since, p.horizon, glanceRows) {
+	for w, err := range p.sweeper.wakeups.Between(ctx, shard, since, p.horizon, glanceRows) {
 		if err != nil {
 			return nil, false // The full read reports it, if it lasts.
 		}
@@ -228,17 +275,17 @@ func (p *pass) glance(ctx context.Context, shard store.Partition, since time.Tim
 // recoverEntry relays an entry of the outbox. Slow native subscribers go on without the sweep.
 func (p *pass) recoverEntry(ctx context.Context, w layout.Wakeup) error {
 	relay := func(ctx context.Context, call work.Call) error {
-		return p.Outbox.Recover(ctx, w, func(e *outbox.Entry, i int) error {
-			return p.Tasks.KeepUnsent(ctx, call, w.Function, e.Parsed[i].ID, e.Events[i], e.Head.At, e.SentTo(i))
+		return p.sweeper.outbox.Recover(ctx, w, func(e *outbox.Entry, i int) error {
+			return p.sweeper.tasks.KeepUnsent(ctx, call, w.Function, e.Parsed[i].ID, e.Events[i], e.Head.At, e.SentTo(i))
 		})
 	}
-	if p.Outbox.Destinations[outbox.Native] == nil {
+	if p.sweeper.outbox.Destination(outbox.Native) == nil {
 		return relay(ctx, p.call)
 	}
 	done := make(chan struct{})
-	p.Background.Go(func() {
+	p.sweeper.background.Go(func() {
 		defer close(done)
-		call := p.NewCall()
+		call := p.sweeper.newCall()
 		warnOfFailures(call, 1, relay(context.WithoutCancel(ctx), call))
 	})
 	patience, cancel := context.WithTimeout(ctx, subscriberPatience)

@@ -18,8 +18,8 @@ const firstRecheck, lastRecheck = 3, 4 // in failures, as Clock.RetryAt counts t
 // runsHere reports whether a task runs in this process. Any other goes through
 // Event Grid, which spreads the work across instances.
 func (s *Sweeper) runsHere(w layout.Wakeup) bool {
-	neverComesBack := s.on.Hostless && s.Functions.ByName[w.Function] != nil
-	return s.Outbox.Destinations[outbox.EventGrid] == nil || neverComesBack
+	neverComesBack := s.on.Hostless && s.functions.ByName[w.Function] != nil
+	return s.outbox.Destination(outbox.EventGrid) == nil || neverComesBack
 }
 
 // mayStart reports false while a handler would run outside any invocation, in a process that may be frozen.
@@ -27,24 +27,42 @@ func (s *Sweeper) mayStart(sh *share) bool {
 	return !sh.inProcess || !s.on.MayFreeze || s.staying.Load() > 0
 }
 
+// taker makes a task this process's to start, if it can, and returns where the task's watchdog then is.
+type taker func(ctx context.Context, call work.Call, w layout.Wakeup) (watchdog layout.Wakeup, taken bool, err error)
+
 // offer starts the task of a due watchdog now, or when its function has room.
 func (s *Sweeper) offer(ctx context.Context, call work.Call, w layout.Wakeup) error {
 	sh := s.shares.of(w, s.runsHere(w))
 	if s.mayStart(sh) && s.admit(sh, w) {
-		return s.start(ctx, call, sh, w)
+		return s.start(ctx, call, sh, w, s.take)
 	}
-	if !w.Fresh {
-		return nil
+	return nil
+}
+
+// Now starts a task whose watchdog this process has just stored, as if the task had been started already.
+func (s *Sweeper) Now(ctx context.Context, w layout.Wakeup) {
+	if !s.setsAlarms() {
+		return
 	}
-	due := w // it has to wait after all, like any other
-	due.Due, due.Tries, due.Fresh = w.Since, 0, false
-	return s.Wakeups.Move(ctx, w, due)
+	call := s.newCall()
+	sh := s.shares.of(w, s.runsHere(w))
+	if s.mayStart(sh) && s.admit(sh, w) {
+		warnOfFailures(call, 1, s.start(ctx, call, sh, w, s.takeUnlessPaused))
+		return
+	}
+	due := w // It has to wait after all, like any other.
+	due.Due = w.Since
+	due.Tries = 0
+	warnOfFailures(call, 1, s.wakeups.Move(ctx, w, due))
 }
 
 // start starts a task that has a place in its share, and sees that the place is given back.
-func (s *Sweeper) start(ctx context.Context, call work.Call, sh *share, w layout.Wakeup) (err error) {
+func (s *Sweeper) start(ctx context.Context, call work.Call, sh *share, w layout.Wakeup, take taker) (err error) {
 	tried := false
-	s.Outbox.Retry(ctx, w, func() { tried, err = true, s.launch(ctx, call, sh, w) })
+	s.outbox.Retry(ctx, w, func() {
+		tried = true
+		err = s.launch(ctx, call, sh, w, take)
+	})
 	if !tried {
 		s.shares.release(sh)
 	}
@@ -52,11 +70,11 @@ func (s *Sweeper) start(ctx context.Context, call work.Call, sh *share, w layout
 }
 
 // launch runs the task here, or sends it to Event Grid.
-func (s *Sweeper) launch(ctx context.Context, call work.Call, sh *share, w layout.Wakeup) error {
+func (s *Sweeper) launch(ctx context.Context, call work.Call, sh *share, w layout.Wakeup, take taker) error {
 	w.Awaits = ""
 	ctx, cancel := pace.Aside(ctx)
 	defer cancel()
-	watchdog, taken, err := s.take(ctx, call, w)
+	watchdog, taken, err := take(ctx, call, w)
 	switch {
 	case !taken:
 		s.shares.release(sh)
@@ -64,42 +82,49 @@ func (s *Sweeper) launch(ctx context.Context, call work.Call, sh *share, w layou
 	case sh.inProcess:
 		s.goBusy(func() {
 			defer s.shares.release(sh)
-			s.RunTask(context.Background(), s.NewCall(), watchdog)
+			s.runTask(context.Background(), s.newCall(), watchdog)
 		})
 		return nil
 	}
 	s.shares.sending(sh, watchdog)
-	if err := s.Outbox.Destinations[outbox.EventGrid].Send(ctx, []event.Event{s.DueEvent(watchdog)})[0]; err != nil {
+	if err := s.outbox.Destination(outbox.EventGrid).Send(ctx, []event.Event{s.DueEvent(watchdog)})[0]; err != nil {
 		s.shares.ended(watchdog)
 		watchdog.Awaits = outbox.EventGrid
-		return s.Wakeups.BackOff(ctx, watchdog, 1, fmt.Errorf("publish a job-due event: %w", err))
+		return s.wakeups.BackOff(ctx, watchdog, 1, fmt.Errorf("publish a job-due event: %w", err))
 	}
 	return nil
+}
+
+// takeUnlessPaused is the taker for a watchdog that need not be moved.
+func (s *Sweeper) takeUnlessPaused(ctx context.Context, _ work.Call, w layout.Wakeup) (layout.Wakeup, bool, error) {
+	paused, err := s.pauses.ParkIfPaused(ctx, w, s.functions.ByName[w.Function])
+	return w, !paused && err == nil, err
 }
 
 // take moves a due watchdog ahead if its task is ready to start. Of the processes
 // that try at once, one succeeds.
 func (s *Sweeper) take(ctx context.Context, call work.Call, w layout.Wakeup) (moved layout.Wakeup, taken bool, err error) {
-	fresh := w.Fresh
-	if w.Fresh = false; w.Tries > 0 && !w.Line && !fresh { // the first time, the worker's own read is enough
-		if _, ready, err := s.Tasks.Inspect(ctx, call, w); err != nil {
-			return w, false, s.Wakeups.BackOff(ctx, w, lastRecheck, err)
-		} else if !ready {
+	if w.Tries > 0 && !w.Line { // The first time, the worker's own read is enough.
+		_, ready, err := s.tasks.Inspect(ctx, call, w)
+		if err != nil {
+			return w, false, s.wakeups.BackOff(ctx, w, lastRecheck, err)
+		}
+		if !ready {
 			return w, false, nil
 		}
 	}
-	if paused, err := s.Pauses.ParkIfPaused(ctx, w, s.Functions.ByName[w.Function]); paused || err != nil {
+	_, taken, err = s.takeUnlessPaused(ctx, call, w)
+	if !taken {
 		return w, false, err
 	}
-	if fresh {
-		return w, true, nil
-	}
 	moved = w
-	moved.Tries, moved.Error = w.Tries+1, ""
-	moved.Due = s.Clock.RetryAt(min(firstRecheck+w.Tries, lastRecheck))
+	moved.Tries++
+	moved.Error = ""
+	moved.Due = s.clock.RetryAt(min(firstRecheck+w.Tries, lastRecheck))
 	if w.Parked {
-		moved.Parked, moved.Since = false, time.Now()
+		moved.Parked = false
+		moved.Since = time.Now()
 	}
-	taken, err = s.Wakeups.Take(ctx, w, moved)
+	taken, err = s.wakeups.Take(ctx, w, moved)
 	return moved, taken, err
 }

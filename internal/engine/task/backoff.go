@@ -8,11 +8,11 @@ import (
 
 // retryAt returns when to run a task again, now that its latest attempt has failed.
 func (ts *Tasks) retryAt(t *layout.Task) time.Time {
-	fn, _ := t.HandlerIn(ts.Functions)
+	fn, _ := t.HandlerIn(ts.functions)
 	if fn == nil || len(fn.BackoffSeconds) == 0 {
-		return ts.Clock.RetryAt(t.Attempts)
+		return ts.clock.RetryAt(t.Attempts)
 	}
 	failures := min(max(t.Attempts, 1), len(fn.BackoffSeconds))
 	seconds := fn.BackoffSeconds[failures-1]
-	return ts.Clock.RetryIn(time.Duration(seconds * float64(time.Second)))
+	return ts.clock.RetryIn(time.Duration(seconds * float64(time.Second)))
 }

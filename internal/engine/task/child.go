@@ -13,7 +13,7 @@ func (ts *Tasks) nudgeParent(ctx context.Context, child layout.Task) error {
 	if !child.Workflow.On || child.Parent == "" || !child.HasOutcome() {
 		return nil
 	}
-	parent, err := ts.Load(ctx, ts.DB.Table.ParseRef(child.Parent))
+	parent, err := ts.Load(ctx, ts.db.Table.ParseRef(child.Parent))
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func (ts *Tasks) nudgeParent(ctx context.Context, child layout.Task) error {
 		return nil
 	})
 	if err == nil && asleep.Waiting() {
-		ts.Wakeups.DropLater(ctx, ts.WatchdogOf(asleep))
+		ts.wakeups.DropLater(ctx, ts.WatchdogOf(asleep))
 	}
 	return unlessUnchanged(err)
 }

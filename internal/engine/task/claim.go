@@ -35,7 +35,7 @@ func (ts *Tasks) Claim(ctx context.Context, call work.Call, t *layout.Task, time
 		}
 		l.actedBefore = t.MayHaveActed()
 		t.BeginRun()
-		t.Owner, t.Deadline, t.Overran, t.Harmless = l.owner, ts.Clock.In(timeout+LeaseMargin), time.Time{}, false
+		t.Owner, t.Deadline, t.Overran, t.Harmless = l.owner, ts.clock.In(timeout+LeaseMargin), time.Time{}, false
 		t.Attempts++
 		l.claim = *t
 		return nil
@@ -76,7 +76,7 @@ func (ts *Tasks) Expired(t layout.Task) bool {
 
 // RecheckAt is when to look again at a live claim.
 func (ts *Tasks) RecheckAt(t layout.Task) time.Time {
-	if soon := ts.Clock.In(time.Second); t.Deadline.Before(soon) {
+	if soon := ts.clock.In(time.Second); t.Deadline.Before(soon) {
 		return soon
 	}
 	return t.Deadline.Add(time.Millisecond)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,9 +22,19 @@ import (
 
 // discarding is what a process keeps of its own discards.
 type discarding struct {
-	setUp  sync.Once
 	ids    *pace.Batcher[struct{}, string]
 	latest atomic.Pointer[time.Time]
+}
+
+// newDiscardQueue returns the queue in which concurrent discards share one call of add.
+func newDiscardQueue(background *pace.Background, add func(context.Context, []string) error) *pace.Batcher[struct{}, string] {
+	return &pace.Batcher[struct{}, string]{
+		Background: background, Linger: time.Millisecond, Full: 1000,
+		Fits: func() func(string) bool { return func(string) bool { return true } },
+		Send: func(ctx context.Context, ids []string) []error {
+			return slices.Repeat([]error{add(ctx, ids)}, len(ids))
+		},
+	}
 }
 
 // since reports whether the process has discarded an event since a time.
@@ -40,15 +49,6 @@ func (ts *Tasks) announceDiscard(ctx context.Context, t layout.Task) error {
 		return nil
 	}
 	d := &ts.discarding
-	d.setUp.Do(func() {
-		d.ids = &pace.Batcher[struct{}, string]{
-			Background: ts.Wakeups.Background, Linger: time.Millisecond, Full: 1000,
-			Fits: func() func(string) bool { return func(string) bool { return true } },
-			Send: func(ctx context.Context, ids []string) []error {
-				return slices.Repeat([]error{ts.addToFilter(ctx, ids)}, len(ids))
-			},
-		}
-	})
 	err := d.ids.Submit(ctx, struct{}{}, t.Ref.ID)[0]
 	if err != nil {
 		return fmt.Errorf("tell the app of the discard: %w", err)
@@ -69,7 +69,7 @@ func (ts *Tasks) addToFilter(ctx context.Context, ids []string) error {
 func (ts *Tasks) rewriteFilter(ctx context.Context, ids []string) error {
 	var discards layout.Discards
 	op := store.Op{Action: store.Insert, Key: layout.DiscardsKey}
-	row, err := ts.DB.Get(ctx, ts.DB.Table.Control(), op.Key)
+	row, err := ts.db.Get(ctx, ts.db.Table.Control(), op.Key)
 	if err == nil {
 		op.Action = store.Replace
 		op.Version = row.Version
@@ -91,11 +91,11 @@ func (ts *Tasks) rewriteFilter(ctx context.Context, ids []string) error {
 	discards.At = time.Now()
 	discards.Current = filter.Pack()
 	op.Columns = layout.Encode(&discards)
-	return ts.DB.Writes.Write(ctx, ts.DB.Table.Control(), op)
+	return ts.db.Writes.Write(ctx, ts.db.Table.Control(), op)
 }
 
 // outlived reports whether a task that ended at a time has expired.
-func (ts *Tasks) outlived(ended time.Time) bool { return time.Since(ended) > ts.Clock.Retention }
+func (ts *Tasks) outlived(ended time.Time) bool { return time.Since(ended) > ts.clock.Retention }
 
 // AwaitDiscards returns once every instance has noticed what this process has discarded.
 func (ts *Tasks) AwaitDiscards(ctx context.Context) error {
@@ -103,7 +103,7 @@ func (ts *Tasks) AwaitDiscards(ctx context.Context) error {
 	if latest == nil {
 		return nil
 	}
-	return pace.Await(ctx, time.After(ts.Clock.Scaled(PauseDelay)-time.Since(*latest)))
+	return pace.Await(ctx, time.After(ts.clock.Scaled(PauseDelay)-time.Since(*latest)))
 }
 
 // knownDiscards is the stored filter, as an instance holds it. The zero value holds nothing.
@@ -129,15 +129,15 @@ func (k knownDiscards) updated(row store.Row) (knownDiscards, error) {
 // IsDiscarded reports whether a person discarded the event, at least PauseDelay ago, for the function.
 func (ps *Pauses) IsDiscarded(ctx context.Context, fn *work.Function, ev event.Event) (bool, error) {
 	known, err := ps.current(ctx)
-	if err != nil || known.discards.filter == nil || ps.outlived(known.discards.at) {
+	if err != nil || known.discards.filter == nil || ps.tasks.outlived(known.discards.at) {
 		return false, err
 	}
-	first := ps.DB.Table.StoredEvent(fn.Lineage(), ev)
-	for _, ref := range []layout.TaskRef{first, ps.underSubject(first, ev.Subject)} {
+	first := ps.tasks.db.Table.StoredEvent(fn.Lineage(), ev)
+	for _, ref := range []layout.TaskRef{first, ps.tasks.underSubject(first, ev.Subject)} {
 		if !known.discards.filter.MayHold(ref.ID) {
 			continue
 		}
-		discarded, err := ps.holdsDiscarded(ctx, ref, ev.Subject)
+		discarded, err := ps.tasks.holdsDiscarded(ctx, ref, ev.Subject)
 		if discarded || err != nil {
 			return discarded, err
 		}

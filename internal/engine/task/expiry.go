@@ -14,15 +14,15 @@ import (
 // is new work whether or not the sweep has got to the row.
 func (ts *Tasks) DropIfExpired(ctx context.Context, p store.Partition, row store.Row) (bool, error) {
 	written, keptBy, err := layout.Lifetime(row)
-	expires := written.Add(ts.Clock.Retention)
+	expires := written.Add(ts.clock.Retention)
 	if err != nil || written.IsZero() || time.Now().Before(expires) {
 		return false, err
 	}
 	if keptBy != "" {
-		if keeper, err := ts.Load(ctx, ts.DB.Table.ParseRef(keptBy)); err != nil || keeper.Keeps(expires) {
+		if keeper, err := ts.Load(ctx, ts.db.Table.ParseRef(keptBy)); err != nil || keeper.Keeps(expires) {
 			return false, err
 		}
 	}
-	err = db.UnlessConflict(ts.DB.Writes.Write(ctx, p, layout.BodyOf(row).Deletes(row.Key, row.Version)...))
+	err = db.UnlessConflict(ts.db.Writes.Write(ctx, p, layout.BodyOf(row).Deletes(row.Key, row.Version)...))
 	return err == nil, err
 }

@@ -58,7 +58,7 @@ func retryWait(since time.Time) time.Duration { return max(time.Since(since)/8, 
 
 // after runs a step in the background once the wait is over. No goroutine waits meanwhile.
 func (l *Lease) after(wait time.Duration, step func(context.Context)) *time.Timer {
-	return time.AfterFunc(wait, func() { l.ts.Wakeups.Background.Go(func() { step(context.Background()) }) })
+	return time.AfterFunc(wait, func() { l.ts.background.Go(func() { step(context.Background()) }) })
 }
 
 // UntilRenewal returns how long the owner of a claim that ends at the deadline waits to renew it.
@@ -84,7 +84,7 @@ func (l *Lease) renew(ctx context.Context, t layout.Task) {
 		if l.ending.Load() != nil || !t.HeldBy(l.owner) || t.State == layout.Done {
 			return ErrUnchanged
 		}
-		t.State, t.Deadline, t.Overran = layout.Claimed, l.ts.Clock.In(RenewFor), l.claim.Deadline
+		t.State, t.Deadline, t.Overran = layout.Claimed, l.ts.clock.In(RenewFor), l.claim.Deadline
 		return nil
 	})
 	switch {
@@ -110,7 +110,7 @@ func (l *Lease) End(ctx context.Context, e Ending) layout.Task {
 		return ended
 	}
 	tried := make(chan struct{})
-	l.ts.Wakeups.Background.Go(func() {
+	l.ts.background.Go(func() {
 		defer close(tried)
 		if err := l.record(ctx, latest); err != nil {
 			l.log().Warn("an outcome is not recorded yet; this process keeps trying", zap.Error(err))
@@ -171,7 +171,7 @@ func (l *Lease) record(ctx context.Context, t layout.Task) (err error) {
 			return nil
 		})
 	} else if !t.State.NeedsPerson() {
-		err = l.ts.Wakeups.Unlist(ctx, l.ts.WatchdogOf(l.claim)) // in case that try got no further
+		err = l.ts.wakeups.Unlist(ctx, l.ts.WatchdogOf(l.claim)) // in case that try got no further
 	}
 	if err != nil && !errors.Is(err, ErrClaimLost) && !db.IsLimit(err) {
 		return err
@@ -224,8 +224,8 @@ func (l *Lease) align(ctx context.Context, t layout.Task) {
 		ctx, cancel := pace.Aside(ctx)
 		defer cancel()
 		next := l.ts.WatchdogOf(t)
-		if l.ts.Wakeups.Replace(ctx, l.Watchdog, next) == nil {
-			l.ts.Wakeups.Announce(ctx, next)
+		if l.ts.wakeups.Replace(ctx, l.Watchdog, next) == nil {
+			l.ts.wakeups.Announce(ctx, next)
 		}
 	default:
 		_ = l.ts.Align(ctx, l.Watchdog, t)

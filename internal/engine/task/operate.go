@@ -46,11 +46,11 @@ type RetryOptions struct {
 
 // Obstacle returns why a task's event may not be run unless a person insists, or nil.
 func (ts *Tasks) Obstacle(t layout.Task) error {
-	switch fn, _ := t.HandlerIn(ts.Functions); {
+	switch fn, _ := t.HandlerIn(ts.functions); {
 	case !t.Traits().HoldsEvent:
 	case fn.Is(idempotency.KindUnsafe) && !t.AllowUnsafe:
 		return ErrUnsafe
-	case !fn.Is(idempotency.KindConverges) && !t.AllowOld && ts.Clock.TooOld(t.Published):
+	case !fn.Is(idempotency.KindConverges) && !t.AllowOld && ts.clock.TooOld(t.Published):
 		return ErrTooOld
 	}
 	return nil
@@ -145,7 +145,7 @@ func (ts *Tasks) thenContinue(ctx context.Context, effect layout.Task, err error
 	if err != nil || effect.Parent == "" {
 		return err
 	}
-	_, err = ts.operate(ctx, layout.Task{Ref: ts.DB.Table.ParseRef(effect.Parent)}, func(t *layout.Task) error {
+	_, err = ts.operate(ctx, layout.Task{Ref: ts.db.Table.ParseRef(effect.Parent)}, func(t *layout.Task) error {
 		switch {
 		case effect.Outcome == DidNotHappen && effect.State == layout.Pending && ts.CanReopen(*t):
 			t.Attempts = 0
@@ -177,7 +177,7 @@ func (ts *Tasks) operate(ctx context.Context, seen layout.Task, change func(*lay
 	}
 	if seen.State.NeedsPerson() && (t.Generation != seen.Generation || !t.State.NeedsPerson()) {
 		// An earlier command was interrupted after its write. Finish for it.
-		if err := ts.Wakeups.Unlist(ctx, ts.WatchdogOf(seen)); err != nil {
+		if err := ts.wakeups.Unlist(ctx, ts.WatchdogOf(seen)); err != nil {
 			return t, err
 		}
 	}

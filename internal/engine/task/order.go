@@ -28,14 +28,14 @@ const (
 func (ts *Tasks) FirstHeld(ctx context.Context, holdID string) (*layout.Task, error) {
 	ctx, cancel := context.WithTimeout(ctx, pace.RequestTimeout)
 	defer cancel()
-	holds := hold.In(ts.DB)
+	holds := hold.In(ts.db)
 	var storedNothing string // an invocation none of whose remaining places has to be waited for
 	for {
 		front, err := holds.Front(ctx, holdID)
 		if front == nil {
 			return nil, err
 		}
-		t, err := ts.Load(ctx, ts.DB.Table.Task(front.TaskID))
+		t, err := ts.Load(ctx, ts.db.Table.Task(front.TaskID))
 		if err != nil {
 			return nil, err
 		}
@@ -72,7 +72,7 @@ func (ts *Tasks) awaitsUnstored(ctx context.Context, holds hold.Holds, front *ho
 		if place.Invocation != front.Invocation {
 			continue
 		}
-		later, err := ts.Load(ctx, ts.DB.Table.Task(place.TaskID))
+		later, err := ts.Load(ctx, ts.db.Table.Task(place.TaskID))
 		if err != nil {
 			return false, err
 		}
@@ -95,10 +95,10 @@ func (ts *Tasks) ParkIfBehind(ctx context.Context, w layout.Wakeup, t layout.Tas
 	ctx, cancel := pace.Aside(ctx)
 	defer cancel()
 	parked := w
-	parked.Due = ts.Clock.In(parkFor)
+	parked.Due = ts.clock.In(parkFor)
 	parked.Parked = true
 	parked.Tries = 0
-	return true, ts.Wakeups.Move(ctx, w, parked)
+	return true, ts.wakeups.Move(ctx, w, parked)
 }
 
 // PassOn follows a change to a task. If that has ended a message which held its key, it wakes the next.
@@ -122,9 +122,9 @@ func (ts *Tasks) Wake(ctx context.Context, first layout.Task) error {
 	}
 	w := ts.WatchdogOf(first)
 	w.Parked = first.IsDue() // so the time that it spent behind others does not make it overdue
-	err := ts.Wakeups.Set(ctx, w)
+	err := ts.wakeups.Set(ctx, w)
 	if err == nil {
-		ts.Wakeups.Announce(ctx, w)
+		ts.wakeups.Announce(ctx, w)
 	}
 	return err
 }

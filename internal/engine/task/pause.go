@@ -33,13 +33,15 @@ const (
 
 // Pauses knows which functions are paused, and keeps their tasks waiting.
 type Pauses struct {
-	*Tasks
-	Background *pace.Background
+	tasks *Tasks
 
 	latest     atomic.Pointer[pausedAsOf]
 	loading    singleflight.Group
 	refreshing atomic.Bool
 }
+
+// NewPauses returns the pauses of an app's tasks. It does no I/O.
+func NewPauses(tasks *Tasks) *Pauses { return &Pauses{tasks: tasks} }
 
 type pausedAsOf struct {
 	functions []string
@@ -53,22 +55,22 @@ func (ps *Pauses) IsPaused(ctx context.Context, fn *work.Function) (bool, error)
 	if err != nil {
 		return false, err
 	}
-	return slices.ContainsFunc(known.functions, func(name string) bool { return ps.Functions.ByName[name] == fn }), nil
+	return slices.ContainsFunc(known.functions, func(name string) bool { return ps.tasks.functions.ByName[name] == fn }), nil
 }
 
 // current returns the pauses and the discards as they were at most PauseDelay ago.
 func (ps *Pauses) current(ctx context.Context) (*pausedAsOf, error) {
 	known := ps.latest.Load()
-	delay := ps.Clock.Scaled(PauseDelay)
+	delay := ps.tasks.clock.Scaled(PauseDelay)
 	switch {
-	case known == nil || time.Since(known.at) >= delay || ps.discarding.since(known.at):
+	case known == nil || time.Since(known.at) >= delay || ps.tasks.discarding.since(known.at):
 		err := ps.refresh(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("read which functions are paused: %w", err)
 		}
 		known = ps.latest.Load()
 	case time.Since(known.at) >= delay*4/5 && ps.refreshing.CompareAndSwap(false, true):
-		ps.Background.Go(func() { // ahead of need, so that steady traffic never waits
+		ps.tasks.background.Go(func() { // ahead of need, so that steady traffic never waits
 			defer ps.refreshing.Store(false)
 			_ = ps.refresh(ctx) // whoever finds it stale tries again, and reports
 		})
@@ -98,7 +100,7 @@ func (ps *Pauses) Paused(ctx context.Context) ([]string, error) {
 func (ps *Pauses) read(ctx context.Context) (pausedAsOf, error) {
 	last := cmp.Or(ps.latest.Load(), &pausedAsOf{})
 	known := pausedAsOf{at: time.Now()}
-	for row, err := range ps.DB.Range(ctx, ps.DB.Table.Control(), layout.WithPrefix(layout.ControlsPrefix, 0)) {
+	for row, err := range ps.tasks.db.Range(ctx, ps.tasks.db.Table.Control(), layout.WithPrefix(layout.ControlsPrefix, 0)) {
 		if err == nil && row.Key == layout.DiscardsKey {
 			known.discards, err = last.discards.updated(row)
 		}
@@ -118,29 +120,29 @@ func (ps *Pauses) read(ctx context.Context) (pausedAsOf, error) {
 func (ps *Pauses) Pause(ctx context.Context, function string) error {
 	defer ps.latest.Store(&pausedAsOf{})
 	row := layout.Encode(&layout.Pause{Function: function, At: time.Now()})
-	return ps.DB.Writes.Write(ctx, ps.DB.Table.Control(), store.Op{Action: store.Upsert, Key: layout.PausePrefix + function, Columns: row})
+	return ps.tasks.db.Writes.Write(ctx, ps.tasks.db.Table.Control(), store.Op{Action: store.Upsert, Key: layout.PausePrefix + function, Columns: row})
 }
 
 // Await returns once every instance has noticed the pauses and resumes so far.
 func (ps *Pauses) Await(ctx context.Context) error {
-	return pace.Await(ctx, time.After(ps.Clock.Scaled(PauseDelay)))
+	return pace.Await(ctx, time.After(ps.tasks.clock.Scaled(PauseDelay)))
 }
 
 // Resume ends a pause, and makes the tasks that it parked due. An instance that has
 // not noticed yet may park more. Those wait until parkFor is up or Unpark is called.
 func (ps *Pauses) Resume(ctx context.Context, function string) error {
 	for _, name := range ps.namesOf(function) {
-		err := ps.DB.Writes.Write(ctx, ps.DB.Table.Control(), store.Op{Action: store.Delete, Key: layout.PausePrefix + name})
+		err := ps.tasks.db.Writes.Write(ctx, ps.tasks.db.Table.Control(), store.Op{Action: store.Delete, Key: layout.PausePrefix + name})
 		if db.UnlessConflict(err) != nil {
 			return err
 		}
 	}
 	ps.latest.Store(&pausedAsOf{})
-	return ps.Unpark(ctx, function, ps.Clock.In(PauseDelay))
+	return ps.Unpark(ctx, function, ps.tasks.clock.In(PauseDelay))
 }
 
 func (ps *Pauses) namesOf(function string) []string {
-	if fn := ps.Functions.ByName[function]; fn != nil {
+	if fn := ps.tasks.functions.ByName[function]; fn != nil {
 		return append([]string{fn.Name}, fn.Formerly...)
 	}
 	return []string{function}
@@ -152,7 +154,7 @@ func (ps *Pauses) ParkIfPaused(ctx context.Context, w layout.Wakeup, fn *work.Fu
 	if fn == nil {
 		return false, nil
 	}
-	if held := errors.Is(ps.Roster.Admit(ctx, fn), roster.ErrHeld); !held {
+	if held := errors.Is(ps.tasks.roster.Admit(ctx, fn), roster.ErrHeld); !held {
 		if paused, err := ps.IsPaused(ctx, fn); !paused {
 			return false, err
 		}
@@ -161,8 +163,8 @@ func (ps *Pauses) ParkIfPaused(ctx context.Context, w layout.Wakeup, fn *work.Fu
 	defer cancel()
 	parked := w
 	parked.Function = fn.Name // by which Resume finds it
-	parked.Due, parked.Parked, parked.Tries = ps.Clock.In(parkFor), true, 0
-	return true, ps.Wakeups.Move(ctx, w, parked)
+	parked.Due, parked.Parked, parked.Tries = ps.tasks.clock.In(parkFor), true, 0
+	return true, ps.tasks.wakeups.Move(ctx, w, parked)
 }
 
 // Unpark brings a function's parked tasks forward to a time.
@@ -170,14 +172,14 @@ func (ps *Pauses) Unpark(ctx context.Context, function string, due time.Time) er
 	names := ps.namesOf(function)
 	var moves errgroup.Group
 	moves.SetLimit(unparkWidth)
-	for w, err := range ps.Wakeups.In(ctx, ps.DB.Table.Shards(layout.TaskLanes...), time.Now().Add(parkFor+time.Minute), 0) {
+	for w, err := range ps.tasks.wakeups.In(ctx, ps.tasks.db.Table.Shards(layout.TaskLanes...), time.Now().Add(parkFor+time.Minute), 0) {
 		moves.Go(func() error {
 			if err != nil || !w.Parked || !w.Due.After(due) || !slices.Contains(names, w.Function) {
 				return err
 			}
 			woken := w
 			woken.Due = due
-			return ps.Wakeups.Move(ctx, w, woken)
+			return ps.tasks.wakeups.Move(ctx, w, woken)
 		})
 	}
 	return moves.Wait()

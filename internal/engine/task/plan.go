@@ -231,5 +231,5 @@ func (ts *Tasks) startRun(ctx context.Context, call work.Call, plan *layout.Task
 		op.Version = found.Version
 	}
 	plan.Chunks = slices.Concat(job.Chunks, []store.Op{op})
-	return move{job: job}, ts.Wakeups.Set(ctx, ts.WatchdogOf(job))
+	return move{job: job}, ts.wakeups.Set(ctx, ts.WatchdogOf(job))
 }

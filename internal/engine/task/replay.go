@@ -40,7 +40,7 @@ func (ts *Tasks) Ingest(ctx context.Context, call work.Call, letter DeadLetter) 
 func (ts *Tasks) WouldIngest(ctx context.Context, letter DeadLetter) (t layout.Task, added bool, err error) {
 	fresh := ts.fromLetter(letter)
 	for {
-		if t, err = ts.Load(ctx, fresh.Ref); err != nil || !t.Exists() || !t.Watched() && time.Since(t.Updated) > ts.Clock.Retention {
+		if t, err = ts.Load(ctx, fresh.Ref); err != nil || !t.Exists() || !t.Watched() && time.Since(t.Updated) > ts.clock.Retention {
 			return fresh, err == nil, err
 		}
 		if moved, err := ts.moveIfOtherSubject(ctx, &fresh, letter.Event, t); !moved {
@@ -82,7 +82,7 @@ func clipAll(diagnostics map[string]string) map[string]string {
 
 func (ts *Tasks) newStoredEvent(function string, raw []byte) layout.Task {
 	lineage := function
-	fn := ts.Functions.ByName[function]
+	fn := ts.functions.ByName[function]
 	if fn != nil {
 		function, lineage = fn.Name, fn.Lineage()
 	}
@@ -92,7 +92,7 @@ func (ts *Tasks) newStoredEvent(function string, raw []byte) layout.Task {
 	}
 	now := time.Now()
 	t := layout.Task{
-		Ref: ts.DB.Table.StoredEvent(lineage, ev), Kind: layout.Replay, State: layout.Pending, Function: layout.Clip(function),
+		Ref: ts.db.Table.StoredEvent(lineage, ev), Kind: layout.Replay, State: layout.Pending, Function: layout.Clip(function),
 		Type: layout.Clip(ev.Type), EventID: layout.ClipID(ev.ID), MessageID: layout.Clip(ev.Headers.MessageID),
 		Created: now, Published: now, Due: now,
 	}
@@ -110,7 +110,7 @@ func (ts *Tasks) newStoredEvent(function string, raw []byte) layout.Task {
 // Keep stores a delivery that did not succeed, so that it can be acknowledged.
 func (ts *Tasks) Keep(ctx context.Context, call work.Call, fn *work.Function, raw []byte, cause error) error {
 	ctx = context.WithoutCancel(ctx)
-	if err := ts.Roster.Admit(ctx, nil); err != nil {
+	if err := ts.roster.Admit(ctx, nil); err != nil {
 		return err
 	}
 	fresh, outcome := ts.newStoredEvent(fn.Name, raw), work.OutcomeOf(cause)
@@ -146,7 +146,7 @@ func (ts *Tasks) Keep(ctx context.Context, call work.Call, fn *work.Function, ra
 
 // Quarantine stores an event for one of the app's functions as rejected, unless it is stored already.
 func (ts *Tasks) Quarantine(ctx context.Context, call work.Call, function string, raw []byte, cause error) error {
-	fn := ts.Functions.ByName[function]
+	fn := ts.functions.ByName[function]
 	if fn == nil {
 		return fmt.Errorf("the app has no function %q", function)
 	}
@@ -158,7 +158,7 @@ func (ts *Tasks) Quarantine(ctx context.Context, call work.Call, function string
 // the backbones in sentTo have confirmed.
 func (ts *Tasks) KeepUnsent(ctx context.Context, call work.Call, function, eventID string, raw []byte, committed time.Time, sentTo []string) error {
 	t := ts.newStoredEvent(function, raw)
-	t.Ref = ts.DB.Table.Task(layout.Hash("unsent", eventID))
+	t.Ref = ts.db.Table.Task(layout.Hash("unsent", eventID))
 	t.SetPayload(raw)
 	t.Kind, t.State, t.Published, t.Reason, t.SentTo = layout.Unsent, layout.Quarantined, committed, ErrTooOld.Error(), sentTo
 	_, _, err := ts.add(ctx, call, t, raw)
@@ -168,7 +168,7 @@ func (ts *Tasks) KeepUnsent(ctx context.Context, call work.Call, function, event
 // givesWay reports whether an ended task proves nothing about a new delivery of its
 // event. That is so if its receipts may have expired.
 func (ts *Tasks) givesWay(t layout.Task) bool {
-	return t.State == layout.Done && !t.Erased && ts.Clock.TooOld(t.Created)
+	return t.State == layout.Done && !t.Erased && ts.clock.TooOld(t.Created)
 }
 
 // revive puts a new delivery in the place of one that gives way. The new one would
@@ -224,7 +224,7 @@ func (ts *Tasks) subjectOf(ctx context.Context, stored layout.Task) (string, err
 
 // underSubject locates the task of an event whose first id is taken by one with another subject.
 func (ts *Tasks) underSubject(first layout.TaskRef, subject string) layout.TaskRef {
-	return ts.DB.Table.Task(layout.Hash(first.ID, subject))
+	return ts.db.Table.Task(layout.Hash(first.ID, subject))
 }
 
 // insert stores a task unless there is one under its id.

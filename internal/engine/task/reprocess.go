@@ -34,7 +34,7 @@ func (ts *Tasks) Reprocess(ctx context.Context, r Rerun) (stored layout.Task, ad
 		return stored, false, err
 	}
 	fresh := ts.newStoredEvent(r.Function.Name, r.Event)
-	fresh.Ref = ts.DB.Table.Task(layout.Hash(fresh.Ref.ID, ev.Subject, "reprocess", r.Label))
+	fresh.Ref = ts.db.Table.Task(layout.Hash(fresh.Ref.ID, ev.Subject, "reprocess", r.Label))
 	fresh.SetPayload(r.Event)
 	fresh.Reprocess = r.Label
 	fresh.Hold = "" // its key's later messages have run long since

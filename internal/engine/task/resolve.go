@@ -27,7 +27,7 @@ var ErrFinished = errors.New("its handler has finished, and is not one that can 
 
 // CanReopen reports whether a task has finished, and can run again without repeating anything.
 func (ts *Tasks) CanReopen(t layout.Task) bool {
-	fn, _ := t.HandlerIn(ts.Functions)
+	fn, _ := t.HandlerIn(ts.functions)
 	return t.State == layout.Done && t.Kind == layout.Replay && (fn.Is(idempotency.KindReceipt) || fn.Is(idempotency.KindConverges))
 }
 
@@ -37,7 +37,7 @@ func (ts *Tasks) checkRerun(ctx context.Context, effect layout.Task) error {
 	if effect.State != layout.Done || effect.Name == "" || effect.Parent == "" {
 		return nil
 	}
-	waiter, err := ts.Load(ctx, ts.DB.Table.ParseRef(effect.Parent))
+	waiter, err := ts.Load(ctx, ts.db.Table.ParseRef(effect.Parent))
 	if err == nil && waiter.State == layout.Done && !ts.CanReopen(waiter) {
 		return ErrFinished
 	}

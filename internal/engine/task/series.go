@@ -41,5 +41,5 @@ func (ts *Tasks) hurrySeries(ctx context.Context, ended layout.Task) {
 	later := ts.WatchdogOf(plan)
 	sooner := later
 	sooner.Due = now
-	_ = ts.Wakeups.Move(ctx, later, sooner)
+	_ = ts.wakeups.Move(ctx, later, sooner)
 }

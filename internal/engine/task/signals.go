@@ -41,7 +41,7 @@ func (ts *Tasks) handOnSignals(ctx context.Context, before layout.Task, t *layou
 func (ts *Tasks) Prepare(ctx context.Context, t layout.Task) ([]store.Op, error) {
 	t.Updated = time.Now()
 	t.Generation = rand.Text()
-	err := ts.Wakeups.Set(ctx, ts.WatchdogOf(t))
+	err := ts.wakeups.Set(ctx, ts.WatchdogOf(t))
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errNoWakeup, err)
 	}

@@ -33,23 +33,50 @@ var (
 	errMayHaveLanded = errors.New("it may have been written, or may yet be")
 )
 
+// Config is what Tasks is built from.
+type Config struct {
+	DB         *db.DB
+	Roster     *roster.Roster
+	Wakeups    *wakeup.Wakeups
+	Clock      pace.Clock
+	Background *pace.Background
+	Functions  work.Functions
+	Build      func() string // It names the running build.
+}
+
 // Tasks is an app's tasks.
 type Tasks struct {
-	DB        *db.DB
-	Roster    *roster.Roster
-	Wakeups   *wakeup.Wakeups
-	Clock     pace.Clock
-	Functions work.Functions
-	Build     func() string // names the running build in a task's history
+	db         *db.DB
+	roster     *roster.Roster
+	wakeups    *wakeup.Wakeups
+	clock      pace.Clock
+	background *pace.Background
+	functions  work.Functions
+	build      func() string
 
-	leases     sync.Map // those that this process holds, by owner
+	leases     sync.Map // It holds the leases of this process, by owner.
+	committed  sync.Map // It holds the workflows that this process has just made due, by generation.
 	discarding discarding
-	committed  sync.Map // the workflows that it has just made due, by generation
+}
+
+// New returns an app's tasks. It does no I/O.
+func New(c Config) *Tasks {
+	ts := &Tasks{
+		db:         c.DB,
+		roster:     c.Roster,
+		wakeups:    c.Wakeups,
+		clock:      c.Clock,
+		background: c.Background,
+		functions:  c.Functions,
+		build:      c.Build,
+	}
+	ts.discarding.ids = newDiscardQueue(c.Background, ts.addToFilter)
+	return ts
 }
 
 // Load reads a task. If there is none, the result's Exists is false.
 func (ts *Tasks) Load(ctx context.Context, ref layout.TaskRef) (layout.Task, error) {
-	row, err := ts.DB.Get(ctx, ref.Partition, ref.Key())
+	row, err := ts.db.Get(ctx, ref.Partition, ref.Key())
 	if errors.Is(err, store.ErrNotFound) {
 		return layout.Task{Ref: ref}, nil
 	}
@@ -71,7 +98,7 @@ func (ts *Tasks) Get(ctx context.Context, ref layout.TaskRef) (layout.Task, erro
 // Payload returns the payload of a task that came from Get or Load: the user's
 // JSON for a job, a large result for an effect, and otherwise the event as it was delivered.
 func (ts *Tasks) Payload(ctx context.Context, t layout.Task) ([]byte, error) {
-	return t.Body.Load(ctx, ts.DB, t.Ref.Partition, t.Ref.Key())
+	return t.Body.Load(ctx, ts.db, t.Ref.Partition, t.Ref.Key())
 }
 
 // transition is how a task changes outside a commit. It applies change, and writes
@@ -133,7 +160,7 @@ func (ts *Tasks) write(ctx context.Context, before layout.Task, next *layout.Tas
 	resumes := before.State.NeedsPerson() && !next.State.NeedsPerson()
 	if next.Watched() && (!before.Exists() || !before.Watched() || resumes || next.Generation == "") {
 		next.Generation = rand.Text()
-		if err := ts.Wakeups.Set(ctx, ts.WatchdogOf(*next)); err != nil {
+		if err := ts.wakeups.Set(ctx, ts.WatchdogOf(*next)); err != nil {
 			return fmt.Errorf("%w: %w", errNoWakeup, err)
 		}
 	}
@@ -141,7 +168,7 @@ func (ts *Tasks) write(ctx context.Context, before layout.Task, next *layout.Tas
 	if before.Version != "" {
 		op.Action, op.Version = store.Replace, before.Version
 	}
-	versions, err := ts.DB.Writes.Apply(ctx, next.Ref.Partition, append([]store.Op{op}, next.Chunks...)...)
+	versions, err := ts.db.Writes.Apply(ctx, next.Ref.Partition, append([]store.Op{op}, next.Chunks...)...)
 	if err == nil {
 		next.Version, next.Chunks = versions[0], nil
 	}
@@ -150,13 +177,13 @@ func (ts *Tasks) write(ctx context.Context, before layout.Task, next *layout.Tas
 
 func (ts *Tasks) afterTransition(ctx context.Context, before, after layout.Task) error {
 	if !after.Watched() {
-		ts.Wakeups.NoteExpiry(ctx, after.Ref.Partition)
+		ts.wakeups.NoteExpiry(ctx, after.Ref.Partition)
 	}
 	if after.Waiting() && after.Generation != before.Generation {
-		defer ts.Wakeups.Announce(ctx, ts.WatchdogOf(after))
+		defer ts.wakeups.Announce(ctx, ts.WatchdogOf(after))
 	}
 	if before.State.NeedsPerson() && !after.State.NeedsPerson() {
-		return ts.Wakeups.Unlist(ctx, ts.WatchdogOf(before))
+		return ts.wakeups.Unlist(ctx, ts.WatchdogOf(before))
 	}
 	return nil
 }
@@ -170,7 +197,7 @@ func unlessUnchanged(err error) error {
 
 // Attempt describes one run, for a task's history.
 func (ts *Tasks) Attempt(call work.Call, outcome work.Outcome, cause error) layout.Attempt {
-	a := layout.Attempt{At: time.Now().UTC(), Outcome: work.Outcome(layout.Clip(string(outcome))), Invocation: layout.Clip(call.ID), Build: ts.Build()}
+	a := layout.Attempt{At: time.Now().UTC(), Outcome: work.Outcome(layout.Clip(string(outcome))), Invocation: layout.Clip(call.ID), Build: ts.build()}
 	if cause != nil {
 		a.Error = layout.Clip(cause.Error())
 		a.Code = work.CodeOf(cause)

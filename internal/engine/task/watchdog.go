@@ -32,7 +32,7 @@ func (ts *Tasks) WatchdogOf(t layout.Task) layout.Wakeup {
 	case layout.Claimed:
 		w.Due, w.Tries, w.Since = t.Deadline.Add(time.Millisecond), 1, t.Overran
 	default:
-		w.Due, w.Tries = t.Updated.Add(ts.Clock.Scaled(wakeup.Grace)), 1
+		w.Due, w.Tries = t.Updated.Add(ts.clock.Scaled(wakeup.Grace)), 1
 	}
 	return w
 }
@@ -83,10 +83,10 @@ func (ts *Tasks) fence(ctx context.Context, t layout.Task) (layout.Task, error) 
 		t.Updated = time.Now()
 	}
 	if !t.Watched() {
-		ts.Wakeups.NoteExpiry(ctx, t.Ref.Partition)
+		ts.wakeups.NoteExpiry(ctx, t.Ref.Partition)
 	}
 	touch.Columns = t.Columns()
-	err := ts.DB.Writes.Write(ctx, t.Ref.Partition, touch)
+	err := ts.db.Writes.Write(ctx, t.Ref.Partition, touch)
 	if db.IsConflict(err) {
 		// Another write fences just as well, but it may have been the one in flight.
 		return ts.Load(ctx, t.Ref)
@@ -104,11 +104,11 @@ func (ts *Tasks) Align(ctx context.Context, w layout.Wakeup, t layout.Task) erro
 	}
 	switch {
 	case !t.Watched():
-		ts.Wakeups.NoteExpiry(ctx, t.Ref.Partition) // Whoever ended it may have died before it could.
+		ts.wakeups.NoteExpiry(ctx, t.Ref.Partition) // Whoever ended it may have died before it could.
 		ts.hurrySeries(ctx, t)
 		fallthrough
 	case t.Generation != w.ID:
-		ts.Wakeups.DropLater(ctx, w)
+		ts.wakeups.DropLater(ctx, w)
 		return nil
 	case t.State.NeedsPerson():
 		return ts.list(ctx, w, t)
@@ -117,7 +117,7 @@ func (ts *Tasks) Align(ctx context.Context, w layout.Wakeup, t layout.Task) erro
 	if t.State == layout.Claimed {
 		next.Due = ts.RecheckAt(t)
 	}
-	return ts.Wakeups.Move(ctx, w, next)
+	return ts.wakeups.Move(ctx, w, next)
 }
 
 // list puts a task on the attention list, in place of its wake-up.
@@ -128,13 +128,13 @@ func (ts *Tasks) list(ctx context.Context, w layout.Wakeup, t layout.Task) error
 		entry.History = []layout.Attempt{t.History[n-1]}
 		entry.History[0].Error = ""
 	}
-	if err := ts.Wakeups.List(ctx, w, entry); err != nil {
+	if err := ts.wakeups.List(ctx, w, entry); err != nil {
 		return err
 	}
 	// If a cancel came in between, it tried to unlist the task before it was listed.
 	latest, err := ts.Load(ctx, t.Ref)
 	if err == nil && (latest.Generation != w.ID || !latest.State.NeedsPerson()) {
-		err = ts.Wakeups.Unlist(ctx, w)
+		err = ts.wakeups.Unlist(ctx, w)
 	}
 	return err
 }

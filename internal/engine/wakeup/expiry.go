@@ -19,7 +19,7 @@ const maxNoted = 50_000
 func (ws *Wakeups) ExpiryOf(p store.Partition, written time.Time) layout.Wakeup {
 	id := layout.Hash(strings.ToLower(p.Table), p.Key)
 	offset := time.Duration(layout.Spread(id, int(pace.Day/time.Second))) * time.Second
-	due := written.Truncate(pace.Day).Add(pace.Day + ws.Clock.Retention + offset)
+	due := written.Truncate(pace.Day).Add(pace.Day + ws.clock.Retention + offset)
 	return layout.Wakeup{Lane: layout.ExpiryLane.Name, ID: id, Due: due, Table: p.Table, Partition: p.Key}
 }
 
@@ -33,15 +33,15 @@ func (ws *Wakeups) noteExpiry(ctx context.Context, p store.Partition, failures i
 	if !ws.noted.first(p, now) {
 		return
 	}
-	ws.Background.GoAside(ctx, func(ctx context.Context) {
+	ws.background.GoAside(ctx, func(ctx context.Context) {
 		w := ws.ExpiryOf(p, now)
-		err := ws.DB.Notes.Write(ctx, ws.DB.Table.Home(w), w.Upsert())
+		err := ws.db.Notes.Write(ctx, ws.db.Table.Home(w), w.Upsert())
 		if err == nil {
 			return
 		}
 		ws.noted.forget(p)
-		time.AfterFunc(time.Until(ws.Clock.RetryAt(failures+1)), func() {
-			if !ws.Background.IsClosing() {
+		time.AfterFunc(time.Until(ws.clock.RetryAt(failures+1)), func() {
+			if !ws.background.IsClosing() {
 				ws.noteExpiry(context.Background(), p, failures+1)
 			}
 		})

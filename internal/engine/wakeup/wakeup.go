@@ -17,33 +17,54 @@ import (
 // Grace is how long the sweep leaves a process to finish what it has just begun.
 const Grace = 10 * time.Second
 
+// Starter handles wake-ups in this process, without waiting for a sweep.
+type Starter interface {
+	// Soon handles a wake-up at its time.
+	Soon(context.Context, layout.Wakeup)
+	// Now starts the task of a watchdog that was stored as if that had happened already.
+	Now(context.Context, layout.Wakeup)
+}
+
 // Wakeups is an app's wake-ups.
 type Wakeups struct {
-	DB         *db.DB
-	Clock      pace.Clock
-	Background *pace.Background
-
-	// Starter, if set, is told of each wake-up that this process should handle on time.
-	Starter func(context.Context, layout.Wakeup)
+	db         *db.DB
+	clock      pace.Clock
+	background *pace.Background
+	starter    Starter
 
 	noted expiryNotes
 }
 
+// New returns an app's wake-ups. With a nil starter, they are all left to the sweep. It does no I/O.
+func New(database *db.DB, clock pace.Clock, background *pace.Background, starter Starter) *Wakeups {
+	return &Wakeups{db: database, clock: clock, background: background, starter: starter}
+}
+
 // Batch returns the write that sets a wake-up, for a caller that applies it with others.
 func (ws *Wakeups) Batch(w layout.Wakeup) store.Batch {
-	return store.Batch{Partition: ws.DB.Table.Home(w), Ops: []store.Op{w.Upsert()}}
+	return store.Batch{Partition: ws.db.Table.Home(w), Ops: []store.Op{w.Upsert()}}
 }
 
 // Set stores a wake-up.
 func (ws *Wakeups) Set(ctx context.Context, w layout.Wakeup) error {
-	return ws.DB.Writes.Write(ctx, ws.DB.Table.Home(w), w.Upsert())
+	return ws.db.Writes.Write(ctx, ws.db.Table.Home(w), w.Upsert())
 }
 
 // Announce has this process handle a wake-up at its time, without waiting for a
 // sweep. Call it only once the wake-up and what it points to are both stored.
 func (ws *Wakeups) Announce(ctx context.Context, w layout.Wakeup) {
-	if ws.Starter != nil && ctx.Value(unannounced{}) == nil {
-		ws.Starter(ctx, w)
+	if ws.starter != nil && ctx.Value(unannounced{}) == nil {
+		ws.starter.Soon(ctx, w)
+	}
+}
+
+// StartsTasks reports whether this process starts the tasks whose watchdogs it stores.
+func (ws *Wakeups) StartsTasks() bool { return ws.starter != nil && !ws.background.IsClosing() }
+
+// AnnounceStarted is Announce for a watchdog that was stored as if its task had been started. It starts the task.
+func (ws *Wakeups) AnnounceStarted(ctx context.Context, w layout.Wakeup) {
+	if ws.starter != nil && ctx.Value(unannounced{}) == nil {
+		ws.starter.Now(ctx, w)
 	}
 }
 
@@ -68,7 +89,7 @@ func (ws *Wakeups) Take(ctx context.Context, from, to layout.Wakeup) (bool, erro
 	if from.Key() == to.Key() {
 		return true, nil
 	}
-	err := ws.DB.Writes.Write(ctx, ws.DB.Table.Home(from), from.Delete(), to.Upsert())
+	err := ws.db.Writes.Write(ctx, ws.db.Table.Home(from), from.Delete(), to.Upsert())
 	return err == nil, db.UnlessConflict(err)
 }
 
@@ -82,12 +103,12 @@ func (ws *Wakeups) Replace(ctx context.Context, from, to layout.Wakeup) error {
 
 // Drop removes a wake-up.
 func (ws *Wakeups) Drop(ctx context.Context, w layout.Wakeup) error {
-	return db.UnlessConflict(ws.DB.Chores.Write(ctx, ws.DB.Table.Home(w), w.Delete()))
+	return db.UnlessConflict(ws.db.Chores.Write(ctx, ws.db.Table.Home(w), w.Delete()))
 }
 
 // DropLater drops a wake-up without making a reply wait. If that fails, the sweep drops it.
 func (ws *Wakeups) DropLater(ctx context.Context, w layout.Wakeup) {
-	ws.Background.GoAside(ctx, func(ctx context.Context) { _ = ws.Drop(ctx, w) })
+	ws.background.GoAside(ctx, func(ctx context.Context) { _ = ws.Drop(ctx, w) })
 }
 
 // BackOff moves a wake-up whose work failed out of the others' way, and returns the cause.
@@ -97,7 +118,7 @@ func (ws *Wakeups) BackOff(ctx context.Context, w layout.Wakeup, mostFailures in
 	defer cancel()
 	later := w
 	later.Tries++
-	later.Due, later.Error = ws.Clock.RetryAt(min(later.Tries, mostFailures)), layout.Clip(cause.Error())
+	later.Due, later.Error = ws.clock.RetryAt(min(later.Tries, mostFailures)), layout.Clip(cause.Error())
 	return errors.Join(cause, ws.Move(ctx, w, later))
 }
 
@@ -105,13 +126,13 @@ func (ws *Wakeups) BackOff(ctx context.Context, w layout.Wakeup, mostFailures in
 // partition, so the task always has one or the other.
 func (ws *Wakeups) List(ctx context.Context, w layout.Wakeup, entry layout.Listed) error {
 	add := store.Op{Action: store.Upsert, Key: layout.AttentionPrefix + w.ID, Columns: layout.Encode(&entry)}
-	return db.UnlessConflict(ws.DB.Writes.Write(ctx, ws.DB.Table.Home(w), w.Delete(), add))
+	return db.UnlessConflict(ws.db.Writes.Write(ctx, ws.db.Table.Home(w), w.Delete(), add))
 }
 
 // Unlist removes the entry that a wake-up became.
 func (ws *Wakeups) Unlist(ctx context.Context, w layout.Wakeup) error {
 	remove := store.Op{Action: store.Delete, Key: layout.AttentionPrefix + w.ID}
-	return db.UnlessConflict(ws.DB.Writes.Write(ctx, ws.DB.Table.Home(w), remove))
+	return db.UnlessConflict(ws.db.Writes.Write(ctx, ws.db.Table.Home(w), remove))
 }
 
 // In yields the wake-ups of the shards that are due by then, or all of them for
@@ -139,5 +160,5 @@ func (ws *Wakeups) Between(ctx context.Context, shard store.Partition, since, by
 	if !by.IsZero() {
 		r.To = layout.DueKey(by) + layout.KeyCeiling
 	}
-	return layout.Records[layout.Wakeup](ws.DB.Range(ctx, shard, r))
+	return layout.Records[layout.Wakeup](ws.db.Range(ctx, shard, r))
 }

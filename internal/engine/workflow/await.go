@@ -119,7 +119,7 @@ var errUnreadableSignal = errors.New("a signal cannot be read")
 // receive takes the oldest signal, if there is one. It leaves one that the code cannot read
 // where it is, so that none overtakes it, until a person has it set aside.
 func (w *await) receive(ctx context.Context, s *step) error {
-	scope := s.run.scope
+	inv := s.run.inv
 	for {
 		next, message, err := w.oldest(ctx, s)
 		if err != nil || next.row.Key == "" {
@@ -128,14 +128,14 @@ func (w *await) receive(ctx context.Context, s *step) error {
 		if message.Name == "" {
 			message.DataVersion = codec.VersionOf(next.choice.Into) // it was stored with neither
 		}
-		misfit := codec.ReadStored(codec.Stored{JSON: message.Data, Version: message.DataVersion}, scope.Function.Upcasts, next.choice.Into)
+		misfit := codec.ReadStored(codec.Stored{JSON: message.Data, Version: message.DataVersion}, inv.Function.Upcasts, next.choice.Into)
 		if misfit == nil {
 			misfit = work.Recovered(next.choice.Validate)
 		}
 		if misfit == nil {
 			return w.take(ctx, s, next, message)
 		}
-		if !scope.Forced {
+		if !inv.Forced {
 			return fmt.Errorf("%w: deploy code that reads it, or set it aside with jobs retry --force: %.100q: %w", errUnreadableSignal, next.choice.Signal, misfit)
 		}
 		err = setAside(ctx, s, next, message, misfit)
@@ -161,17 +161,17 @@ func (w *await) oldest(ctx context.Context, s *step) (mail, layout.Message, erro
 	if err != nil || first.row.Key == "" {
 		return mail{}, layout.Message{}, err
 	}
-	scope := s.run.scope
-	message, err := layout.LoadMessage(ctx, scope.DB, scope.Job.Ref.Partition, first.row)
+	inv := s.run.inv
+	message, err := layout.LoadMessage(ctx, s.run.workflows.rows, inv.Job.Ref.Partition, first.row)
 	return first, message, err
 }
 
 // peek reads the oldest signal of each choice, and returns the oldest of those.
 func (w *await) peek(ctx context.Context, s *step) (mail, error) {
-	scope := s.run.scope
+	inv := s.run.inv
 	var first mail
 	for _, choice := range w.choices {
-		rows, err := seq.Collect(scope.DB.Range(ctx, scope.Job.Ref.Partition, layout.WithPrefix(scope.Job.SignalPrefix(choice.Signal), 1)))
+		rows, err := seq.Collect(s.run.workflows.rows.Range(ctx, inv.Job.Ref.Partition, layout.WithPrefix(inv.Job.SignalPrefix(choice.Signal), 1)))
 		if err != nil {
 			return mail{}, fmt.Errorf("read the workflow's signals: %w", err)
 		}
@@ -209,13 +209,13 @@ func (w *await) take(ctx context.Context, s *step, m mail, message layout.Messag
 
 // setAside moves a signal to a task of its own, which lists it for a person.
 func setAside(ctx context.Context, s *step, m mail, message layout.Message, why error) error {
-	job := s.run.scope.Job
+	job := s.run.inv.Job
 	ref := layout.TaskRef{Partition: job.Ref.Partition, ID: rand.Text()}
 	loose, err := layout.NewLooseSignal(ref, layout.Signal{Recipient: job.Recipient(), Message: message}, "the workflow could not read it: "+why.Error())
 	if err != nil {
 		return err
 	}
-	rows, err := s.run.scope.Tasks.Prepare(ctx, loose)
+	rows, err := s.run.workflows.tasks.Prepare(ctx, loose)
 	if err != nil {
 		return err
 	}

@@ -67,11 +67,11 @@ func tooLarge(result []byte) error {
 
 // enter runs the closure of a Step or an Undo as a branch, so that it can take steps of its own.
 func (s *step) enter(ctx context.Context, closure *branch, do func(ctx context.Context, key string) error) error {
-	scope := s.run.scope
-	ctx, end := scope.Start(ctx, work.Span{Kind: work.SpanStep, Name: s.name})
-	err := closure.call(ctx, func(ctx context.Context) error { return do(ctx, layout.Hash(scope.Identity, "step", s.key)) })
+	inv := s.run.inv
+	ctx, end := inv.Start(ctx, work.Span{Kind: work.SpanStep, Name: s.name})
+	err := closure.call(ctx, func(ctx context.Context) error { return do(ctx, layout.Hash(inv.Identity, "step", s.key)) })
 	if err == nil {
-		scope.Applied.Add(1)
+		inv.Applied.Add(1)
 	}
 	end(err)
 	return err

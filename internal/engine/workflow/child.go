@@ -53,8 +53,8 @@ func CallChild(ctx context.Context, n Named, child Child) error {
 }
 
 func (s *step) startChild(ctx context.Context, child Child) error {
-	scope := s.run.scope
-	fn := scope.Functions.ByJobType[child.Type]
+	inv := s.run.inv
+	fn := s.run.workflows.functions.ByJobType[child.Type]
 	if fn == nil || !fn.Workflow {
 		return s.fail(fmt.Errorf("no function runs the workflow %q: register one with runtime.OnWorkflow", child.Type))
 	}
@@ -62,7 +62,7 @@ func (s *step) startChild(ctx context.Context, child Child) error {
 	if err != nil {
 		return err
 	}
-	id := layout.Hash(scope.Identity, "child", s.key)
+	id := layout.Hash(inv.Identity, "child", s.key)
 	err = s.commitForChild(ctx, "start", func(tx *commit.Tx) error {
 		tx.StartChild(child.Type, id, child.Data)
 		if s.branch.stopping() {
@@ -81,7 +81,7 @@ func (s *step) startChild(ctx context.Context, child Child) error {
 
 func (s *step) commitForChild(ctx context.Context, act string, write func(*commit.Tx) error) error {
 	name := fmt.Sprintf("%s (%s the child)", s.name, act)
-	_, _, err := commit.Commit(ctx, s.run.scope.Job.Ref.Partition, name, func(tx *commit.Tx) ([]byte, error) { return nil, write(tx) })
+	_, _, err := commit.Commit(ctx, s.run.inv.Job.Ref.Partition, name, func(tx *commit.Tx) ([]byte, error) { return nil, write(tx) })
 	if work.VerdictOf(err).Poison {
 		return s.branch.pass.hold(err)
 	}
@@ -115,7 +115,7 @@ func (s *step) awaitChild(ctx context.Context) error {
 			return err
 		}
 	}
-	result, err := Result(ctx, s.run.scope.DB, child)
+	result, err := Result(ctx, s.run.workflows.rows, child)
 	switch {
 	case errors.Is(err, ErrRunning):
 		return s.waitForChild()
@@ -141,8 +141,8 @@ func (s *step) keepResult(result codec.Stored) {
 }
 
 func (s *step) loadChild(ctx context.Context) (layout.Task, error) {
-	scope := s.run.scope
-	child, err := scope.Tasks.Get(ctx, layout.TaskRef{Partition: scope.Job.Ref.Partition, ID: s.entry.Step.Child})
+	inv := s.run.inv
+	child, err := s.run.workflows.tasks.Get(ctx, layout.TaskRef{Partition: inv.Job.Ref.Partition, ID: s.entry.Step.Child})
 	if err != nil {
 		return child, s.fail(err)
 	}

@@ -64,7 +64,7 @@ type attempt struct {
 func (a *attempt) make(ctx context.Context, build Build) error {
 	s := a.step
 	cargo, fits := s.run.journal.cargo()
-	if fits && s.branch.alone && !s.wasUnsure && a.partition == s.run.scope.Job.Ref.Partition {
+	if fits && s.branch.alone && !s.wasUnsure && a.partition == s.run.inv.Job.Ref.Partition {
 		err := a.makeFenced(ctx, build, cargo)
 		if !db.IsLimit(err) {
 			return err

@@ -35,7 +35,7 @@ func (r *run) succeed() error {
 	}
 	r.ending.result = codec.Stored{JSON: result, Version: codec.VersionOf(r.code.Result)}
 	if len(result) > layout.MaxResultBytes {
-		job := r.scope.Job
+		job := r.inv.Job
 		row := layout.Receipt{At: time.Now(), Job: cmp.Or(job.Parent, job.Ref.String()), Result: result}
 		r.journal.queue(layout.JournalRows(job.ResultKey(), row))
 	}
@@ -58,7 +58,7 @@ func (r *run) end(ctx context.Context, err error) error {
 	r.ending.outcome = work.OutcomeOf(err)
 	r.ending.waits = r.ending.outcome == work.Snoozed && !errors.Is(err, errYielded)
 	if r.ending.outcome == work.Snoozed && r.ending.restart == nil && r.matched && !r.hasFailures() {
-		r.scope.Journals.Keep(r.scope.Job.Owner, r.journal.snapshot())
+		r.workflows.journals.Keep(r.inv.Job.Owner, r.journal.snapshot())
 	}
 	return err
 }
@@ -71,7 +71,7 @@ func (r *run) Keep(t *layout.Task) {
 		t.Attempts = r.tries
 	}
 	w := &t.Workflow
-	w.LastRun = r.scope.Job.Owner
+	w.LastRun = r.inv.Job.Owner
 	w.Listening = r.ending.listening.Load() && r.ending.outcome == work.Snoozed
 	w.Undone = w.Undone || r.ending.undone
 	if !w.Undoing {
@@ -94,7 +94,7 @@ func (r *run) Keep(t *layout.Task) {
 // Then implements invocation.Workflow. It sees to what came for the job while it ran.
 func (r *run) Then(t *layout.Task) {
 	w := t.Workflow
-	claimed := r.scope.Job.Workflow
+	claimed := r.inv.Job.Workflow
 	cancelled := w.Cancelled && !claimed.Cancelled && !w.Undoing
 	signalled := w.Listening && w.Signals != claimed.Signals
 	childEnded := w.Nudged && r.ending.outcome == work.Snoozed

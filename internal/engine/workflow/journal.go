@@ -23,7 +23,8 @@ const longJournal = 5000
 // A change is queued, and goes with the next write. Every write includes the job's
 // row, so it fails if the claim has been lost, and shows whether the job has been cancelled.
 type journal struct {
-	scope     *invocation.Scope
+	workflows *Workflows
+	inv       *invocation.Invocation
 	rehearsal bool          // it stores nothing
 	turn      chan struct{} // held during a write
 
@@ -36,22 +37,22 @@ type journal struct {
 	order    int // of the latest
 }
 
-func newJournal(scope *invocation.Scope, rehearsal bool) *journal {
+func newJournal(workflows *Workflows, inv *invocation.Invocation, rehearsal bool) *journal {
 	return &journal{
-		scope: scope, rehearsal: rehearsal, turn: make(chan struct{}, 1), job: *scope.Job,
+		workflows: workflows, inv: inv, rehearsal: rehearsal, turn: make(chan struct{}, 1), job: *inv.Job,
 		entries: map[string]layout.Receipt{}, reports: map[string]layout.Report{},
 	}
 }
 
 func (j *journal) load(ctx context.Context) error {
-	job := j.scope.Job
+	job := j.inv.Job
 	if len(job.History) == 0 {
 		return nil // it has never run
 	}
-	entries := j.scope.Journals.Take(*job)
+	entries := j.workflows.journals.Take(*job)
 	if entries == nil {
 		var err error
-		entries, err = layout.LoadJournal(ctx, j.scope.DB, *job)
+		entries, err = layout.LoadJournal(ctx, j.workflows.rows, *job)
 		if err != nil {
 			return err
 		}
@@ -90,12 +91,12 @@ func (j *journal) newEntry(step layout.Step) layout.Receipt {
 	defer j.mu.Unlock()
 	j.order++
 	if j.order%longJournal == 0 {
-		j.scope.Log().Warn("the workflow is long, and each resume reads all its steps: have it return Job.Restart",
+		j.inv.Log().Warn("the workflow is long, and each resume reads all its steps: have it return Job.Restart",
 			zap.Stringer("job", j.job.Ref), zap.Int("steps", j.order))
 	}
 	step.Order = j.order
 	step.Open = true
-	return layout.Receipt{Function: j.scope.Function.Name, Job: j.job.Ref.String(), Step: step}
+	return layout.Receipt{Function: j.inv.Function.Name, Job: j.job.Ref.String(), Step: step}
 }
 
 // note adds an entry that is stored already.
@@ -202,7 +203,7 @@ func (j *journal) write(ctx context.Context, change func(*layout.Task)) error {
 	j.mu.Lock()
 	next := j.backlog.next()
 	j.mu.Unlock()
-	job, err := j.scope.Tasks.Amend(ctx, *j.scope.Job, func(t *layout.Task) {
+	job, err := j.workflows.tasks.Amend(ctx, *j.inv.Job, func(t *layout.Task) {
 		j.attach(t, next)
 		if change != nil {
 			change(t)
@@ -277,7 +278,7 @@ func (j *journal) attempts() int {
 func (j *journal) advanced() bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.finished > j.scope.Job.Workflow.Progress
+	return j.finished > j.inv.Job.Workflow.Progress
 }
 
 func (j *journal) state() layout.Workflow {

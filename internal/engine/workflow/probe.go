@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Probe is an observer that also interferes with workflows, to test them. Only the test kit has one.
+// Probe interferes with workflows, to test them. Only the test kit has one.
 type Probe interface {
 	// Taken is called when a step has been given its outcome, before the handler hears of it.
 	Taken(ctx context.Context, step string) Sequel
@@ -28,11 +28,10 @@ const (
 
 // probe returns nil outside the test kit, and within a closure.
 func (b *branch) probe() Probe {
-	probe, _ := b.scope.Observer.(Probe)
 	if b.inner {
 		return nil
 	}
-	return probe
+	return b.pass.run.workflows.probe
 }
 
 // probeTaken does what the probe asks for after a step that has just been taken.

@@ -133,7 +133,7 @@ func Scan[K any](ctx context.Context, what func() string, row any, scan func() i
 			return
 		}
 		for _, found := range rows {
-			err := codec.ReadStored(codec.Stored{JSON: []byte(found.Row), Version: found.Version}, b.scope.Function.Upcasts, row)
+			err := codec.ReadStored(codec.Stored{JSON: []byte(found.Row), Version: found.Version}, b.scope.Invocation.Function.Upcasts, row)
 			if err != nil {
 				err = b.misfit(what(), err)
 			}

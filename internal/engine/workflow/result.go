@@ -7,6 +7,7 @@ import (
 
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/storage/codec"
 	"github.com/onceward/onceward/store"
 )
@@ -43,24 +44,24 @@ func Result(ctx context.Context, from store.Reader, t layout.Task) (codec.Stored
 
 // ReadResult decodes what Result returns for a job into the variable that into points to.
 func ReadResult(ctx context.Context, job layout.Task, into any) error {
-	scope, err := invocation.Of(ctx)
+	_, workflows, err := invocation.Using[Workflows](ctx)
 	if err != nil {
 		return err
 	}
-	result, err := Result(ctx, scope.DB, job)
+	result, err := Result(ctx, workflows.rows, job)
 	if err != nil {
 		return err
 	}
 	if endedEarlier(job) {
 		result.Version = codec.VersionOf(into)
 	}
-	return readFor(scope, job, result, into)
+	return readFor(workflows.functions, job, result, into)
 }
 
 // readFor decodes a value that a job stored, with the upcasts of that job's function.
-func readFor(scope *invocation.Scope, job layout.Task, value codec.Stored, into any) error {
+func readFor(functions work.Functions, job layout.Task, value codec.Stored, into any) error {
 	var upcasts codec.Upcasts
-	fn, _ := job.HandlerIn(scope.Functions)
+	fn, _ := job.HandlerIn(functions)
 	if fn != nil {
 		upcasts = fn.Upcasts
 	}
@@ -73,7 +74,7 @@ func readFor(scope *invocation.Scope, job layout.Task, value codec.Stored, into 
 
 // ReadReport decodes what a job last reported under a name, or returns store.ErrNotFound.
 func ReadReport(ctx context.Context, job layout.Task, name string, into any) error {
-	scope, err := invocation.Of(ctx)
+	_, workflows, err := invocation.Using[Workflows](ctx)
 	if err != nil {
 		return err
 	}
@@ -81,5 +82,5 @@ func ReadReport(ctx context.Context, job layout.Task, name string, into any) err
 	if !reported {
 		return fmt.Errorf("the progress %q of job %s: %w", name, job.Ref, store.ErrNotFound)
 	}
-	return readFor(scope, job, codec.Stored{JSON: []byte(report.JSON), Version: report.Version}, into)
+	return readFor(workflows.functions, job, codec.Stored{JSON: []byte(report.JSON), Version: report.Version}, into)
 }

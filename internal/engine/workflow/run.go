@@ -17,11 +17,13 @@ import (
 
 // run is one invocation of a workflow.
 type run struct {
-	scope   *invocation.Scope // the outermost
-	code    Code
-	journal *journal
-	began   time.Time
-	ending  ending
+	workflows *Workflows
+	inv       *invocation.Invocation
+	scope     *invocation.Scope // the outermost
+	code      Code
+	journal   *journal
+	began     time.Time
+	ending    ending
 
 	// matched is set once a call of the handler has met the whole journal.
 	// It is written only between calls.
@@ -34,9 +36,9 @@ type run struct {
 	commits  map[string]*attempt
 }
 
-func newRun(scope *invocation.Scope, code Code, journal *journal) *run {
+func newRun(workflows *Workflows, scope *invocation.Scope, code Code, journal *journal) *run {
 	return &run{
-		scope: scope, code: code, journal: journal, began: time.Now(),
+		workflows: workflows, inv: scope.Invocation, scope: scope, code: code, journal: journal, began: time.Now(),
 		failures: map[string]error{}, commits: map[string]*attempt{},
 	}
 }
@@ -75,7 +77,7 @@ func (r *run) match(p *pass, outcome error) error {
 	case r.matched || len(missed) == 0:
 	case work.OutcomeOf(outcome) == work.Failed && !r.forcedToUndo():
 		return outcome // another try may get further
-	case r.scope.Forced:
+	case r.inv.Forced:
 		r.waive(missed)
 		p.repeat()
 	default:
@@ -86,7 +88,7 @@ func (r *run) match(p *pass, outcome error) error {
 }
 
 // forcedToUndo reports whether a person wants what can be undone to be, however the handler ends.
-func (r *run) forcedToUndo() bool { return r.scope.Forced && r.journal.state().Stopping() }
+func (r *run) forcedToUndo() bool { return r.inv.Forced && r.journal.state().Stopping() }
 
 // waive lets the workflow go on without steps that the handler no longer comes to.
 func (r *run) waive(keys []string) {
@@ -95,7 +97,7 @@ func (r *run) waive(keys []string) {
 		entry.Step.Waived = true
 		r.journal.put(key, entry)
 	}
-	r.scope.Log().Warn("a forced retry has let the workflow go on without some of its steps", zap.Stringer("job", r.scope.Job.Ref), zap.Int("steps", len(keys)))
+	r.inv.Log().Warn("a forced retry has let the workflow go on without some of its steps", zap.Stringer("job", r.inv.Job.Ref), zap.Int("steps", len(keys)))
 }
 
 // conclude follows a call of the handler that has met the journal.
@@ -147,7 +149,7 @@ func (r *run) fail(ctx context.Context, p *pass, cause error) error {
 		r.reopen(p.top.gaveUp)
 		return cause
 	}
-	r.scope.Log().Warn("the workflow has failed, and will be undone", zap.Stringer("job", r.scope.Job.Ref), zap.Error(cause))
+	r.inv.Log().Warn("the workflow has failed, and will be undone", zap.Stringer("job", r.inv.Job.Ref), zap.Error(cause))
 	return r.unwind(ctx, p, layout.Clip(cause.Error()))
 }
 
@@ -155,7 +157,7 @@ func (r *run) fail(ctx context.Context, p *pass, cause error) error {
 // can act on its child's failure, but not on a step of the child's that may have happened.
 func (r *run) needsPerson(gaveUp []string) bool {
 	return slices.ContainsFunc(gaveUp, func(key string) bool {
-		return r.scope.Job.Parent == "" || r.journal.entry(key).Step.Unsure
+		return r.inv.Job.Parent == "" || r.journal.entry(key).Step.Unsure
 	})
 }
 
@@ -171,11 +173,11 @@ func (r *run) reopen(keys []string) {
 	}
 }
 
-func (r *run) maxAttempts() int { return r.scope.Tasks.MaxAttempts(r.scope.Job) }
+func (r *run) maxAttempts() int { return r.workflows.tasks.MaxAttempts(r.inv.Job) }
 
 // shortOfTime reports whether the next step had better begin a run of its own, with a whole deadline.
 func (r *run) shortOfTime() bool {
-	return r.journal.advanced() && time.Since(r.began) > r.scope.Function.Timeout()/2
+	return r.journal.advanced() && time.Since(r.began) > r.inv.Function.Timeout()/2
 }
 
 // noteFailure records that a step has failed. If it counts its own tries, they are given too.

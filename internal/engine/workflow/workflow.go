@@ -32,8 +32,11 @@ import (
 
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/recent"
+	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/storage/codec"
+	"github.com/onceward/onceward/store"
 )
 
 // Code is a workflow as the user wrote it, bound to its job's payload.
@@ -46,14 +49,29 @@ type Code struct {
 	Invalid error
 }
 
+// Workflows is what an app's workflows share. Run finds it in the handler's context.
+type Workflows struct {
+	rows      store.Reader
+	tasks     *task.Tasks
+	functions work.Functions
+	probe     Probe
+
+	journals recent.Journals
+}
+
+// New returns an app's workflows. The probe is nil outside the test kit. It does no I/O.
+func New(rows store.Reader, tasks *task.Tasks, functions work.Functions, probe Probe) *Workflows {
+	return &Workflows{rows: rows, tasks: tasks, functions: functions, probe: probe}
+}
+
 // Run runs a workflow as far as it can go, for the job that ctx has claimed.
 func Run(ctx context.Context, code Code) error {
-	scope, err := invocation.Of(ctx)
+	scope, workflows, err := invocation.Using[Workflows](ctx)
 	if err != nil {
 		return err
 	}
-	r := newRun(scope, code, newJournal(scope, isRehearsal(ctx)))
-	scope.Workflow = r
+	r := newRun(workflows, scope, code, newJournal(workflows, scope.Invocation, isRehearsal(ctx)))
+	scope.Invocation.Workflow = r
 	err = r.load(ctx)
 	if err == nil {
 		err = r.drive(ctx)
@@ -94,11 +112,11 @@ func (r *run) load(ctx context.Context) error {
 
 // adoptJob makes a workflow of a job that was scheduled while its type was an ordinary job's.
 func (r *run) adoptJob(ctx context.Context) error {
-	job := r.scope.Job
+	job := r.inv.Job
 	if job.Workflow.On {
 		return nil
 	}
-	if len(job.History) > 0 && !r.scope.Forced {
+	if len(job.History) > 0 && !r.inv.Forced {
 		return work.Reject(errors.New("the job ran before its type became a workflow, so its commits would be made again: retry it with --force if that is safe"))
 	}
 	job.Workflow.On = true

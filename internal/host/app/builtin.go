@@ -9,7 +9,6 @@ import (
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/config/manifest"
-	"github.com/onceward/onceward/internal/engine/dispatch"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/host/deadletter"
@@ -25,7 +24,7 @@ func builtIns(in *Instance, own []manifest.Function) []*Function {
 
 	// The engine takes job-due events from any function, so this one needs no handler.
 	replay := builtIn(manifest.ReplayFunction, manifest.Job, idempotency.KindLeased, "claims a stored event, and runs its function under that one's declaration")
-	replay.Filter = dispatch.JobDueFilter(replay.Name)
+	replay.Filter = manifest.JobDueFilter(replay.Name)
 	replay.BatchSize = 10 // replays come in floods, and a request from the host costs about as much as running one
 
 	deadLetters := builtIn(manifest.DeadLettersFunction, manifest.Event, idempotency.KindConverges, "an event that has a job keeps it, and its file is removed last")
@@ -40,7 +39,7 @@ func builtIns(in *Instance, own []manifest.Function) []*Function {
 	all := []*Function{sweep, replay, deadLetters}
 	if slices.ContainsFunc(own, replaysSlowly) {
 		slowReplay := builtIn(manifest.SlowReplayFunction, manifest.Job, idempotency.KindLeased, replay.Reason)
-		slowReplay.Filter = dispatch.JobDueFilter(slowReplay.Name)
+		slowReplay.Filter = manifest.JobDueFilter(slowReplay.Name)
 		all = append(all, slowReplay)
 	}
 	return all

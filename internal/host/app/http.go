@@ -13,7 +13,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/engine/dispatch"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/request"
@@ -78,7 +77,7 @@ type exchangeKey struct{}
 // no log lines back, so they go to the console.
 func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	call := newCall(r, e.in.console.Logger())
-	admitted, err := admit(&e.in.Engine.Load, w, r, e.fn)
+	admitted, err := admit(e.in.Engine.Load, w, r, e.fn)
 	if err != nil {
 		refuse(w, call, e.fn, err)
 		return
@@ -92,8 +91,8 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	// Middleware can log and read as a handler does, but it is no part of the work that the key names.
-	outer := &invocation.Scope{Invocation: e.in.Engine.New(call, &e.fn.Function, event.Event{})}
-	ctx, cancel := context.WithTimeout(outer.In(context.WithValue(r.Context(), exchangeKey{}, x)), e.fn.Timeout())
+	outer := e.in.Engine.NewInvocation(call, &e.fn.Function)
+	ctx, cancel := context.WithTimeout(outer.Enter(context.WithValue(r.Context(), exchangeKey{}, x)), e.fn.Timeout())
 	defer cancel()
 	answer := newResponse()
 	if err := work.Recovered(func() error { e.chain.ServeHTTP(answer, r.Clone(ctx)); return nil }); err != nil {
@@ -127,7 +126,7 @@ func (x *exchange) serve(w http.ResponseWriter, r *http.Request) {
 	}
 
 	x.call.Key = keyed.Key
-	switch try, err := request.Begin(r.Context(), x.in.Engine.Env, &x.fn.Function, keyed); {
+	switch try, err := x.in.Engine.Requests.Begin(r.Context(), &x.fn.Function, keyed); {
 	case err != nil:
 		x.turnAway(err).sendTo(w)
 	case try.Answered():
@@ -156,8 +155,8 @@ func (x *exchange) run(r *http.Request, req dispatch.Request) result {
 			return err
 		}
 		panicked := work.Recovered(func() error { x.fn.HTTP.ServeHTTP(own.answer, r.WithContext(ctx)); return nil })
-		own.steps, own.cutShort = &s.Steps, ctx.Err() != nil
-		if req.Answered && s.Steps.Begun() && !own.answer.deniesAccess() {
+		own.steps, own.cutShort = &s.Invocation.Steps, ctx.Err() != nil
+		if req.Answered && s.Invocation.Steps.Begun() && !own.answer.deniesAccess() {
 			return nil // it was let in, and what it made of the barred step does not matter
 		}
 		return cmp.Or(panicked, own.answer.err(x.fn.Key != nil))

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -19,8 +18,6 @@ var ErrReplace = errors.New("the instance is full of handlers that ignore their 
 
 // serve answers the host until ctx ends or the instance is full, then drains and closes it.
 func (in *Instance) serve(ctx context.Context, listener net.Listener) error {
-	full := make(chan struct{})
-	in.Engine.Abandoned.OnFull = sync.OnceFunc(func() { close(full) })
 	open := new(connections)
 	ended := make(chan struct{})
 	defer close(ended)
@@ -38,7 +35,7 @@ func (in *Instance) serve(ctx context.Context, listener net.Listener) error {
 	select {
 	case err := <-failed:
 		return errors.Join(err, in.Close(ctx))
-	case <-full:
+	case <-in.Engine.Full():
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 		defer cancel()
 		// The port stays open to the last, for the reason that gate gives.

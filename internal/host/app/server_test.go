@@ -57,6 +57,22 @@ func (s *served) Close() error   { close(s.closed); return nil }
 func (s *served) Addr() net.Addr { return &net.TCPAddr{} }
 
 func withServer(t *testing.T, test func(*served)) {
+	withInstance(t, func(s *served) {
+		var (
+			ctx     context.Context
+			serving sync.WaitGroup
+		)
+		ctx, s.stop = context.WithCancel(s.Context())
+		serving.Go(func() { s.ended <- s.in.serve(ctx, s) })
+		defer serving.Wait()
+		defer s.stop()
+		defer s.release()
+		test(s)
+	})
+}
+
+// withInstance runs a test on an instance that nothing serves yet.
+func withInstance(t *testing.T, test func(*served)) {
 	synctest.Test(t, func(t *testing.T) {
 		released := make(chan struct{})
 		s := &served{T: t, dialled: make(chan net.Conn), closed: make(chan struct{}), ended: make(chan error, 1)}
@@ -81,16 +97,7 @@ func withServer(t *testing.T, test func(*served)) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		var (
-			ctx     context.Context
-			serving sync.WaitGroup
-		)
-		ctx, s.stop = context.WithCancel(t.Context())
-		serving.Go(func() { s.ended <- s.in.serve(ctx, s) })
-		defer time.Sleep(time.Minute) // for the goroutines that linger over a closed connection
-		defer serving.Wait()
-		defer s.stop()
-		defer s.release()
+		defer time.Sleep(time.Minute) // for the goroutines that linger
 		test(s)
 	})
 }
@@ -333,9 +340,8 @@ func TestInstanceThatIsToBeReplacedFailsNoDeliveryUntilItEnds(t *testing.T) {
 
 // With no server, as in a Worker, no request admits the work and nothing replaces the process.
 func TestFunctionFullOfAbandonedHandlersWaits(t *testing.T) {
-	withServer(t, func(s *served) {
-		synctest.Wait()
-		s.in.Engine.Abandoned.OnFull = nil
+	withInstance(t, func(s *served) {
+		defer func() { s.equal("closing", s.in.Close(s.Context()), nil) }()
 		released := make(chan struct{})
 		run := func(function string, handler func(context.Context) error) error {
 			return s.in.Engine.Invoke(s.Context(), s.in.Engine.NewCall(), s.in.Engine.Functions.ByName[function], dispatch.Request{}, handler)

@@ -47,7 +47,7 @@ func (in *Instance) serveTrigger(w http.ResponseWriter, r *http.Request, fn *Fun
 	held := in.console.Hold()
 	call := newCall(r, held.Logger())
 	rest := holdBack(r, fn)
-	request, err := admit(&in.Engine.Load, w, r, fn)
+	request, err := admit(in.Engine.Load, w, r, fn)
 	var invoke func(context.Context) error
 	if err == nil {
 		call.Body = request.footprint()

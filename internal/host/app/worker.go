@@ -11,7 +11,6 @@ import (
 
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/settings"
-	"github.com/onceward/onceward/internal/engine/commit"
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/dispatch"
 	"github.com/onceward/onceward/store"
@@ -65,9 +64,9 @@ func (a *App) StartWorker(ctx context.Context, env Environment) (*Worker, error)
 // DB returns the store's pool.
 func (w *Worker) DB() *sql.DB { return w.store.DB() }
 
-// Stage is commit.Stage, until the worker is closed.
+// Stage is the engine's Stage, until the worker is closed.
 func (w *Worker) Stage(ctx context.Context, theirs *sql.Tx, do func(context.Context) error) error {
-	return commit.Stage(ctx, w.in.Engine.Env, theirs, func(ctx context.Context) error {
+	return w.in.Engine.Stage(ctx, theirs, func(ctx context.Context) error {
 		if w.closed.Load() {
 			return errors.New("the worker is closed")
 		}

@@ -50,7 +50,7 @@ func Open(a *runtime.App, on *services.Services, stdout, stderr io.Writer, level
 	}
 	a.Configure(runtime.Config{
 		Store: on.Store, Blobs: on.Blobs, Broadcaster: on.Broadcaster, Backbones: on.Publishers, Native: on.Native,
-		Settings: settings.From(values), Stdout: stdout, Stderr: stderr,
+		Settings: settings.From(values), Stdout: stdout, Stderr: stderr, Build: on.Build,
 	})
 	return a.Open()
 }

@@ -41,7 +41,7 @@ func (c *backfillCmd) Run(ctx context.Context, con *console) error {
 		if fn.Backfill.Table == "" {
 			return fmt.Errorf("%s is not a backfill: register one with runtime.OnBackfill", fn.Name)
 		}
-		b := backfill.New(s.Engine.DB, s.Engine.Tasks, s.Engine.Clock, &work.Function{Function: fn})
+		b := s.Engine.Backfills.Of(&work.Function{Function: fn})
 		progress, err := b.Progress(ctx)
 		switch {
 		case err != nil:

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/config/manifest"
-	"github.com/onceward/onceward/internal/engine/dispatch"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/host/deadletter"
 	"github.com/onceward/onceward/internal/host/trigger"
@@ -31,7 +30,7 @@ const (
 func app(functions ...manifest.Function) manifest.Manifest {
 	return manifest.Manifest{Functions: append(functions,
 		manifest.Function{Name: manifest.SweepFunction, Trigger: manifest.Timer, BuiltIn: true},
-		manifest.Function{Name: manifest.ReplayFunction, Trigger: manifest.Job, BuiltIn: true, Filter: dispatch.JobDueFilter(manifest.ReplayFunction)},
+		manifest.Function{Name: manifest.ReplayFunction, Trigger: manifest.Job, BuiltIn: true, Filter: manifest.JobDueFilter(manifest.ReplayFunction)},
 		manifest.Function{Name: manifest.DeadLettersFunction, Trigger: manifest.Event, BuiltIn: true, Filter: deadletter.Filter()},
 	)}
 }
@@ -48,7 +47,7 @@ func everyTrigger() manifest.Manifest {
 	odd := onEvent("Odd_name-1", awkward, "[concat('a')]")
 	odd.Filter.SubjectPrefix, odd.Filter.SubjectSuffix, odd.BatchSize = awkward, "$", 50
 	return app(odd, onEvent("Both", "photo.added", blobCreated), onEvent("Set-aside", "a"), onEvent("Two", "b"), onEvent("Three", "c"),
-		manifest.Function{Name: "Remind", Trigger: manifest.Job, Filter: dispatch.JobDueFilter("Remind")},
+		manifest.Function{Name: "Remind", Trigger: manifest.Job, Filter: manifest.JobDueFilter("Remind")},
 		manifest.Function{Name: "Order", Trigger: manifest.HTTP},
 		manifest.Function{Name: "Mail", Trigger: manifest.Queue, Queue: "mail"},
 		manifest.Function{Name: "MailToo", Trigger: manifest.Queue, Queue: "mail"},

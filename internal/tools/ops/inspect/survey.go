@@ -80,7 +80,7 @@ func surveyTasks(ctx context.Context, e *engine.Engine, s *Survey) error {
 			case task.IsDue() && w.Error != "":
 				s.PublishError = w.Error
 			case task.IsDue() && resent(w):
-				s.Unanswered[e.RunnerOf(w)]++
+				s.Unanswered[e.Sweeper.RunnerOf(w)]++
 			}
 		}, err
 	})

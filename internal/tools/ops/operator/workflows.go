@@ -7,7 +7,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/census"
 	"github.com/onceward/onceward/internal/engine/commit"
@@ -35,7 +34,7 @@ func (o *Operator) Workflows(ctx context.Context, q census.Query) ([]Workflow, e
 			return nil, err
 		}
 	}
-	jobs, err := census.Workflows(ctx, o.Engine.Tasks, q)
+	jobs, err := o.Engine.Census.Workflows(ctx, q)
 	list := make([]Workflow, len(jobs))
 	for i, t := range jobs {
 		list[i] = Workflow{ID: t.Ref.String(), Type: t.Type, State: t.Phase(), Started: t.Created.UTC(), Updated: t.Updated.UTC(), Reason: t.CurrentReason()}
@@ -59,7 +58,7 @@ func (o *Operator) Signal(ctx context.Context, id string, m layout.Message) (lay
 	}
 	to := job.Recipient()
 	to.Key = layout.UnescapeKey(job.Ref.ID) // a run that is named gets the signal, whether or not it is its series' current one
-	inv := o.Engine.New(work.NewCall(zap.NewNop()), sender, event.Event{})
+	inv := o.Engine.NewInvocation(work.NewCall(zap.NewNop()), sender)
 	err = inv.Run(ctx, func(ctx context.Context) error {
 		_, _, err := commit.Commit(ctx, to.Home(), "signal", func(tx *commit.Tx) ([]byte, error) {
 			return nil, tx.Deliver(layout.Signal{Recipient: to, Message: m})

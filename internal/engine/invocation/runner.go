@@ -1,0 +1,73 @@
+package invocation
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/onceward/onceward/blobs"
+	"github.com/onceward/onceward/internal/engine/census"
+	"github.com/onceward/onceward/internal/engine/db"
+	"github.com/onceward/onceward/internal/engine/roster"
+	"github.com/onceward/onceward/internal/engine/task"
+	"github.com/onceward/onceward/internal/engine/work"
+)
+
+// Config is what a Runner is built from.
+type Config struct {
+	DB        *db.DB
+	Tasks     *task.Tasks
+	Roster    *roster.Roster
+	Census    *census.Census
+	Observer  work.Observer
+	Blobs     blobs.Store // It is nil if the app has none.
+	Abandoned *Abandoned
+	Equip     func(context.Context) context.Context // It adds to a handler's context, using With, the parts that its calls need.
+}
+
+// Runner makes an app's invocations.
+type Runner struct {
+	db        *db.DB
+	tasks     *task.Tasks
+	roster    *roster.Roster
+	census    *census.Census
+	observer  work.Observer
+	blobs     blobs.Store
+	abandoned *Abandoned
+	equip     func(context.Context) context.Context
+}
+
+// New returns a Runner. It does no I/O.
+func New(c Config) *Runner {
+	return &Runner{
+		db:        c.DB,
+		tasks:     c.Tasks,
+		roster:    c.Roster,
+		census:    c.Census,
+		observer:  c.Observer,
+		blobs:     c.Blobs,
+		abandoned: c.Abandoned,
+		equip:     c.Equip,
+	}
+}
+
+// partKey is the context key of the part whose type is T.
+type partKey[T any] struct{}
+
+// With returns a context in which Using finds a part of the engine. A handler's calls
+// have only its context to go by, so that is how Commit and the like get what they need.
+func With[T any](ctx context.Context, part *T) context.Context {
+	return context.WithValue(ctx, partKey[T]{}, part)
+}
+
+// Using is Of, and also returns the engine's part of type T.
+func Using[T any](ctx context.Context) (*Scope, *T, error) {
+	s, err := Of(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	part, equipped := ctx.Value(partKey[T]{}).(*T)
+	if !equipped {
+		return nil, nil, fmt.Errorf("the handler's context has no %T", part)
+	}
+	return s, part, nil
+}
