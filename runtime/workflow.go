@@ -3,6 +3,7 @@ package runtime
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/onceward/onceward"
@@ -31,6 +32,10 @@ func OnWorkflow[T, R any](a *App, name string, workflowType onceward.Workflow[T,
 		if invalid != nil && !errors.Is(invalid, codec.ErrInvalid) {
 			return work.Unit{}, invalid
 		}
+		err := checkPayloadFields[T](r.versions, ev)
+		if err != nil {
+			return work.Unit{}, err
+		}
 		var result R
 		calls := 0
 		code := workflow.Code{Result: &result, Invalid: invalid, Handler: func(ctx context.Context, due time.Time) (err error) {
@@ -49,4 +54,16 @@ func OnWorkflow[T, R any](a *App, name string, workflowType onceward.Workflow[T,
 		return work.Unit{LimitKey: limitKeyOf(r, data), Run: func(ctx context.Context) error { return workflow.Run(ctx, code) }}, nil
 	}
 	r.register(a, idempotency.Leased("a workflow: a step that has finished does not run again"), handler == nil, options)
+}
+
+// checkPayloadFields holds a workflow whose payload a deployment has changed under it, so that no later step or Undo is given a zero.
+func checkPayloadFields[T any](v *versions, ev event.Event) error {
+	if !v.isOwn(ev.DataVersion) {
+		return nil // an upcast reads it
+	}
+	err := codec.CheckRenames[T](ev.Data)
+	if err != nil {
+		return work.CodeAstray.Mark(fmt.Errorf("the workflow's payload no longer fits its type: %w", err))
+	}
+	return nil
 }

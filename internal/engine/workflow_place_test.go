@@ -3,9 +3,13 @@ package engine_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/oncetest"
+	"github.com/onceward/onceward/runtime"
 )
 
 // balance reads the counter between steps.
@@ -75,5 +79,49 @@ func TestReadThatADeploymentMovesHoldsTheWorkflow(t *testing.T) {
 		s.deploy(reads(true, true)) // a read may be added
 		p.retry(job, false)
 		s.wantResult(p, "refund 0")
+	})
+}
+
+// payer returns an app whose workflow waits for a day, and then pays the amount in its payload.
+func payer[T any](first T, amount func(T) int) func() *runtime.App {
+	return func() *runtime.App {
+		const pay = "pay"
+		app := runtime.New()
+		runtime.OnWorkflow(app, "Pay", onceward.Workflow[T, int](pay), func(ctx context.Context, job onceward.Job[T]) (int, error) {
+			_ = onceward.Sleep(ctx, "sleep", day)
+			return onceward.Step(ctx, "pay", func(ctx context.Context, _ string) (int, error) {
+				return 0, oncetest.Effect(ctx, "paid", amount(job.Data))
+			})
+		})
+		runtime.OnEvent(app, "Handle", added, receipt, func(ctx context.Context, _ onceward.Event[input]) error {
+			_, err := onceward.Commit(ctx, counters.Partition("a"), "start", func(tx *onceward.Tx) error {
+				onceward.Workflow[T, int](pay).Start(tx, "k", first)
+				return nil
+			})
+			return err
+		})
+		return app
+	}
+}
+
+func TestPayloadFieldThatADeploymentRenamesIsNotReadAsZero(t *testing.T) {
+	type before struct{ ID, Amount int }
+	type renamed struct{ ID, Cents int }
+	type shorter struct{ Amount int }
+	oncetest.Run(t, payer(before{1, 50}, func(p before) int { return p.Amount }), func(t testing.TB, w *oncetest.World) {
+		oncetest.Send(w, added, input{Key: "a"})
+		w.Deploy(payer(renamed{}, func(p renamed) int { return p.Cents }))
+		w.Advance(2 * day)
+		held := w.Quarantined()
+		if len(held) != 1 || !strings.Contains(held[0].Reason, `the field "Amount"`) {
+			t.Fatalf("held %v and paid %v, want it held for its payload", held, oncetest.Effects[int](w, "paid"))
+		}
+
+		w.Deploy(payer(shorter{}, func(p shorter) int { return p.Amount }))
+		w.Advance(time.Hour)
+		paid := fmt.Sprint(oncetest.Effects[int](w, "paid"))
+		if paid != "[50]" {
+			t.Errorf("paid %s, want [50]", paid)
+		}
 	})
 }

@@ -65,17 +65,35 @@ func readWhole(data []byte, into any) error {
 	if len(data) == 0 {
 		return nil
 	}
-	strict := json.Unmarshal(data, into, resultOptions(data, into), json.RejectUnknownMembers(true))
-	unknown, isSemantic := errors.AsType[*json.SemanticError](strict)
-	if !isSemantic || !errors.Is(strict, json.ErrUnknownName) {
+	strict := readStrictly(data, into)
+	if !errors.Is(strict, json.ErrUnknownName) {
 		return strict
 	}
 	t := reflect.TypeOf(into).Elem()
-	if leavesFieldsOut(data, jsontext.Value(resultShapeOf(t))) {
-		return fmt.Errorf("it has the field %.100q, which %s lacks: if that was renamed, keep its old name in a json tag, or use DataVersion and runtime.Upcast", unknown.JSONPointer.LastToken(), t)
+	err := renamedField(data, t, strict)
+	if err != nil {
+		return err
 	}
 	reflect.ValueOf(into).Elem().SetZero()
 	return UnmarshalResult(data, into)
+}
+
+// CheckRenames returns an error if a field of a stored value seems to have another name in T, and would be read as zero.
+func CheckRenames[T any](data []byte) error {
+	return renamedField(data, reflect.TypeFor[T](), readStrictly(data, new(T)))
+}
+
+func readStrictly(data []byte, into any) error {
+	return json.Unmarshal(data, into, resultOptions(data, into), json.RejectUnknownMembers(true))
+}
+
+// renamedField returns an error if readStrictly met a field that the type lacks, and the value lacks one of the type's.
+func renamedField(data []byte, t reflect.Type, strict error) error {
+	unknown, isSemantic := errors.AsType[*json.SemanticError](strict)
+	if !isSemantic || !errors.Is(strict, json.ErrUnknownName) || !leavesFieldsOut(data, jsontext.Value(resultShapeOf(t))) {
+		return nil
+	}
+	return fmt.Errorf("it has the field %.100q, which %s lacks: if that was renamed, keep its old name in a json tag, or use DataVersion and runtime.Upcast", unknown.JSONPointer.LastToken(), t)
 }
 
 // leavesFieldsOut reports whether a value may lack any of the fields in a shape.
