@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
@@ -35,6 +37,20 @@ type notice struct {
 	Field   string     // the one that Text is about, and is shown beside
 	Form    url.Values // as it was sent, if the action failed
 	Offer   *offer
+	Preview jsontext.Value // what the form would record, for the person to confirm
+	At      time.Time      // when the action ended
+
+	pause *pauseState // what the notice says of a function, which may not stay true
+}
+
+type pauseState struct {
+	function string
+	paused   bool
+}
+
+// overtaken reports whether someone has since undone what the notice tells of.
+func (n *notice) overtaken(paused []string) bool {
+	return n != nil && n.pause != nil && n.pause.paused != slices.Contains(paused, n.pause.function)
 }
 
 // offer is a button that sends a refused form again, with a risk accepted.
@@ -43,8 +59,9 @@ type offer struct{ Label, Path, Accept string }
 // refusal is an error that belongs beside a field, or comes with an offer.
 type refusal struct {
 	error
-	field string
-	offer *offer
+	field   string
+	offer   *offer
+	preview jsontext.Value
 }
 
 // Typed returns what a field held, if it was refused.
@@ -64,6 +81,7 @@ type submission struct {
 	key    string
 	notice atomic.Pointer[notice]
 	done   chan struct{}
+	pause  *pauseState // for its notice
 }
 
 // progress says how far a long action has come.
@@ -106,11 +124,12 @@ func (a *actions) notice(key string) *notice {
 }
 
 func (a *actions) finish(s *submission, text string, err error) {
-	n := &notice{Text: text}
+	n := &notice{Text: text, pause: s.pause}
 	if err != nil {
 		why, _ := errors.AsType[refusal](err)
-		n = &notice{Text: sentence(err.Error()), Failed: true, Form: s.Values, Field: why.field, Offer: why.offer}
+		n = &notice{Text: sentence(err.Error()), Failed: true, Form: s.Values, Field: why.field, Offer: why.offer, Preview: why.preview}
 	}
+	n.At = time.Now()
 	a.ended.Add(1)
 	s.notice.Store(n)
 	close(s.done)
@@ -153,6 +172,7 @@ func wayBack(r *http.Request, key string) string {
 	if from, err := url.Parse(r.Referer()); err == nil && from.Host == r.Host {
 		path, query = "/"+strings.TrimLeft(from.EscapedPath(), "/"), from.Query()
 	}
+	query.Del(stillParameter)
 	query.Set(noticeParameter, key)
 	return path + "?" + query.Encode()
 }

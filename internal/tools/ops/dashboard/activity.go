@@ -36,6 +36,7 @@ type invocation struct {
 	devhost.Invocation
 	Replay bool
 	Marks  []string
+	Traced string // the id that leads to its work, if it had any
 }
 
 // marks are the log messages worth a badge.
@@ -49,11 +50,7 @@ var marks = map[string]string{
 }
 
 func activityPage(v *visit) (page activity, _ error) {
-	for _, fn := range v.App.Functions {
-		if fn.Trigger == manifest.Event && !fn.BuiltIn {
-			page.Types = append(page.Types, fn.Filter.Types...)
-		}
-	}
+	page.Types = typesOf(v.App)
 	var all []invocation
 	for _, seen := range v.dashboard.dev.Host.Recent() {
 		if inv := describe(seen); inv.Function != manifest.SweepFunction || len(inv.Marks) > 0 {
@@ -65,9 +62,41 @@ func activityPage(v *visit) (page activity, _ error) {
 	return page, nil
 }
 
+// subscribers returns the app's own functions that take events.
+func subscribers(app manifest.Manifest) []manifest.Function {
+	return slices.DeleteFunc(slices.Clone(app.Functions), func(fn manifest.Function) bool { return fn.Trigger != manifest.Event || fn.BuiltIn })
+}
+
+func typesOf(app manifest.Manifest) []string {
+	var types []string
+	for _, fn := range subscribers(app) {
+		types = append(types, fn.Filter.Types...)
+	}
+	slices.Sort(types)
+	return slices.Compact(types)
+}
+
+// invocationsOf returns dev's recent invocations for an id. Outside dev there are none.
+func (v *visit) invocationsOf(id string) []invocation {
+	if v.dashboard.dev == nil {
+		return nil
+	}
+	var found []invocation
+	for _, seen := range v.dashboard.dev.Host.Recent() {
+		inv := describe(seen)
+		if len(found) < pageRows && (inv.Traced == id || inv.ID == id) {
+			found = append(found, inv)
+		}
+	}
+	return found
+}
+
 func describe(seen devhost.Invocation) invocation {
 	replays := seen.Function == manifest.ReplayFunction || seen.Function == manifest.SlowReplayFunction
 	inv := invocation{Invocation: seen, Replay: replays}
+	if replays || seen.Trigger == manifest.Job {
+		inv.EventID = "" // that of a job-due event, which is stored nowhere
+	}
 	var ran []string // by a replay
 	mark := func(text string) {
 		if text != "" && text != string(work.Applied) && !slices.Contains(inv.Marks, text) {
@@ -106,14 +135,19 @@ func describe(seen devhost.Invocation) invocation {
 	} else if replays && !inv.Running && len(inv.Marks) == 0 {
 		mark("nothing was due")
 	}
+	inv.Traced = cmp.Or(inv.EventID, inv.Task, inv.ID)
 	return inv
 }
 
-func (d *dashboard) send(ctx context.Context, _ *operator.Operator, form *submission) (string, error) {
+func (d *dashboard) send(ctx context.Context, o *operator.Operator, form *submission) (string, error) {
 	field := func(name string) string { return strings.TrimSpace(form.Get(name)) }
 	e := event.Event{ID: cmp.Or(field("id"), uuid.NewString()), Source: dev.SendSource, Type: field("type"), Subject: field("subject"), Time: time.Now()}
 	if e.Type == "" {
 		return "", errors.New("the event's type is empty")
+	}
+	err := checkTaken(o.App, e)
+	if err != nil {
+		return "", refusal{error: err, field: "type"}
 	}
 	if text := field("data"); text != "" {
 		var data jsontext.Value
@@ -123,4 +157,19 @@ func (d *dashboard) send(ctx context.Context, _ *operator.Operator, form *submis
 		e.Data = data
 	}
 	return fmt.Sprintf("Sent %s %s.", e.Type, e.ID), d.dev.Grid.Publish(ctx, []event.Event{e})
+}
+
+// checkTaken refuses an event that no function would get, since the topic would drop it without a word.
+func checkTaken(app manifest.Manifest, e event.Event) error {
+	err := fmt.Errorf("no function takes the type %.200q, so it was not sent. The app takes: %s", e.Type, cmp.Or(strings.Join(typesOf(app), ", "), "none"))
+	for _, fn := range subscribers(app) {
+		filter := fn.Filter
+		switch {
+		case filter.Matches(e.Type, e.Subject):
+			return nil
+		case filter.MatchesType(e.Type):
+			err = fmt.Errorf("it was not sent, because %s takes this type only with a subject like %q", fn.Name, filter.SubjectPrefix+"…"+filter.SubjectSuffix)
+		}
+	}
+	return err
 }

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/onceward/onceward/internal/config/manifest"
-	"github.com/onceward/onceward/internal/config/services"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/tools/ops/inspect"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
@@ -41,7 +39,8 @@ type census struct {
 // entry is a task in a list.
 type entry struct {
 	operator.Row
-	Data  string // the start of a job's payload, by which a person tells it from others
+	Data  string // the start of its data, by which a person tells it from others
+	Loose bool   // a search has found its text only inside a longer word
 	words string // what a search looks in, in lower case
 	group *operator.Group
 }
@@ -49,7 +48,7 @@ type entry struct {
 // counter returns the function that takes a shelf's census.
 func (d *dashboard) counter(s shelf) reader[*census] {
 	return func(ctx context.Context, work *meter) (*census, error) {
-		o := operator.New(&services.Services{Store: metered{d.services.Store, work}, Table: d.services.Table}, manifest.Manifest{})
+		o := d.meteredOperator(work)
 		c := &census{counts: map[layout.State]int{}}
 		groups := operator.Groups{}
 		for found, err := range o.Tasks(ctx, operator.Filter{States: shelves[s]}) {
@@ -60,11 +59,12 @@ func (d *dashboard) counter(s shelf) reader[*census] {
 				break
 			}
 			e := &entry{Row: operator.RowOf(found)}
-			if found.Traits().UsersOwn {
-				data, _ := o.Engine.Tasks.Payload(ctx, found) // If this fails, the task's own page shows why.
-				e.Data = strings.Clone(brief(string(data)))
+			if s != waiting { // whose entries have no payloads
+				e.Data, _ = dataOf(ctx, o, found) // If this fails, the task's own page shows why.
 			}
-			e.words = strings.ToLower(strings.Join([]string{e.ID, e.EventID, e.Function, e.Type, e.Effect, brief(e.Reason), e.Data}, "\n"))
+			e.words = strings.ToLower(strings.Join([]string{
+				e.ID, e.Key, e.Partition, e.EventID, found.MessageID, found.Work, found.Item, e.Function, e.Type, e.Effect, withoutStack(e.Reason), e.Data,
+			}, "\n"))
 			if s == waiting {
 				e.group = groups.Add(e.Row)
 			}
@@ -90,6 +90,14 @@ func (e *entry) When() time.Time {
 		return e.Due
 	}
 	return e.Updated
+}
+
+// Account says why the task is not done, or how it ended.
+func (e *entry) Account() string {
+	if e.Workflow == "" && slices.Contains(inspect.Ended, e.State) {
+		return string(e.Outcome)
+	}
+	return e.Reason
 }
 
 // census returns a shelf's census, which is empty while the first is being taken.

@@ -6,20 +6,15 @@
 package dashboard
 
 import (
-	"bytes"
 	"context"
 	"embed"
 	"errors"
 	"html/template"
-	"maps"
 	"net/http"
-	"net/url"
-	"slices"
-	"strings"
-	"time"
 
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/services"
+	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/tools/local/dev"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
 	"github.com/onceward/onceward/internal/tools/ops/trace"
@@ -40,6 +35,7 @@ var tabs = []tab{
 	{Name: "Overview", Path: "/"},
 	{Name: "Quarantine", Path: "/quarantine"},
 	{Name: "Tasks", Path: "/jobs"},
+	{Name: "Workflows", Path: "/workflows"},
 	{Name: "Trace", Path: "/trace"},
 	{Name: "Outbox", Path: "/outbox"},
 	{Name: "Rows", Path: "/rows"},
@@ -54,6 +50,9 @@ type dashboard struct {
 	templates *template.Template
 
 	actions    actions
+	questions  questions
+	outbox     memo[[]layout.Wakeup]
+	payloads   memo[payloads]
 	tables     memo[[]string]
 	partitions memos[[]string]     // by table
 	traces     memos[*trace.Trace] // by id
@@ -81,6 +80,7 @@ func (d *dashboard) handler() http.Handler {
 	mux.Handle("GET /{$}", page(d, "Overview", overviewPage))
 	mux.Handle("GET /quarantine", page(d, "Quarantine", quarantinePage))
 	mux.Handle("GET /jobs", page(d, "Tasks", tasksPage))
+	mux.Handle("GET /workflows", page(d, "Workflows", workflowsPage))
 	mux.Handle("GET /job", page(d, "Task", taskPage))
 	mux.Handle("GET /trace", page(d, "Trace", tracePage))
 	mux.Handle("GET /outbox", page(d, "Outbox", outboxPage))
@@ -110,88 +110,4 @@ func (d *dashboard) operate(ctx context.Context, step func(*operator.Operator) e
 	}
 	o := operator.New(d.services, app)
 	return errors.Join(step(o), o.Close())
-}
-
-// visit is one request for a page. The page's function may change its frame.
-type visit struct {
-	*operator.Operator
-	frame
-	dashboard *dashboard
-	ctx       context.Context
-	path      string
-	query     url.Values
-	began     time.Time
-	actions   int64  // how many had ended by then
-	redirect  string // if set, the page that answers in this one's place
-}
-
-// link returns the page's own address, with the parameters that are given as
-// names and values in turn. An empty value removes one.
-func (v *visit) link(pairs ...string) string {
-	query := maps.Clone(v.query)
-	for pair := range slices.Chunk(append(pairs, noticeParameter, ""), 2) {
-		if query.Set(pair[0], pair[1]); pair[1] == "" {
-			query.Del(pair[0])
-		}
-	}
-	return (&url.URL{Path: v.path, RawQuery: query.Encode()}).String()
-}
-
-// frame is what surrounds every page.
-type frame struct {
-	Title  string
-	Tab    string // the name of the current one
-	Tabs   []tab
-	Where  string
-	Search string
-	Paused []string
-	Notice *notice
-	Body   template.HTML
-
-	CountedAt time.Time // set if the page shows figures that were read before it was asked for
-	Counting  bool      // they are missing or out of date, and the page reloads until they are not
-	Reload    int       // seconds after which the browser asks again; zero for never
-}
-
-// page serves the template that has the title's name, with what load returns.
-func page[T any](d *dashboard, title string, load func(*visit) (T, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		v := &visit{dashboard: d, ctx: r.Context(), path: r.URL.Path, query: r.URL.Query(), began: time.Now(), actions: d.actions.ended.Load()}
-		v.frame = frame{Title: title, Tab: title, Where: d.where, Notice: d.actions.notice(v.query.Get(noticeParameter))}
-		v.Tabs = slices.DeleteFunc(slices.Clone(tabs), func(t tab) bool { return t.DevOnly && d.dev == nil })
-
-		var body bytes.Buffer
-		err := d.operate(v.ctx, func(o *operator.Operator) (err error) {
-			v.Operator = o
-			if v.Paused, err = o.Engine.Pauses.Paused(v.ctx); err != nil {
-				return err
-			}
-			data, err := load(v)
-			if err != nil {
-				return err
-			}
-			return d.templates.ExecuteTemplate(&body, strings.ToLower(title), data)
-		})
-		if err == nil && v.redirect != "" {
-			http.Redirect(w, r, v.redirect, http.StatusSeeOther)
-			return
-		}
-		status := http.StatusOK
-		if err == nil {
-			v.Body = template.HTML(body.String()) // the template has escaped it
-		} else {
-			v.Notice, status = &notice{Text: err.Error(), Failed: true}, http.StatusInternalServerError
-			if _, missing := errors.AsType[*operator.NotFoundError](err); missing {
-				if status = http.StatusNotFound; v.Counting { // it may yet be found
-					v.Notice, status = nil, http.StatusOK
-				}
-			}
-		}
-		if v.Counting || v.Notice != nil && v.Notice.Working {
-			v.Reload = 1
-		}
-		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		w.WriteHeader(status)
-		_ = d.templates.ExecuteTemplate(w, "frame", v.frame) // only a browser that has left fails it
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"html/template"
+	"net/url"
 	"strings"
 	"time"
 	"unicode"
@@ -30,17 +31,34 @@ var formats = template.FuncMap{
 	"pausable": trigger.Pausable,
 	"visible":  terminal.Lines, // spells out characters that would hide or reorder text
 	"brief":    brief,
+	"line":     line,
+	"rowsOf":   rowsOf,
 	"token":    rand.Text,
 }
 
-// brief returns the start of a text, on one line.
+// line returns all of a name, an id or an error on one line. Two of those may differ only at their ends.
+func line(text string) string {
+	return terminal.Line(strings.ReplaceAll(withoutStack(text), "\n", " "))
+}
+
+func withoutStack(text string) string {
+	text, _, _ = strings.Cut(text, "\ngoroutine ")
+	return text
+}
+
+// rowsOf returns the address of the rows of a partition that is written as table/key.
+func rowsOf(partition string) string {
+	table, key, _ := strings.Cut(partition, "/")
+	return "/rows?" + url.Values{"table": {table}, "partition": {key}}.Encode()
+}
+
+// brief returns the start of some data, on one line.
 func brief(text string) string {
 	const most = 200
-	text, _, _ = strings.Cut(text, "\ngoroutine ")
 	if short := fmt.Sprintf("%.*s", most, text); short != text {
 		text = short + "…"
 	}
-	return terminal.Line(strings.ReplaceAll(text, "\n", " "))
+	return line(text)
 }
 
 // atLeast writes a count, with a plus sign if there may be more.

@@ -64,32 +64,14 @@ func apply(ctx context.Context, o *operator.Operator, form *submission, action o
 	return fmt.Sprintf("Done: %s.", tally), nil
 }
 
-func resolve(ctx context.Context, o *operator.Operator, form *submission) (string, error) {
-	answer := form.Get("happened")
-	if answer != "yes" && answer != "no" {
-		return "", errors.New("the form does not say whether it happened")
-	}
-	decision := operator.Decision{
-		Happened: answer == "yes", Result: []byte(form.Get("result")),
-		Revision: form.Get("revision"), Correct: form.Has("correct"), Unchecked: form.Has("unchecked"),
-	}
-	resolved, err := o.Resolve(ctx, form.Get("id"), decision)
-	if bad, ok := errors.AsType[*operator.ResultError](err); ok {
-		beside := refusal{error: err, field: "result"}
-		if bad.Misfit {
-			beside.offer = &offer{Label: "The type has changed since this shape was recorded: take the result as it is", Accept: "unchecked"}
-		}
-		return "", beside
-	}
-	return fmt.Sprintf("It is %s. %s", resolved.Outcome, resolved.Next), err
-}
-
 func pause(ctx context.Context, o *operator.Operator, form *submission) (string, error) {
 	name := form.Get("function")
+	form.pause = &pauseState{function: name, paused: true}
 	return name + " is paused on every instance.", o.Pause(ctx, name)
 }
 
 func resume(ctx context.Context, o *operator.Operator, form *submission) (string, error) {
 	name := form.Get("function")
+	form.pause = &pauseState{function: name}
 	return name + " is running again.", o.Resume(ctx, name)
 }

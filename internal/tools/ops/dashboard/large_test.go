@@ -21,6 +21,7 @@ import (
 
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/services"
+	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/internal/tools/ops/dashboard"
@@ -111,7 +112,7 @@ func TestALargeQuarantineIsCountedInTheBackground(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := quarantined(t, slow{memory.New()}, 2500)
 		s.shows("/quarantine", counting, `http-equiv="refresh"`)
-		s.shows("/jobs?id=order-3499", counting) // a search that has not ended must not give up and lead to the trace
+		s.shows("/jobs?id=order-3499", counting) // a search that has not ended must not give up
 		time.Sleep(5 * time.Second)
 
 		began := time.Now()
@@ -135,6 +136,55 @@ func TestALargeQuarantineIsCountedInTheBackground(t *testing.T) {
 			t.Error("what was discarded is still counted")
 		}
 		time.Sleep(time.Minute)
+	})
+}
+
+func TestAPageThatReloadsHasNoSearchBoxToWipe(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := quarantined(t, slow{memory.New()}, 2100)
+		reloading := s.shows("/jobs", counting, `http-equiv="refresh"`, `class="reloads"`)
+		still := s.shows(s.linkOn(reloading, "Stop reloading, to type"), counting, `type="search"`)
+		if strings.Contains(reloading, `type="search"`) || strings.Contains(still, `http-equiv="refresh"`) {
+			t.Error("a page both reloads and takes text")
+		}
+		time.Sleep(5 * time.Second)
+		list := s.shows(s.linkOn(still, "Reload the page"), "of 2,100")
+		if strings.Index(list, `rel="next"`) > strings.Index(list, `id="jobs"`) {
+			t.Error("the keyboard must pass the whole list to reach the pager")
+		}
+	})
+}
+
+func TestTheOutboxIsListedWholeWithItsOldestFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rows := memory.New()
+		s := quarantined(t, rows, 0)
+		table := operator.New(&services.Services{Store: rows}, stockApp).Engine.DB.Table
+		for i := range 601 { // the longer one has failed, the later its next try
+			age := time.Duration(i) * time.Second
+			w := layout.Wakeup{
+				Lane: layout.OutboxLane.Name, ID: fmt.Sprint(i), Table: "orders", Partition: fmt.Sprint("age-", i),
+				Since: time.Now().Add(-age), Due: time.Now().Add(age),
+			}
+			_, err := rows.Apply(t.Context(), table.Home(w), []store.Op{w.Upsert()})
+			must(t, err)
+		}
+		s.says("/outbox", "1–50 of 601 Next", "orders/age-600 ")
+		s.says("/", "601 in the outbox", "Something needs a person")
+	})
+}
+
+func TestANoticeOfAPauseEndsWithThePause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := quarantined(t, memory.New(), 0)
+		function := url.Values{"function": {"ReserveStock"}}
+		paused := s.post("/pause", function)
+		s.says(paused, "is paused on every instance")
+		resumed := s.post("/resume", function) // as in another tab
+		s.says(paused, "not:is paused")
+		s.says(resumed, "is running again")
+		s.post("/pause", function)
+		s.says(resumed, "not:is running again")
 	})
 }
 
@@ -162,7 +212,7 @@ func BenchmarkPages(b *testing.B) {
 			group := field(s.get("/quarantine"), "group")
 			for _, path := range []string{
 				"/", "/quarantine", "/jobs", "/jobs?page=1000", "/jobs?group=" + group, "/jobs?state=pending", "/jobs?state=done",
-				"/jobs?id=order-1000", "/jobs?id=warehouse", "/job?id=order-1000", "/outbox", "/rows",
+				"/jobs?id=order-1000", "/jobs?id=warehouse", "/job?id=order-1000", "/workflows", "/outbox", "/rows",
 			} {
 				b.Run(path, func(b *testing.B) {
 					for slowest = 0; b.Loop(); {

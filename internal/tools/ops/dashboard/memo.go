@@ -7,6 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/config/services"
+	"github.com/onceward/onceward/internal/tools/ops/operator"
 	"github.com/onceward/onceward/store"
 )
 
@@ -67,6 +70,11 @@ func (r reading[T]) serves(asked time.Time) bool {
 	return !r.ended.Before(asked) || r.large && r.err == nil && time.Since(r.ended) < 3*time.Second+5*r.ended.Sub(r.began)
 }
 
+// predates reports whether the reading began before something that the visit must see.
+func (r reading[T]) predates(v *visit) bool {
+	return r.actions < v.actions || r.began.Before(v.notBefore)
+}
+
 // start begins a reading, unless one is under way, and returns its meter.
 func (m *memo[T]) start(d *dashboard, read reader[T]) *meter {
 	m.mu.Lock()
@@ -95,7 +103,7 @@ func (m *memo[T]) poll(v *visit, read reader[T]) (last reading[T], next *meter) 
 	m.mu.Lock()
 	last = m.last
 	m.mu.Unlock()
-	if last.actions >= v.actions && last.serves(v.began) {
+	if !last.predates(v) && last.serves(v.began) {
 		return last, nil
 	}
 	return last, m.start(v.dashboard, read)
@@ -108,13 +116,20 @@ func (m *memo[T]) get(v *visit, read reader[T]) (T, error) {
 	for next != nil && !last.large && next.endsSmall(v.ctx) {
 		last, next = m.poll(v, read)
 	}
-	if next != nil && (!last.large || time.Since(last.ended) > outdated || last.actions < v.actions) {
+	if next != nil && (!last.large || time.Since(last.ended) > outdated || last.predates(v)) {
 		v.Counting = true
 	}
 	if !last.ended.IsZero() && last.ended.Before(v.began) && (v.CountedAt.IsZero() || last.began.Before(v.CountedAt)) {
 		v.CountedAt = last.began
 	}
 	return last.value, last.err
+}
+
+// latest returns the value of the last reading, which is zero if there has been none.
+func (m *memo[T]) latest() T {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.last.value
 }
 
 // meter counts the rows of one reading.
@@ -144,6 +159,11 @@ func (m *meter) endsSmall(ctx context.Context) bool {
 type metered struct {
 	store.Store
 	*meter
+}
+
+// meteredOperator returns an operator that only reads, and counts that on a meter.
+func (d *dashboard) meteredOperator(work *meter) *operator.Operator {
+	return operator.New(&services.Services{Store: metered{d.services.Store, work}, Table: d.services.Table}, manifest.Manifest{})
 }
 
 // Get implements store.Reader.

@@ -7,8 +7,6 @@ import (
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/sweep"
-	"github.com/onceward/onceward/internal/storage/seq"
-	"github.com/onceward/onceward/internal/tools/ops/inspect"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
 )
 
@@ -18,10 +16,13 @@ const (
 	glanceShard  = 250
 	glanceCauses = 5
 	liveSeconds  = 10
+
+	liveParameter = "live"
 )
 
 type overview struct {
 	sweep.Status
+	InOutbox  string // how many commits are
 	Causes    causes
 	Trends    trends
 	Functions []function
@@ -41,6 +42,10 @@ func overviewPage(v *visit) (page overview, err error) {
 	if page.Status, err = v.Engine.Sweeper.Status(v.ctx, glanceShard); err != nil {
 		return page, err
 	}
+	err = page.countOutbox(v)
+	if err != nil {
+		return page, err
+	}
 	if page.Trends, err = trendsOf(v); err != nil {
 		return page, err
 	}
@@ -50,10 +55,27 @@ func overviewPage(v *visit) (page overview, err error) {
 		paused := slices.ContainsFunc(v.Paused, func(name string) bool { return name == fn.Name || slices.Contains(fn.Formerly, name) })
 		page.Functions = append(page.Functions, function{fn, paused})
 	}
-	if page.Live, page.Toggle = v.query.Has("live"), v.link("live", "1"); page.Live {
-		v.Reload, page.Toggle = liveSeconds, v.link("live", "")
+	page.Live = v.query.Has(liveParameter)
+	page.Toggle = v.link(liveParameter, "1")
+	if page.Live {
+		v.Reload = liveSeconds
+		page.Toggle = v.link(liveParameter, "")
 	}
 	return page, nil
+}
+
+// countOutbox corrects the status, whose glance at a long outbox may miss the oldest entries.
+func (page *overview) countOutbox(v *visit) error {
+	page.InOutbox = page.Count(page.Outbox)
+	if page.Outbox < glanceShard {
+		return nil
+	}
+	all, err := v.outbox()
+	if len(all) > 0 {
+		page.InOutbox = atLeast(len(all), len(all) == censusLimit)
+		page.OutboxOldest = all[0].Since
+	}
+	return err
 }
 
 // Count writes a figure of the status, marked if it may fall short.
@@ -93,16 +115,4 @@ func quarantinePage(v *visit) (c causes, err error) {
 	c.census, err = v.census(waiting)
 	c.Groups, c.Pager = paged(v, c.groups, c.partial)
 	return c, err
-}
-
-type backlog struct {
-	Entries []layout.Wakeup
-	Pager   pager
-}
-
-func outboxPage(v *visit) (page backlog, _ error) {
-	all, err := seq.Collect(inspect.Outbox(v.ctx, v.Engine, glanceShard))
-	slices.SortFunc(all, func(a, b layout.Wakeup) int { return a.Since.Compare(b.Since) })
-	page.Entries, page.Pager = paged(v, all, len(all) >= glanceShard)
-	return page, err
 }

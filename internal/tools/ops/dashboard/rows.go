@@ -36,7 +36,11 @@ func rowsPage(v *visit) (page rowList, _ error) {
 	page.Table, page.Partition, page.Prefix = strings.TrimSpace(v.query.Get("table")), v.query.Get("partition"), v.query.Get("prefix")
 	switch key := v.query.Get("key"); {
 	case page.Table == "" || page.Partition == "":
-		return page, page.listNames(v)
+		err := v.lookFor(func() (bool, error) {
+			err := page.listNames(v)
+			return len(page.Names) > 0, err
+		})
+		return page, err
 	case key != "":
 		row, err := inspect.GetRow(v.ctx, v.Engine, page.Table, page.Partition, key)
 		if page.Row = &row; errors.Is(err, store.ErrNotFound) {
@@ -44,13 +48,25 @@ func rowsPage(v *visit) (page rowList, _ error) {
 		}
 		return page, err
 	}
-	rows := inspect.Rows(v.ctx, v.Engine, page.Table, page.Partition, layout.Range{Prefix: page.Prefix, Limit: listedRows})
-	all, err := seq.Collect(seq.Map(rows, func(row inspect.Row) inspect.Row {
-		return inspect.Row{Key: row.Key, Columns: []byte(brief(string(row.Columns)))}
-	}))
+	all, err := page.readRows(v, page.Prefix)
+	trimmed := strings.TrimSpace(page.Prefix)
+	if err == nil && len(all) == 0 && trimmed != page.Prefix {
+		all, err = page.readRows(v, trimmed)
+	}
 	page.Rows, page.Pager = paged(v, all, len(all) == listedRows)
 	page.Empty = len(all) == 0
 	return page, err
+}
+
+func (page *rowList) readRows(v *visit, prefix string) ([]inspect.Row, error) {
+	rows := inspect.Rows(v.ctx, v.Engine, page.Table, page.Partition, layout.Range{Prefix: prefix, Limit: listedRows})
+	return seq.Collect(seq.Map(rows, func(row inspect.Row) inspect.Row {
+		return inspect.Row{Key: row.Key, Columns: []byte(brief(string(row.Columns)))}
+	}))
+}
+
+func withPrefix(names []string, prefix string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.HasPrefix(name, prefix) })
 }
 
 func (page *rowList) listNames(v *visit) error {
@@ -72,7 +88,10 @@ func (page *rowList) listNames(v *visit) error {
 		}
 		return names, nil
 	})
-	found := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.HasPrefix(name, page.Prefix) })
+	found := withPrefix(names, page.Prefix)
+	if len(found) == 0 { // A key may begin with a space, but more often one was copied with it.
+		found = withPrefix(names, strings.TrimSpace(page.Prefix))
+	}
 	page.Names, page.Pager = paged(v, found, len(names) == censusLimit)
 	page.Empty = len(found) == 0 && !v.Counting
 	return err

@@ -33,6 +33,7 @@ type Entry struct {
 	Workflow layout.Phase `json:"workflow,omitempty"` // a workflow's own state, which says more than its task's
 
 	Rows     []string `json:"rows,omitempty"`    // the keys of those that a commit put in its partition
+	UsersOwn bool     `json:"-"`                 // the commit's partition is one of the app's
 	MoreRows int      `json:"moreRows,omitzero"` // how many more the receipt had no room to name
 
 	Caused   []*Work `json:"caused,omitempty"`
@@ -47,7 +48,9 @@ func (r record) entries(among siblings) []*Entry {
 	case r.request.Key != "":
 		return []*Entry{requestEntry(r.request)}
 	case r.receipt.Run != "":
-		return []*Entry{commitEntry(r.partition, r.receipt)}
+		e := commitEntry(r.partition, r.receipt)
+		e.UsersOwn = r.usersOwn
+		return []*Entry{e}
 	}
 	return r.journalEntries(among)
 }

@@ -14,6 +14,7 @@ import (
 // record is a receipt, a task or a request's row. Of those three fields, one is set.
 type record struct {
 	partition store.Partition
+	usersOwn  bool // the partition is not in the framework's table
 	key       string
 	at        time.Time
 	owner     owner
@@ -73,7 +74,7 @@ func (o owner) work() *Work {
 }
 
 func recordOf(own layout.Table, p store.Partition, row store.Row) (r record, err error) {
-	r.partition, r.key = p, row.Key
+	r = record{partition: p, usersOwn: !own.Holds(p), key: row.Key}
 	var job, eventID, run string
 	switch {
 	case strings.HasPrefix(row.Key, layout.ReceiptPrefix):

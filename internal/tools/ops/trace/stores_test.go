@@ -70,7 +70,7 @@ func TestCommandAndPageOnEveryStore(t *testing.T) {
 				})
 				return page
 			}
-			holds(get("/jobs", id), "<title>Trace", "&lt;b&gt;cart", "commit &#34;plan&#34;", "SendReminder") // the search box
+			holds(get("/jobs", id), "&lt;b&gt;cart", "commit &#34;plan&#34;", "SendReminder") // the search box
 			holds(get("/job", job.ID), `href="/trace?id=`)
 			holds(get("/trace", "nobody's"), "older than what is kept")
 		})
@@ -105,6 +105,42 @@ func TestPageShowsProgressOnALargeStore(t *testing.T) {
 				s.Errorf("want %q in:\n%s", want, reply.Body)
 			}
 			time.Sleep(2 * time.Second)
+		}
+	})
+}
+
+func TestAnOldReadingNeverSaysThatNothingExists(t *testing.T) {
+	inShop(t, func(s *shop) {
+		s.on.Store = slowScan{s.on.Store.(listed)}
+		s.commits("Reserve", placed, nil)
+		s.start()
+		for i := range 2100 {
+			s.deliver("Reserve", placed, fmt.Sprint("e", i), "o")
+		}
+		pages := dashboard.New(s.on, "a test", func(context.Context) (manifest.Manifest, error) { return s.Manifest, nil })
+		// browse reloads a page as a browser would, and returns all that it has shown.
+		browse := func(path string) (shown string) {
+			for range 20 {
+				reply := httptest.NewRecorder()
+				pages.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "http://127.0.0.1"+path, nil))
+				shown += reply.Body.String()
+				if !strings.Contains(reply.Body.String(), `http-equiv="refresh"`) {
+					return shown
+				}
+				time.Sleep(time.Second)
+			}
+			s.Fatalf("%s reloads for ever", path)
+			return ""
+		}
+		for id, path := range map[string]string{"traced": "/trace?id=traced", "sought": "/jobs?id=sought"} {
+			if !strings.Contains(browse(path), "Found nothing") {
+				s.Errorf("%s finds what has not been sent", path)
+			}
+			s.deliver("Reserve", placed, id, "o")
+			shown := browse(path)
+			if strings.Contains(shown, "Found nothing") || !strings.Contains(shown, "commit &#34;reserve&#34;") {
+				s.Errorf("%s shows:\n%s", path, shown)
+			}
 		}
 	})
 }

@@ -192,6 +192,47 @@ event placed
 	})
 }
 
+func TestStepsAreDatedAndToldTruly(t *testing.T) {
+	inShop(t, func(s *shop) {
+		large := onceward.Workflow[order, string]("large")
+		s.commits("Begin", placed, func(tx *onceward.Tx, o order) {
+			large.Start(tx, "key", o)
+			for i := range 60 {
+				tx.Put(fmt.Sprint("line/", 1000+i), o)
+			}
+			tx.Delete("line/1000")
+		})
+		runtime.OnWorkflow(s.app, "Large", large, func(ctx context.Context, job onceward.Job[order]) (string, error) {
+			_ = job.Partition.Get(ctx, "absent", new(order))
+			time.Sleep(time.Millisecond)
+			onceward.Added(ctx, "a nap")
+			time.Sleep(time.Millisecond)
+			return strings.Repeat("x", 50_000), onceward.Sleep(ctx, "nap", time.Hour)
+		})
+		s.start()
+		s.deliver("Begin", placed, "e1", "o")
+		s.pass(3, 31*time.Minute)
+
+		begin := s.trace("e1").Work[0].Entries[0]
+		if !slices.Equal(begin.Rows[:2], []string{"begin", "line/1001"}) || begin.MoreRows == 0 || len(begin.Rows)+begin.MoreRows != 60 {
+			s.Errorf("the commit names %q and %d more", begin.Rows, begin.MoreRows)
+		}
+		steps := 0
+		for _, e := range begin.Caused[0].Entries {
+			if e.Kind == "step" {
+				steps++
+			}
+			wrong := e.Kind == "inbox" || e.Error != "" || e.Kind == "step" && e.State != "done" || e.Name == "nap" && e.At.Sub(begin.At) < time.Hour
+			if wrong {
+				s.Errorf("the trace says %+v", e)
+			}
+		}
+		if status := begin.Caused[0].Entries[0].Status(); steps != 3 || status != "now succeeded" {
+			s.Errorf("it has %d steps, and is %s", steps, status)
+		}
+	})
+}
+
 func TestDebounceAndRecurrenceLeadToTheirJobs(t *testing.T) {
 	inShop(t, func(s *shop) {
 		s.commits("Edit", placed, func(tx *onceward.Tx, o order) {

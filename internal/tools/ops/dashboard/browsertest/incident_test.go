@@ -3,6 +3,7 @@ package browsertest
 import (
 	"net/http"
 	"net/url"
+	"strings"
 	"testing"
 	"time"
 
@@ -42,6 +43,8 @@ func TestAnIncidentByKeyboard(t *testing.T) {
 			c.cancelsAJob()
 			c.watchesActivity()
 			c.readsARow()
+			c.followsAWorkflow()
+			c.readsLongTexts()
 		})
 	}
 }
@@ -76,7 +79,8 @@ func (c onCall) replaysAQuarantine() {
 	c.presses("a", "no known warehouse")
 	c.shows("1–50 of 55")
 	c.checkLayout("group")
-	c.presses("a[rel=next]", "")
+	c.tabTo("a[rel=next], #jobs a", "")
+	c.goes(chromedp.KeyEvent(kb.Enter)) // the pager comes before the list
 	c.shows("51–55 of 55", "Previous")
 
 	// More join the group after the page was drawn, so the page's button must leave them.
@@ -111,7 +115,13 @@ func (c onCall) resolvesARefund() {
 		c.types(kb.Backspace + text)
 		c.presses("button", "It happened")
 	}
-	for _, wrong := range [][2]string{{"", "Give the result"}, {`{"refundId": </textarea>`, "must be JSON"}, {`{"id":"re_1"}`, `no field "id"`}} {
+	confirms := func(text string) {
+		says(text)
+		c.shows("This is what would be recorded")
+		c.checkLayout("preview")
+		c.presses("button", "record this")
+	}
+	for _, wrong := range [][2]string{{"", "Give the result"}, {`{"refundId": </textarea>`, "must be JSON"}, {`{"id":"re_1"}`, `no field "id"`}, {`{"refundId":"re_1"}`, "leaves out cents"}} {
 		says(wrong[0])
 		if c.shows(wrong[1]); evaluate[string](c.browser, `document.querySelector("textarea").value`) != wrong[0] {
 			c.t.Errorf("the text %s is gone", wrong[0])
@@ -120,17 +130,17 @@ func (c onCall) resolvesARefund() {
 	c.checkLayout("stranded")
 
 	// Someone else decides while this tab is open.
-	_, err := c.shop.Resolve(c.t.Context(), refund.ID, operator.Decision{Happened: true, Result: []byte(`{"refundId":"re_1"}`)})
+	_, err := c.shop.Resolve(c.t.Context(), refund.ID, operator.Decision{Happened: true, Result: []byte(`{"refundId":"re_1","cents":5}`)})
 	must(c.t, err)
 	testenv.Eventually(c.t, "the handler to go on", func() bool { return len(c.shop.Rows("RefundCard", layout.Done)) == 2 })
 	says(`{"refundId":"re_2"}`)
-	c.shows("Nothing was changed", `with the result {"refundId":"re_1"}`, `not stored: {"refundId":"re_2"}`)
+	c.shows("Nothing was changed", `with the result {"refundId":"re_1","cents":5}`, `not stored: {"refundId":"re_2"}`)
 	if evaluate[bool](c.browser, `!!document.querySelector(".reason")`) {
 		c.t.Error("a resolved effect still shows its error as an alarm")
 	}
 	c.tabTo("summary", "Correct")
 	c.types(kb.Enter)
-	says(`{"refundId":"re_3"}`)
+	confirms(`{"refundId":"re_3","cents":5}`)
 	c.shows(`"refundId": "re_3"`, "has already finished")
 	c.checkLayout("resolved")
 	if n, note := c.shop.Applied("RefundCard", "ord-2041"); n != 1 || note != "re_1" {
@@ -224,4 +234,46 @@ func (c onCall) readsARow() {
 	c.shows(`"Note": "re_1"`)
 	c.opens("/rows?table=tallies&partition=" + url.QueryEscape(markup))
 	c.shows("no rows here")
+}
+
+func (c onCall) followsAWorkflow() {
+	c.shop.Send("book.lent", "book-7")
+	c.awaits("/workflows?state=waiting", "tallies/book-7")
+	c.checkLayout("workflows")
+	c.presses("#jobs a", "loan")
+	c.shows("standing by", `for the signal "handed in"`)
+	c.lacks("Run now")
+	c.checkLayout("workflow")
+	c.tabTo("summary", "Cancel workflow")
+	c.types(kb.Enter)
+	c.presses("button", "undo its steps")
+	c.shop.Await("Loan", layout.Cancelled, 1)
+	c.awaits("/trace?id=book-7", "now cancelled")
+	c.lacks("waiting")
+	c.checkLayout("trace")
+}
+
+// readsLongTexts opens each page that shows an id or an error which has nowhere to break.
+func (c onCall) readsLongTexts() {
+	long := strings.Repeat("W", 300)
+	c.shop.Break("ReserveStock", "rejects")
+	c.shop.Send("order.placed", long)
+	c.shop.Send("book.lent", long)
+	c.awaits("/workflows", long)
+	for name, path := range map[string]string{
+		"overview": "/", "quarantine": "/quarantine", "tasks": "/jobs", "workflows": "/workflows", "activity": "/activity",
+		"search": "/jobs?id=WWW", "trace": "/trace?id=" + long, "workflow": "/job?id=tallies/" + long + "/loan",
+	} {
+		c.awaits(path, long)
+		c.checkLayout("long-" + name)
+	}
+}
+
+// awaits opens a page until it has the text, and has stopped counting.
+func (c onCall) awaits(path, text string) {
+	c.t.Helper()
+	testenv.Eventually(c.t, path, func() bool {
+		c.opens(path)
+		return strings.Contains(evaluate[string](c.browser, `document.querySelector("#counting") ? "" : document.body.innerText`), text)
+	})
 }

@@ -1,0 +1,157 @@
+package dashboard_test
+
+import (
+	"html"
+	"net/url"
+	"strings"
+	"testing"
+)
+
+func TestPagesOnEveryStore(t *testing.T) {
+	for name, values := range stores {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := openShop(t, values(t))
+			for _, part := range []struct {
+				name string
+				test func(shop)
+			}{
+				{"workflows that end", shop.endedWorkflows},
+				{"workflows under way", shop.runningWorkflows},
+				{"a cancel", shop.cancelledWorkflow},
+				{"a child", shop.childWorkflow},
+				{"search", shop.search},
+				{"long ids and errors", shop.longTexts},
+				{"a commit's rows", shop.rowsOfACommit},
+				{"resolving", shop.resolving},
+				{"a held key", shop.heldKey},
+			} {
+				t.Run(part.name, func(t *testing.T) {
+					same := *s
+					same.t = t
+					part.test(same)
+				})
+			}
+		})
+	}
+}
+
+func workflowPage(key string) string { return "/job?id=orders/" + key + "/" + key }
+
+func (s shop) endedWorkflows() {
+	s.place("o-1", "decline")
+	s.place("o-2", "succeed")
+	s.awaits(workflowPage("o-1"), "Fulfil o-1 failed")
+	s.awaits(workflowPage("o-2"), "Fulfil o-2 succeeded")
+	s.says(workflowPage("o-1"), "card declined", "release Undo done", "bill Commit refused", "not:Cancel")
+	s.says(workflowPage("o-2"), "release Undo not needed")
+	s.says("/trace?id=o-1", "workflow now failed", `Commit "bill" refused card declined`, `Undo "release" done`, "not:now done")
+	s.awaits("/workflows?state=failed", "o-1 workflow")
+	s.says("/workflows?state=failed", "card declined", "not:o-2")
+	s.says("/jobs?state=done", "in orders/o-1 Fulfil failed")
+
+	s.sweepsUntil("/quarantine", "was not taken")
+	s.says(s.linkOn(s.says("/jobs?id=ribbon"), "gift"), "Signal gift quarantined", "a red ribbon", "Discard")
+}
+
+func (s shop) runningWorkflows() {
+	s.place("o-3", "block")
+	s.awaits(workflowPage("o-3"), "label Step begun")
+	s.says(workflowPage("o-3"), "Fulfil o-3 running", "reserve Step done 7", "release Undo standing by", "undo its steps", "not:Run now")
+	s.says("/trace?id=o-3", `Step "reserve" done`, `Step "label" begun`, "not:until")
+
+	s.place("o-4", "ship")
+	s.awaits(workflowPage("o-4"), "Fulfil o-4 waiting")
+	s.says(workflowPage("o-4"), "transit Sleep waiting", "past its point of no return", `gift "a red ribbon"`, "not:Run now", "not:Cancel")
+	s.says("/workflows", "o-4 workflow", "o-3 workflow", "not:o-1 workflow")
+}
+
+func (s shop) cancelledWorkflow() {
+	s.place("o-5", "sleep")
+	s.awaits(workflowPage("o-5"), "Fulfil o-5 waiting")
+	s.post("/discard", url.Values{"id": {"orders/o-5/o-5"}})
+	s.says(workflowPage("o-5"), "Fulfil o-5 undoing it has been cancelled", "cool off Sleep abandoned", "release Undo due", "not:Cancel workflow")
+	s.says("/trace?id=o-5", "now undoing", `Sleep "cool off" abandoned`, "not:until")
+}
+
+func (s shop) childWorkflow() {
+	s.place("o-6", "pack")
+	s.awaits(workflowPage("o-6"), "boxing Call waiting")
+	child := s.linkOn(s.get(workflowPage("o-6")), "boxing")
+	s.awaits(child, "Pack order.pack waiting")
+	page := s.says(child, "Progress: boxes 3", `for the signal "shipped"`)
+	s.says(s.linkOn(page, "orders/o-6/o-6"), "Fulfil o-6")
+	s.says("/trace?id=o-6", `Call "boxing", for the child`, `Await "courier"`)
+}
+
+func (s shop) search() {
+	s.deliver("Place", placed, "bad-1", order{ID: "o-7"})
+	s.deliver("Place", placed, "bad-10", order{"o-8", "reject 140"})
+	s.says("/jobs?id=+bad-1+", `commit "place" in orders/o-7`, "bad-10 stored event; only part of a word matches")
+	s.says("/trace?id=+bad-1%09", `commit "place" in orders/o-7`)
+	s.says("/jobs?id=never-sent", "Found nothing", "No task mentions it")
+
+	s.place("14", "sleep")
+	s.deliver("Place", placed, "aisle", order{"o-9", "reject aisle 14"})
+	s.awaits(workflowPage("14"), "Fulfil 14 waiting")
+	text := textOf(s.settled("/jobs?id=14"))
+	exact, word, part := strings.Index(text, "14 workflow"), strings.Index(text, "aisle stored event"), strings.Index(text, "bad-10 stored event")
+	if exact < 0 || word < exact || part < word {
+		s.t.Errorf("want the id, then the word, then its part:\n%s", text)
+	}
+
+	s.place("o-10", "remind "+strings.Repeat("x", 300)+" Zanzibar")
+	s.awaits("/quarantine", "no address")
+	s.says("/jobs?id=zanzibar", "Remind quarantined", `{"id":"o-10"`)
+}
+
+func (s shop) longTexts() {
+	long := strings.Repeat("x", 1200)
+	s.deliver("Place", placed, long+"a", order{ID: "first"})
+	s.deliver("Place", placed, long+"b", order{ID: "second"})
+	s.says("/trace?id="+long+"a", "orders/first", "not:orders/second")
+
+	s.place("o-11", "reject "+long[:300]+" in the north")
+	s.place("o-12", "reject "+long[:300]+" in the south")
+	s.awaits("/quarantine", "in the north")
+	s.awaits("/quarantine", "in the south")
+}
+
+func (s shop) rowsOfACommit() {
+	s.place("o'13", "")
+	page := s.says("/trace?id=placed-o'13", "Wrote order/o'13")
+	s.says(s.linkOn(page, "order/o'13"), `"id": "o'13"`)
+	s.says(s.linkOn(page, "among the partition’s rows"), "order/o'13")
+}
+
+func (s shop) resolving() {
+	s.deliver("Pay", paying, "pay-1", order{ID: "order-4"})
+	s.awaits("/quarantine", "timed out")
+	s.says("/jobs?id=order-4", "Pay stranded")
+	path := s.linkOn(s.settled("/quarantine"), "Resolve…")
+	form := url.Values{"id": {strings.TrimPrefix(path, "/job?id=")}, "revision": {field(s.get(path), "revision")}, "happened": {"yes"}}
+	submits := func(result string, phrases ...string) {
+		s.t.Helper()
+		form.Set("result", result)
+		_, notice, _ := strings.Cut(s.post("/resolve", form), "?")
+		page := s.says(path+"&"+notice, phrases...)
+		if strings.Contains(page, `name="shown"`) {
+			form.Set("shown", html.UnescapeString(field(page, "shown")))
+		}
+	}
+	for range 2 { // to send it again is not to accept the zeros
+		submits(`{"chargeId":"ch_4"}`, "leaves out cents", `"cents": 0`, "Pay pay-1 stranded")
+	}
+	submits(`{"chargeId":"","cents":0}`, "nothing but zeros", "Pay pay-1 stranded")
+	submits(`{"chargeId":"ch_4","cents":1250}`, "until you confirm", `"cents": 1250`, "Pay pay-1 stranded")
+	submits(`{"chargeId":"ch_4","cents":1250}`, "It is resolved: happened", "Pay pay-1 done")
+}
+
+func (s shop) heldKey() {
+	s.enqueue("m-1", "account-9")
+	s.enqueue("m-2", "account-9")
+	overview := s.says("/", "Held keys", "account-9")
+	s.says(s.linkOn(overview, "Its first message"), "no such account")
+	second := s.says("/job?id=m-2", "It waits behind", "not:Run now")
+	s.says(s.linkOn(second, "an earlier message of its key"), "Post m-1 quarantined")
+}
