@@ -54,8 +54,10 @@ func (s *Store) scanPage(ctx context.Context, r store.TableRange) (found []store
 		anyKey[i] = fmt.Sprintf("substr(id, %[1]d) >= $%d AND substr(id, %[1]d) < $%[3]d", prefixBytes+1, len(args)+1, len(args)+2)
 		args = append(args, rowID(start, keys.From)[prefixBytes:], rowID(start, cmp.Or(keys.To, "\xff"))[prefixBytes:])
 	}
+	// The CASE hides the filter from PostgreSQL's planner, which would guess that few
+	// rows pass it, and then read and sort the whole table for every page.
 	rows, err := s.db.Pool.QueryContext(ctx, `SELECT partition_key, row_key, version, columns FROM onceward_rows
-		WHERE id >= $1 AND table_name = $2 AND (`+strings.Join(anyKey, " OR ")+`) ORDER BY id LIMIT $3`, args...)
+		WHERE id >= $1 AND CASE WHEN table_name = $2 AND (`+strings.Join(anyKey, " OR ")+`) THEN true ELSE false END ORDER BY id LIMIT $3`, args...)
 	if err != nil {
 		return nil, err
 	}
