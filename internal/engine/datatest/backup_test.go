@@ -258,6 +258,31 @@ func TestKilledImportAdmitsNoAppAndGoesOn(t *testing.T) {
 	wantError(t, load(t, rows, file), "has rows here already")
 }
 
+// throttled is a store that writes one batch at a time, at some three hundred rows a second.
+type throttled struct {
+	*memory.Store
+	turn chan struct{}
+}
+
+func (s throttled) Apply(ctx context.Context, p store.Partition, ops []store.Op) ([]store.Version, error) {
+	s.turn <- struct{}{}
+	time.Sleep(time.Duration(len(ops)) * 3 * time.Millisecond)
+	<-s.turn
+	return s.Store.Apply(ctx, p, ops)
+}
+
+func TestImportOfALargePartitionKeepsToTheStoresPace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rows := memory.New()
+		for i := range 22_000 {
+			put(t, rows, "accounts", "large", fmt.Sprint(i), nil)
+		}
+		into := throttled{memory.New(), make(chan struct{}, 1)}
+		must(t, load(t, into, export(t, operatorOf(t, rows))))
+		wantText(t, "rows", fmt.Sprint(len(maps.Collect(everyRow(t, into, "accounts")))), "22000")
+	})
+}
+
 func wantError(t testing.TB, err error, words string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), words) {

@@ -70,7 +70,7 @@ func timed(b *testing.B, work func()) {
 func fill(b *testing.B, rows store.Store, perBatch int, row func(n int) (store.Partition, store.Op)) {
 	writer := operatorOf(b, rows).DB.Writes
 	var writes errgroup.Group
-	writes.SetLimit(32)
+	writes.SetLimit(500 / perBatch)
 	for first := 0; first < *size; first += perBatch {
 		var p store.Partition
 		ops := make([]store.Op, min(perBatch, *size-first))

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
@@ -18,6 +19,8 @@ const (
 	waveBytes = 16 << 20
 	// loadWidth is how many batches are on their way at once. On a SQL store they share transactions.
 	loadWidth = 128
+	// rowsInFlight keeps the queue for a slow store, or for one large partition, short enough that no write times out in it.
+	rowsInFlight = 1000
 )
 
 // loader writes rows a wave at a time, and records after each how far it has got.
@@ -51,9 +54,17 @@ func (l *loader) add(ctx context.Context, r record, n int) error {
 func (l *loader) flush(ctx context.Context, n int) error {
 	writes, writing := errgroup.WithContext(ctx)
 	writes.SetLimit(loadWidth)
+	room := semaphore.NewWeighted(rowsInFlight)
 	for p, ops := range l.wave {
 		for _, batch := range db.Batches(p, slices.Collect(maps.Values(ops))) {
-			writes.Go(func() error { return l.into.Writes.Write(writing, p, batch...) })
+			writes.Go(func() error {
+				err := room.Acquire(writing, int64(len(batch)))
+				if err != nil {
+					return err
+				}
+				defer room.Release(int64(len(batch)))
+				return l.into.Writes.Write(writing, p, batch...)
+			})
 		}
 	}
 	err := writes.Wait()
