@@ -133,6 +133,9 @@ func TestExploreTellsWhatAResumeOrACancelBreaks(t *testing.T) {
 			}
 			return "", send(ctx, "bill", 1)
 		}, []string{`resumed after its step "discount"; Payout is held: the handler no longer comes to the Step "discount"`}},
+		"a path that follows chance": {func(ctx context.Context) (string, error) {
+			return "", errors.Join(send(ctx, "open", 1), onceward.Sleep(ctx, "lane "+rand.Text(), 0), send(ctx, "close", 1))
+		}, []string{"Payout is held", `no longer comes to the Sleep "lane `}},
 		"an effect between steps": {func(ctx context.Context) (string, error) {
 			err := oncetest.Effect(ctx, "email", "hello")
 			if err != nil {
@@ -220,14 +223,63 @@ func TestExplorePassesWorkflowsThatAreRight(t *testing.T) {
 				return err
 			})
 		},
-		"a child": func(ctx context.Context) (string, error) {
-			_, err := payOne.Call(ctx, "pay", "ann")
+		"children, one at a time": func(ctx context.Context) (string, error) {
+			return "", onceward.Each(ctx, []string{"ann", "bob"}, itself, func(ctx context.Context, account string) error {
+				_, err := payOne.Call(ctx, "pay", account)
+				return err
+			}, onceward.AtMost(1))
+		},
+		"items that take their time, and note it": func(ctx context.Context) (string, error) {
+			return "", onceward.Each(ctx, []string{"a", "bbb"}, itself, func(ctx context.Context, item string) error {
+				_, err := onceward.Step(ctx, "work", func(context.Context, string) (bool, error) {
+					time.Sleep(time.Duration(len(item)) * time.Second)
+					return true, nil
+				})
+				_, noted := onceward.Step(ctx, "note", func(ctx context.Context, _ string) (bool, error) {
+					return true, oncetest.Effect(ctx, "note", time.Now())
+				})
+				return errors.Join(err, noted)
+			})
+		},
+		"a Once, a tail, a refusal and a wait that times out": func(ctx context.Context) (string, error) {
+			_, err := onceward.Once(ctx, "wire", func(ctx context.Context, _ string) (bool, error) { return true, oncetest.Effect(ctx, "wire", 1) })
+			if err != nil {
+				return "", err
+			}
+			tail, err := onceward.Commit(ctx, ledgers.Partition("notes"), "note", func(tx *onceward.Tx) error {
+				tx.Put("note", struct{ At time.Time }{time.Now()})
+				return nil
+			})
+			if err != nil {
+				return "", err
+			}
+			tail.Do("ping", "a ping", func(ctx context.Context) error { return oncetest.Effect(ctx, "ping", 1) })
+			_, _ = onceward.Commit(ctx, ledgers.Partition("notes"), "try", func(*onceward.Tx) error { return errors.New("not today") })
+			_, err = onceward.Signal[bool]("thanks").Await(ctx, "thanks", time.Hour)
 			return "", err
+		},
+		"polling for ever": func(ctx context.Context) (string, error) {
+			for turn := 0; ; turn++ {
+				err := errors.Join(send(ctx, fmt.Sprint("poll ", turn), 1), onceward.Sleep(ctx, fmt.Sprint("wait ", turn), 90*time.Minute))
+				if err != nil {
+					return "", err
+				}
+			}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			oncetest.Explore(t, paying(body), noCoinIsMade)
+			failure := oncetest.ExamineWorkflows(t, paying(body), noCoinIsMade)
+			if failure != "" {
+				t.Error(failure)
+			}
 		})
 	}
+}
+
+func TestAWorkflowWithAChildPassesEveryFault(t *testing.T) {
+	oncetest.Explore(t, paying(func(ctx context.Context) (string, error) {
+		_, err := payOne.Call(ctx, "pay", "ann")
+		return "paid", err
+	}), noCoinIsMade, oncetest.Parallel())
 }
