@@ -94,7 +94,7 @@ func (c *doctorCmd) checkStore(ctx context.Context, con *console, report *doctor
 		op := operator.New(s.services, app)
 		report.Running(ctx, op, isDev && dev.Running(dataDir) == "")
 		if len(src.app.Functions) > 0 {
-			report.Workflows(ctx, s.Operator, src.build(get), func(done int) { progress.Set("Rehearsing workflows: %d so far", done) })
+			report.Workflows(ctx, op, src.build(get), func(done int) { progress.Set("Rehearsing workflows: %d so far", done) })
 		}
 		return op.Close()
 	})

@@ -37,15 +37,16 @@ type Build struct {
 	Rehearse func(ctx context.Context, ids io.Reader, verdicts io.Writer) error
 }
 
-// Workflows has a build rehearse every unfinished workflow in the operator's store, whose manifest
-// is that of the deployed app. It calls progress with the number that have been rehearsed.
-func (r *Report) Workflows(ctx context.Context, deployed *operator.Operator, build Build, progress func(int)) {
+// Workflows has a build rehearse every unfinished workflow in the operator's store.
+// It calls progress with the number that have been rehearsed.
+func (r *Report) Workflows(ctx context.Context, op *operator.Operator, build Build, progress func(int)) {
+	deployed, _ := op.Engine.DB.StoredManifest(ctx) // without it, every job is looked at
 	isWorkflow := func(fn manifest.Function) bool { return fn.Workflow }
-	if !slices.ContainsFunc(slices.Concat(deployed.App.Functions, build.App.Functions), isWorkflow) {
+	if len(deployed.Functions) > 0 && !slices.ContainsFunc(slices.Concat(deployed.Functions, build.App.Functions), isWorkflow) {
 		return
 	}
 	t := tally{progress: progress, causes: map[cause]*examples{}, ofFate: map[rehearsal.Fate]int{}}
-	err := t.rehearse(ctx, unfinishedWorkflows(ctx, deployed, build.App), build)
+	err := t.rehearse(ctx, unfinishedWorkflows(ctx, op, deployed, build.App), build)
 	t.report(r)
 	if err != nil {
 		r.Add(workflowsCheck, Problem, fmt.Sprintf("the check stopped after %s: %v", plural(t.answered, "workflow"), err),
@@ -58,19 +59,19 @@ func (r *Report) Workflows(ctx context.Context, deployed *operator.Operator, bui
 }
 
 // unfinishedWorkflows also yields the jobs that the build would make workflows of.
-func unfinishedWorkflows(ctx context.Context, deployed *operator.Operator, next manifest.Manifest) iter.Seq2[layout.TaskRef, error] {
+func unfinishedWorkflows(ctx context.Context, op *operator.Operator, deployed, next manifest.Manifest) iter.Seq2[layout.TaskRef, error] {
 	types := map[string]bool{}
 	for _, fn := range next.Functions {
 		types[fn.JobType] = fn.Workflow
 	}
 	q := inspect.Query{Kinds: []layout.Kind{layout.Scheduled}, Unfinished: true}
-	for _, fn := range deployed.App.Functions {
+	for _, fn := range deployed.Functions {
 		if !fn.Workflow && !types[fn.JobType] {
 			q.NotOf = append(q.NotOf, fn.Name)
 		}
 	}
 	return func(yield func(layout.TaskRef, error) bool) {
-		for job, err := range inspect.Tasks(ctx, deployed.Engine, q) {
+		for job, err := range inspect.Tasks(ctx, op.Engine, q) {
 			wanted := (job.Workflow.On || types[job.Type]) && !job.IsPlan()
 			if (err != nil || wanted) && !yield(job.Ref, err) {
 				return

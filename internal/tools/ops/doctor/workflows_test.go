@@ -154,9 +154,7 @@ func TestWorkflowsAreRehearsedWithNoEffect(t *testing.T) {
 	on, err := services.OpenStorage(settings.From(storage))
 	testenv.Must(t, err)
 	defer on.Close()
-	deployed, err := manifest.Of(lender("", nil))
-	testenv.Must(t, err)
-	op := operator.New(on, deployed)
+	op := operator.New(on, manifest.Manifest{})
 	defer op.Close()
 	rehearse := func(change string) (report doctor.Report, progress int) {
 		report.Workflows(t.Context(), op, buildWith(t, change, storage), func(done int) { progress = done })
