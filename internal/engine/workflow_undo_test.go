@@ -236,3 +236,16 @@ func TestCommitThatKeepsFailingPastThePointOfNoReturnCanBeMended(t *testing.T) {
 		s.wantResult(p, "closed")
 	})
 }
+
+func TestParentHearsAtOnceOfAChildThatAPersonHasEnded(t *testing.T) {
+	bubble(t, func(r *rig) {
+		s, p := r.begun(family(func(_ *saga, ctx context.Context, job flowJob) (string, error) {
+			return flow.Call(ctx, "pay", job.Data)
+		}, ships(func(_ *saga, _ context.Context, _ flowJob) (string, error) { return "", onceward.Reject(errInjected) })))
+		_, err := p.in.Engine.Tasks.Cancel(r.Context(), p.wantHeld("past its point of no return"))
+		r.must(err)
+		p.settle()
+		s.wantResult(p, onceward.ErrFailed.Error())
+		s.wantCalls("charge")
+	})
+}

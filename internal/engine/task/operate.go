@@ -137,6 +137,10 @@ func (ts *Tasks) Cancel(ctx context.Context, seen layout.Task) (layout.Task, err
 	if err != nil {
 		return after, err
 	}
+	err = ts.nudgeParent(ctx, after) // a child in quarantine has no watchdog to do it
+	if err != nil {
+		return after, err
+	}
 	return after, ts.PassOn(ctx, after)
 }
 
