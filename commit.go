@@ -29,8 +29,8 @@ var ErrIDReused = work.ErrIDReused
 // A commit that refuses or changes nothing is decided afresh on the next delivery,
 // unless the handler acts on it by making another change or by succeeding. Then
 // every delivery gets the same outcome, and errors.Is and errors.As still match the
-// refusal. To have it decided afresh after all, return that error, bare or
-// wrapped, or your own [Snooze]. No error that a later step returns has that effect.
+// refusal, whatever the handler goes on to return. To wait until the commit can be made,
+// return [Snooze] from write, which decides nothing.
 //
 // A batch holds 100 rows and 4 MiB. The receipt is one row, and the events
 // together are usually one more. A commit that deletes, scans or finds a row

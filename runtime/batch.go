@@ -23,3 +23,20 @@ func Packed() Option {
 		return nil
 	}}
 }
+
+// OneCommit promises that the handler of a session, a hub or a change feed ends with its one
+// commit: after that it may run tail steps, but neither takes another step nor fails. The commits
+// of a key's consecutive messages can then share a request, which is many times faster.
+//
+// For that a handler starts before those ahead of it have been stored, so it must have no effect
+// before its commit. A commit, a Once or a read that follows the commit is refused, under a
+// test as well, and its message is quarantined.
+func OneCommit() Option {
+	suits := func(f manifest.Function) bool {
+		return f.Trigger == trigger.ServiceBus || f.Trigger == trigger.EventHub || f.Trigger == trigger.Cosmos
+	}
+	return Option{name: "OneCommit", suits: suits, apply: func(r *registration) error {
+		r.Source.OneCommit = true
+		return nil
+	}}
+}

@@ -66,7 +66,7 @@ func Subject(prefix, suffix string) Option {
 // handled alone, but if one fails all are delivered again.
 //
 // Service Bus and Event Hubs deliver batches unasked, of a size that host.json sets.
-// For them Batch(1) has each message delivered, and handled to its end, by itself.
+// For them Batch(1) has each message delivered by itself.
 func Batch(size int) Option {
 	suits := func(f manifest.Function) bool {
 		return f.Trigger == manifest.Event || f.Trigger == trigger.ServiceBus || f.Trigger == trigger.EventHub

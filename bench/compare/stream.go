@@ -89,11 +89,15 @@ func prepareStream(_ context.Context, s *stage) ([]contender, error) {
 			return takeBatches(ctx, batches, lasting, deduplicates, open)
 		}}
 	}
-	return []contender{
-		contend("Onceward", true, func(on store.Store) (handler, error) {
-			in, err := start(meterApp(), &services.Services{Store: on})
+	withOnceward := func(options ...runtime.Option) func(store.Store) (handler, error) {
+		return func(on store.Store) (handler, error) {
+			in, err := start(meterApp(options...), &services.Services{Store: on})
 			return handler{func(ctx context.Context, request []byte) error { return in.invoke(ctx, function, request) }, in.Close}, err
-		}),
+		}
+	}
+	return []contender{
+		contend("Onceward", true, withOnceward(runtime.OneCommit())),
+		contend("Onceward, without OneCommit", true, withOnceward()),
 		contend(claimingRival, true, byHand(claimEach)),
 		contend(summingRival, false, byHand(sumAndWrite)),
 	}, nil
@@ -144,7 +148,7 @@ func checkTotals(ctx context.Context, rows store.Store, batches []hubBatch) erro
 	return nil
 }
 
-func meterApp() *runtime.App {
+func meterApp(options ...runtime.Option) *runtime.App {
 	app := runtime.New()
 	runtime.OnEventHub(app, function, "readings", idempotency.Receipt("one commit"), func(ctx context.Context, e onceward.Event[reading]) error {
 		_, err := onceward.Commit(ctx, totals.Partition(e.Data.Meter), "add", func(tx *onceward.Tx) error {
@@ -154,7 +158,7 @@ func meterApp() *runtime.App {
 			})
 		})
 		return err
-	})
+	}, options...)
 	return app
 }
 

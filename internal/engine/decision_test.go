@@ -91,12 +91,10 @@ func TestDecisionIsMadeAfreshWhenTheHandlerAsksForAnotherTry(t *testing.T) {
 		acts    bool
 		returns error
 	}{
-		"NoChangeThenSnooze":       {nil, false, onceward.Snooze(0)},
-		"NoChangeThenError":        {nil, false, notYet},
-		"NoChangeActedOnAndSnooze": {nil, true, onceward.Snooze(0)},
-		"RefusalReturned":          {errRefused, false, errRefused},
-		"RefusalActedOnAndSnooze":  {errRefused, true, onceward.Snooze(0)},
-		"RefusalActedOnAndWrapped": {errRefused, true, fmt.Errorf("taking: %w", errRefused)},
+		"NoChangeThenSnooze":    {nil, false, onceward.Snooze(0)},
+		"NoChangeThenError":     {nil, false, notYet},
+		"RefusalReturned":       {errRefused, false, errRefused},
+		"ClosuresSnoozeActedOn": {onceward.Snooze(0), true, onceward.Snooze(0)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(r *rig) {
@@ -123,23 +121,35 @@ func TestDecisionIsMadeAfreshWhenTheHandlerAsksForAnotherTry(t *testing.T) {
 }
 
 // A Leased handler acts outside the store, where nothing shows that it has.
-func TestLeasedHandlersRefusalSurvivesACrashButNotItsOwnFailure(t *testing.T) {
-	for crashes, taken := range map[bool]int{true: 0, false: 1} {
+func TestLeasedHandlersRefusalStandsUnlessItIsPassedOn(t *testing.T) {
+	for name, c := range map[string]struct {
+		crashes bool
+		returns error
+		taken   int
+	}{
+		"a crash":          {true, errRefused, 0},
+		"another error":    {false, errInjected, 0},
+		"the refusal":      {false, fmt.Errorf("taking: %w", errRefused), 1},
+		"nothing happened": {false, onceward.NotHappened(errInjected), 1},
+	} {
 		bubble(t, func(r *rig) {
 			var first *process
+			again := false
 			r.handle(leased, func(ctx context.Context, _ input) error {
-				if _, err := takeStock(ctx, errRefused); err == nil || first.dead.Load() {
+				_, err := takeStock(ctx, errRefused)
+				if err == nil || again {
 					return nil // the second delivery accepts either outcome
 				}
-				first.dead.Store(crashes)
-				return errInjected
+				first.dead.Store(c.crashes)
+				return c.returns
 			})
 			first = r.start()
 			first.send("e1", keyA)
+			again = true
 			r.put("taken", "free", 1)
 			time.Sleep(time.Hour) // on the bubble's clock, until the claim has expired
 			r.start().deliver("e1", keyA)
-			want(r, "taken", r.count("taken"), taken)
+			want(r, "taken after "+name, r.count("taken"), c.taken)
 		})
 	}
 }

@@ -221,7 +221,7 @@ func TestOrderSurvivesAMoveOnRealStores(t *testing.T) {
 				last <- text
 			}
 			return err
-		}, runtime.AnyAge())
+		}, runtime.AnyAge(), runtime.OneCommit())
 		r.start().batch(words("a", 1, 7))
 		r.start().batch("a8 a9")
 		want(r, "the diary", <-last, words("a", 1, 9))
@@ -274,7 +274,7 @@ func TestOrderSurvivesAFaultAtEveryRequest(t *testing.T) {
 	for _, name := range []string{"die before", "die after", "fail", "lose the reply"} {
 		for n, struck := int64(1), true; struck; n++ {
 			bubble(t, func(r *rig) {
-				failing := r.notes()
+				failing := r.notes(runtime.OneCommit())
 				p := r.start()
 				p.batch("a0")
 				failing.Store("a4", errInjected)
@@ -371,7 +371,7 @@ func TestAKeysMessagesShareABatch(t *testing.T) {
 			before, _ := ended.LoadOrStore(word[:1], "")
 			ended.Store(word[:1], strings.TrimSpace(before.(string)+" "+word))
 			return err
-		})
+		}, runtime.OneCommit())
 		p := r.start()
 		batch := words("a", 1, 150) + " " + words("b", 1, 25)
 		p.batch("a0 b0")
@@ -390,7 +390,7 @@ func TestAKeysMessagesShareABatch(t *testing.T) {
 
 func TestASharedBatchThatLosesARaceRunsAgainInOrder(t *testing.T) {
 	bubble(t, func(r *rig) {
-		r.notes()
+		r.notes(runtime.OneCommit())
 		p, other := r.start(), r.start()
 		p.batch("a1")
 		other.batch("a2")
@@ -411,7 +411,7 @@ func TestNoCommitSharesABatchBehindARefusal(t *testing.T) {
 			}
 			_, err := onceward.Commit(ctx, counters.Partition("a"), "note", func(*onceward.Tx) error { return errInjected })
 			return err
-		})
+		}, runtime.OneCommit())
 		p := r.start()
 		p.batch(words("a", 0, 5))
 		want(r, "while it refuses", r.diary("a"), words("a", 0, 2))
@@ -447,7 +447,7 @@ func TestAMessageThatReadsOrActsWaitsForThoseAhead(t *testing.T) {
 				return err
 			}
 			return note(ctx, "note", word)
-		})
+		}, runtime.OneCommit())
 		p := r.start()
 		p.batch(words("a", 0, 4))
 		p.batch(words("b", 0, 4))
@@ -456,47 +456,82 @@ func TestAMessageThatReadsOrActsWaitsForThoseAhead(t *testing.T) {
 	})
 }
 
-func TestACommitThatLaterMessagesHaveOvertakenIsRefused(t *testing.T) {
+func TestAHandlerThatOnlySometimesGoesOnKeepsItsOrder(t *testing.T) {
 	bubble(t, func(r *rig) {
+		var seen []string
+		var read diary
+		r.onHub(receipt, func(ctx context.Context, word string) error {
+			seen = append(seen, "("+word)
+			defer func() { seen = append(seen, ")") }()
+			err := note(ctx, "note", word)
+			switch {
+			case err == nil && word == "a2":
+				return counters.Partition("a").Get(ctx, "diary", &read)
+			case err == nil && word == "a4":
+				return note(ctx, "again", word+".")
+			}
+			return err
+		})
+		r.start().batch(words("a", 0, 5))
+		want(r, "the diary", r.diary("a"), "a0 a1 a2 a3 a4 a4. a5")
+		want(r, "what it read", read.Text, "a0 a1 a2")
+		want(r, "the handlers", strings.Join(seen, ""), "(a0)(a1)(a2)(a3)(a4)(a5)")
+	})
+}
+
+func TestAMessageThatFailsAfterItsCommitIsNotOvertaken(t *testing.T) {
+	bubble(t, func(r *rig) {
+		var failed atomic.Bool
 		r.onHub(receipt, func(ctx context.Context, word string) error {
 			err := note(ctx, "note", word)
-			if err == nil && word[1] == '2' {
-				err = note(ctx, "again", word+".")
+			if word == "a2" && !failed.Swap(true) {
+				return errInjected
 			}
 			return err
 		})
 		p := r.start()
-		p.batch(words("a", 0, 3))
-		want(r, "the first time", r.diary("a"), "a0 a1 a2 a3")
-		want(r, "the fix is named", strings.Contains(p.onlyJob(layout.Quarantined).Reason, "runtime.Batch(1)"), true)
-		p.batch(words("b", 0, 3))
-		want(r, "once the process has seen it", r.diary("b"), "b0 b1 b2 b2. b3")
+		p.batch(words("a", 0, 4))
+		want(r, "while it waits", r.diary("a"), words("a", 0, 2))
+		p.pass(time.Minute, time.Second)
+		want(r, "afterwards", r.diary("a"), words("a", 0, 4))
 	})
 }
 
-func TestAReplayDoesNotCommitBehindTheMessagesThatSharedItsBatch(t *testing.T) {
-	bubble(t, func(r *rig) {
-		var mended atomic.Bool
-		r.onHub(receipt, func(ctx context.Context, word string) error {
-			err := note(ctx, "note", word)
-			switch {
-			case err != nil || word != "a2":
-				return err
-			case !mended.Load():
-				return errInjected
-			}
-			return note(ctx, "again", word+".")
+func TestOneMessageShowsThatAHandlerBreaksItsPromiseOfOneCommit(t *testing.T) {
+	for name, step := range map[string]func(context.Context) error{
+		"a commit": func(ctx context.Context) error { return note(ctx, "again", "a1.") },
+		"a read":   func(ctx context.Context) error { return counters.Partition("a").Get(ctx, "diary", &diary{}) },
+		"a Once": func(ctx context.Context) error {
+			_, err := onceward.Once(ctx, "act", func(context.Context, string) (int, error) { return 1, nil })
+			return err
+		},
+	} {
+		bubble(t, func(r *rig) {
+			r.onHub(receipt, func(ctx context.Context, word string) error {
+				return errors.Join(note(ctx, "note", word), step(ctx))
+			}, runtime.OneCommit())
+			p := r.start()
+			p.batch("a1")
+			want(r, "the diary after "+name, r.diary("a"), "a1")
+			want(r, "the fix is named for "+name, strings.Contains(p.onlyJob(layout.Quarantined).Reason, "runtime.OneCommit"), true)
 		})
+	}
+}
+
+func TestAClosureThatReadsElsewhereKeepsNoBatchWaiting(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.put("settings", "rate", 1)
+		r.onHub(receipt, func(ctx context.Context, _ string) error {
+			_, err := onceward.Commit(ctx, counters.Partition("a"), "add", func(tx *onceward.Tx) error {
+				return errors.Join(counters.Partition("settings").Get(ctx, "rate", &counter{}), addOne(tx))
+			})
+			return err
+		}, runtime.OneCommit())
 		p := r.start()
-		p.batch(words("a", 0, 3))
-		mended.Store(true)
-		p.recover()
-		want(r, "unasked", r.diary("a"), "a0 a1 a2 a3")
-		_, err := p.in.Engine.Tasks.Retry(r.Context(), p.onlyJob(layout.Quarantined), task.RetryOptions{Force: true})
-		r.must(err)
-		p.recover()
-		want(r, "forced", r.diary("a"), "a0 a1 a2 a3 a2.")
-		r.wantNoHolds()
+		began := time.Now()
+		p.batch(words("a", 1, 10))
+		want(r, "count", r.count("a"), 10)
+		want(r, "within a second", time.Since(began) < time.Second, true)
 	})
 }
 

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
+	"github.com/onceward/onceward/runtime"
 )
 
 func TestNoLaterErrorWithdrawsARefusal(t *testing.T) {
@@ -71,15 +73,110 @@ func TestRefusalStandsEvenIfItsCopyIsNotRecognised(t *testing.T) {
 	})
 }
 
+func TestDecisionThatWasActedOnStandsThoughTheHandlerAsksForAnother(t *testing.T) {
+	snooze := func(error) error { return onceward.Snooze(time.Minute) }
+	for name, c := range map[string]struct {
+		declared idempotency.Declaration
+		refusal  error
+		returns  func(refusal error) error
+	}{
+		"Returned":          {receipt, errRefused, func(err error) error { return err }},
+		"ReturnedByLeased":  {leased, errRefused, func(err error) error { return err }},
+		"Snoozed":           {receipt, errRefused, snooze},
+		"NoChangeAndSnooze": {receipt, nil, snooze},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(r *rig) {
+				r.handle(c.declared, func(ctx context.Context, _ input) error {
+					taken, err := takeStock(ctx, c.refusal)
+					if taken {
+						return nil
+					}
+					return cmp.Or(addTo(ctx, "refused", "announce"), c.returns(err))
+				}, runtime.MaxAttempts(2))
+				r.native = true
+				p := r.start()
+				r.must(p.in.Engine.Pauses.Pause(r.Context(), "Handle")) // so that the event is stored
+				p.deliver("e1", keyA)
+				r.must(p.in.Engine.Pauses.Resume(r.Context(), "Handle"))
+				for r.count("refused") == 0 {
+					p.pass(time.Second, time.Second)
+				}
+				r.put("taken", "free", 1)
+				p.pass(time.Hour, time.Minute)
+				want(r, "outcomes", [2]int{r.count("taken"), r.count("refused")}, [2]int{0, 1})
+				stuck := p.onlyJob(layout.Quarantined)
+				want(r, "the reason names the fix", strings.Contains(stuck.Reason, "return Snooze from the closure"), true)
+
+				_, err := p.in.Engine.Tasks.Retry(r.Context(), stuck, task.RetryOptions{Force: true})
+				r.must(err)
+				p.pass(time.Hour, time.Minute)
+				want(r, "taken once a person has forced it", r.count("taken"), 1)
+			})
+		})
+	}
+}
+
+func TestRefusalStandsThoughEachDeliveryTriesItsCommitAgain(t *testing.T) {
+	for name, between := range map[string]func(context.Context) error{
+		"AtOnce":     func(context.Context) error { return nil },
+		"AfterAStep": func(ctx context.Context) error { return addTo(ctx, "ordered", "order more") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(r *rig) {
+				r.handle(receipt, func(ctx context.Context, _ input) error {
+					_, err := takeStock(ctx, errRefused)
+					if err != nil {
+						r.must(between(ctx))
+						_, err = takeStock(ctx, errRefused)
+					}
+					if !errors.Is(err, errRefused) {
+						return err
+					}
+					return addTo(ctx, "refused", "announce")
+				})
+				p := r.start()
+				p.deliver("e1", keyA)
+				r.put("taken", "free", 1)
+				p.deliver("e1", keyA)
+				want(r, "outcomes", [2]int{r.count("taken"), r.count("refused")}, [2]int{0, 1})
+			})
+		})
+	}
+}
+
+func TestAnItemThatSnoozesDecidesAfreshWhateverFollowsTheFanOut(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.handle(receipt, func(ctx context.Context, _ input) error {
+			err := onceward.Each(ctx, []string{"tea"}, strings.Clone, func(ctx context.Context, _ string) error {
+				taken, _ := takeStock(ctx, errRefused)
+				if !taken {
+					return onceward.Snooze(time.Hour)
+				}
+				return nil
+			})
+			return cmp.Or(addTo(ctx, "seen", "note"), err)
+		})
+		p := r.start()
+		p.deliver("e1", keyA)
+		r.put("taken", "free", 1)
+		p.deliver("e1", keyA)
+		want(r, "taken", r.count("taken"), 1)
+	})
+}
+
 type missingItems []string
 
 func (m missingItems) Error() string { return strings.Join(m, ", ") }
 
 func TestRefusalThatCannotBeComparedCanStillBeReturned(t *testing.T) {
 	bubble(t, func(r *rig) {
-		r.handle(receipt, func(ctx context.Context, _ input) error {
+		r.handle(leased, func(ctx context.Context, _ input) error {
 			_, err := takeStock(ctx, missingItems{"tea"})
-			return errors.Join(err, addTo(ctx, "seen", "note"))
+			if err != nil {
+				return fmt.Errorf("taking: %w", err)
+			}
+			return nil
 		})
 		p := r.start()
 		p.send("e1", keyA)

@@ -17,6 +17,8 @@ type readings struct {
 	w    *world
 	sent []reading
 	hub  []trigger.Message
+
+	oneCommit bool // the function promises so, and bills nothing
 }
 
 type reading struct {
@@ -38,9 +40,15 @@ var (
 	alarms = meters.Partition("alarms")
 )
 
-func newReadings(w *world) feature { return &readings{w: w} }
+func newReadings(w *world) feature {
+	return &readings{w: w, oneCommit: w.luck.roll("one commit").chance(0.5)}
+}
 
 func (f *readings) register(app *runtime.App, p *process) {
+	var options []runtime.Option
+	if f.oneCommit {
+		options = append(options, runtime.OneCommit())
+	}
 	runtime.OnEventHub(app, "Read", "readings", receipt, func(ctx context.Context, e onceward.Event[reading]) error {
 		r := e.Data
 		p.tell("takes %s, as the event %s", r.ID, e.ID)
@@ -63,7 +71,7 @@ func (f *readings) register(app *runtime.App, p *process) {
 			return err
 		}
 		return count(ctx, bills, "bill", r.ID)
-	})
+	}, options...)
 	runtime.OnEvent(app, "Alarm", meterAlarmed, receipt, onData(func(ctx context.Context, id string) error {
 		return count(ctx, alarms, "alarm", id)
 	}))
@@ -72,7 +80,7 @@ func (f *readings) register(app *runtime.App, p *process) {
 func (f *readings) plan(d dice) {
 	numbers := map[string]int{}
 	for _, a := range arrivals(d, "reading", 16) {
-		r := reading{ID: a.id, Meter: pick(d, "gas", "gas", "water"), Alarms: d.chance(0.2), Billed: d.chance(0.3)}
+		r := reading{ID: a.id, Meter: pick(d, "gas", "gas", "water"), Alarms: d.chance(0.2), Billed: d.chance(0.3) && !f.oneCommit}
 		if d.chance(0.5) {
 			r.Script = planScript(d)
 		}

@@ -126,6 +126,7 @@ type Source struct {
 	Connection string `json:"connection"` // the name of an app setting
 	Path       string `json:"path"`
 	Sessions   bool   `json:"sessions,omitzero"`
+	OneCommit  bool   `json:"oneCommit,omitzero"` // the handler promises that its commit is its last step
 
 	FromBeginning bool `json:"fromBeginning,omitzero"` // a new reader starts at the oldest item
 }

@@ -79,16 +79,17 @@ func Commit(ctx context.Context, p store.Partition, name string, build func(*Tx)
 		afterRead: inv.HasRead.Load(), sent: map[string]*Tx{}, wait: pace.Backoff(),
 	}
 	if inv.Joined != nil {
-		err = inv.Place.Step(ctx)
+		err = inv.AwaitTurn(ctx)
 		if err != nil {
 			return nil, tail, c.failure(err)
 		}
 		return nil, tail, c.join(ctx)
 	}
-	c.place, err = inv.Place.BeginCommit(ctx)
+	c.place, err = inv.BeginCommit(ctx)
 	if err != nil {
 		return nil, tail, c.failure(err)
 	}
+	defer func() { inv.EndCommit(err) }()
 	if err := c.validate(); err != nil {
 		return nil, tail, err
 	}
@@ -258,9 +259,6 @@ func (c *commit) accept(ctx context.Context, last *Tx, r layout.Receipt, version
 	}
 	if err := c.inv.Recognise(ctx, c.name, r.Fingerprint, r.Subject); err != nil {
 		return nil, nil, c.failure(err)
-	}
-	if r.Followed {
-		c.inv.Followed.Store(&c.partition)
 	}
 	if r.IsErased() {
 		return nil, nil, c.failure(c.inv.Steps.MeetErased(r.Result))

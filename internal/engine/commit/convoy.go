@@ -6,9 +6,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/convoy"
-	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/rowset"
-	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
 )
 
@@ -34,7 +32,7 @@ func (g *group) lead(leader *convoy.Place) (came bool) {
 			return came
 		}
 		came = true
-		part := awaitOffer(ride)
+		part := awaitOffer(ride, next.Declined())
 		if part == nil {
 			return true
 		}
@@ -45,7 +43,6 @@ func (g *group) lead(leader *convoy.Place) (came bool) {
 		if len(part.Heads.Ops) == 0 {
 			return true
 		}
-		g.followed = append(g.followed, last)
 		last = next
 	}
 }
@@ -55,25 +52,4 @@ func (g *group) repeats(part *rowset.Part) bool {
 	return slices.ContainsFunc(part.Heads.Ops, func(head store.Op) bool {
 		return slices.ContainsFunc(g.Heads.Ops, func(op store.Op) bool { return op.Key == head.Key })
 	})
-}
-
-// noteOrder tells the messages that others followed in the batch, unless the batch is known to have failed.
-func (g *group) noteOrder(err error) {
-	if len(g.followed) == 0 || db.IsConflict(err) || db.IsLimit(err) {
-		return
-	}
-	rows := g.Set.Footprint()
-	for _, place := range g.followed {
-		place.Overtake(rows)
-	}
-}
-
-// checkOrder refuses a run that comes back to what later messages of its key have changed. Of an
-// earlier delivery's batch, only the partition is known.
-func (c *commit) checkOrder(tx *Tx) error {
-	followed := c.inv.Followed.Load()
-	if followed != nil && *followed == c.partition && !c.inv.Forced {
-		return work.Reject(convoy.ErrOvertaken)
-	}
-	return c.inv.Place.CheckOrder(tx.rows)
 }

@@ -34,7 +34,7 @@ func (c *commit) decide(tx *Tx) error {
 	r := c.decisionReceipt(tx)
 	var version store.Version
 	d := &invocation.Decision{
-		Step: c.step(), Refusal: tx.refusal,
+		Step: c.step(), Refusal: tx.refusal, Try: r.Try,
 		Keep: func(ctx context.Context) (err error) {
 			if err = c.recordPartition(ctx); err == nil {
 				version, err = c.keep(ctx, r)
@@ -53,6 +53,7 @@ func (c *commit) decide(tx *Tx) error {
 func (c *commit) decisionReceipt(tx *Tx) layout.Receipt {
 	r := c.receipt(tx)
 	r.Unchanged = true
+	r.Try = c.scope.Retries(c.step())
 	Refuse(&r, tx.refusal)
 	return r
 }
@@ -92,7 +93,11 @@ func (c *commit) recall(last *Tx, r layout.Receipt, version store.Version) error
 	if c.inv.Workflow != nil && c.inv.Workflow.Decide(c.key, nil) {
 		return RefusalIn(r)
 	}
-	d := &invocation.Decision{Step: c.step(), Withdraw: func(ctx context.Context) error { return c.withdraw(ctx, version) }}
+	d := &invocation.Decision{
+		Step: c.step(), Try: r.Try,
+		Outdated: last.changed || len(r.Refusal) > 0 && last.refusal == nil,
+		Withdraw: func(ctx context.Context) error { return c.withdraw(ctx, version) },
+	}
 	switch {
 	case len(r.Refusal) == 0:
 	case slices.Equal(causesOf(nil, last.refusal), r.Refusal):

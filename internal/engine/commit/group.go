@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/onceward/onceward/internal/engine/convoy"
 	"github.com/onceward/onceward/internal/engine/rowset"
 	"github.com/onceward/onceward/store"
 )
@@ -34,9 +33,8 @@ var (
 // group is the commits that share a batch. Its Part is all of theirs together, the leader's first.
 type group struct {
 	rowset.Part
-	batch    rowset.Batch
-	riders   []rider
-	followed []*convoy.Place // of the commits behind which a later message of their key is in the batch
+	batch  rowset.Batch
+	riders []rider
 }
 
 type rider struct {
@@ -55,7 +53,7 @@ func (g *group) recruit(turn *rowset.Turn) (called bool) {
 			break
 		}
 		called = true
-		part := awaitOffer(ride)
+		part := awaitOffer(ride, nil)
 		if part != nil && !g.admit(part, ride.Outcome) {
 			ride.Outcome <- rowset.Outcome{Err: errGroupFull}
 			return true
@@ -65,14 +63,16 @@ func (g *group) recruit(turn *rowset.Turn) (called bool) {
 }
 
 // awaitOffer returns the part of a commit that has been given a ride, or nil if it has none or is too slow.
-func awaitOffer(ride *rowset.Ride) *rowset.Part {
+// If stuck is closed, its closure is waiting for this very batch.
+func awaitOffer(ride *rowset.Ride, stuck <-chan struct{}) *rowset.Part {
 	select {
 	case part := <-ride.Offer:
 		return part
+	case <-stuck:
 	case <-time.After(riderPatience):
-		ride.Outcome <- rowset.Outcome{Err: errTooSlow}
-		return nil
 	}
+	ride.Outcome <- rowset.Outcome{Err: errTooSlow}
+	return nil
 }
 
 func (g *group) admit(part *rowset.Part, outcome chan<- rowset.Outcome) bool {

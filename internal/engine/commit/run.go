@@ -80,15 +80,12 @@ func (c *commit) stage(tx *Tx) error {
 	if refusal == nil {
 		tx.stageSignals()
 	}
-	outOfOrder := c.checkOrder(tx)
 	switch returned = true; {
 	case tx.err != nil && tx.rows.Recalled() && !c.readFirst:
 		c.readFirst = true
 		return errAgain
 	case tx.err != nil:
 		return tx.err
-	case outOfOrder != nil:
-		return outOfOrder
 	case db.LostToAnother(refusal):
 		return refusal
 	case refusal != nil:
@@ -146,7 +143,6 @@ func (c *commit) part(tx *Tx) (part rowset.Part, alone rowset.Batch, err error) 
 	}
 	if tx.changed {
 		receipt := c.receipt(tx)
-		receipt.Followed = tx.leads || tx.shared && c.place.HasNext()
 		part.Heads = tx.rows.Heads(slices.Concat([]store.Op{c.insert(receipt, tx.links, tx.rows.PutKeys())}, tx.entry, tx.chunks))
 	}
 	if alone = tx.rows.Batch(part.Heads); len(alone.Ops) == 0 {
@@ -196,7 +192,6 @@ func (c *commit) send(tx *Tx) error {
 	if err == nil {
 		c.committer.tasks.Committed(c.partition, g.batch.Ops, versions)
 	}
-	g.noteOrder(err)
 	g.tell(versions, err)
 	return c.hear(tx, rowset.Outcome{Versions: versions, Err: err})
 }

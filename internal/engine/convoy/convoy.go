@@ -1,6 +1,8 @@
 // Package convoy runs the messages of one key in order, and lets their commits share a batch.
 //
-// One at a time, a key would manage one message for each round trip. So a message whose commit is
+// As a rule each handler ends before the next begins, so a key manages one message for each round trip.
+// Nothing that a process has seen of a handler shows that it will not take another step for the next
+// message. But a function may promise that its commit is its last step. Then a message whose commit is
 // ready to be sent starts the next one's handler, and invites that handler's commit to join its
 // batch. That one runs on the rows as the first left them, and so on down the line. The store
 // then applies them all or none.
@@ -8,10 +10,6 @@
 // A handler that was started early gets no further than that. Its Commit returns, and any other
 // step begins, only once the message ahead has ended, and fails if that one has. So nothing is
 // reported before it is stored, and the only thing that can happen early is a first commit.
-//
-// That is harmless unless the message ahead goes on to change the same rows again. Therefore a
-// function shares only while its handlers have been seen to end with their first commit, and a
-// commit that would still be out of order is refused.
 package convoy
 
 import (
@@ -29,22 +27,17 @@ import (
 // briefly is how soon after its commit a handler must end. A batch's worth of such waits fits in any usual deadline.
 const briefly = 50 * time.Millisecond
 
-var (
-	// ErrBehind reports that a message must wait, because an earlier one of its key has not succeeded.
-	ErrBehind = errors.New("an earlier message with the same key has not been handled yet")
+// ErrBehind reports that a message must wait, because an earlier one of its key has not succeeded.
+var ErrBehind = errors.New("an earlier message with the same key has not been handled yet")
 
-	// ErrOvertaken is why a commit is refused that would be applied after those of later messages.
-	ErrOvertaken = errors.New("later messages of its key were stored with its first commit, so this one would be out of order: " +
-		"make the two commits one, or register the function with runtime.Batch(1); replay it with --force to make this commit all the same")
-)
-
-// Habit is what a process has seen a function's handlers do. The zero value has seen nothing, and shares nothing.
+// Habit is what a process has seen of a function whose commit is its last step. A handler that is
+// started early spends its own time on the tails of those ahead, so they must be short.
+// The zero value has seen nothing, and shares nothing.
 type Habit struct {
-	brief  atomic.Bool // the last one to commit ended soon afterwards
-	goesOn atomic.Bool // one of them has taken a step after its first commit
+	brief atomic.Bool // the last one to commit ended soon afterwards
 }
 
-func (h *Habit) shares() bool { return h != nil && h.brief.Load() && !h.goesOn.Load() }
+func (h *Habit) shares() bool { return h != nil && h.brief.Load() }
 
 // convoy is the messages of one key in one delivery.
 type convoy struct {
@@ -72,7 +65,6 @@ type Place struct {
 	decline   sync.Once
 	stepped   atomic.Bool
 	committed atomic.Pointer[time.Time]
-	overtaken atomic.Pointer[rowset.Footprint]
 }
 
 // Run calls handle for n messages in order, until one fails. It returns how many succeeded,
@@ -176,9 +168,6 @@ func (p *Place) Step(ctx context.Context) error {
 		return nil
 	}
 	p.stepped.Store(true)
-	if p.convoy.habit != nil && p.committed.Load() != nil {
-		p.convoy.habit.goesOn.Store(true)
-	}
 	return p.await(ctx)
 }
 
@@ -187,9 +176,6 @@ func (p *Place) Step(ctx context.Context) error {
 func (p *Place) BeginCommit(ctx context.Context) (*Place, error) {
 	if p == nil || !p.stepped.Swap(true) {
 		return p, nil
-	}
-	if p.convoy.habit != nil {
-		p.convoy.habit.goesOn.Store(true)
 	}
 	return nil, p.Step(ctx)
 }
@@ -226,11 +212,8 @@ func (p *Place) EndCommit(ctx context.Context) error {
 
 // Leads reports whether the message's commit should invite those behind it.
 func (p *Place) Leads() bool {
-	return p.HasNext() && p.convoy.habit.shares() && p.isFirst()
+	return p != nil && p.index+1 < len(p.convoy.places) && p.convoy.habit.shares() && p.isFirst()
 }
-
-// HasNext reports whether there is a message behind this one.
-func (p *Place) HasNext() bool { return p != nil && p.index+1 < len(p.convoy.places) }
 
 // Invite offers a ride on set to the next message behind p that makes a commit. It returns
 // that message's place, or nil if it cannot come or does not before timeUp.
@@ -253,17 +236,5 @@ func (p *Place) Invite(set *rowset.Set, timeUp <-chan time.Time) (*Place, *rowse
 	return nil, nil
 }
 
-// Overtake notes that the commits of later messages may have been applied to the rows before this message has ended.
-func (p *Place) Overtake(rows *rowset.Footprint) { p.overtaken.Store(rows) }
-
-// CheckOrder refuses a run that comes back to rows which later messages have changed.
-func (p *Place) CheckOrder(run *rowset.Set) error {
-	if p == nil || p.committed.Load() == nil {
-		return nil
-	}
-	rows := p.overtaken.Load()
-	if rows != nil && rows.Meets(run) {
-		return work.Reject(ErrOvertaken)
-	}
-	return nil
-}
+// Declined is closed once the message waits for those ahead, so that they must not wait for it.
+func (p *Place) Declined() <-chan struct{} { return p.declined }

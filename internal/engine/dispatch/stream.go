@@ -22,21 +22,23 @@ type Position struct {
 // batch. Any hold that another instance has made there is then for a message that is applied, or that
 // this process is about to be given, in order. So nothing in it can be overtaken.
 type stream struct {
-	habit convoy.Habit
-	next  sync.Map // by partition, the sequence number up to which that is so
+	shares bool // its commit is its last step
+	habit  convoy.Habit
+	next   sync.Map // by partition, the sequence number up to which that is so
 }
 
-// streamOf returns nil unless the function's handlers can be started early, and run again.
+// streamOf returns nil unless the function's handlers can safely run again.
 func (d *Dispatcher) streamOf(fn *work.Function) *stream {
 	if !fn.Is(idempotency.KindReceipt) || fn.Limit.IsSet() || fn.BatchSize == 1 {
 		return nil
 	}
-	s, _ := d.streams.LoadOrStore(fn, new(stream))
+	s, _ := d.streams.LoadOrStore(fn, &stream{shares: fn.Source.OneCommit})
 	return s.(*stream)
 }
 
+// convoyHabit returns nil unless the function's handlers can be started early.
 func (s *stream) convoyHabit() *convoy.Habit {
-	if s == nil {
+	if s == nil || !s.shares {
 		return nil
 	}
 	return &s.habit

@@ -55,7 +55,7 @@ func Once(ctx context.Context, name string, shape codec.ResultShape, do func(ctx
 	if name == "" {
 		return Result{}, errors.New("onceward.Once needs a name")
 	}
-	err = s.Invocation.Place.Step(ctx)
+	err = s.Invocation.AwaitTurn(ctx)
 	if err != nil {
 		return Result{}, fmt.Errorf("once %q: %w", name, err)
 	}

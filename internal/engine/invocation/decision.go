@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/internal/engine/work"
 )
@@ -20,29 +21,32 @@ import (
 // afresh. The handler acts on it by changing something else, by running a tail
 // step, or by succeeding. The decision is stored before any of those, so every later delivery gets the same one.
 //
-// The handler can still ask for another try, by snoozing or by returning the
-// refusal as its own error. A stored decision is then withdrawn. To pass on what a
-// later step returned is not to ask, even if that is a snooze or the very same error.
+// Once acted on, it stands whatever the handler returns. Only a person can overrule it,
+// or the handler itself, by taking a further step and then trying the same commit again.
 type Decision struct {
 	Step     string                      // names the commit
 	Refusal  error                       // nil if the closure succeeded
 	Copied   bool                        // Refusal was rebuilt from a receipt, so the handler may not recognise it
+	Outdated bool                        // it is an earlier delivery's, and the closure would now succeed
+	Try      int                         // how often the handler that came to it had tried the commit before
 	Keep     func(context.Context) error // stores it; nil once it is stored
 	Withdraw func(context.Context) error
 
-	storing     pace.Slots // held while it is stored or withdrawn
-	early       bool       // it was stored in case the handler acts unseen, and nothing shows that it has
-	snoozed     bool       // its scope asked to run again later
-	handled     bool       // if the invocation fails, it is not by passing the refusal on
-	followed    bool       // the handler has come to a further step
-	stepSnoozed bool       // a further step has asked to run again later
+	storing     pace.Slots  // held while it is stored or withdrawn
+	early       bool        // it was stored in case the handler acts unseen, and nothing shows that it has
+	snoozed     bool        // its scope asked to run again later
+	handled     bool        // if the invocation fails, it is not by passing the refusal on
+	followed    bool        // the handler has come to a further step
+	stepSnoozed bool        // a further step has asked to run again later
+	setAside    atomic.Bool // its item snoozed, so what follows the fan-out does not rest on it
 }
 
-// howToRecognise explains why a handler keeps failing with an earlier delivery's refusal.
-const howToRecognise = "an earlier delivery acted on this refusal, so it stands: match it with errors.Is, or with errors.As and its own type"
+// whyItStands explains why a handler keeps failing with an earlier delivery's decision.
+const whyItStands = "an earlier delivery acted on this commit's outcome, so it stands unless this is replayed with --force: " +
+	"match it with errors.Is or errors.As and return nil, or, to wait for another, return Snooze from the closure"
 
-// DecideNow is Decide for a handler that may act where the engine cannot see it. The
-// decision is stored at once, and withdrawn if the handler fails with no further step.
+// DecideNow is Decide for a handler that may act where the engine cannot see it. The decision
+// is stored at once, and withdrawn if the handler takes no further step and asks for another try.
 func (s *Scope) DecideNow(ctx context.Context, d *Decision) error {
 	s.Decide(d)
 	return d.keep(ctx, true)
@@ -73,18 +77,32 @@ func (s *Scope) StepEnded(step string, err error) {
 	}
 }
 
-// Reconsider forgets the decision of a commit that the handler is trying again.
+// Reconsider forgets the decision of a commit that the handler is trying again. One that is stored is
+// withdrawn only if the handler has done something since, and has come further than the run that stored it.
+// Otherwise a duplicate's retry would overturn what the first delivery announced after its own.
 func (s *Scope) Reconsider(ctx context.Context, step string) error {
 	s.mu.Lock()
-	var d *Decision
-	if i := slices.IndexFunc(s.decisions, func(d *Decision) bool { return d.Step == step }); i >= 0 {
-		d, s.decisions = s.decisions[i], slices.Concat(s.decisions[:i], s.decisions[i+1:])
-	}
-	s.mu.Unlock()
-	if d == nil {
+	i := slices.IndexFunc(s.decisions, func(d *Decision) bool { return d.Step == step })
+	if i < 0 {
+		s.mu.Unlock()
 		return nil
 	}
-	return d.withdraw(ctx)
+	d := s.decisions[i]
+	s.decisions = slices.Concat(s.decisions[:i], s.decisions[i+1:])
+	if s.retries == nil {
+		s.retries = map[string]int{}
+	}
+	s.retries[step]++
+	overruled := d.followed && s.retries[step] > d.Try
+	s.mu.Unlock()
+	return d.withdrawIf(ctx, func() bool { return d.early || overruled })
+}
+
+// Retries returns how often the handler has tried a commit again after a decision.
+func (s *Scope) Retries(step string) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.retries[step]
 }
 
 // Act stores the decisions that the scope's next step may rest on: its own, and
@@ -95,7 +113,12 @@ func (s *Scope) Act(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.eachDecision(func(d *Decision) error { return d.keep(ctx, false) })
+	return s.eachDecision(func(d *Decision) error {
+		if d.setAside.Load() {
+			return nil
+		}
+		return d.keep(ctx, false)
+	})
 }
 
 func (s *Scope) eachDecision(do func(*Decision) error) error {
@@ -121,6 +144,7 @@ func (s *Scope) end(err error) {
 	for _, d := range s.decisions {
 		d.snoozed = d.snoozed || snoozed && !s.itemSnoozed && !d.stepSnoozed
 		d.handled = d.handled || !d.carriedBy(err)
+		d.setAside.Store(d.snoozed && s.parent != nil)
 	}
 	if p := s.parent; p != nil {
 		p.mu.Lock()
@@ -144,23 +168,19 @@ func (s *Scope) conclude(ctx context.Context, err error) error {
 	ctx, cancel := pace.Aside(ctx)
 	defer cancel()
 	verdict := work.VerdictOf(err)
-	var unrecognised atomic.Bool
+	var stuck atomic.Bool
 	failure := s.eachDecision(func(d *Decision) error {
-		switch {
-		case d.early, d.snoozed:
-			return d.withdraw(ctx)
-		case d.handled, verdict.Poison:
-			return nil
-		case d.Copied && !d.followed && !s.Invocation.Forced && !s.Invocation.Function.Declared().Claims():
-			// The delivery that stored it went on from here, so this one has mistaken it for another error.
-			// Only a handler with a claim stores a decision that it may never have acted on.
-			unrecognised.Store(true)
-			return nil
+		asks := d.snoozed || !d.handled // for another decision
+		wantsAnother := (d.Outdated && (asks || !d.followed)) || (d.Copied && !d.handled)
+		if wantsAnother && !s.Invocation.Forced {
+			stuck.Store(true)
 		}
-		return d.withdraw(ctx)
+		return d.withdrawIf(ctx, func() bool {
+			return (d.early && (asks || verdict.NothingHappened)) || (wantsAnother && s.Invocation.Forced)
+		})
 	})
-	if unrecognised.Load() {
-		err = fmt.Errorf("%w (%s)", err, howToRecognise)
+	if stuck.Load() {
+		err = s.explainStanding(err)
 	}
 	if failure == nil {
 		return err
@@ -169,6 +189,19 @@ func (s *Scope) conclude(ctx context.Context, err error) error {
 		return work.NotHappened(failure)
 	}
 	return failure
+}
+
+// explainStanding adds to the error of a handler that waits in vain for another decision. Its snooze
+// becomes a failure, which in the end a person sees. The caller of an HTTP function has its own patience.
+func (s *Scope) explainStanding(err error) error {
+	if errors.Is(err, work.ErrSnoozed) && s.Invocation.Function.Trigger != manifest.HTTP {
+		failure := fmt.Errorf("%s (%s)", err.Error(), whyItStands)
+		if work.VerdictOf(err).NothingHappened {
+			return work.NotHappened(failure)
+		}
+		return failure
+	}
+	return fmt.Errorf("%w (%s)", err, whyItStands)
 }
 
 // carriedBy reports whether err passes the decision's refusal on.
@@ -197,13 +230,15 @@ func (d *Decision) keep(ctx context.Context, early bool) (err error) {
 	return err
 }
 
-func (d *Decision) withdraw(ctx context.Context) error {
+// withdrawIf removes a stored decision. It asks the condition once nothing else is storing it.
+func (d *Decision) withdrawIf(ctx context.Context, condition func() bool) error {
 	if err := d.storing.Acquire(ctx); err != nil {
 		return err
 	}
 	defer d.storing.Release()
-	if d.Keep != nil {
-		return nil // it was never stored
+	stored := d.Keep == nil
+	if !stored || !condition() {
+		return nil
 	}
 	return d.Withdraw(ctx)
 }

@@ -19,7 +19,6 @@ import (
 	"github.com/onceward/onceward/internal/engine/convoy"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
-	"github.com/onceward/onceward/store"
 )
 
 // AbandonAfter is how long a handler gets to notice that its context has ended.
@@ -54,14 +53,13 @@ type Invocation struct {
 	HasRead  atomic.Bool  // the handler has read outside a commit
 	Steps    Steps
 
-	// Followed is where an earlier delivery's commit may have shared its batch with later messages of its key.
-	Followed atomic.Pointer[store.Partition]
-
 	log         func() *zap.Logger
 	trace       event.Trace
 	unique      bool   // no other delivery has its identity
 	shared      string // if it has been set apart, the identity that it shares with another event
 	failedCheck atomic.Pointer[work.Code]
+	commitBegun atomic.Bool // it has a commit that is under way or made
+	commitMade  atomic.Bool
 	duplicates  atomic.Int32
 	detached    sync.WaitGroup
 	names       sync.Map // of the commits and effects so far

@@ -24,7 +24,7 @@ func reading(ctx context.Context) (*Scope, error) {
 		return nil, err
 	}
 	s.Invocation.HasRead.Store(true)
-	return s, s.Invocation.Place.Step(ctx)
+	return s, s.Invocation.AwaitTurn(ctx)
 }
 
 // readingIn is reading, and also returns where the user's partition is stored.

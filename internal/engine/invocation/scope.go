@@ -23,6 +23,7 @@ type Scope struct {
 
 	mu          sync.Mutex
 	decisions   []*Decision
+	retries     map[string]int // how often each commit has been tried again after a decision
 	itemSnoozed bool
 }
 

@@ -25,7 +25,7 @@ type Receipt struct {
 	Refusal   []Cause `json:"refusal,omitempty"`   // the closure's error, and those that it wraps
 	Rejected  bool    `json:"rejected,omitempty"`  // that error was marked as poison
 
-	Followed bool `json:"followed,omitempty"` // later messages of its key may have been applied in the same batch
+	Try int `json:"try,omitempty"` // of a decision: how often its handler had already tried the commit in that run
 
 	Step Step `json:"step,omitzero"` // in a workflow's journal
 }

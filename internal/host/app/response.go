@@ -73,7 +73,7 @@ func (r *response) err(webhook bool) error {
 		return answeredError{status: r.status}
 	case r.asksForPatience():
 		return answeredError{r.status, fmt.Errorf("%w: %w", dispatch.ErrNotYet, work.Snooze(time.Second))}
-	case r.deniesAccess(), webhook && r.status >= http.StatusBadRequest: // unlike a snooze, this leaves a refusal that the handler has acted on
+	case r.deniesAccess(), webhook && r.status >= http.StatusBadRequest:
 		return answeredError{r.status, work.WaitFor(time.Now(), dispatch.ErrNotYet)}
 	}
 	return nil

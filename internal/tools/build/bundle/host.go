@@ -126,7 +126,7 @@ func (h Host) For(m manifest.Manifest) Host {
 	for _, f := range m.Functions {
 		h = h.orElse(trigger.Of(f).HostDefaults)
 	}
-	return h.renewingFor(m)
+	return h.renewingFor(m).batchingFor(m)
 }
 
 func (h Host) orElse(defaults object) Host {
