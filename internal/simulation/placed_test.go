@@ -2,6 +2,8 @@ package simulation
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -9,6 +11,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/event"
+	"github.com/onceward/onceward/internal/host/trigger"
 	"github.com/onceward/onceward/store"
 )
 
@@ -142,5 +146,36 @@ func TestStepInDoubtIsUndoneThoughALaterTryWasRefused(t *testing.T) {
 		charge := step{Kind: charges, Name: "charge", Replies: []reply{goesQuiet, refuses}}
 		f.send(0, order{ID: "order-00", Steps: []step{charge, {Kind: sleeps, Name: "sleep", WaitMs: 1000}}})
 		send(f.w, 20*time.Second, orderCancelled, "cancel order-00", "order-00")
+	})
+}
+
+// One instance holds a key for two messages, and manages to store only the second. The batch goes back to an
+// instance that does not look for holds, since it took the batch before. That handles the first, and stores the second.
+func TestHoldDoesNotWaitForAMessageThatHasBeenHandled(t *testing.T) {
+	simulate(t, setting{seed: 1, hosting: dedicated, instances: 2, latency: 10 * time.Millisecond, features: []func(*world) feature{newReadings}}, func(w *world) {
+		f := w.features[0].(*readings)
+		scripts := []script{nil, {fails}, {fails}}
+		for i, s := range scripts {
+			r := reading{ID: fmt.Sprint("reading-", i), Meter: "gas", Number: i + 1, Script: s}
+			f.sent = append(f.sent, r)
+			f.hub = append(f.hub, trigger.Message{ID: r.ID, Sequence: int64(r.Number), Headers: event.Headers{Key: r.Meter}, Body: encode(r), Time: w.began})
+		}
+		usual, other := w.current()[0], w.current()[1]
+		w.place(func(p *process, r request) fate {
+			storesFirst := writing("onceward/job-", func(op store.Op) bool { return strings.Contains(op.Columns["body"].Text(), "reading-1") })
+			if p == other && storesFirst(r) {
+				return lost()
+			}
+			return fate{}
+		})
+		fn := w.function("Read")
+		deliver := func(p *process, batch []trigger.Message, want int) {
+			reply := httptest.NewRecorder()
+			p.handler.ServeHTTP(reply, newRequest(http.MethodPost, "/Read", trigger.Of(fn).Write(fn, batch...)))
+			w.expect("reading", "the status of a delivery", reply.Code, want)
+		}
+		deliver(usual, f.hub[:1], http.StatusOK)
+		deliver(other, f.hub[1:], http.StatusInternalServerError)
+		deliver(usual, f.hub[1:], http.StatusOK)
 	})
 }

@@ -64,15 +64,23 @@ func (ts *Tasks) awaitsUnstored(ctx context.Context, holds hold.Holds, front *ho
 	if age < storingFor || age >= redeliveryFor {
 		return age < storingFor, nil
 	}
-	storedByIt := func(a layout.Attempt) bool { return a.Invocation == front.Invocation }
+	placed := map[string][]string{} // the tasks behind it, by the invocation that took their places
 	for place, err := range holds.Behind(ctx, front) {
 		if err != nil {
 			return false, err
 		}
-		if place.Invocation != front.Invocation {
-			continue
+		placed[place.Invocation] = append(placed[place.Invocation], place.TaskID)
+	}
+	followers := placed[front.Invocation]
+	for invocation, tasks := range placed {
+		// A delivery that had to store a follower, but not this message, has handled it.
+		if invocation != front.Invocation && slices.Contains(followers, tasks[0]) {
+			return false, nil
 		}
-		later, err := ts.Load(ctx, ts.db.Table.Task(place.TaskID))
+	}
+	storedByIt := func(a layout.Attempt) bool { return a.Invocation == front.Invocation }
+	for _, id := range followers {
+		later, err := ts.Load(ctx, ts.db.Table.Task(id))
 		if err != nil {
 			return false, err
 		}
