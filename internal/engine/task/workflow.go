@@ -85,8 +85,8 @@ func (ts *Tasks) MaxAttempts(t *layout.Task) int {
 	return work.DefaultMaxAttempts
 }
 
-// released is how a task's history records that a deployment has let it run again.
-const released work.Outcome = "released"
+// Released is how a task's history records that a deployment has let it run again.
+const Released work.Outcome = "released"
 
 // Release makes a workflow that is held due again, unless something has happened to it since it was listed.
 func (ts *Tasks) Release(ctx context.Context, listed layout.Task) error {
@@ -96,7 +96,7 @@ func (ts *Tasks) Release(ctx context.Context, listed layout.Task) error {
 		}
 		t.Attempts = 0
 		resume(t)
-		recordDecision(t, released)
+		recordDecision(t, Released)
 		return nil
 	})
 	if errors.Is(err, store.ErrNotFound) {

@@ -42,7 +42,7 @@ func searchPage(v *visit, text string) (taskList, error) {
 	err := v.lookFor(func() (bool, error) {
 		s = &search{Text: text, lower: strings.ToLower(text), storedID: layout.ClipID(text)}
 		err := s.run(v)
-		return s.Exact || len(s.found[byWord]) > 0 || s.Traced.Found(), err
+		return s.Exact || s.Traced.Found() || v.query.Has("page"), err // to turn a page is not to search again
 	})
 	page := taskList{Search: s, Counted: !v.Counting}
 	page.Entries, page.Pager = paged(v, slices.Concat(s.found[:]...), s.partial)

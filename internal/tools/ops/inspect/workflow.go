@@ -17,7 +17,7 @@ type Step struct {
 	Name   string    `json:"name"`
 	Kind   string    `json:"kind"`
 	State  string    `json:"state"`
-	At     time.Time `json:"at"` // when it came to that state
+	At     time.Time `json:"at"` // of its outcome, or else of its last try
 	Detail string    `json:"detail,omitempty"`
 	Child  string    `json:"child,omitempty"` // the id of the workflow that a Call has started
 }

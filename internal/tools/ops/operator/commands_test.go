@@ -171,7 +171,9 @@ func incident(t *testing.T, shop *optest.Shop) {
 
 	c.says(1, "jobs retry --state stranded", "may have happened", "--force")
 	c.says(1, "jobs resolve "+paid+" --happened ch_1", "must be JSON")
-	c.says(0, "jobs resolve "+paid+` --happened "ch_1"`, "happened")
+	c.says(1, "jobs resolve "+paid+` --happened ""`, "nothing but zeros", "--zeros")
+	c.says(0, "jobs resolve "+paid+` --happened "" --zeros --dry-run`, `Would record: ""`)
+	c.says(0, "jobs resolve "+paid+` --happened "ch_1"`, "happened", `Recorded: "ch_1"`)
 	c.says(0, `jobs resolve --happened "ch_1" `+paid, "happened")
 	c.says(1, "jobs resolve "+paid+" --not-happened", `with the result "ch_1"`, "--correct")
 	c.says(1, "jobs resolve "+unpaid+" --happened", `shape "string"`)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
 	"github.com/onceward/onceward/store"
@@ -135,6 +136,8 @@ func taskEntries(t layout.Task) []*Entry {
 		switch {
 		case t.Workflow.On && a.Outcome == work.Snoozed:
 			continue // the step at which it waited says how that ended
+		case a.Outcome == task.Released:
+			summary = "another build let it try again"
 		case a.Invocation == "":
 			summary = "a person's decision"
 		case t.IsPlan():

@@ -120,12 +120,21 @@ func (b browser) presses(selector, text string) {
 	b.goes(chromedp.KeyEvent(kb.Enter))
 }
 
+// widthWithLongNames measures the page as it would be if every function had a very long name.
+const widthWithLongNames = `(() => {
+	const added = [...document.querySelectorAll(".name, h1, .banner b, .timeline b")].map(e => e.appendChild(new Text("W".repeat(100))))
+	const width = document.documentElement.scrollWidth
+	added.forEach(text => text.remove())
+	return width
+})()`
+
 // checkLayout fails if the page scrolls sideways, on a phone or on a laptop, or has a field with no name.
 func (b browser) checkLayout(name string) {
 	b.t.Helper()
-	for _, width := range []int64{390, 1120} {
+	for _, width := range []int64{320, 870, 1120} { // a small phone, the narrowest screen that shows tables, and a laptop
 		must(b.t, chromedp.Do(b.ctx, chromedp.EmulateViewport(width, 600)))
-		if wide := evaluate[int64](b, `document.documentElement.scrollWidth`); wide > width {
+		wide := evaluate[int64](b, widthWithLongNames)
+		if wide > width {
 			b.t.Errorf("%s is %d px wide on a screen of %d", name, wide, width)
 		}
 		if *screenshots != "" {
