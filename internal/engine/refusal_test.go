@@ -213,7 +213,10 @@ func TestForceReleasesAReusedIDWhateverItsErrorSays(t *testing.T) {
 }
 
 func TestOnlyAReasonWithoutACodeIsReadByItsWords(t *testing.T) {
-	stored := layout.Task{State: layout.Quarantined, Reason: `commit "add" in a/b: the same id came before with other data`}
+	stored := layout.Task{
+		State:    layout.Quarantined,
+		RunsPart: layout.RunsPart{Reason: `commit "add" in a/b: the same id came before with other data`},
+	}
 	if !errors.Is(task.Doubt(stored), onceward.ErrIDReused) {
 		t.Error("a reason that was stored without a code was not understood")
 	}

@@ -52,8 +52,10 @@ func (tx *Tx) newJob(jobType string, id string, data any) (job layout.Task, _ er
 		return job, err
 	}
 	job = layout.Task{
-		Ref: tx.ref(id), Kind: layout.Scheduled, Function: fn.Name, Type: jobType, DataVersion: codec.VersionOf(data),
-		SingleShot: fn.Is(idempotency.KindSingleShot), Trace: tx.commit.inv.Onward(tx.ctx), Created: time.Now(),
+		Ref: tx.ref(id), Kind: layout.Scheduled, Function: fn.Name, Type: jobType,
+		Trace: tx.commit.inv.Onward(tx.ctx), Created: time.Now(),
+		ClaimPart: layout.ClaimPart{SingleShot: fn.Is(idempotency.KindSingleShot)},
+		JobPart:   layout.JobPart{DataVersion: codec.VersionOf(data)},
 	}
 	job.Body = layout.BodyOf(tx.stage(job.Ref.Key()).Stored)
 	// this run may have staged the job before

@@ -194,7 +194,12 @@ func BenchmarkErase(b *testing.B) {
 		})
 		shards := layout.Table("onceward").Shards(layout.OwnTasks)
 		fill(b, rows, 100, func(n int) (store.Partition, store.Op) {
-			effect := layout.Task{Kind: layout.Effect, State: layout.Done, Function: "Join", Name: "mail", Type: "joined", EventID: fmt.Sprint("other ", n), Result: []byte(`"sent"`)}
+			effect := layout.Task{
+				Kind: layout.Effect, State: layout.Done, Function: "Join", Type: "joined",
+				CausePart:  layout.CausePart{EventID: fmt.Sprint("other ", n)},
+				EffectPart: layout.EffectPart{Name: "mail"},
+				ResultPart: layout.ResultPart{Result: []byte(`"sent"`)},
+			}
 			return shards[n/100%len(shards)], store.Op{Action: store.Insert, Key: layout.TaskPrefix + layout.Hash(fmt.Sprint(n)), Columns: effect.Columns()}
 		})
 		s := &site{TB: b, on: servicesOn(rows)}

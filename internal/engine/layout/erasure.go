@@ -145,11 +145,15 @@ func (t *Task) EventOrigin() string {
 // column that is added later is erased too.
 func (t *Task) Blank() {
 	blank := Task{
-		Ref: t.Ref, Version: t.Version, Kind: t.Kind, State: t.State, Function: t.Function, Type: t.Type, Name: t.Name,
-		Created: t.Created, Updated: time.Now(), Due: t.Due, Published: t.Published, Deadline: t.Deadline,
-		Generation: t.Generation, Stamp: t.Stamp, SingleShot: t.SingleShot, Attempts: t.Attempts, Outcome: work.Erased,
-		Fingerprint: t.Fingerprint, Subject: t.Subject, Key: t.Key, Hold: t.Hold, Partitions: t.Partitions, ResultShape: t.ResultShape,
-		Origin: t.EventOrigin(), Erased: true, Chunks: t.Body.Deletes(t.Ref.Key(), "")[1:],
+		Ref: t.Ref, Version: t.Version, Kind: t.Kind, State: t.State, Function: t.Function, Type: t.Type,
+		Created: t.Created, Updated: time.Now(), Due: t.Due,
+		Generation: t.Generation, Stamp: t.Stamp, Erased: true, Chunks: t.Body.Deletes(t.Ref.Key(), "")[1:],
+		ClaimPart:  ClaimPart{Deadline: t.Deadline, SingleShot: t.SingleShot},
+		RunsPart:   RunsPart{Attempts: t.Attempts, Outcome: work.Erased},
+		CausePart:  CausePart{Key: t.Key, Origin: t.EventOrigin()},
+		EventPart:  EventPart{Published: t.Published, Hold: t.Hold, Partitions: t.Partitions},
+		EffectPart: EffectPart{Name: t.Name, Fingerprint: t.Fingerprint, Subject: t.Subject},
+		ResultPart: ResultPart{ResultShape: t.ResultShape},
 	}
 	switch {
 	case !t.Traits().Passive && t.Watched():

@@ -4,8 +4,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/onceward/onceward/store"
 )
 
 // MaxResultBytes is the most that a row keeps of a result in its own column.
@@ -77,50 +75,6 @@ func (p Progress) Has(i int) bool { return i/8 < len(p) && p[i/8]&(1<<(i%8)) != 
 
 // Set confirms event i.
 func (p Progress) Set(i int) { p[i/8] |= 1 << (i % 8) }
-
-// Wakeup is a row in the framework's table that says "at this time, look there".
-// Its key starts with its due time, so the sweep reads only what is due.
-type Wakeup struct {
-	Lane  string    `json:"lane"`
-	Shard int       `json:"shard"`
-	Due   time.Time `json:"due"`
-	ID    string    `json:"id"` // the run's token, the task's generation, or a hash of the partition
-
-	Table     string `json:"table"`
-	Partition string `json:"partition"`
-	TaskID    string `json:"job,omitempty"`
-
-	Function string    `json:"function,omitempty"`
-	Since    time.Time `json:"since,omitzero"`  // when the work was first due
-	Tries    int       `json:"tries,omitzero"`  // how often it has fired since
-	Events   int       `json:"events,omitzero"` // in an outbox entry
-	Spare    bool      `json:"spare,omitzero"`  // it was written before its run began, and there may be no such run
-	Parked   bool      `json:"parked,omitzero"` // its function is paused
-	Line     bool      `json:"line,omitzero"`   // it is for the line of a limit, whose id is its ID and its TaskID
-	Cursor   string    `json:"cursor,omitempty"`
-	Error    string    `json:"error,omitempty"`
-	Awaits   string    `json:"awaits,omitempty"` // the backbones whose failure was all that went wrong, separated by spaces
-}
-
-// DueKey is the start of the keys of the wake-ups that are due at that millisecond.
-func DueKey(due time.Time) string { return WakeupPrefix + due.UTC().Format("20060102T150405.000") }
-
-// Key returns the wake-up's row key.
-func (w Wakeup) Key() string { return DueKey(w.Due) + "|" + w.ID }
-
-// Target returns the partition to look in.
-func (w Wakeup) Target() store.Partition { return store.Partition{Table: w.Table, Key: w.Partition} }
-
-// Task returns the task to look at.
-func (w Wakeup) Task() TaskRef { return TaskRef{w.Target(), w.TaskID} }
-
-// Upsert returns the write that sets the wake-up.
-func (w Wakeup) Upsert() store.Op {
-	return store.Op{Action: store.Upsert, Key: w.Key(), Columns: Encode(&w)}
-}
-
-// Delete returns the write that removes the wake-up.
-func (w Wakeup) Delete() store.Op { return store.Op{Action: store.Delete, Key: w.Key()} }
 
 // Listed is a task's entry on the attention list. It holds enough to list and
 // filter the task without reading its row.

@@ -167,7 +167,7 @@ func NewLooseSignal(ref TaskRef, s Signal, why string) (Task, error) {
 	loose := Task{
 		Ref: ref, Kind: LooseSignal, State: Pending, Function: manifest.ReplayFunction, Type: Clip(s.Name),
 		Created: time.Now(), Due: time.Now().Truncate(time.Microsecond),
-		Reason: Clip(fmt.Sprintf("a signal for %.100q was not taken: %s", s.Key, why)),
+		RunsPart: RunsPart{Reason: Clip(fmt.Sprintf("a signal for %.100q was not taken: %s", s.Key, why))},
 	}
 	loose.SetPayload(payload)
 	return loose, err
@@ -184,7 +184,8 @@ type Label struct {
 func NewMailbag(ref TaskRef, label Label) Task {
 	bag := Task{
 		Ref: ref, Kind: Mailbag, State: Pending, Function: manifest.ReplayFunction, Instance: rand.Text(),
-		Created: time.Now(), Due: time.Now().Truncate(time.Microsecond), Reason: Clip(label.Untaken),
+		Created: time.Now(), Due: time.Now().Truncate(time.Microsecond),
+		RunsPart: RunsPart{Reason: Clip(label.Untaken)},
 	}
 	bag.Workflow.Mailbox = NewMailbox()
 	payload, err := codec.Marshal(label)

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
 )
@@ -56,75 +55,6 @@ func (r TaskRef) Key() string { return TaskPrefix + r.ID }
 
 // NotFound returns the error for there being no such task.
 func (r TaskRef) NotFound() error { return fmt.Errorf("job %s: %w", r, store.ErrNotFound) }
-
-// Task is the row of a job, a stored event, an unsent event or an effect.
-type Task struct {
-	Ref      TaskRef `json:"-"`
-	Kind     Kind    `json:"kind,omitempty"`
-	State    State   `json:"state"`
-	Function string  `json:"function,omitempty"`
-	Type     string  `json:"type,omitempty"` // of the job or the event
-	Name     string  `json:"name,omitempty"` // of a Once
-
-	DataVersion string `json:"dataVersion,omitempty"` // of a job's payload
-	Plan        Plan   `json:"plan,omitzero"`
-	Tick        Tick   `json:"tick,omitzero"`
-	// Instance tells apart the jobs that have had one key. It is empty if the id is not the user's.
-	Instance string `json:"instance,omitempty"`
-
-	Created time.Time `json:"created"`
-	Updated time.Time `json:"updated"`
-	Due     time.Time `json:"due"`
-
-	Generation string    `json:"generation,omitempty"` // names its one valid wake-up
-	Owner      string    `json:"owner,omitempty"`      // the claim's token
-	Deadline   time.Time `json:"deadline"`             // of the claim
-	Overran    time.Time `json:"overran"`              // the claim's first deadline, once it has been renewed
-	SingleShot bool      `json:"singleShot,omitempty"`
-	Stamp      string    `json:"stamp,omitempty"` // lets a writer whose reply was lost recognise its write
-
-	Attempts int          `json:"attempts,omitempty"`
-	Outcome  work.Outcome `json:"outcome,omitempty"` // of the last run
-	Reason   string       `json:"reason,omitempty"`  // why it is not done
-	Code     work.Code    `json:"code,omitempty"`    // of Reason; read it with FailedWith
-	History  []Attempt    `json:"history,omitempty"` // the latest last
-	Result   []byte       `json:"result,omitempty"`  // of an effect or a workflow
-
-	ResultShape     string       `json:"resultShape,omitempty"`     // of a Once: a codec.ResultShape
-	ResultIsPayload bool         `json:"resultIsPayload,omitempty"` // it is too large for its column
-	ResultLost      bool         `json:"resultLost,omitempty"`      // it could not be kept, and Result says why
-	Finished        work.Outcome `json:"finished,omitempty"`        // what the job gave Finish
-	Harmless        bool         `json:"harmless,omitempty"`        // every run so far is known to have had no effect
-	SentTo          []string     `json:"sentTo,omitempty"`          // of an unsent event: the backbones that have confirmed it
-
-	EventID     string            `json:"eventId,omitempty"`
-	MessageID   string            `json:"messageId,omitempty"` // see event.Headers
-	Published   time.Time         `json:"published"`
-	Diagnostics map[string]string `json:"diagnostics,omitempty"` // Event Grid's, for a dead letter
-	Fingerprint string            `json:"fingerprint,omitempty"`
-	Subject     string            `json:"subject,omitempty"` // of an effect: a hash of its event's
-	Trace       event.Trace       `json:"trace,omitzero"`
-	Work        string            `json:"work,omitempty"`        // of a single-shot effect: the identity of the work that it is part of, for a person to read
-	Item        string            `json:"item,omitempty"`        // of a Once inside an Each
-	Key         string            `json:"key,omitempty"`         // of a stored event or an effect: see KeyDigest
-	Delivery    int               `json:"delivery,omitzero"`     // of a stored event: which attempt its first here was, if that is known
-	Parent      string            `json:"parent,omitempty"`      // of an effect: the task that goes on once it is resolved
-	Hold        string            `json:"hold,omitempty"`        // of a stored message that has a key: the hold in which it waits its turn
-	AllowOld    bool              `json:"allowOld,omitempty"`    // a person has forced it, so it runs although it may double something
-	AllowUnsafe bool              `json:"allowUnsafe,omitempty"` // run its Unsafe handler, once
-	Apart       bool              `json:"apart,omitempty"`       // a person has said that it is not the event that first had its id
-	Reprocess   string            `json:"reprocess,omitempty"`   // of a stored event: the label under which a person has it run again
-
-	Partitions []string `json:"partitions,omitempty"` // of a stored event: digests of the first few in which its handler tried to commit
-	Erased     bool     `json:"erased,omitempty"`     // an erasure has taken the user's data out of the row
-	Origin     string   `json:"origin,omitempty"`     // stands for EventID, once that has been erased
-
-	Workflow Workflow `json:"workflow,omitzero"`
-
-	Body    Body          `json:"-"`
-	Chunks  []store.Op    `json:"-"` // of a body that is not stored yet
-	Version store.Version `json:"-"` // empty if there is no row
-}
 
 // TaskFrom decodes a task's row.
 func TaskFrom(p store.Partition, row store.Row) (Task, error) {

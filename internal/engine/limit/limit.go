@@ -53,8 +53,9 @@ func (ls *Limits) For(fn *work.Function, key string) *Line {
 		lane = layout.JobLane
 	}
 	return ls.WokenBy(fn, layout.Wakeup{
-		Lane: lane.Name, Shard: layout.Spread(id, lane.Shards), ID: id, Line: true,
+		Lane: lane.Name, Shard: layout.Spread(id, lane.Shards), ID: id,
 		Table: home.Table, Partition: home.Key, TaskID: id, Function: fn.Name,
+		WatchdogPart: layout.WatchdogPart{Line: true},
 	})
 }
 

@@ -194,8 +194,10 @@ func (ts *Tasks) startTick(ctx context.Context, call work.Call, plan *layout.Tas
 func newRun(plan layout.Task, suffix string) layout.Task {
 	now := time.Now()
 	job := layout.Task{
-		Ref: plan.Ref, Kind: plan.Kind, State: layout.Pending, Function: plan.Function, Type: plan.Type, DataVersion: plan.DataVersion,
-		SingleShot: plan.SingleShot, Instance: plan.Instance, Trace: plan.Trace, Created: now, Updated: now, Due: now.Truncate(time.Microsecond),
+		Ref: plan.Ref, Kind: plan.Kind, State: layout.Pending, Function: plan.Function, Type: plan.Type,
+		Instance: plan.Instance, Trace: plan.Trace, Created: now, Updated: now, Due: now.Truncate(time.Microsecond),
+		ClaimPart: layout.ClaimPart{SingleShot: plan.SingleShot},
+		JobPart:   layout.JobPart{DataVersion: plan.DataVersion},
 	}
 	job.Ref.ID += "@" + suffix
 	if plan.Plan.Workflows {

@@ -93,8 +93,9 @@ func (ts *Tasks) newStoredEvent(function string, raw []byte) layout.Task {
 	now := time.Now()
 	t := layout.Task{
 		Ref: ts.db.Table.StoredEvent(lineage, ev), Kind: layout.Replay, State: layout.Pending, Function: layout.Clip(function),
-		Type: layout.Clip(ev.Type), EventID: layout.ClipID(ev.ID), MessageID: layout.Clip(ev.Headers.MessageID),
-		Created: now, Published: now, Due: now,
+		Type: layout.Clip(ev.Type), Created: now, Due: now,
+		CausePart: layout.CausePart{EventID: layout.ClipID(ev.ID), MessageID: layout.Clip(ev.Headers.MessageID)},
+		EventPart: layout.EventPart{Published: now},
 	}
 	if fn != nil && fn.Decode != nil && err == nil {
 		unit, _ := fn.Decode.Call(ev) // data that cannot be decoded has no business key

@@ -156,7 +156,7 @@ func (r record) target(link layout.Link) owner {
 // have had the same key, one after another. The empty token matches them all.
 func (r record) isOf(instance string) bool {
 	if instance != "" && r.receipt.Step.Kind != "" {
-		workflow := layout.Task{Instance: instance, Workflow: layout.Workflow{On: true}}
+		workflow := layout.Task{Instance: instance, JobPart: layout.JobPart{Workflow: layout.Workflow{On: true}}}
 		return strings.HasPrefix(r.key, workflow.ReceiptPrefix())
 	}
 	return instance == "" || r.digest == "" || r.digest == instance
