@@ -19,11 +19,16 @@
 //	request     whose an HTTP request's key is, and its first answer
 //	commit      Commit and Tx
 //	effect      Once, and the claim on a Leased or SingleShot event
+//	recent      the long journals that this process remembers between a workflow's runs
 //	workflow    a job of many steps, which waits and can be undone
 //	backfill    a job that visits every row of a table once
 //	erase       removing a partition, and the copies of its data
 //	dispatch    which handler runs, and what its error leads to
-//	sweep       the wake-ups that are due
+//	sweep       the wake-ups that are due, and the job-due events that start tasks
+//
+// [New] builds each part once, and gives it the parts that it needs. A part keeps those
+// to itself, so none is reached through another. A handler's calls have only its context
+// to go by, so commit, effect, workflow and backfill find their state there.
 //
 // # The problem
 //
@@ -76,7 +81,7 @@
 //
 // # The way of one event
 //
-// Start at [dispatch.Dispatcher.Deliver]. It makes an [invocation.Invocation] and runs
+// Start at [Engine.Deliver]. The dispatcher makes an [invocation.Invocation] and runs
 // the handler, which calls [commit.Commit], which ends in [outbox.Outbox.RelayNow].
 package engine
 

@@ -24,7 +24,7 @@ const storeWidth = 32
 
 // keyRun is the messages of one key in a batch, in their order.
 type keyRun struct {
-	*batch
+	batch    *batch
 	key      string
 	holdID   string
 	messages []Message
@@ -48,7 +48,7 @@ func (k *keyRun) deliver(ctx context.Context, held bool) error {
 	if fresh < 0 {
 		fresh = len(k.messages)
 	}
-	succeeded, cause := convoy.Run(fresh, k.stream.convoyHabit(), func(i int, place *convoy.Place) error { return k.run(ctx, k.messages[i], place) })
+	succeeded, cause := convoy.Run(fresh, k.batch.stream.convoyHabit(), func(i int, place *convoy.Place) error { return k.run(ctx, k.messages[i], place) })
 	rest := k.messages[succeeded:]
 	switch {
 	case len(rest) == 0:
@@ -62,7 +62,7 @@ func (k *keyRun) deliver(ctx context.Context, held bool) error {
 	}
 	first, err := k.catchUp(ctx)
 	if first != nil {
-		err = k.d.tasks.Wake(ctx, *first)
+		err = k.batch.d.tasks.Wake(ctx, *first)
 	}
 	k.leaveToWatchdog(err)
 	return nil
@@ -76,8 +76,8 @@ func (k *keyRun) run(ctx context.Context, m Message, place *convoy.Place) error 
 	if err != nil {
 		return work.Reject(err)
 	}
-	return k.attempt(ctx, m, ev, func(ev event.Event) (work.Unit, error) {
-		unit, err := k.fn.Decode(ev)
+	return k.batch.attempt(ctx, m, ev, func(ev event.Event) (work.Unit, error) {
+		unit, err := k.batch.fn.Decode(ev)
 		handler := unit.Run
 		unit.Run = func(ctx context.Context) error {
 			scope, err := invocation.Of(ctx)
@@ -99,27 +99,27 @@ func (k *keyRun) store(ctx context.Context, messages []Message, cause error) err
 		return err
 	}
 	// If an older message is first, whoever ends that will wake the next.
-	first, err := k.d.tasks.FirstHeld(ctx, k.holdID)
-	if first != nil && (!first.Created.Before(k.began.Truncate(time.Millisecond)) || k.ranStored) {
-		err = k.d.tasks.Wake(ctx, *first)
+	first, err := k.batch.d.tasks.FirstHeld(ctx, k.holdID)
+	if first != nil && (!first.Created.Before(k.batch.began.Truncate(time.Millisecond)) || k.ranStored) {
+		err = k.batch.d.tasks.Wake(ctx, *first)
 	}
 	k.leaveToWatchdog(err)
 	return nil
 }
 
 func (k *keyRun) storeUnannounced(ctx context.Context, messages []Message, cause error) error {
-	k.stored.Store(true)
+	k.batch.stored.Store(true)
 	taskIDs := make([]string, len(messages))
 	for i, m := range messages {
 		ev, err := event.Parse(m.Event)
 		if err != nil {
 			return err
 		}
-		taskIDs[i] = k.d.db.Table.StoredEvent(k.fn.Lineage(), ev).ID
+		taskIDs[i] = k.batch.d.db.Table.StoredEvent(k.batch.fn.Lineage(), ev).ID
 	}
-	err := k.d.roster.Admit(ctx, nil)
+	err := k.batch.d.roster.Admit(ctx, nil)
 	if err == nil {
-		err = hold.In(k.d.db).Append(ctx, k.call, k.fn, k.key, taskIDs)
+		err = hold.In(k.batch.d.db).Append(ctx, k.batch.call, k.batch.fn, k.key, taskIDs)
 	}
 	if err != nil {
 		return errors.Join(cause, err)
@@ -136,7 +136,7 @@ func (k *keyRun) storeUnannounced(ctx context.Context, messages []Message, cause
 			if ctx.Err() != nil { // one has failed, so all of them will come again
 				return context.Cause(ctx)
 			}
-			return k.d.tasks.Keep(ctx, k.callFor(m), k.fn, m.Event, own)
+			return k.batch.d.tasks.Keep(ctx, k.batch.callFor(m), k.batch.fn, m.Event, own)
 		})
 	}
 	return keeping.Wait()
@@ -148,7 +148,7 @@ func (k *keyRun) storeUnannounced(ctx context.Context, messages []Message, cause
 func (k *keyRun) catchUp(ctx context.Context) (*layout.Task, error) {
 	var last layout.TaskRef
 	for {
-		first, err := k.d.tasks.FirstHeld(ctx, k.holdID)
+		first, err := k.batch.d.tasks.FirstHeld(ctx, k.holdID)
 		if first == nil || first.Ref == last || !k.mayRunHere(ctx, *first) {
 			return first, err
 		}
@@ -160,29 +160,29 @@ func (k *keyRun) catchUp(ctx context.Context) (*layout.Task, error) {
 
 // mayRunHere is false for a message that has failed, which might keep the batch's other keys waiting.
 func (k *keyRun) mayRunHere(ctx context.Context, t layout.Task) bool {
-	if !t.IsDue() || t.Attempts > 0 || k.fn.Limit.IsSet() || time.Since(k.began) > BatchPatience/2 {
+	if !t.IsDue() || t.Attempts > 0 || k.batch.fn.Limit.IsSet() || time.Since(k.batch.began) > BatchPatience/2 {
 		return false
 	}
-	paused, err := k.d.pauses.IsPaused(ctx, k.fn)
-	return err == nil && !paused && k.d.roster.Admit(ctx, k.fn) == nil
+	paused, err := k.batch.d.pauses.IsPaused(ctx, k.batch.fn)
+	return err == nil && !paused && k.batch.d.roster.Admit(ctx, k.batch.fn) == nil
 }
 
 func (k *keyRun) runStored(ctx context.Context, t layout.Task) error {
-	w := k.d.tasks.WatchdogOf(t)
-	err := k.d.wakeups.Set(ctx, w) // it may have been parked for minutes
+	w := k.batch.d.tasks.WatchdogOf(t)
+	err := k.batch.d.wakeups.Set(ctx, w) // it may have been parked for minutes
 	if err != nil {
 		return err
 	}
-	r, err := k.d.readied(ctx, k.call, w, t)
+	r, err := k.batch.d.readied(ctx, k.batch.call, w, t)
 	if err != nil {
 		return err
 	}
-	return k.d.claimAndRun(ctx, k.call, r, hooks{keepsTurn: true, claimed: func(*task.Lease) {}, ended: func(record func()) { record() }})
+	return k.batch.d.claimAndRun(ctx, k.batch.call, r, hooks{keepsTurn: true, claimed: func(*task.Lease) {}, ended: func(record func()) { record() }})
 }
 
 func (k *keyRun) leaveToWatchdog(err error) {
 	if err != nil {
-		k.call.Logger(k.fn.Name, "").Warn("a stored message is left to its watchdog", zap.Error(err))
+		k.batch.call.Logger(k.batch.fn.Name, "").Warn("a stored message is left to its watchdog", zap.Error(err))
 	}
 }
 

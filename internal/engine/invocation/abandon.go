@@ -33,8 +33,8 @@ const (
 	noRoomWait = time.Minute
 )
 
-// LogFull is logged when abandoned handlers have come to hold half of the Room.
-const LogFull = "the instance is full of handlers that ignore their deadlines"
+// logFull is logged when abandoned handlers have come to hold half of the Room.
+const logFull = "the instance is full of handlers that ignore their deadlines"
 
 // ErrNoRoom reports that a handler was not started.
 var ErrNoRoom = errors.New("too many of the function's handlers are still running after their deadlines")
@@ -136,7 +136,7 @@ func (a *Abandoned) countOverdue(function string, more Amount) {
 	}
 	wasFull := a.report.Full
 	if a.report.Full = a.overdue.Count >= Room.Count/2 || a.overdue.Bytes >= Room.Bytes/2; a.report.Full && !wasFull {
-		a.log.Error(LogFull, zap.Any("abandoned", a.report.Handlers))
+		a.log.Error(logFull, zap.Any("abandoned", a.report.Handlers))
 		a.background.Go(a.reportAbandoned)
 		select {
 		case <-a.full: // It has been full before.

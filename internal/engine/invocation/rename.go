@@ -12,11 +12,11 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
-// StepRow locates the row that proves a step of the invocation's work, given the step's name.
-type StepRow func(name string) (store.Partition, string)
+// stepRow locates the row that proves a step of the invocation's work, given the step's name.
+type stepRow func(name string) (store.Partition, string)
 
 // RefuseRenamedCommit refuses a commit that an earlier build may have made for this work under another name.
-func (inv *Invocation) RefuseRenamedCommit(ctx context.Context, name string, rowOf StepRow) error {
+func (inv *Invocation) RefuseRenamedCommit(ctx context.Context, name string, rowOf stepRow) error {
 	if !inv.Function.Declared().Deduplicates() {
 		return nil
 	}
@@ -24,11 +24,11 @@ func (inv *Invocation) RefuseRenamedCommit(ctx context.Context, name string, row
 }
 
 // RefuseRenamedOnce is RefuseRenamedCommit for a Once.
-func (inv *Invocation) RefuseRenamedOnce(ctx context.Context, name string, rowOf StepRow) error {
+func (inv *Invocation) RefuseRenamedOnce(ctx context.Context, name string, rowOf stepRow) error {
 	return inv.refuseRenamed(ctx, name, true, rowOf)
 }
 
-func (inv *Invocation) refuseRenamed(ctx context.Context, name string, once bool, rowOf StepRow) error {
+func (inv *Invocation) refuseRenamed(ctx context.Context, name string, once bool, rowOf stepRow) error {
 	if inv.unique || inv.Workflow != nil { // a workflow's journal checks its steps
 		return nil
 	}
@@ -65,7 +65,7 @@ func (inv *Invocation) beganAfter(t time.Time) bool {
 	return inv.Call.Attempt == work.Counted(1) // the first try at a request
 }
 
-func (inv *Invocation) hasTaken(ctx context.Context, name string, rowOf StepRow) (bool, error) {
+func (inv *Invocation) hasTaken(ctx context.Context, name string, rowOf stepRow) (bool, error) {
 	p, key := rowOf(name)
 	row, err := inv.runner.db.Get(ctx, p, key)
 	if errors.Is(err, store.ErrNotFound) {

@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward/internal/engine/layout"
-	"github.com/onceward/onceward/internal/engine/task"
 )
 
 // A part that became one column of its own would make every stored row unreadable.
