@@ -128,7 +128,7 @@ func runLoans(t *testing.T, storage map[string]string, op *operator.Operator) {
 		testenv.Must(t, tx.Commit())
 	}
 	testenv.Eventually(t, "every loan to wait", func() bool {
-		waiting, err := census.Workflows(t.Context(), op.Engine.Tasks, census.Query{Phases: []layout.Phase{layout.PhaseWaiting}})
+		waiting, err := op.Engine.Census.Workflows(t.Context(), census.Query{Phases: []layout.Phase{layout.PhaseWaiting}})
 		return err == nil && len(waiting) == running
 	})
 	testenv.Must(t, worker.Close(t.Context()))
