@@ -82,7 +82,7 @@ func (ac accesses) namedChange(call *ast.CallExpr) []*function {
 
 // summariseWrites records the changes of a function that its caller can see.
 func (ac accesses) summariseWrites(fn *function, into *summary) {
-	if ac.calls(fn.body, "sync.Mutex.Lock", "sync.RWMutex.Lock") {
+	if ac.takesLock(fn.body) {
 		return // State behind a lock, such as a cache, is meant to outlive the call.
 	}
 	writes := ac.writesIn(fn.body)

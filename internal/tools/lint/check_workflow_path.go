@@ -3,6 +3,7 @@ package lint
 import (
 	"go/ast"
 	"go/token"
+	"go/types"
 	"slices"
 )
 
@@ -20,9 +21,26 @@ func (r *replay) checkPath() {
 		for _, condition := range conditions {
 			t := newTracer(r.summaries, r.fn.outermost())
 			t.traceCondition(condition)
-			r.reportPath(condition, t.sources)
+			r.reportPath(condition, append(t.sources, r.settingsInFields(condition)...))
 		}
 	}
+}
+
+// settingsInFields returns the settings that an expression reads through its method's receiver, as s.dryRun does.
+// The tracer does not follow those, since the receiver is built where the handler is registered.
+func (r *replay) settingsInFields(e ast.Expr) []source {
+	t := newTracer(r.summaries, r.fn.outermost())
+	for field := range within[*ast.SelectorExpr](e) {
+		owner, _ := r.base(field)
+		if owner == nil || owner.Kind() != types.RecvVar {
+			continue
+		}
+		_, isPlainValue := r.info.TypeOf(field).Underlying().(*types.Basic)
+		if isPlainValue {
+			t.traceVariable(r.variable(field), "")
+		}
+	}
+	return slices.DeleteFunc(t.sources, func(s source) bool { return s.Outside != setting })
 }
 
 // checkArguments checks the items of an Each, and the name of a step.

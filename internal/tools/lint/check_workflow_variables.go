@@ -11,7 +11,7 @@ func (r *replay) checkForgotten(step *ast.CallExpr) {
 	for _, closure := range r.summaries.stepClosures(step) {
 		var reported []*types.Var
 		for _, w := range r.setBy(closure) {
-			if slices.Contains(reported, w.v) || !r.isUsedOutside(w, step) {
+			if w.v == nil || slices.Contains(reported, w.v) || !r.isUsedOutside(w, step) {
 				continue
 			}
 			reported = append(reported, w.v)
@@ -34,17 +34,36 @@ func (r *replay) setBy(closure ast.Expr) (all []write) {
 		}
 	}
 	for _, fn := range r.local(closure) {
-		for _, w := range append(r.accesses.writesIn(fn.body), r.addressesGiven(fn)...) {
-			switch {
-			case fn.declares(w.v), isGlobal(w.v), r.returnsError(fn, w.v):
-			case encloses(r.fn.outermost().node, w.v):
-				all = append(all, w, r.throughPointer(w))
-			default:
-				all = append(all, r.throughFactory(w, value))
-			}
+		all = append(all, r.setByBody(fn, value)...)
+	}
+	return all
+}
+
+// setByBody is setBy for one function that the closure, given as value, may be.
+func (r *replay) setByBody(fn *function, value ast.Expr) (all []write) {
+	for _, w := range append(r.accesses.writesIn(fn.body), r.addressesGiven(fn)...) {
+		switch {
+		case fn.declares(w.v), isGlobal(w.v), r.returnsError(fn, w.v):
+		case encloses(r.fn.outermost().node, w.v):
+			all = append(all, w, r.throughPointer(w))
+		default:
+			all = append(all, r.throughFactory(w, value))
 		}
 	}
-	return slices.DeleteFunc(all, func(w write) bool { return w.v == nil })
+	// State behind a lock that the workflow did not make, such as a cache, belongs to the process.
+	locks := r.takesLock(fn.body)
+	return slices.DeleteFunc(all, func(w write) bool { return w.v != nil && locks && !r.isMadeOnEachRun(w.v) })
+}
+
+// isMadeOnEachRun reports whether v is a local variable of the workflow's own code.
+func (r *replay) isMadeOnEachRun(v *types.Var) bool {
+	for fn := r.fn; fn != nil; fn = fn.parent {
+		if fn.declares(v) {
+			isLocal := v.Kind() == types.LocalVar || v.Kind() == types.ResultVar
+			return isLocal && r.summaries.summarise(fn).Step
+		}
+	}
+	return false
 }
 
 // writeThrough returns a write to the field at a path of what a pointer points to.

@@ -141,6 +141,11 @@ func (sy syntax) calls(top ast.Node, names ...string) bool {
 	return some(anywhere[ast.Node](top), func(node ast.Node) bool { return sy.isCallOf(node, names...) })
 }
 
+// takesLock reports whether a mutex is locked anywhere under a node.
+func (sy syntax) takesLock(top ast.Node) bool {
+	return sy.calls(top, "sync.Mutex.Lock", "sync.RWMutex.Lock")
+}
+
 // passes reports whether a call has an operand of one of the named types.
 func (sy syntax) passes(call *ast.CallExpr, names ...string) bool {
 	return slices.ContainsFunc(sy.operands(call), func(e ast.Expr) bool { return sy.is(e, names...) })

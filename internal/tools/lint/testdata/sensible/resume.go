@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -254,4 +255,32 @@ func registerBackfill(app *runtime.App) {
 		tx.Put(at.Key, cart)
 		return nil
 	})
+}
+
+// gateway is shared by all workflows, and renews its token in whichever step finds none.
+type gateway struct {
+	mu    sync.Mutex
+	token string
+	url   string
+	tries int
+}
+
+func newGateway() *gateway { return &gateway{url: os.Getenv("GATEWAY"), tries: 2} }
+
+func (g *gateway) call(path string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if g.token == "" {
+			g.token = h.Token()
+		}
+		return h.Mail(ctx, g.url+path+g.token)
+	}
+}
+
+func (g *gateway) pay(ctx context.Context) error {
+	if err := h.Do(ctx, "reserve", g.call("/reserve")); err != nil || g.tries == 0 {
+		return err
+	}
+	return h.Do(ctx, "capture", g.call("/capture"))
 }

@@ -250,3 +250,28 @@ func mailsFromItems(ctx context.Context, job onceward.Job[[]string]) (string, er
 		return h.Mail(ctx, person) // want `h.Mail reaches the network outside a step`
 	}, onceward.AtMost(5))
 }
+
+type checkout struct{ checksFraud bool }
+
+func newCheckout() checkout { return checkout{checksFraud: h.Enabled("FRAUD")} }
+
+func (c checkout) run(ctx context.Context) error {
+	if c.checksFraud { // want `a setting \(os.Getenv\) decides which steps are taken`
+		return nap(ctx, "check fraud")
+	}
+	return nil
+}
+
+func collectsBehindALock(ctx context.Context, job onceward.Job[[]string]) ([]string, error) {
+	var mu sync.Mutex
+	var sent []string
+	err := onceward.Each(ctx, job.Data, func(p string) string { return p }, func(ctx context.Context, person string) error {
+		return h.Do(ctx, "mail", func(context.Context) error {
+			mu.Lock()
+			defer mu.Unlock()
+			sent = append(sent, person) // want `sent is set in a step's closure`
+			return nil
+		})
+	})
+	return sent, err
+}
