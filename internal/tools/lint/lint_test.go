@@ -1,6 +1,7 @@
 package lint_test
 
 import (
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -20,9 +21,13 @@ var stopsBuild = map[string]bool{"resume.go": true, "held.go": false}
 // does not use package analysistest, which would type-check every dependency from source.
 func TestChecks(t *testing.T) {
 	dir, err := filepath.Abs("testdata")
-	must(t, err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	findings, err := lint.Check(t.Context(), dir, "./...")
-	must(t, err)
+	if err != nil {
+		t.Fatal(err)
+	}
 
 	for _, f := range findings {
 		if f.StopsBuild && strings.Contains(f.Message, "Nothing is lost") {
@@ -38,10 +43,16 @@ func TestChecks(t *testing.T) {
 	}
 
 	files, err := filepath.Glob("testdata/*/*.go")
-	must(t, err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	wanted := 0
 	for _, file := range files {
-		for i, line := range strings.Split(read(t, file), "\n") {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i, line := range strings.Split(string(text), "\n") {
 			comment := wantComment.FindStringSubmatch(line)
 			if comment == nil {
 				continue

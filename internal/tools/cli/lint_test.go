@@ -1,4 +1,4 @@
-package lint_test
+package cli_test
 
 import (
 	"bytes"
@@ -41,12 +41,10 @@ func Save(ctx context.Context, credential azcore.TokenCredential) error {
 }
 `
 
-var must = testenv.Must
-
-func read(t *testing.T, name string) string {
+func readSource(t *testing.T, name string) string {
 	t.Helper()
 	text, err := os.ReadFile(name)
-	must(t, err)
+	testenv.Must(t, err)
 	return strings.ReplaceAll(string(text), module+"/internal/tools/lint/testdata", "shop.example/app")
 }
 
@@ -54,20 +52,20 @@ func read(t *testing.T, name string) string {
 func enterApp(t *testing.T, files map[string]string) {
 	t.Helper()
 	checkout, err := filepath.Abs("../../..")
-	must(t, err)
-	files["helpers/helpers.go"], files["go.sum"] = read(t, "testdata/helpers/helpers.go"), read(t, "../../../go.sum")
-	files["go.mod"] = strings.Replace(read(t, "../../../go.mod"), module, "shop.example/app", 1) +
+	testenv.Must(t, err)
+	files["helpers/helpers.go"], files["go.sum"] = readSource(t, "../lint/testdata/helpers/helpers.go"), readSource(t, "../../../go.sum")
+	files["go.mod"] = strings.Replace(readSource(t, "../../../go.mod"), module, "shop.example/app", 1) +
 		"require " + module + " v0.0.0\nreplace " + module + " => \"" + filepath.ToSlash(checkout) + "\"\n"
 	t.Chdir(t.TempDir())
 	t.Setenv("GOPROXY", "off")
 	t.Setenv("GOWORK", "off")
 	for name, text := range files {
-		must(t, os.MkdirAll(filepath.Dir(name), 0o700))
-		must(t, os.WriteFile(name, []byte(text), 0o600))
+		testenv.Must(t, os.MkdirAll(filepath.Dir(name), 0o700))
+		testenv.Must(t, os.WriteFile(name, []byte(text), 0o600))
 	}
 }
 
-func run(t *testing.T, wantCode int, args ...string) (stdout, stderr string) {
+func runLint(t *testing.T, wantCode int, args ...string) (stdout, stderr string) {
 	t.Helper()
 	var out, errs bytes.Buffer
 	if code := cli.Run(t.Context(), append([]string{"lint"}, args...), &out, &errs); code != wantCode {
@@ -76,17 +74,18 @@ func run(t *testing.T, wantCode int, args ...string) (stdout, stderr string) {
 	return out.String(), errs.String()
 }
 
-func TestCommandAndVetAgree(t *testing.T) {
+func TestLintAndVetAgree(t *testing.T) {
 	// A tool stamped with its commit would make vet analyse every dependency again after each commit.
 	vettool := filepath.Join(t.TempDir(), "oncewardvet.exe")
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", vettool, "../../../cmd/oncewardvet").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
+	built, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", vettool, "../../../cmd/oncewardvet").CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %s", err, built)
 	}
 	enterApp(t, map[string]string{"app.go": byLibrary, "app_test.go": strings.Replace(byLibrary, "func Save", "func saveInATest", 1)})
 
-	out, _ := run(t, 1, "--json")
+	out, _ := runLint(t, 1, "--json")
 	var findings []lint.Finding
-	must(t, json.Unmarshal([]byte(out), &findings))
+	testenv.Must(t, json.Unmarshal([]byte(out), &findings))
 	if len(findings) != 2 || findings[0].Check != "unstable-partition" || findings[1].Check != "effect-in-closure" ||
 		findings[0].File != "app.go" || findings[0].Line != 15 {
 		t.Fatalf("findings: %s", out)
@@ -102,25 +101,25 @@ func TestCommandAndVetAgree(t *testing.T) {
 	}
 }
 
-func TestCommandFixes(t *testing.T) {
+func TestLintFixes(t *testing.T) {
 	crlf := func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") }
-	want := crlf(read(t, "testdata/fixable/fixable.go.golden"))
-	enterApp(t, map[string]string{"app.go": crlf(read(t, "testdata/fixable/fixable.go"))})
+	want := crlf(readSource(t, "../lint/testdata/fixable/fixable.go.golden"))
+	enterApp(t, map[string]string{"app.go": crlf(readSource(t, "../lint/testdata/fixable/fixable.go"))})
 
-	out, summary := run(t, 1, "--fix")
-	if got := read(t, "app.go"); got != want {
+	out, summary := runLint(t, 1, "--fix")
+	if got := readSource(t, "app.go"); got != want {
 		t.Errorf("the fixed file is:\n%s", got)
 	}
 	if !strings.Contains(summary, "Fixed 9 of 9") || strings.Count(out, "\n") != 5 || strings.Count(out, "(empty-text)\n") != 5 {
 		t.Errorf("only the five new steps' costs should be left:\n%s%s", summary, out)
 	}
-	must(t, os.WriteFile("app.go", []byte(strings.ReplaceAll(want, `, "", `, `, "a cost", `)), 0o600))
-	if out, _ := run(t, 0, "--json"); strings.Join(strings.Fields(out), "") != "[]" {
+	testenv.Must(t, os.WriteFile("app.go", []byte(strings.ReplaceAll(want, `, "", `, `, "a cost", `)), 0o600))
+	if out, _ := runLint(t, 0, "--json"); strings.Join(strings.Fields(out), "") != "[]" {
 		t.Errorf("a clean app gave %q", out)
 	}
 }
 
-func TestCommandRefusesWhatItCannotCheck(t *testing.T) {
+func TestLintRefusesWhatItCannotCheck(t *testing.T) {
 	enterApp(t, map[string]string{"broken/broken.go": "package broken\n\nvar _ = missing\n", "empty/README": ""})
 	for pattern, want := range map[string]string{
 		"./broken":         "undefined: missing",
@@ -128,13 +127,13 @@ func TestCommandRefusesWhatItCannotCheck(t *testing.T) {
 		"./empty/...":      "no packages match ./empty/...",
 		"broken/broken.go": "not files",
 	} {
-		if _, stderr := run(t, 1, pattern); !strings.Contains(stderr, want) {
+		if _, stderr := runLint(t, 1, pattern); !strings.Contains(stderr, want) {
 			t.Errorf("lint %s said %q, want %q in it", pattern, stderr, want)
 		}
 	}
 }
 
-func TestCheckAppCoversWhatTheAppImports(t *testing.T) {
+func TestLintOfAnAppCoversWhatItImports(t *testing.T) {
 	enterApp(t, map[string]string{
 		"cmd/functions/main.go": "package main\n\nimport _ \"shop.example/app/orders\"\n\nfunc main() {}\n",
 		"orders/orders.go":      byLibrary,
@@ -142,7 +141,7 @@ func TestCheckAppCoversWhatTheAppImports(t *testing.T) {
 	})
 	t.Setenv("GOOS", "plan9") // The app is compiled for this machine, whatever the shell has exported.
 	root, err := os.Getwd()
-	must(t, err)
+	testenv.Must(t, err)
 	findings, err := lint.CheckApp(t.Context(), project.Project{Root: root, Dir: filepath.Join(root, "cmd", "functions")})
 	if err != nil || len(findings) != 2 {
 		t.Fatalf("got %v and %v, want two findings", findings, err)
