@@ -87,13 +87,10 @@ func (c workflowCheck) hazardsOf(fn *function) []placedHazard {
 		r.checkEffect(call)
 		r.checkHelper(call)
 		r.checkOutOfTurn(call)
-		r.checkForgotten(call)
-		r.checkResultType(call)
-		r.checkUndo(call)
-		r.checkContext(call)
+		forgottenCheck{r}.run(call)
 	}
-	r.checkPath()
-	r.checkErrorTests()
+	pathCheck{r}.run()
+	heldCheck{r}.run()
 	return r.hazards
 }
 

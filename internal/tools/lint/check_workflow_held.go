@@ -9,13 +9,23 @@ import (
 	"slices"
 )
 
-// This file finds the mistakes that lose nothing, because the engine holds the workflow when it meets them.
+// heldCheck finds the mistakes that lose nothing, because the engine holds the workflow when it meets them.
+type heldCheck struct{ *replay }
+
+func (r heldCheck) run() {
+	for call := range within[*ast.CallExpr](r.fn.body) {
+		r.checkResultType(call)
+		r.checkUndo(call)
+		r.checkContext(call)
+	}
+	r.checkErrorTests()
+}
 
 // storingCalls are the steps whose first result is stored.
 var storingCalls = []string{"onceward.Step", "onceward.Once", "onceward.CommitResult", "onceward.Workflow.Call", "onceward.Signal.Await"}
 
 // checkResultType reports a step whose result would be damaged by storage.
-func (r *replay) checkResultType(call *ast.CallExpr) {
+func (r heldCheck) checkResultType(call *ast.CallExpr) {
 	var stored types.Type
 	switch {
 	case r.isCallOf(call, storingCalls...):
@@ -94,7 +104,7 @@ func decodesItself(t types.Type) bool {
 func shortType(t types.Type) string { return types.TypeString(t, (*types.Package).Name) }
 
 // checkErrorTests reports a test that a step's error cannot pass, because it is a copy from storage.
-func (r *replay) checkErrorTests() {
+func (r heldCheck) checkErrorTests() {
 	const never = "a step's error is a copy from storage, so %s never matches it. Use %s"
 	for node := range within[ast.Node](r.fn.body) {
 		switch n := node.(type) {
@@ -122,7 +132,7 @@ func (r *replay) checkErrorTests() {
 }
 
 // asksForInterface reports whether a call is errors.As or errors.AsType, with an interface as its target.
-func (r *replay) asksForInterface(call *ast.CallExpr) bool {
+func (r heldCheck) asksForInterface(call *ast.CallExpr) bool {
 	switch {
 	case r.isCallOf(call, "errors.AsType"):
 		return types.IsInterface(r.results(call)[0])
@@ -134,7 +144,7 @@ func (r *replay) asksForInterface(call *ast.CallExpr) bool {
 }
 
 // isStepError reports whether e is the error of one of the framework's steps.
-func (r *replay) isStepError(e ast.Expr) bool {
+func (r heldCheck) isStepError(e ast.Expr) bool {
 	if !isError(r.info.TypeOf(e)) {
 		return false
 	}
@@ -143,7 +153,7 @@ func (r *replay) isStepError(e ast.Expr) bool {
 }
 
 // checkUndo reports an Undo that is noted while the error of the step before it has not been looked at.
-func (r *replay) checkUndo(undo *ast.CallExpr) {
+func (r heldCheck) checkUndo(undo *ast.CallExpr) {
 	if !r.isCallOf(undo, "onceward.Undo") {
 		return
 	}
@@ -171,7 +181,7 @@ func (r *replay) checkUndo(undo *ast.CallExpr) {
 }
 
 // checkContext reports a closure that has a context of its own, and takes a step with the one from outside.
-func (r *replay) checkContext(step *ast.CallExpr) {
+func (r heldCheck) checkContext(step *ast.CallExpr) {
 	if !r.summaries.takesStep(step) {
 		return
 	}
@@ -184,7 +194,7 @@ func (r *replay) checkContext(step *ast.CallExpr) {
 	}
 }
 
-func (r *replay) checkContextIn(closure *function) {
+func (r heldCheck) checkContextIn(closure *function) {
 	for call := range within[*ast.CallExpr](closure.body) {
 		for _, arg := range call.Args {
 			ctx := r.variable(arg)

@@ -7,8 +7,10 @@ import (
 	"slices"
 )
 
-// checkPath reports a value that may differ on a resume, and that decides which steps are taken.
-func (r *replay) checkPath() {
+// pathCheck reports a value that may differ on a resume, and that decides which steps are taken.
+type pathCheck struct{ *replay }
+
+func (r pathCheck) run() {
 	for node := range within[ast.Node](r.fn.body) {
 		call, isCall := node.(*ast.CallExpr)
 		if isCall {
@@ -28,7 +30,7 @@ func (r *replay) checkPath() {
 
 // settingsInFields returns the settings that an expression reads through its method's receiver, as s.dryRun does.
 // The tracer does not follow those, since the receiver is built where the handler is registered.
-func (r *replay) settingsInFields(e ast.Expr) []source {
+func (r pathCheck) settingsInFields(e ast.Expr) []source {
 	t := newTracer(r.summaries, r.fn.outermost())
 	for field := range within[*ast.SelectorExpr](e) {
 		owner, _ := r.base(field)
@@ -44,7 +46,7 @@ func (r *replay) settingsInFields(e ast.Expr) []source {
 }
 
 // checkArguments checks the items of an Each, and the name of a step.
-func (r *replay) checkArguments(call *ast.CallExpr) {
+func (r pathCheck) checkArguments(call *ast.CallExpr) {
 	t := newTracer(r.summaries, r.fn.outermost())
 	if frameworkRoles[r.calleeName(call)] == asItem && len(call.Args) > 1 {
 		t.trace(call.Args[1], 0, "")
@@ -60,7 +62,7 @@ func (r *replay) checkArguments(call *ast.CallExpr) {
 	r.reportPath(call.Fun, slices.DeleteFunc(t.sources, func(s source) bool { return s.Outside == "" && !s.OnResume }))
 }
 
-func (r *replay) reportPath(at ast.Node, sources []source) {
+func (r pathCheck) reportPath(at ast.Node, sources []source) {
 	for _, s := range sources {
 		if s.Call == "" || s.Outside == network || s.Outside == process {
 			continue // It is a parameter, or an effect, which is reported where it happens.
@@ -80,7 +82,7 @@ func (r *replay) reportPath(at ast.Node, sources []source) {
 }
 
 // decidesSteps reports whether a statement has a step in a branch, or can jump past one.
-func (r *replay) decidesSteps(choice ast.Node) bool {
+func (r pathCheck) decidesSteps(choice ast.Node) bool {
 	for _, branch := range branchesOf(choice) {
 		for node := range within[ast.Node](branch) {
 			switch n := node.(type) {
@@ -104,7 +106,7 @@ func (r *replay) decidesSteps(choice ast.Node) bool {
 }
 
 // stepFollows reports whether a step in a scope can come after a statement: below it, or in the next turn of a loop.
-func (r *replay) stepFollows(stmt, scope ast.Node) bool {
+func (r pathCheck) stepFollows(stmt, scope ast.Node) bool {
 	from := stmt.End()
 	for _, parent := range r.ancestorsIn(scope, stmt) {
 		if isLoop(parent) {
@@ -115,7 +117,7 @@ func (r *replay) stepFollows(stmt, scope ast.Node) bool {
 }
 
 // leftBy returns the statement that a break or a continue applies to. For one with a label it returns the function's body.
-func (r *replay) leftBy(jump *ast.BranchStmt) ast.Node {
+func (r pathCheck) leftBy(jump *ast.BranchStmt) ast.Node {
 	if jump.Label != nil {
 		return r.fn.body
 	}
@@ -133,7 +135,7 @@ func (r *replay) leftBy(jump *ast.BranchStmt) ast.Node {
 }
 
 // asksForRetry reports whether a return gives a plain error. That decides nothing, since the workflow is only tried again.
-func (r *replay) asksForRetry(ret *ast.ReturnStmt) bool {
+func (r pathCheck) asksForRetry(ret *ast.ReturnStmt) bool {
 	if len(ret.Results) == 0 {
 		return false
 	}

@@ -6,8 +6,10 @@ import (
 	"slices"
 )
 
-// checkForgotten reports a variable that a step's closure sets, and that code outside the closure uses.
-func (r *replay) checkForgotten(step *ast.CallExpr) {
+// forgottenCheck reports a variable that a step's closure sets, and that code outside the closure uses.
+type forgottenCheck struct{ *replay }
+
+func (r forgottenCheck) run(step *ast.CallExpr) {
 	for _, closure := range r.summaries.stepClosures(step) {
 		var reported []*types.Var
 		for _, w := range r.setBy(closure) {
@@ -22,7 +24,7 @@ func (r *replay) checkForgotten(step *ast.CallExpr) {
 }
 
 // setBy returns the writes of a step's closure to the variables of the code around it.
-func (r *replay) setBy(closure ast.Expr) (all []write) {
+func (r forgottenCheck) setBy(closure ast.Expr) (all []write) {
 	value := r.resolve(closure)
 	method, isMethod := value.(*ast.SelectorExpr)
 	if isMethod {
@@ -40,7 +42,7 @@ func (r *replay) setBy(closure ast.Expr) (all []write) {
 }
 
 // setByBody is setBy for one function that the closure, given as value, may be.
-func (r *replay) setByBody(fn *function, value ast.Expr) (all []write) {
+func (r forgottenCheck) setByBody(fn *function, value ast.Expr) (all []write) {
 	for _, w := range append(r.accesses.writesIn(fn.body), r.addressesGiven(fn)...) {
 		switch {
 		case fn.declares(w.v), isGlobal(w.v), r.returnsError(fn, w.v):
@@ -56,7 +58,7 @@ func (r *replay) setByBody(fn *function, value ast.Expr) (all []write) {
 }
 
 // isMadeOnEachRun reports whether v is a local variable of the workflow's own code.
-func (r *replay) isMadeOnEachRun(v *types.Var) bool {
+func (r forgottenCheck) isMadeOnEachRun(v *types.Var) bool {
 	for fn := r.fn; fn != nil; fn = fn.parent {
 		if fn.declares(v) {
 			isLocal := v.Kind() == types.LocalVar || v.Kind() == types.ResultVar
@@ -67,14 +69,14 @@ func (r *replay) isMadeOnEachRun(v *types.Var) bool {
 }
 
 // writeThrough returns a write to the field at a path of what a pointer points to.
-func (r *replay) writeThrough(pointer ast.Expr, path string, at ast.Node) write {
+func (r forgottenCheck) writeThrough(pointer ast.Expr, path string, at ast.Node) write {
 	target := r.placeOf(pointer)
 	target.path += path
 	return write{place: target, at: at}
 }
 
 // throughPointer turns a write through p, where p := &x, into a write to x. For any other it returns no place.
-func (r *replay) throughPointer(w write) write {
+func (r forgottenCheck) throughPointer(w write) write {
 	for _, def := range r.definitions[w.v] {
 		if def.path == "" && withoutAddress(def.value) != def.value {
 			return r.writeThrough(def.value, w.path, w.at)
@@ -84,7 +86,7 @@ func (r *replay) throughPointer(w write) write {
 }
 
 // throughFactory turns a write by the closure that load(&x) returns into a write to x. For any other it returns no place.
-func (r *replay) throughFactory(w write, closure ast.Expr) write {
+func (r forgottenCheck) throughFactory(w write, closure ast.Expr) write {
 	call, isCall := closure.(*ast.CallExpr)
 	if !isCall || r.declared[r.callee(call)] == nil || !isShared(w.v.Type()) {
 		return write{}
@@ -99,7 +101,7 @@ func (r *replay) throughFactory(w write, closure ast.Expr) write {
 
 // addressesGiven finds the variables that nothing gives a value, and whose address
 // a closure gives to a library. The library can only be there to fill them.
-func (r *replay) addressesGiven(closure *function) (all []write) {
+func (r forgottenCheck) addressesGiven(closure *function) (all []write) {
 	for call := range anywhere[*ast.CallExpr](closure.body) {
 		if r.passes(call, txType) || !r.summaries.ofCall(call).Opaque {
 			continue
@@ -118,12 +120,12 @@ func (r *replay) addressesGiven(closure *function) (all []write) {
 }
 
 // returnsError reports whether v is an error that the closure returns, so that the step's own error carries it.
-func (r *replay) returnsError(closure *function, v *types.Var) bool {
+func (r forgottenCheck) returnsError(closure *function, v *types.Var) bool {
 	return isError(v.Type()) && some(within[*ast.ReturnStmt](closure.body), func(ret *ast.ReturnStmt) bool { return r.mentions(ret, v) })
 }
 
 // isUsedOutside reports whether anything depends on what a step's closure has written.
-func (r *replay) isUsedOutside(w write, step *ast.CallExpr) bool {
+func (r forgottenCheck) isUsedOutside(w write, step *ast.CallExpr) bool {
 	top := r.fn.outermost()
 	if w.v.Kind() == types.ParamVar && isShared(w.v.Type()) && !w.adds && w.goesThrough() {
 		return true // The caller passed it in to have it filled.
@@ -142,7 +144,7 @@ func (r *replay) isUsedOutside(w write, step *ast.CallExpr) bool {
 }
 
 // otherMethodUses reports whether another method that takes steps depends on a field of the receiver.
-func (r *replay) otherMethodUses(w write) bool {
+func (r forgottenCheck) otherMethodUses(w write) bool {
 	for _, method := range r.declared {
 		receiver := method.sig.Recv()
 		if receiver == nil || receiver == w.v || typeName(receiver.Type()) != typeName(w.v.Type()) || !r.summaries.summarise(method).Step {
@@ -157,7 +159,7 @@ func (r *replay) otherMethodUses(w write) bool {
 }
 
 // canSee reports whether a use outside a step's closure can see what the closure wrote.
-func (r *replay) canSee(use ast.Node, w write, step *ast.CallExpr) bool {
+func (r forgottenCheck) canSee(use ast.Node, w write, step *ast.CallExpr) bool {
 	inClosure := func(node ast.Node) bool {
 		return slices.ContainsFunc(r.summaries.stepClosures(step), func(closure ast.Expr) bool { return encloses(r.resolve(closure), node) })
 	}
@@ -172,7 +174,7 @@ func (r *replay) canSee(use ast.Node, w write, step *ast.CallExpr) bool {
 }
 
 // onlyNamesMethod reports whether a use is the s of s.method, where a field of s was written and the method does not read it.
-func (r *replay) onlyNamesMethod(use ast.Node, w write) bool {
+func (r forgottenCheck) onlyNamesMethod(use ast.Node, w write) bool {
 	selector, isSelector := r.parents[use].(*ast.SelectorExpr)
 	if !isSelector || w.path == "" {
 		return false
@@ -187,7 +189,7 @@ func (r *replay) onlyNamesMethod(use ast.Node, w write) bool {
 }
 
 // inSameTurn reports whether a node is in the innermost loop or literal around a use.
-func (r *replay) inSameTurn(node, use ast.Node) bool {
+func (r forgottenCheck) inSameTurn(node, use ast.Node) bool {
 	for _, parent := range r.ancestors(use) {
 		_, isLiteral := parent.(*ast.FuncLit)
 		if isLiteral || isLoop(parent) {
@@ -199,7 +201,7 @@ func (r *replay) inSameTurn(node, use ast.Node) bool {
 
 // mayRunAfter reports whether a use of v can run after a step: it is written below it,
 // is in a loop with it that v outlives, or is in a function that is run later.
-func (r *replay) mayRunAfter(use ast.Node, step *ast.CallExpr, v *types.Var) bool {
+func (r forgottenCheck) mayRunAfter(use ast.Node, step *ast.CallExpr, v *types.Var) bool {
 	if use.Pos() > step.End() {
 		return true
 	}

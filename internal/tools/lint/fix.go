@@ -144,7 +144,7 @@ func (fx fixer) detachFix(stmt *ast.GoStmt) []analysis.SuggestedFix {
 	case open == "", len(results) > 1:
 		return nil
 	case len(results) == 1 && isError(results[0]):
-		open = open + "return "
+		open += "return "
 		closing = "\n})"
 	}
 	return fix("Make it a detached tail step", edit(stmt.Pos(), call.Pos(), open), edit(call.End(), call.End(), closing))

@@ -69,7 +69,7 @@ func rewriteFile(file string, rewrites []rewrite) (applied int, _ error) {
 		})
 		if !overlaps {
 			splices = append(splices, r.splices...)
-			applied = applied + 1
+			applied++
 		}
 	}
 	slices.SortFunc(splices, func(a, b splice) int { return cmp.Compare(b.from, a.from) })
