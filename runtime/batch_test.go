@@ -54,6 +54,19 @@ func TestAMessageThatCameAloneIsADuplicateInABatch(t *testing.T) {
 	equal(t, "applied and quarantined", [2]int{len(ids), h.quarantined()}, [2]int{4, 0})
 }
 
+func TestAChangeWhoseDatesTheHostOnceRewroteIsADuplicate(t *testing.T) {
+	var ids []string
+	a := runtime.New()
+	handler := func(ctx context.Context, _ onceward.Event[string]) error { return applying(&ids)(ctx) }
+	runtime.OnCosmos(a, "Index", "shop/orders", oneCommit, handler)
+	h := startHost(t, a)
+	for _, date := range []string{"2026-03-01T10:00:00Z", "2026-03-01T10:00:00.000Z"} {
+		items := fmt.Sprintf(`[{"id":"o1","placed":%q,"_rid":"r","_lsn":5}]`, date)
+		h.invoke("Index", fmt.Sprintf(`{"Data":{"documents":%q},"Metadata":{}}`, strconv.Quote(items)))
+	}
+	equal(t, "applied and quarantined", [2]int{len(ids), h.quarantined()}, [2]int{1, 0})
+}
+
 func TestAHandlerGetsItsMessagesHeadersWhenItIsStoredToo(t *testing.T) {
 	var got string
 	note := func(ctx context.Context) error {

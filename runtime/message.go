@@ -80,6 +80,7 @@ func onSource[T any](a *App, name string, on manifest.Trigger, source manifest.S
 ) {
 	r := messageRegistration(name, on, handler)
 	r.Source = source
+	r.SureIDs = on == trigger.Cosmos // and how the host spells an item's dates depends on host.json
 	r.register(a, declared, handler == nil, options)
 }
 

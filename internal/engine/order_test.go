@@ -375,10 +375,17 @@ func TestAKeysMessagesShareABatch(t *testing.T) {
 		p := r.start()
 		batch := words("a", 1, 150) + " " + words("b", 1, 25)
 		p.batch("a0 b0")
-		synctest.Wait()
-		before := p.requests.Load()
+		time.Sleep(time.Second) // The first commits leave the roster and the notes of expiry to be written in the background.
+		var mu sync.Mutex
+		var made []string
+		p.always(func(q request) bool {
+			mu.Lock()
+			defer mu.Unlock()
+			made = append(made, q.partition.String())
+			return false
+		}, nil)
 		p.batch(batch)
-		want(r, "requests: the holds, and three batches", p.requests.Load()-before, 4)
+		want(r, fmt.Sprintf("requests: the holds, and three batches, in %q", made), len(made), 4)
 		a, _ := ended.Load("a")
 		want(r, "the order in which the handlers ended", a.(string), words("a", 0, 150))
 

@@ -168,7 +168,9 @@ func (d *Dispatcher) handle(ctx context.Context, call work.Call, fn *work.Functi
 		}
 	} else {
 		inv = d.runner.New(call, fn, ev, "event", ev.Source, ev.ID)
-		inv.Fingerprint = sync.OnceValue(func() string { return layout.ReceiptFingerprint(ev) })
+		if !fn.SureIDs {
+			inv.Fingerprint = sync.OnceValue(func() string { return layout.ReceiptFingerprint(ev) })
+		}
 	}
 	if inv.Forced = unit.Forced; unit.Apart {
 		inv.SetApart()

@@ -29,6 +29,9 @@ type Function struct {
 	Decode  Decoder
 	Upcasts codec.Upcasts // of a workflow: for the results and signals that it has stored
 	Packed  bool          // each message is unpacked into records, and Decode takes one of those
+
+	// SureIDs says that the source never gives one id to two events, so their data is not compared.
+	SureIDs bool
 }
 
 // Decoder turns an event into a unit of work. For a job, the event holds its id
