@@ -44,7 +44,7 @@ func Get(ctx context.Context, p store.Partition, key string, into any) error {
 	}
 	row, err := layout.GetUserRow(ctx, s.Invocation.runner.db, p, key)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return ReadError(p, key, err)
+		return readError(p, key, err)
 	}
 	return DecodeRow(p, key, row.Columns, err == nil, into)
 }
@@ -56,7 +56,7 @@ func DecodeRow(p store.Partition, key string, columns store.Columns, exists bool
 	if !exists {
 		err = store.ErrNotFound
 	}
-	return ReadError(p, key, err)
+	return readError(p, key, err)
 }
 
 // Scan reads the user's rows. It decodes each into the same value, and yields its key.
@@ -77,7 +77,7 @@ func ScanTable(ctx context.Context, table string, r layout.TableRange, into any)
 		}
 		if err == nil {
 			err = layout.ScanTable(ctx, s.Invocation.runner.db.Store, table, r, func(row layout.Found) bool {
-				err := ReadError(layout.UserPartition(table, row.Partition), row.Key, codec.DecodeRow(row.Columns, into))
+				err := readError(layout.UserPartition(table, row.Partition), row.Key, codec.DecodeRow(row.Columns, into))
 				return yield(row, err) && err == nil
 			})
 		}
@@ -101,15 +101,15 @@ func DecodeRows(p store.Partition, rows iter.Seq2[store.Row, error], into any) i
 			if err == nil {
 				err = codec.DecodeRow(row.Columns, into)
 			}
-			if !yield(row.Key, ReadError(p, row.Key, err)) || err != nil {
+			if !yield(row.Key, readError(p, row.Key, err)) || err != nil {
 				return
 			}
 		}
 	}
 }
 
-// ReadError says which row an error is about. It returns nil for nil.
-func ReadError(p store.Partition, key string, err error) error {
+// readError says which row an error is about. It returns nil for nil.
+func readError(p store.Partition, key string, err error) error {
 	if err == nil {
 		return nil
 	}

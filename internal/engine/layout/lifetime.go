@@ -18,7 +18,7 @@ func Lifetime(row store.Row) (written time.Time, keptBy string, err error) {
 		return r.At, r.Job, err
 	case strings.HasPrefix(row.Key, RequestPrefix):
 		r, err := Decode[Request](row)
-		return r.Outlasts(), "", err
+		return r.outlasts(), "", err
 	case strings.HasPrefix(row.Key, LimitPrefix):
 		return limitLifetime(row)
 	case strings.HasPrefix(row.Key, OutboxPrefix):

@@ -42,6 +42,6 @@ type Request struct {
 	Tries    int    `json:"tries,omitzero"` // that have claimed it
 }
 
-// Outlasts returns the time from which the row's retention counts. A receipt may be
+// outlasts returns the time from which the row's retention counts. A receipt may be
 // written a little after the row, and it must not be found by a new owner of the key.
-func (r Request) Outlasts() time.Time { return r.At.Add(time.Hour) }
+func (r Request) outlasts() time.Time { return r.At.Add(time.Hour) }
