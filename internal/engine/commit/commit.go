@@ -1,9 +1,10 @@
 // Package commit applies a handler's writes exactly once. It runs the closure, and
 // sends what that staged in one batch with a receipt and an outbox entry.
 //
-// Read commit.go and run.go first. group.go lets the commits of a busy row share a
-// batch, decision.go handles a commit that changes nothing, and trail.go guards
-// against a partition that changes between deliveries.
+// Read commit.go and run.go first. retry.go says how one run differs from the last,
+// group.go lets the commits of a busy row share a batch, decision.go handles a commit
+// that changes nothing, and trail.go guards against a partition that changes between
+// deliveries. tx_sql.go has all that changes when the closure runs statements of its own.
 package commit
 
 import (
@@ -43,18 +44,11 @@ type commit struct {
 	sent      map[string]*Tx              // the runs that may have reached storage, by token
 	wait      func(context.Context) error // between tries that failed
 
-	// What earlier runs have shown.
-	readFirst bool                 // a guess about a row was wrong, so make none
-	fresh     bool                 // a remembered row may have been out of date, so use none
-	solitary  bool                 // it cannot share a batch
-	earlier   map[string]store.Row // what the last run found, which the next need not read again
+	strategy strategy // It holds what earlier runs have shown.
 
-	place  *convoy.Place // nil unless it is the first step of a message that has a key
-	turn   rowset.Turn
-	wants  []string // the rows that it queues for
-	queues bool     // it must queue before its next run
-	waited bool
-	pause  time.Duration // for which its rows are left to other processes once it is done
+	place *convoy.Place // nil unless it is the first step of a message that has a key
+	turn  rowset.Turn
+	pause time.Duration // for which its rows are left to other processes once it is done
 }
 
 var (
@@ -196,13 +190,17 @@ func (c *commit) awaitRerun(ctx context.Context, tx *Tx, failure error) error {
 	if errors.Is(failure, errAgain) {
 		return context.Cause(ctx)
 	}
-	c.fresh = true
-	if conflict, ok := errors.AsType[*store.ConflictError](failure); ok && !tx.lost {
+	c.strategy.batchFailed()
+	conflict, ok := errors.AsType[*store.ConflictError](failure)
+	if ok && !tx.lost {
+		// In a shared batch the wrong guess may have been another commit's.
 		_, guessed := tx.rows.Blame(conflict.Key)
-		c.readFirst = c.readFirst || guessed || !tx.shared
+		if guessed || !tx.shared {
+			c.strategy.guessFailed()
+		}
 	}
 	switch {
-	case c.queues:
+	case c.strategy.queueing == mustQueue: // the queue is wait enough
 		return context.Cause(ctx)
 	case tx.lost: // backing off further would let the winner starve it
 		return pace.Await(ctx, time.After(rand.N(lostJitter)))
@@ -223,24 +221,39 @@ func (c *commit) receipt(tx *Tx) layout.Receipt {
 }
 
 func (c *commit) readReceipt(ctx context.Context) (layout.Receipt, store.Version, error) {
-	row, err := c.readCurrent(ctx, c.partition, c.key)
+	row, err := c.committer.db.Get(ctx, c.partition, c.key)
 	if err != nil {
 		return layout.Receipt{}, "", err
 	}
-	r, err := layout.LoadReceipt(ctx, c.committer.db, c.partition, row)
+	r, err := c.receiptIn(ctx, row)
 	return r, row.Version, err
 }
 
-// readCurrent reads a row that expires. One that has is deleted, and is errExpired.
+// receiptIn returns the receipt that a row of the commit's partition holds, unless it has expired.
+func (c *commit) receiptIn(ctx context.Context, row store.Row) (layout.Receipt, error) {
+	err := c.checkCurrent(ctx, c.partition, row)
+	if err != nil {
+		return layout.Receipt{}, err
+	}
+	return layout.LoadReceipt(ctx, c.committer.db, c.partition, row)
+}
+
+// readCurrent reads a row that expires, and checks that it has not.
 func (c *commit) readCurrent(ctx context.Context, p store.Partition, key string) (store.Row, error) {
 	row, err := c.committer.db.Get(ctx, p, key)
 	if err != nil {
 		return row, err
 	}
-	if dropped, err := c.committer.tasks.DropIfExpired(ctx, p, row); !dropped {
-		return row, err
+	return row, c.checkCurrent(ctx, p, row)
+}
+
+// checkCurrent deletes a row that has expired, and then returns errExpired.
+func (c *commit) checkCurrent(ctx context.Context, p store.Partition, row store.Row) error {
+	dropped, err := c.committer.tasks.DropIfExpired(ctx, p, row)
+	if dropped {
+		return errExpired
 	}
-	return row, errExpired
+	return err
 }
 
 // accept ends a commit whose receipt was found in storage after the last run.

@@ -1,7 +1,6 @@
 package commit
 
 import (
-	"context"
 	"slices"
 	"time"
 
@@ -12,13 +11,6 @@ import (
 
 // The messages of one key share a batch as the commits of a busy row do, but strictly in
 // their order. Package convoy says when they may.
-
-// followAhead is run for a commit that joins the batch of an earlier message of its key.
-func (c *commit) followAhead(ctx context.Context, ride *rowset.Ride) (*Tx, error) {
-	tx, err := c.ride(ctx, ride)
-	c.queues = false // it has yet to wait for a row
-	return tx, err
-}
 
 // lead takes in the commits of the messages behind the leader's. It stops at the first that
 // does not change something, since only a stored commit is sure not to be decided again later.

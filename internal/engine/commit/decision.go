@@ -70,18 +70,21 @@ func (c *commit) keeper(tx *Tx) func(context.Context) error {
 func (c *commit) keep(ctx context.Context, r layout.Receipt) (store.Version, error) {
 	c.committer.wakeups.NoteExpiry(ctx, c.partition)
 	_, chunks := layout.SplitResult(c.key, r.Result)
-	versions, err := c.committer.db.Writes.Apply(ctx, c.partition, append([]store.Op{c.insert(r, layout.Links{}, nil)}, chunks...)...)
-	if err == nil {
-		return versions[0], nil
-	}
-	found, version, readErr := c.readReceipt(ctx)
-	switch {
-	case readErr != nil:
+	winner, err := c.committer.db.InsertOrRead(ctx, c.partition, c.insert(r, layout.Links{}, nil), chunks...)
+	if err != nil {
 		return "", err
+	}
+	if winner.Refused == nil {
+		return winner.Version, nil
+	}
+	found, err := c.receiptIn(ctx, winner.Row)
+	switch {
+	case err != nil:
+		return "", winner.Refused
 	case !found.Unchanged || found.Fingerprint != r.Fingerprint || found.Subject != r.Subject || !bytes.Equal(found.Result, r.Result) || !slices.Equal(found.Refusal, r.Refusal):
 		return "", errOvertaken
 	}
-	return version, nil
+	return winner.Version, nil
 }
 
 func (c *commit) withdraw(ctx context.Context, version store.Version) error {

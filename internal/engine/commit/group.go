@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/rowset"
 	"github.com/onceward/onceward/store"
 )
@@ -34,16 +35,11 @@ var (
 type group struct {
 	rowset.Part
 	batch  rowset.Batch
-	riders []rider
+	riders []chan<- rowset.Outcome
 }
 
-type rider struct {
-	outcome chan<- rowset.Outcome
-	first   int // of its heads, in the batch
-}
-
-// sociable reports whether the commit can share a batch.
-func (c *commit) sociable() bool { return !c.solitary && !c.readFirst }
+// canShare reports whether what the run has staged can go in a batch with other commits.
+func (tx *Tx) canShare() bool { return !tx.inTransaction() && len(tx.chunks) == 0 }
 
 // recruit takes in waiting commits while there is room and time. It reports whether it called on any.
 func (g *group) recruit(turn *rowset.Turn) (called bool) {
@@ -78,26 +74,23 @@ func awaitOffer(ride *rowset.Ride, stuck <-chan struct{}) *rowset.Part {
 func (g *group) admit(part *rowset.Part, outcome chan<- rowset.Outcome) bool {
 	heads := g.Heads.Then(part.Heads)
 	batch := part.Set.Batch(heads)
-	if !part.Set.Fits(heads, batch.Ops) {
+	if !part.Set.Fits(batch) {
 		return false
 	}
-	g.riders = append(g.riders, rider{outcome, len(g.Heads.Ops)})
+	g.riders = append(g.riders, outcome)
 	g.Set, g.Heads, g.Wakeups, g.batch = part.Set, heads, append(g.Wakeups, part.Wakeups...), batch
 	return true
 }
 
-// batches returns the group's batch, if it has one, and then those of its wake-ups.
-func (g *group) batches() []store.Batch {
-	if len(g.batch.Ops) == 0 {
-		return nil
-	}
-	return append([]store.Batch{{Partition: g.Set.Partition, Ops: g.batch.Ops}}, g.Wakeups...)
+// change returns what the group has to store.
+func (g *group) change() db.Change {
+	return db.Change{Batch: store.Batch{Partition: g.Set.Partition, Ops: g.batch.Ops}, Wakeups: g.Wakeups}
 }
 
 // tell gives the riders the batch's outcome.
-func (g *group) tell(versions []store.Version, err error) {
-	for _, r := range g.riders {
-		r.outcome <- rowset.Outcome{Versions: versions[min(r.first, len(versions)):], Err: err}
+func (g *group) tell(outcome rowset.Outcome) {
+	for _, rider := range g.riders {
+		rider <- outcome
 	}
 }
 
@@ -112,11 +105,13 @@ func (c *commit) ride(ctx context.Context, ride *rowset.Ride) (*Tx, error) {
 			tx.lost, _ = tx.rows.Blame(conflict.Key)
 		}
 	}
-	if errors.Is(err, errGroupFull) || errors.Is(err, errTooSlow) {
-		c.solitary, err = errors.Is(err, errTooSlow), errAgain
-		delete(c.sent, tx.token)
+	if errors.Is(err, errTooSlow) {
+		c.strategy.cannotShare()
 	}
-	c.queues = true // if it has to run again
+	if errors.Is(err, errGroupFull) || errors.Is(err, errTooSlow) {
+		delete(c.sent, tx.token) // it was left out of the batch
+		return tx, errAgain
+	}
 	return tx, err
 }
 
@@ -126,11 +121,11 @@ func (c *commit) offer(tx *Tx, ride *rowset.Ride) error {
 	defer func() { ride.Offer <- offered }()
 	var part rowset.Part
 	err := c.stage(tx)
-	if err == nil && tx.sql == nil {
+	if err == nil && tx.canShare() {
 		part, _, err = c.part(tx)
 	}
-	if err != nil || tx.sql != nil || len(tx.chunks) > 0 {
-		c.solitary = true // alone, it will show whether the failure is its own
+	if err != nil || !tx.canShare() {
+		c.strategy.cannotShare() // alone, it will show whether the failure is its own
 		return errAgain
 	}
 	c.sending(tx)

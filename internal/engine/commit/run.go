@@ -19,18 +19,21 @@ import (
 // run runs the closure once and sends what it staged. If the closure refuses or
 // changes nothing, run only checks that its reads still hold.
 func (c *commit) run(ctx context.Context) (*Tx, error) {
-	ahead, err := c.place.Board(ctx, c.partition, c.sociable())
+	ahead, err := c.place.Board(ctx, c.partition, c.strategy.shares())
 	if err != nil {
 		return c.newTx(ctx, nil), err
 	}
 	if ahead != nil {
-		return c.followAhead(ctx, ahead)
+		return c.ride(ctx, ahead)
 	}
-	if c.queues {
-		c.queues, c.waited = false, true
-		if ride, err := c.turn.Wait(ctx, c.wants, c.sociable()); err != nil {
+	if c.strategy.queueing == mustQueue {
+		c.strategy.joinedQueue()
+		ride, err := c.turn.Wait(ctx, c.strategy.wanted, c.strategy.shares())
+		if err != nil {
 			return c.newTx(ctx, nil), err
-		} else if ride != nil {
+		}
+		if ride != nil {
+			c.strategy.leftQueue()
 			return c.ride(ctx, ride)
 		}
 	}
@@ -42,7 +45,7 @@ func (c *commit) run(ctx context.Context) (*Tx, error) {
 	for {
 		err := c.send(tx)
 		conflict, ok := errors.AsType[*store.ConflictError](err)
-		if !ok || tx.sql != nil || tx.shared {
+		if !ok || tx.inTransaction() || tx.shared {
 			return tx, err
 		}
 		// The closure need not run again for a row that it wrote without looking.
@@ -57,9 +60,9 @@ func (c *commit) run(ctx context.Context) (*Tx, error) {
 
 // newTx begins a run, which goes on from the rows of its group if it has one.
 func (c *commit) newTx(ctx context.Context, group *rowset.Set) *Tx {
-	from := rowset.Source{Context: ctx, Partition: c.partition, Store: c.committer.db, Memory: c.committer.memory, Fresh: c.fresh || c.readFirst, Earlier: c.earlier}
+	from := rowset.Source{Context: ctx, Partition: c.partition, Store: c.committer.db, Memory: c.committer.memory, Fresh: !c.strategy.recalls()}
 	tx := &Tx{ctx: ctx, commit: c, token: rand.Text(), shared: group != nil}
-	if c.earlier = nil; group != nil {
+	if group != nil {
 		tx.rows = group.Fork(from)
 	} else {
 		tx.rows = rowset.New(from)
@@ -81,8 +84,8 @@ func (c *commit) stage(tx *Tx) error {
 		tx.stageSignals()
 	}
 	switch returned = true; {
-	case tx.err != nil && tx.rows.Recalled() && !c.readFirst:
-		c.readFirst = true
+	case tx.err != nil && tx.rows.Recalled() && c.strategy.guesses():
+		c.strategy.guessFailed()
 		return errAgain
 	case tx.err != nil:
 		return tx.err
@@ -115,15 +118,17 @@ func (c *commit) prepare(ctx context.Context) (err error) {
 func (c *commit) part(tx *Tx) (part rowset.Part, alone rowset.Batch, err error) {
 	part.Set = tx.rows
 	tx.leads = c.place.Leads()
-	if tx.rows.ImproveGuesses(); c.readFirst || tx.sql != nil || tx.leads { // neither a SQL transaction nor a convoy survives a wrong guess
-		if err := tx.rows.ReadGuessed(c.readFirst); err != nil {
+	tx.rows.ImproveGuesses()
+	readsAll := !c.strategy.guesses()
+	if readsAll || tx.inTransaction() || tx.leads { // neither a SQL transaction nor a convoy survives a wrong guess
+		if err := tx.rows.ReadGuessed(readsAll); err != nil {
 			return part, alone, err
 		}
 	}
-	// In a joined transaction, the caller's own statements may have changed something.
-	tx.changed = tx.refusal == nil && (tx.rows.Changed() || !tx.outbox.Empty() || c.inv.Joined != nil)
-	if !tx.changed && tx.sql != nil {
-		if tx.changed, err = tx.sql.Changed(tx.ctx); err != nil {
+	tx.changed = tx.refusal == nil && (tx.rows.Changed() || !tx.outbox.Empty())
+	if !tx.changed {
+		tx.changed, err = tx.statementsChanged()
+		if err != nil {
 			return part, alone, err
 		}
 	}
@@ -164,13 +169,17 @@ func (c *commit) send(tx *Tx) error {
 	if err != nil {
 		return err
 	}
-	// Having waited once, it goes ahead even if it now wants a row that is not its own.
-	if keys := batch.Contested(); !c.turn.Try(keys) && !c.waited {
+	keys := batch.Contested()
+	holdsAll := c.turn.Try(keys)
+	if !holdsAll && c.strategy.queueing == notQueued {
 		if tx.rows.Looked { // and what it saw is about to change
-			c.queues, c.wants, c.earlier, c.solitary = true, keys, tx.rows.Found(c.turn.Lacks), c.solitary || tx.sql != nil
+			c.strategy.foundBusy(keys)
+			if tx.inTransaction() {
+				c.strategy.cannotShare()
+			}
 			return errAgain
 		}
-		c.waited = true
+		c.strategy.joinedQueue()
 		if _, err := c.turn.Wait(tx.ctx, keys, false); err != nil {
 			return err
 		}
@@ -180,7 +189,7 @@ func (c *commit) send(tx *Tx) error {
 		return errAgain
 	}
 	g := &group{Part: part, batch: batch}
-	shares := tx.sql == nil && len(tx.chunks) == 0 && c.sociable()
+	shares := tx.canShare() && c.strategy.shares()
 	if shares && tx.changed && tx.leads {
 		tx.shared = g.lead(c.place)
 	}
@@ -192,8 +201,9 @@ func (c *commit) send(tx *Tx) error {
 	if err == nil {
 		c.committer.tasks.Committed(c.partition, g.batch.Ops, versions)
 	}
-	g.tell(versions, err)
-	return c.hear(tx, rowset.Outcome{Versions: versions, Err: err})
+	outcome := rowset.Outcome{Ops: g.batch.Ops, Versions: versions, Err: err}
+	g.tell(outcome)
+	return c.hear(tx, outcome)
 }
 
 // apply makes the request. The wake-ups are stored no later than the batch, so no
@@ -209,13 +219,7 @@ func (c *commit) apply(tx *Tx, g *group) (versions []store.Version, err error) {
 	rows.Context = ctx
 	if err = rows.Secure(g.batch); err == nil {
 		versions, c.pause, err = rows.Send(g.batch, func() ([]store.Version, error) {
-			switch batches := g.batches(); {
-			case tx.sql != nil:
-				return tx.commitSQL(batches)
-			case len(batches) > 0:
-				return c.committer.db.Commit(ctx, batches)
-			}
-			return nil, nil
+			return tx.write(ctx, g.change())
 		})
 	}
 	if conflict, ok := errors.AsType[*store.ConflictError](err); ok {
@@ -240,9 +244,9 @@ func (c *commit) sending(tx *Tx) {
 func (c *commit) hear(tx *Tx, outcome rowset.Outcome) error {
 	switch {
 	case outcome.Err == nil && !tx.outbox.Empty():
-		tx.outbox.Version = outcome.Versions[1] // the entry's head follows the receipt
+		tx.outbox.Version = db.VersionOf(tx.outbox.Key(), outcome.Ops, outcome.Versions)
 	case tx.shared && db.IsLimit(outcome.Err):
-		c.solitary = true
+		c.strategy.cannotShare()
 		return errAgain
 	}
 	return outcome.Err

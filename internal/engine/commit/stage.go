@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v7"
@@ -29,7 +30,7 @@ func (cr *Committer) Stage(ctx context.Context, runner *invocation.Runner, call 
 	if theirs == nil {
 		return errors.New("events can only be staged in a live transaction, and the *sql.Tx is nil")
 	}
-	database, err := db.As[store.SQL](cr.db)
+	database, err := cr.db.SQL()
 	if err != nil {
 		return err
 	}
@@ -48,51 +49,61 @@ func (cr *Committer) Stage(ctx context.Context, runner *invocation.Runner, call 
 
 // join is a commit inside the caller's transaction.
 func (c *commit) join(ctx context.Context) error {
-	c.readFirst = true // a job's id cannot be corrected in a second run
+	c.strategy.onlyOneRun() // a job's id cannot be corrected in a second run
 	if err := c.validate(); err != nil {
 		return err
 	}
 	tx := c.newTx(ctx, nil)
 	defer tx.end()
-	database, err := db.As[store.SQL](c.committer.db)
-	if err == nil {
-		tx.sql, err = database.Join(ctx, c.inv.Joined)
-	}
+	database, err := c.committer.db.SQL()
 	if err != nil {
 		return c.failure(err)
 	}
-	tx.readInSQL()
+	joined, err := database.Join(ctx, c.inv.Joined)
+	if err != nil {
+		return c.failure(err)
+	}
+	tx.useSQL(joined)
 	if err := c.stage(tx); err != nil || tx.refusal != nil {
 		return cmp.Or(c.failure(err), tx.refusal)
 	}
 	part, batch, err := c.part(tx)
 	if err == nil {
-		err = tx.rows.SecureIn(tx.sql, batch)
+		err = tx.rows.SecureIn(joined, batch)
 	}
 	if err != nil {
 		return c.failure(err)
 	}
-	ops := batch.Ops
 	// Nothing redelivers the caller's work, so it needs no receipt. One is kept only
 	// if there is no outbox entry to show that the time has come to broadcast.
-	if !tx.outbox.Empty() || len(tx.broadcasts) == 0 {
-		ops = ops[1:]
+	var witness string // Once this row can be read, the caller has committed.
+	switch {
+	case !tx.outbox.Empty():
+		witness = tx.outbox.Key()
+	case len(tx.broadcasts) > 0:
+		witness = c.key
+	}
+	ops := batch.Ops
+	if witness != c.key {
+		ops = slices.DeleteFunc(ops, func(op store.Op) bool { return op.Key == c.key })
 	}
 	if len(ops) == 0 {
 		return nil
 	}
-	versions, err := tx.sql.ApplyAll(ctx, append([]store.Batch{{Partition: c.partition, Ops: ops}}, part.Wakeups...))
+	versions, err := tx.sql.Add(ctx, db.Change{Batch: store.Batch{Partition: c.partition, Ops: ops}, Wakeups: part.Wakeups})
 	if err != nil {
 		return c.failure(err)
 	}
-	if !tx.outbox.Empty() || len(tx.broadcasts) > 0 {
-		tx.outbox.Version = versions[0][0]
-		c.committer.background.Go(func() {
-			if ctx := context.WithoutCancel(ctx); c.appears(ctx, ops[0].Key) {
-				c.notify(ctx, tx)
-			}
-		})
+	if witness == "" {
+		return nil
 	}
+	tx.outbox.Version = db.VersionOf(tx.outbox.Key(), ops, versions)
+	c.committer.background.Go(func() {
+		ctx := context.WithoutCancel(ctx)
+		if c.appears(ctx, witness) {
+			c.notify(ctx, tx)
+		}
+	})
 	return nil
 }
 

@@ -29,7 +29,7 @@ type Tx struct {
 	links      layout.Links
 	scheduled  int
 	finishes   bool
-	sql        store.Transaction
+	sql        *db.Transaction // It is nil unless the closure has asked for it. Only tx_sql.go and stage.go use it.
 
 	result  []byte
 	refusal error // the closure's own error
@@ -164,13 +164,12 @@ func (tx *Tx) Pin(key string) {
 
 // refuse drops everything that the run has staged, and keeps what it has read.
 func (tx *Tx) refuse(refusal error) error {
-	if tx.sql != nil {
-		// The closure may have refused only because a statement lost a race.
-		if _, err := tx.sql.Changed(tx.ctx); db.LostToAnother(err) {
-			return err
-		}
-		tx.endSQL()
+	// The closure may have refused only because a statement lost a race.
+	lost := tx.lostRace()
+	if lost != nil {
+		return lost
 	}
+	tx.endSQL()
 	tx.rows.DropWrites()
 	tx.refusal, tx.outbox, tx.chunks = refusal, outbox.Entry{}, nil
 	return nil

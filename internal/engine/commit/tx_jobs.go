@@ -83,7 +83,7 @@ func (tx *Tx) freeJobID() (string, error) {
 	for {
 		id := tx.newID("job", tx.scheduled)
 		tx.scheduled++
-		if !tx.commit.readFirst {
+		if tx.commit.strategy.guesses() {
 			return id, nil
 		}
 		if job, err := tx.loadJob(id); err != nil || !job.Exists() { // an earlier try's fence is no job
@@ -222,7 +222,7 @@ func (tx *Tx) finishJob(id, outcome string) error {
 	if claim.Ref.Partition != tx.commit.partition {
 		return fmt.Errorf("the commit is in %s, and must be in the job's own partition, %s", tx.commit.partition, claim.Ref.Partition)
 	}
-	if !tx.commit.readFirst {
+	if tx.commit.strategy.guesses() {
 		tx.stage(claim.Ref.Key()).Assume(store.Row{Version: claim.Version, Columns: claim.Columns()})
 	}
 	job, err := tx.Job(id)

@@ -36,7 +36,7 @@ func (tx *Tx) start(jobType, key string, data any, how Keyed) (bool, error) {
 		return false, err
 	}
 	// Most keys are new, except a plan's. If this one is not, the insert fails and the closure runs again.
-	if !tx.commit.readFirst && tx.sql == nil && !how.plans() {
+	if tx.commit.strategy.guesses() && !tx.inTransaction() && !how.plans() {
 		tx.stage(tx.ref(key).Key()).Assume(store.Row{})
 	}
 	holder, err := tx.loadJob(key)

@@ -113,7 +113,7 @@ func (tx *Tx) Deliver(signal layout.Signal) error {
 func (tx *Tx) keepForStart(vacant layout.Task, signal layout.Signal) error {
 	bag := layout.NewMailbag(vacant.Ref, layout.Label{Recipient: signal.Recipient, Untaken: "no workflow has been started under its key"})
 	bag.Workflow.Mailbox = mailboxAfter(vacant)
-	tx.chunks = append(tx.chunks, vacant.Body.Deletes(vacant.Ref.Key(), "")[1:]...)
+	tx.chunks = append(tx.chunks, vacant.Body.ChunkDeletes(vacant.Ref.Key())...)
 	tx.stageSignal(bag.AddSignal(signal.Message))
 	return tx.stagePending(bag, time.Now().Add(tx.commit.committer.clock.Retention))
 }
@@ -137,9 +137,9 @@ func (tx *Tx) forward(signal layout.Signal) error {
 	return tx.stagePending(bag, bag.Due)
 }
 
-func (tx *Tx) stageSignal(rows []store.Op) {
-	tx.stage(rows[0].Key).Replace(rows[0].Columns)
-	tx.chunks = append(tx.chunks, rows[1:]...)
+func (tx *Tx) stageSignal(head store.Op, chunks []store.Op) {
+	tx.stage(head.Key).Replace(head.Columns)
+	tx.chunks = append(tx.chunks, chunks...)
 }
 
 // ListSignal stages a task that lists for a person a signal which nothing will take.

@@ -1,6 +1,8 @@
 package commit
 
 import (
+	"context"
+
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/store"
 )
@@ -9,36 +11,73 @@ import (
 func (tx *Tx) SQL() (store.Querier, error) {
 	tx.live()
 	if tx.sql == nil {
-		database, err := db.As[db.UserSQL](tx.commit.committer.db)
-		if err == nil {
-			err = tx.commit.prepare(tx.ctx) // now, because an open transaction may lock other writes out
-		}
-		if err == nil {
-			tx.sql, err = database.Begin(tx.ctx)
-		}
+		err := tx.beginSQL()
 		if err != nil {
 			tx.Fail(err)
 			return nil, err
 		}
-		tx.readInSQL()
 	}
 	tx.rows.Looked = true
 	return struct{ store.Querier }{tx.sql}, nil // wrapped, so that no type assertion can commit it
 }
 
-// readInSQL sends the run's reads through its transaction, because a second connection could starve the pool.
-func (tx *Tx) readInSQL() { tx.rows.Store, tx.rows.InTransaction = tx.sql, true }
-
-// commitSQL adds the batches to the user's statements, and commits them together.
-func (tx *Tx) commitSQL(batches []store.Batch) ([]store.Version, error) {
-	if len(batches) == 0 {
-		return nil, tx.sql.Commit()
-	}
-	versions, err := db.ApplyAndCommit(tx.ctx, tx.sql, batches)
+func (tx *Tx) beginSQL() error {
+	database, err := tx.commit.committer.db.UserSQL()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return versions[0], nil
+	err = tx.commit.prepare(tx.ctx) // now, because an open transaction may lock other writes out
+	if err != nil {
+		return err
+	}
+	begun, err := database.Begin(tx.ctx)
+	if err != nil {
+		return err
+	}
+	tx.useSQL(begun)
+	return nil
+}
+
+// useSQL puts the run in a transaction. Its reads go there too, because a second connection could starve the pool.
+func (tx *Tx) useSQL(transaction store.Transaction) {
+	tx.sql = &db.Transaction{Transaction: transaction}
+	tx.rows.Store = transaction
+	tx.rows.InTransaction = true
+}
+
+// inTransaction reports whether the run has a transaction of its own. Its batch then
+// gets only one try and carries no other commit, since a failure undoes the closure's statements.
+func (tx *Tx) inTransaction() bool { return tx.sql != nil }
+
+// statementsChanged reports whether the user's own statements may have changed something.
+func (tx *Tx) statementsChanged() (bool, error) {
+	if tx.sql == nil {
+		return false, nil
+	}
+	if tx.commit.inv.Joined != nil { // the caller's statements came before the commit began
+		return tx.refusal == nil, nil
+	}
+	return tx.sql.Changed(tx.ctx)
+}
+
+// lostRace returns the database's error if it has given the run's transaction up in favour of another.
+func (tx *Tx) lostRace() error {
+	if tx.sql == nil {
+		return nil
+	}
+	_, err := tx.sql.Changed(tx.ctx)
+	if db.LostToAnother(err) {
+		return err
+	}
+	return nil
+}
+
+// write stores a change, together with the user's statements if there are any.
+func (tx *Tx) write(ctx context.Context, change db.Change) ([]store.Version, error) {
+	if tx.sql != nil {
+		return tx.sql.CommitWith(ctx, change)
+	}
+	return tx.commit.committer.db.Commit(ctx, change)
 }
 
 // endSQL rolls the user's statements back, unless they were committed.

@@ -46,7 +46,7 @@ func (tx *Tx) Fence(journal []store.Op) layout.Task {
 	claim := tx.commit.inv.Job
 	known := tx.commit.committer.tasks.Held(*claim)
 	row := tx.stage(claim.Ref.Key())
-	if !tx.commit.readFirst {
+	if tx.commit.strategy.guesses() {
 		row.Assume(known.Row())
 	}
 	job, err := tx.loadJob(layout.UnescapeKey(claim.Ref.ID))

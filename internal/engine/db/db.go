@@ -35,14 +35,17 @@ func New(s store.Store, table layout.Table, background *pace.Background) *DB {
 	return d
 }
 
-// Commit applies a commit's batch, which is the first, and sees that the others
-// are stored no later. It returns the first batch's versions.
-func (d *DB) Commit(ctx context.Context, batches []store.Batch) ([]store.Version, error) {
-	return d.dialect.commit(ctx, d.Writes, batches)
+// Commit applies a change, and returns a version for each operation of its batch.
+// If the batch is empty, nothing is stored.
+func (d *DB) Commit(ctx context.Context, change Change) ([]store.Version, error) {
+	if len(change.Ops) == 0 {
+		return nil, nil
+	}
+	return d.dialect.commit(ctx, d.Writes, change)
 }
 
-// CommitsWhole reports whether Commit stores all of its batches or none. If it
-// does not, a wake-up can exist for a commit that has not landed, and may yet.
+// CommitsWhole reports whether Commit stores a batch and its wake-ups together or not at all.
+// If it does not, a wake-up can exist for a commit that has not landed, and may yet.
 func (d *DB) CommitsWhole() bool { return d.dialect.whole() }
 
 // IsConflict reports whether a write's condition failed.

@@ -15,7 +15,7 @@ type dialect interface {
 	queue(store.Partition) store.Partition
 	// applyAll applies batches from one queue, all of them or none.
 	applyAll(context.Context, []store.Batch) ([][]store.Version, error)
-	commit(context.Context, *Writer, []store.Batch) ([]store.Version, error)
+	commit(context.Context, *Writer, Change) ([]store.Version, error)
 	whole() bool
 }
 
@@ -36,8 +36,8 @@ func (t transactional) applyAll(ctx context.Context, batches []store.Batch) ([][
 	return t.ApplyAll(ctx, batches)
 }
 
-func (transactional) commit(ctx context.Context, w *Writer, batches []store.Batch) ([]store.Version, error) {
-	return w.applyAll(ctx, batches)
+func (transactional) commit(ctx context.Context, w *Writer, change Change) ([]store.Version, error) {
+	return w.submit(ctx, change)
 }
 
 // partitioned is a store such as Azure Tables, in which a request writes to one partition.
@@ -47,11 +47,13 @@ func (partitioned) whole() bool                             { return false }
 func (partitioned) queue(p store.Partition) store.Partition { return p }
 
 func (p partitioned) applyAll(ctx context.Context, batches []store.Batch) ([][]store.Version, error) {
+	var partition store.Partition
 	var ops []store.Op
 	for _, b := range batches {
+		partition = b.Partition // the batches of one queue all have the same
 		ops = append(ops, b.Ops...)
 	}
-	versions, err := p.Apply(ctx, batches[0].Partition, ops)
+	versions, err := p.Apply(ctx, partition, ops)
 	if err != nil {
 		return nil, err
 	}
@@ -62,13 +64,13 @@ func (p partitioned) applyAll(ctx context.Context, batches []store.Batch) ([][]s
 	return split, nil
 }
 
-func (p partitioned) commit(ctx context.Context, w *Writer, batches []store.Batch) ([]store.Version, error) {
+func (p partitioned) commit(ctx context.Context, w *Writer, change Change) ([]store.Version, error) {
 	var before errgroup.Group
-	for _, b := range batches[1:] {
+	for _, b := range change.Wakeups {
 		before.Go(func() error { return w.Write(ctx, b.Partition, b.Ops...) })
 	}
 	if err := before.Wait(); err != nil {
 		return nil, fmt.Errorf("store the events' wake-up: %w", err)
 	}
-	return p.Apply(ctx, batches[0].Partition, batches[0].Ops)
+	return p.Apply(ctx, change.Partition, change.Ops)
 }

@@ -2,7 +2,6 @@ package db
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -11,20 +10,43 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
+// Winner is the row that has a key after an attempt to insert one there.
+type Winner struct {
+	store.Row
+
+	// Refused is why the insert failed, or nil if it succeeded. The row may be the
+	// caller's own even so, since a write can land and lose its reply.
+	Refused error
+}
+
+// InsertOrRead inserts a row together with the chunks of its body, or else reads the row
+// that has its key. If there is none to be read, it returns the insert's error.
+func (d *DB) InsertOrRead(ctx context.Context, p store.Partition, head store.Op, chunks ...store.Op) (Winner, error) {
+	ops := append([]store.Op{head}, chunks...)
+	versions, refused := d.Writes.Apply(ctx, p, ops...)
+	if refused == nil {
+		return Winner{Row: store.Row{Key: head.Key, Columns: head.Columns, Version: VersionOf(head.Key, ops, versions)}}, nil
+	}
+	row, err := d.Get(ctx, p, head.Key)
+	if err != nil {
+		// The read's error is left out, so that nobody takes a failed write for store.ErrNotFound.
+		return Winner{}, refused
+	}
+	return Winner{Row: row, Refused: refused}, nil
+}
+
 // First returns the first value that any instance offered under a name. The row is
 // a receipt, so it expires if its partition's receipts do.
 func (d *DB) First(ctx context.Context, p store.Partition, name, offer string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, pace.RequestTimeout)
 	defer cancel()
-	key, receipt := layout.ReceiptPrefix+name, layout.Receipt{At: time.Now(), Result: []byte(offer)}
-	if refused := d.Writes.Write(ctx, p, store.Op{Action: store.Insert, Key: key, Columns: layout.Encode(&receipt)}); refused != nil {
-		row, err := d.Get(ctx, p, key)
-		if err == nil {
-			receipt, err = layout.Decode[layout.Receipt](row)
-		}
-		if err != nil {
-			return "", fmt.Errorf("settle the work's identity: %w", errors.Join(refused, err))
-		}
+	receipt := layout.Receipt{At: time.Now(), Result: []byte(offer)}
+	winner, err := d.InsertOrRead(ctx, p, store.Op{Action: store.Insert, Key: layout.ReceiptPrefix + name, Columns: layout.Encode(&receipt)})
+	if err == nil {
+		receipt, err = layout.Decode[layout.Receipt](winner.Row)
+	}
+	if err != nil {
+		return "", fmt.Errorf("settle the work's identity: %w", err)
 	}
 	return string(receipt.Result), nil
 }

@@ -28,6 +28,57 @@ func As[SQL UserSQL](d *DB) (SQL, error) {
 	return database, nil
 }
 
+// UserSQL returns the database for a handler's own statements, or else ErrNotSQL.
+func (d *DB) UserSQL() (UserSQL, error) {
+	database, ok := d.Store.(UserSQL)
+	if !ok {
+		return nil, ErrNotSQL
+	}
+	return database, nil
+}
+
+// SQL returns the store with all that a SQL database can do, or else ErrNotSQL.
+func (d *DB) SQL() (store.SQL, error) {
+	database, ok := d.Store.(store.SQL)
+	if !ok {
+		return nil, ErrNotSQL
+	}
+	return database, nil
+}
+
+// SharesTables reports whether other programs may write the user's partitions.
+// In a SQL database they have tables of their own.
+func (d *DB) SharesTables() bool {
+	_, err := d.UserSQL()
+	return err != nil
+}
+
+// Transaction is an open transaction that holds a user's statements, and takes a commit's change.
+type Transaction struct{ store.Transaction }
+
+// Add applies a change and leaves the transaction open. It returns a version for each operation of the change's batch.
+func (t *Transaction) Add(ctx context.Context, change Change) ([]store.Version, error) {
+	batches, own := change.appendTo(nil)
+	versions, err := t.ApplyAll(ctx, batches)
+	if err != nil {
+		return nil, err
+	}
+	return versions[own], nil
+}
+
+// CommitWith is Add and then Commit. If the change's batch is empty, it only commits.
+func (t *Transaction) CommitWith(ctx context.Context, change Change) ([]store.Version, error) {
+	if len(change.Ops) == 0 {
+		return nil, t.Commit()
+	}
+	batches, own := change.appendTo(nil)
+	versions, err := ApplyAndCommit(ctx, t.Transaction, batches)
+	if err != nil {
+		return nil, err
+	}
+	return versions[own], nil
+}
+
 // ApplyAndCommit adds batches to a transaction and commits it, at once if the store can.
 func ApplyAndCommit(ctx context.Context, tx store.Transaction, batches []store.Batch) ([][]store.Version, error) {
 	quick, ok := tx.(interface {

@@ -20,8 +20,8 @@ type Writer struct {
 
 // write is one caller's atomic change.
 type write struct {
-	batches  []store.Batch
-	versions []store.Version // of the first batch, once applied
+	change   Change
+	versions []store.Version // They are set once the change's batch is applied.
 }
 
 func newWriter(d dialect, background *pace.Background, linger time.Duration) *Writer {
@@ -32,7 +32,7 @@ func newWriter(d dialect, background *pace.Background, linger time.Duration) *Wr
 
 // Apply is store.Store's Apply.
 func (w *Writer) Apply(ctx context.Context, p store.Partition, ops ...store.Op) ([]store.Version, error) {
-	return w.applyAll(ctx, []store.Batch{{Partition: p, Ops: ops}})
+	return w.submit(ctx, Change{Batch: store.Batch{Partition: p, Ops: ops}})
 }
 
 // Write is Apply for a caller that needs no versions.
@@ -41,9 +41,9 @@ func (w *Writer) Write(ctx context.Context, p store.Partition, ops ...store.Op) 
 	return err
 }
 
-func (w *Writer) applyAll(ctx context.Context, batches []store.Batch) ([]store.Version, error) {
-	one := &write{batches: batches}
-	if err := w.requests.Submit(ctx, w.dialect.queue(batches[0].Partition), one)[0]; err != nil {
+func (w *Writer) submit(ctx context.Context, change Change) ([]store.Version, error) {
+	one := &write{change: change}
+	if err := w.requests.Submit(ctx, w.dialect.queue(change.Partition), one)[0]; err != nil {
 		return nil, err
 	}
 	return one.versions, nil
@@ -54,7 +54,8 @@ func fitsOneBatch() func(*write) bool {
 	keys, size := map[layout.RowRef]bool{}, 0
 	return func(w *write) bool {
 		distinct := true
-		for _, b := range w.batches {
+		batches, _ := w.change.appendTo(nil)
+		for _, b := range batches {
 			for _, op := range b.Ops {
 				row := layout.RowRef{Partition: b.Partition, Key: op.Key}
 				row.Partition.Table = strings.ToLower(row.Partition.Table)
@@ -84,15 +85,16 @@ func (w *Writer) send(ctx context.Context, writes []*write) []error {
 
 func (w *Writer) together(ctx context.Context, writes []*write) error {
 	var batches []store.Batch
-	for _, one := range writes {
-		batches = append(batches, one.batches...)
+	own := make([]int, len(writes))
+	for i, one := range writes {
+		batches, own[i] = one.change.appendTo(batches)
 	}
 	versions, err := w.dialect.applyAll(ctx, batches)
 	if err != nil {
 		return err
 	}
-	for _, one := range writes {
-		one.versions, versions = versions[0], versions[len(one.batches):]
+	for i, one := range writes {
+		one.versions = versions[own[i]]
 	}
 	return nil
 }

@@ -88,7 +88,13 @@ func (b Body) Load(ctx context.Context, from store.Reader, p store.Partition, he
 // Deletes removes a head and its chunks in one batch, so that a head never
 // outlasts its body, nor a body the head by which it is found.
 func (b Body) Deletes(headKey string, version store.Version) []store.Op {
-	ops := []store.Op{{Action: store.Delete, Key: headKey, Version: version}}
+	head := store.Op{Action: store.Delete, Key: headKey, Version: version}
+	return append([]store.Op{head}, b.ChunkDeletes(headKey)...)
+}
+
+// ChunkDeletes removes only the chunks, for a batch that rewrites their head.
+func (b Body) ChunkDeletes(headKey string) []store.Op {
+	var ops []store.Op
 	for n := range b.chunks {
 		ops = append(ops, store.Op{Action: store.Delete, Key: chunkKey(headKey, n)})
 	}

@@ -147,7 +147,7 @@ func (t *Task) Blank() {
 	blank := Task{
 		Ref: t.Ref, Version: t.Version, Kind: t.Kind, State: t.State, Function: t.Function, Type: t.Type,
 		Created: t.Created, Updated: time.Now(), Due: t.Due,
-		Generation: t.Generation, Stamp: t.Stamp, Erased: true, Chunks: t.Body.Deletes(t.Ref.Key(), "")[1:],
+		Generation: t.Generation, Stamp: t.Stamp, Erased: true, Chunks: t.Body.ChunkDeletes(t.Ref.Key()),
 		ClaimPart:  ClaimPart{Deadline: t.Deadline, SingleShot: t.SingleShot},
 		RunsPart:   RunsPart{Attempts: t.Attempts, Outcome: work.Erased},
 		CausePart:  CausePart{Key: t.Key, Origin: t.EventOrigin()},

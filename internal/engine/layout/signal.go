@@ -63,25 +63,26 @@ func SignalNumber(key string) int {
 	return number
 }
 
-// AddSignal counts a signal into the task's mailbox, and returns the rows that store it, the head first.
-func (t *Task) AddSignal(m Message) []store.Op { return t.addSignal(m.nameHash(), m) }
+// AddSignal counts a signal into the task's mailbox, and returns the rows that store it.
+func (t *Task) AddSignal(m Message) (head store.Op, chunks []store.Op) {
+	return t.addSignal(m.nameHash(), m)
+}
 
 // QueueSignal is AddSignal for a mailbox that is emptied in order, whatever the signals' names.
-func (t *Task) QueueSignal(m Message) []store.Op { return t.addSignal("", m) }
+func (t *Task) QueueSignal(m Message) (head store.Op, chunks []store.Op) { return t.addSignal("", m) }
 
-func (t *Task) addSignal(nameHash string, m Message) []store.Op {
+func (t *Task) addSignal(nameHash string, m Message) (head store.Op, chunks []store.Op) {
 	t.Workflow.Signals++
 	key := fmt.Sprintf("%s%s:%012d", t.InboxPrefix(), nameHash, t.Workflow.Signals)
 	row := signalRow{At: time.Now(), Lasting: true, Name: m.Name, DataVersion: m.DataVersion}
 	var body Body
-	var chunks []store.Op
 	if len(m.Data) > MaxResultBytes {
 		body, chunks = SplitBody(key, m.Data)
 	} else {
 		row.Result = m.Data
 	}
-	head := store.Op{Action: store.Insert, Key: key, Columns: body.In(Encode(&row))}
-	return append([]store.Op{head}, chunks...)
+	head = store.Op{Action: store.Insert, Key: key, Columns: body.In(Encode(&row))}
+	return head, chunks
 }
 
 // lasts reports whether a row among the receipts is a signal that never expires.

@@ -76,7 +76,7 @@ func (t *Task) SetPayload(payload []byte) { t.Body, t.Chunks = SplitBody(t.Ref.K
 
 // ReplacePayload is SetPayload for a task whose row may hold one already.
 func (t *Task) ReplacePayload(payload []byte) {
-	deletes := t.Body.Deletes(t.Ref.Key(), "")[1:]
+	deletes := t.Body.ChunkDeletes(t.Ref.Key())
 	t.SetPayload(payload)
 	t.Chunks = append(t.Chunks, deletes[min(len(t.Chunks), len(deletes)):]...)
 }

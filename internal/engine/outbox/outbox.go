@@ -109,7 +109,8 @@ func EntryOf(ev event.Event, sentTo []string) *Entry {
 	return e
 }
 
-func (e *Entry) key() string { return layout.OutboxPrefix + e.Wakeup.ID }
+// Key returns the key of the entry's head, once the entry is sealed.
+func (e *Entry) Key() string { return layout.OutboxPrefix + e.Wakeup.ID }
 
 func (e *Entry) columns() store.Columns { return e.body.In(layout.Encode(&e.Head)) }
 
@@ -162,7 +163,7 @@ type Run struct {
 	Repeated        bool // an earlier one has failed, perhaps because its spare had been swept
 }
 
-// Seal gives a run's entry its wake-up, and returns the entry's rows, the head first. If
+// Seal gives a run's entry its wake-up, and returns the entry's rows. If
 // the wake-up is a spare, it is stored already, and the run must take its id as its token.
 func (o *Outbox) Seal(ctx context.Context, e *Entry, run Run) []store.Op {
 	e.Head.At = time.Now()
@@ -175,8 +176,8 @@ func (o *Outbox) Seal(ctx context.Context, e *Entry, run Run) []store.Op {
 		panic(err) // every part has been encoded or validated
 	}
 	var chunks []store.Op
-	e.body, chunks = layout.SplitBody(e.key(), body)
-	return append([]store.Op{{Action: store.Insert, Key: e.key(), Columns: e.columns()}}, chunks...)
+	e.body, chunks = layout.SplitBody(e.Key(), body)
+	return append([]store.Op{{Action: store.Insert, Key: e.Key(), Columns: e.columns()}}, chunks...)
 }
 
 // Unseal is for the entry of a run that was never sent. It frees its spare, if it has one.
@@ -190,32 +191,28 @@ func (o *Outbox) Unseal(ctx context.Context, e *Entry) {
 // been relayed, or if its run did not commit and now never will.
 func (o *Outbox) load(ctx context.Context, w layout.Wakeup) (*Entry, error) {
 	e := &Entry{Wakeup: w}
-	row, err := o.db.Get(ctx, w.Target(), e.key())
+	row, err := o.db.Get(ctx, w.Target(), e.Key())
 	if errors.Is(err, store.ErrNotFound) {
 		if o.db.CommitsWhole() {
 			return nil, nil
 		}
 		// The commit may still be on its way. Take its key, so that it fails.
-		tombstone := store.Op{Action: store.Insert, Key: e.key(), Columns: layout.Encode(&layout.OutboxHead{At: time.Now(), Tombstone: true})}
-		if err = o.db.Writes.Write(ctx, w.Target(), tombstone); err == nil {
-			o.wakeups.NoteExpiry(ctx, w.Target())
-			return nil, nil
-		}
-		if db.IsConflict(err) { // the commit landed just now
-			row, err = o.db.Get(ctx, w.Target(), e.key())
-		}
+		tombstone := store.Op{Action: store.Insert, Key: e.Key(), Columns: layout.Encode(&layout.OutboxHead{At: time.Now(), Tombstone: true})}
+		var winner db.Winner
+		winner, err = o.db.InsertOrRead(ctx, w.Target(), tombstone)
+		row = winner.Row // This is the tombstone, unless the commit landed just now.
 	}
 	if err != nil {
 		return nil, err
 	}
-	o.wakeups.NoteExpiry(ctx, w.Target()) // the committer may have died before it could
+	o.wakeups.NoteExpiry(ctx, w.Target()) // for a tombstone, or because the committer may have died before it could
 	if stored, err := o.read(ctx, e, row); !stored {
 		return nil, err
 	}
 	e.Parsed = make([]event.Event, len(e.Events))
 	for i, raw := range e.Events {
 		if e.Parsed[i], err = event.Parse(raw); err != nil {
-			return nil, fmt.Errorf("outbox entry %q: %w", e.key(), err)
+			return nil, fmt.Errorf("outbox entry %q: %w", e.Key(), err)
 		}
 	}
 	return e, nil
@@ -228,12 +225,12 @@ func (o *Outbox) read(ctx context.Context, e *Entry, head store.Row) (stored boo
 		return false, err
 	}
 	e.body, e.Version = layout.BodyOf(head), head.Version
-	body, err := e.body.Load(ctx, o.db, e.Wakeup.Target(), e.key())
+	body, err := e.body.Load(ctx, o.db, e.Wakeup.Target(), e.Key())
 	if err != nil {
 		return false, err
 	}
 	if err := json.Unmarshal(body, &e.OutboxBody); err != nil {
-		return false, fmt.Errorf("outbox entry %q: %w", e.key(), err)
+		return false, fmt.Errorf("outbox entry %q: %w", e.Key(), err)
 	}
 	if e.Wakeup.Spare {
 		e.Wakeup.Spare, e.Wakeup.Since, e.Wakeup.Events = false, e.Head.At, len(e.Events)
@@ -251,7 +248,7 @@ func (o *Outbox) tidy(ctx context.Context, e *Entry, relayed bool) error {
 	if e.Version == "" || len(e.Head.Sent) == 0 && !e.Head.JobsSet {
 		return nil
 	}
-	progress := store.Op{Action: store.Replace, Key: e.key(), Version: e.Version, Columns: e.columns()}
+	progress := store.Op{Action: store.Replace, Key: e.Key(), Version: e.Version, Columns: e.columns()}
 	return db.UnlessConflict(o.db.Writes.Write(ctx, e.Wakeup.Target(), progress))
 }
 
@@ -259,7 +256,7 @@ func (o *Outbox) tidy(ctx context.Context, e *Entry, relayed bool) error {
 func (o *Outbox) clear(ctx context.Context, e *Entry) error {
 	// Whatever is at the key can go. A tombstone there means that the entry has
 	// already gone, and the receipt keeps its run from committing again.
-	if err := o.db.Chores.Write(ctx, e.Wakeup.Target(), e.body.Deletes(e.key(), "")...); db.UnlessConflict(err) != nil {
+	if err := o.db.Chores.Write(ctx, e.Wakeup.Target(), e.body.Deletes(e.Key(), "")...); db.UnlessConflict(err) != nil {
 		return err
 	}
 	return o.Drop(ctx, e)

@@ -65,12 +65,6 @@ func (m *Memory) now() uint64 {
 	return m.clock
 }
 
-func (m *Memory) knows(ref layout.RowRef) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.find(ref) != nil
-}
-
 func (m *Memory) recall(ref layout.RowRef, into *Row) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()

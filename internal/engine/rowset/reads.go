@@ -34,8 +34,12 @@ const recheckWidth = 32
 // Batch is a set's writes, and the reads that they do not secure.
 type Batch struct {
 	Ops     []store.Op
-	guarded bool     // the last op is the guard's, and must become conditional
+	guarded bool     // the guard's op must become conditional
 	loose   []string // keys to read again
+
+	// Ops is made of these two, which Fits measures apart.
+	heads Heads
+	rest  []store.Op
 }
 
 // scanned is a range that was read, with the version of each row in it.
@@ -47,8 +51,8 @@ type scanned struct {
 // Batch returns heads, then the set's writes, then those that make the batch fail
 // if a read no longer holds. With no heads, the set must have changed nothing.
 func (s *Set) Batch(heads Heads) Batch {
-	b := Batch{Ops: slices.Clip(heads.Ops)}
-	var touches []store.Op
+	b := Batch{heads: heads}
+	var writes, touches []store.Op
 	var recalled []string
 	deletes, reads := false, len(s.scans)*2 // a scan is never just one read
 	for _, key := range slices.Sorted(maps.Keys(s.rows)) {
@@ -58,13 +62,14 @@ func (s *Set) Batch(heads Heads) Batch {
 		}
 		switch op := row.write(key); {
 		case op.Action != 0:
-			b.Ops, deletes = append(b.Ops, op), deletes || op.Action == store.Delete
+			writes = append(writes, op)
+			deletes = deletes || op.Action == store.Delete
 		case !row.named: // its scan is repeated
 		case row.Stored.Version == "":
 			b.loose = append(b.loose, key)
 		case row.pinned:
 			reads++
-			b.Ops = append(b.Ops, row.touch(key))
+			writes = append(writes, row.touch(key))
 		default:
 			touches = append(touches, row.touch(key))
 		}
@@ -76,13 +81,14 @@ func (s *Set) Batch(heads Heads) Batch {
 	if b.guarded = len(b.loose)+len(s.scans) > 0; b.guarded || deletes {
 		guard = []store.Op{guardOp()}
 	}
-	if len(touches) > 0 && !s.Fits(heads, slices.Concat(b.Ops, touches, guard)) {
+	if len(touches) > 0 && !s.fits(heads, slices.Concat(writes, touches, guard)) {
 		for _, op := range touches {
 			b.loose = append(b.loose, op.Key)
 		}
 		b.guarded, touches, guard = true, nil, []store.Op{guardOp()}
 	}
-	b.Ops = append(append(b.Ops, touches...), guard...)
+	b.rest = append(append(writes, touches...), guard...)
+	b.Ops = slices.Concat(heads.Ops, b.rest)
 	return b
 }
 
@@ -107,9 +113,11 @@ func (h Heads) Then(more Heads) Heads {
 	return Heads{slices.Concat(h.Ops, more.Ops), h.size + more.size}
 }
 
-// Fits reports whether one batch has room for the operations, which start with the heads.
-func (s *Set) Fits(heads Heads, ops []store.Op) bool {
-	return len(ops) <= store.MaxBatchOps && heads.size+s.Heads(ops[len(heads.Ops):]).size <= store.MaxBatchBytes
+// Fits reports whether a batch keeps to the store's limits on operations and bytes.
+func (s *Set) Fits(b Batch) bool { return s.fits(b.heads, b.rest) }
+
+func (s *Set) fits(heads Heads, rest []store.Op) bool {
+	return len(heads.Ops)+len(rest) <= store.MaxBatchOps && heads.size+s.Heads(rest).size <= store.MaxBatchBytes
 }
 
 // Contested returns the keys on which the batch can conflict with another.
@@ -135,7 +143,8 @@ func (s *Set) Secure(b Batch) error {
 		if err != nil {
 			return err
 		}
-		guard := &b.Ops[len(b.Ops)-1]
+		at := slices.IndexFunc(b.Ops, func(op store.Op) bool { return op.Key == layout.GuardKey })
+		guard := &b.Ops[at]
 		if guard.Action, guard.Version = store.Replace, now.Version; now.Version == "" {
 			guard.Action = store.Insert
 		}

@@ -24,8 +24,7 @@ type Source struct {
 	Store         store.Reader
 	InTransaction bool // Store is an open SQL transaction
 	Memory        *Memory
-	Fresh         bool                 // take nothing from Memory
-	Earlier       map[string]store.Row // what the run before found in rows that nobody else was writing
+	Fresh         bool // take nothing from Memory
 }
 
 // Set is the reads and writes of one run of a closure, and of any before it in its group.
@@ -102,10 +101,6 @@ func (s *Set) Fetch(key string) (*Row, error) {
 // Peek is Fetch for a row that the commit need not depend on.
 func (s *Set) Peek(key string) (row *Row, err error) {
 	if row = s.row(key); row.read || s.recall(key, row) {
-		return row, nil
-	}
-	if earlier, ok := s.Earlier[key]; ok && !s.Memory.knows(s.ref(key)) {
-		row.Assume(earlier)
 		return row, nil
 	}
 	row.asOf = s.Memory.now()
@@ -209,7 +204,7 @@ func (s *Set) CorrectGuess(key string) (corrected bool, err error) {
 	for key, row := range s.rows {
 		row.read = row.read && (row.seen || reserved(key))
 	}
-	s.Fresh, s.Earlier = true, nil
+	s.Fresh = true
 	err = s.ReadGuessed(false)
 	return err == nil && culprit.Stored.Version != guess, err
 }
@@ -232,15 +227,4 @@ func (s *Set) Recalled() bool {
 		}
 	}
 	return false
-}
-
-// Found returns what the set found in the rows that are not busy, for Source.Earlier.
-func (s *Set) Found(busy func(key string) bool) map[string]store.Row {
-	found := map[string]store.Row{}
-	for key, row := range s.rows {
-		if row.read && row.named && !reserved(key) && !busy(key) {
-			found[key] = row.Stored
-		}
-	}
-	return found
 }

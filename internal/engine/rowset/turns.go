@@ -66,9 +66,10 @@ type Part struct {
 	Wakeups []store.Batch // to store no later than the batch
 }
 
-// Outcome is how a batch ended, with the versions of one part's heads.
+// Outcome is how a batch ended. Every commit in the batch gets the same one.
 type Outcome struct {
-	Versions []store.Version
+	Ops      []store.Op
+	Versions []store.Version // If Err is nil, there is one for each operation.
 	Err      error
 }
 
@@ -102,9 +103,6 @@ func (t *Turn) Try(keys []string) (all bool) {
 	}
 	return all
 }
-
-// Lacks reports whether the turn does not hold a row.
-func (t *Turn) Lacks(key string) bool { return !slices.Contains(t.held, key) }
 
 // Wait gives up what the turn holds, and queues for the rows in key order, which rules
 // out deadlock. It returns nil when it holds them all or, if it rides, may return a ride.
