@@ -55,6 +55,8 @@ func (s *Scope) DecideNow(ctx context.Context, d *Decision) error {
 // Decide records a decision that the handler is about to be given.
 func (s *Scope) Decide(d *Decision) {
 	d.storing = make(pace.Slots, 1)
+	// An earlier delivery under a claim stored it at once, and may have died before it could withdraw it.
+	d.early = d.Keep == nil && s.Invocation.Function.Declared().Claims()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.decisions = append(s.decisions, d)
@@ -93,9 +95,10 @@ func (s *Scope) Reconsider(ctx context.Context, step string) error {
 		s.retries = map[string]int{}
 	}
 	s.retries[step]++
-	overruled := d.followed && s.retries[step] > d.Try
+	further := s.retries[step] > d.Try
+	followed := d.followed
 	s.mu.Unlock()
-	return d.withdrawIf(ctx, func() bool { return d.early || overruled })
+	return d.withdrawIf(ctx, func() bool { return further && (followed || d.early) })
 }
 
 // Retries returns how often the handler has tried a commit again after a decision.
@@ -172,11 +175,12 @@ func (s *Scope) conclude(ctx context.Context, err error) error {
 	failure := s.eachDecision(func(d *Decision) error {
 		asks := d.snoozed || !d.handled // for another decision
 		wantsAnother := (d.Outdated && (asks || !d.followed)) || (d.Copied && !d.handled)
-		if wantsAnother && !s.Invocation.Forced {
-			stuck.Store(true)
-		}
 		return d.withdrawIf(ctx, func() bool {
-			return (d.early && (asks || verdict.NothingHappened)) || (wantsAnother && s.Invocation.Forced)
+			if (d.early && (asks || verdict.NothingHappened)) || (wantsAnother && s.Invocation.Forced) {
+				return true
+			}
+			stuck.CompareAndSwap(false, wantsAnother)
+			return false
 		})
 	})
 	if stuck.Load() {
