@@ -1,21 +1,46 @@
-.PHONY: test lint tidy new-app dist
+.PHONY: test test-programs azurite matrix tutorial lint tidy new-app dist
 
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 CLI = $(CURDIR)/bin/onceward
 NEW_APP = .onceward/new-app
-# Whatever needs a library that apps do not is a module of its own.
-MODULES = . brokers bench examples/thumbnails internal/tools/ops/dashboard/browsertest
+# Whatever needs a library that apps do not is a module of its own. Apps import the first two.
+LIBRARIES = . brokers
+PROGRAMS = bench examples/thumbnails internal/tools/ops/dashboard/browsertest
+MODULES = $(LIBRARIES) $(PROGRAMS)
 
-# Everything, with the race detector. Azurite is installed through npm on first
-# use. A test whose server is missing says so and is skipped, unless CI=true.
+# Go compiles every dependency again for each set of flags, and that is most of a first run. So whatever
+# the checks build without the race detector gets the flags of a release, which they need in any case.
+# No check uses a debugger. Much of the compiler's own time goes to its garbage collector.
+CHECKS = test test-programs azurite lint matrix tutorial
+$(CHECKS): export GOFLAGS := $(shell go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false -ldflags=-w
+$(CHECKS): export CGO_ENABLED = 0
+$(CHECKS): export GOGC ?= 400
+# By default each program that has the race detector sleeps for a second as it exits.
+$(CHECKS): export GORACE ?= atexit_sleep_ms=0
+
+# The race detector needs cgo, but the apps that tests build do not. It is left out of SQLite's translated C,
+# whose databases and caches lie outside Go's heap, where the detector does not look. The driver is still watched.
 # Vet is part of lint. Three packages at a time keep two cores busy while servers start.
-# Much of a run is the compiler's garbage collector, and by default each program
-# that has the race detector sleeps for a second as it exits.
-test: export GOGC ?= 400
-test: export GORACE ?= atexit_sleep_ms=0
-test:
+RACE_TEST = CGO_ENABLED=1 go test -race -trimpath=false -exec 'env CGO_ENABLED=0' \
+	-gcflags='modernc.org/sqlite/lib=-race=false -dwarf=false' -vet=off -p 3 ./...
+
+# The framework, its tools and the brokers. A test whose server is missing says so and is skipped, unless CI=true.
+test: azurite
+	for module in $(LIBRARIES); do (cd $$module && $(RACE_TEST)) || exit; done
+
+# The benchmarks' own tests, the thumbnails example, and the dashboard in a browser.
+test-programs: azurite
+	for module in $(PROGRAMS); do (cd $$module && $(RACE_TEST)) || exit; done
+
+# Installs Azurite through npm, unless it is there already.
+azurite:
 	go run ./internal/tools/local/azurite/install
-	for module in $(MODULES); do go -C $$module test -race -vet=off -p 3 ./... || exit; done
+
+matrix:
+	go -C bench run ./matrix -quick
+
+tutorial:
+	.ci/tutorial
 
 lint: new-app
 	for module in $(MODULES); do go -C $$module mod tidy -diff && (cd $$module && $(GOLANGCI_LINT) run ./...) || exit; done
