@@ -16,7 +16,7 @@ var ErrErased = work.ErrErased
 //
 // A mention is text that only this partition's subject has, such as an id or an address.
 // Every stored event, dead letter and result of a [Once] that holds one is erased too,
-// even if it is unfinished work. docs/data.md says what cannot be erased.
+// even if it is unfinished work. docs/reference/data.md says what cannot be erased.
 func (p Partition) Erase(tx *Tx, mentions ...string) (jobID string) {
 	return tx.run.Erase(p.stored(), mentions)
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // Logger returns the invocation's logger. Its lines carry the invocation's id,
-// the function and the event's id. docs/telemetry.md says how they reach the host.
+// the function and the event's id. docs/reference/telemetry.md says how they reach the host.
 // Outside a handler it is zap.L().
 func Logger(ctx context.Context) *zap.Logger { return invocation.Logger(ctx) }
 

@@ -1,5 +1,5 @@
 // Package handlers assembles the reference app, a chat back end. Each function
-// is in a sub-package, and docs/reference-app.md describes them all.
+// is in a sub-package, and docs/contributing/reference-app.md describes them all.
 package handlers
 
 import (

@@ -1,5 +1,5 @@
 // Package lint offers the checks of "onceward lint" to go vet and to other
-// drivers of golang.org/x/tools/go/analysis. docs/lint.md describes each check.
+// drivers of golang.org/x/tools/go/analysis. docs/reference/lint.md describes each check.
 package lint
 
 import "github.com/onceward/onceward/internal/tools/lint"

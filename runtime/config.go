@@ -77,7 +77,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.instance
 // Close waits for the app's background work until ctx ends, and closes the connections that Open made.
 func (h *Handler) Close(ctx context.Context) error { return h.instance.Close(ctx) }
 
-// Observer is told of each span and measurement that docs/telemetry.md lists. Package telemetry has one.
+// Observer is told of each span and measurement that docs/reference/telemetry.md lists. Package telemetry has one.
 //
 //	Start(ctx context.Context, span Span) (context.Context, func(error)) // opens a span; the function ends it
 //	Trace(ctx context.Context) event.Trace                               // for events and jobs made now to carry on, or zero

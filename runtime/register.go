@@ -109,7 +109,7 @@ func claimedJob[T any](ctx context.Context, data T) (onceward.Job[T], error) {
 //
 // Under Receipt, one [Caller]'s requests with the same path and Idempotency-Key header
 // are one piece of work, and a retry gets the first answer. The same key with another
-// body is answered 422. A response cannot be streamed. docs/http.md has the details.
+// body is answered 422. A response cannot be streamed. docs/reference/http.md has the details.
 func OnHTTP(a *App, name, pattern string, declared idempotency.Declaration, handler http.HandlerFunc, options ...Option) {
 	r := newRegistration(name, trigger.HTTP, nil)
 	r.Method, r.Path, _ = strings.Cut(pattern, " ")

@@ -2,7 +2,7 @@
 // It is opt-in: an app that does not import it links no OpenTelemetry.
 //
 // Call [Enable] to export by the standard OTEL_ settings, or [EnableWith] if the
-// app sets up the SDK itself. docs/telemetry.md lists the spans and metrics.
+// app sets up the SDK itself. docs/reference/telemetry.md lists the spans and metrics.
 package telemetry
 
 import (

@@ -1,6 +1,6 @@
 // Command matrix is the fault matrix. It runs real app processes under load while
 // it kills them and breaks what they depend on, and then counts what was lost or
-// doubled. The method is in docs/fault-matrix.md.
+// doubled. The method is in docs/contributing/fault-matrix.md.
 package main
 
 import (

@@ -1,4 +1,4 @@
-// Recipes is the code of docs/recipes.md. Each file is one recipe.
+// Recipes is the code of docs/reference/recipes.md. Each file is one recipe.
 package main
 
 import (

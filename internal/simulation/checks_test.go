@@ -9,7 +9,7 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
-// These checks hold whichever features a seed has. They read the rows as docs/storage.md describes them.
+// These checks hold whichever features a seed has. They read the rows as docs/reference/storage.md describes them.
 
 const (
 	// mostDelay is how long due work may wait once all is calm: a watchdog's longest wait, and the next sweep.

@@ -1,7 +1,7 @@
 // Package layout is the stored format: the keys of Onceward's rows, and their columns.
 //
 // What one release stored, every later one must open. So a key or a column never
-// changes its meaning without a new Format and a migration. docs/storage.md
+// changes its meaning without a new Format and a migration. docs/reference/storage.md
 // describes the same layout for users.
 package layout
 

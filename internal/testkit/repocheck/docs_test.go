@@ -59,9 +59,11 @@ func TestGoInTheDocsIsAnExcerpt(t *testing.T) {
 func TestLinksInTheDocsResolve(t *testing.T) {
 	link := regexp.MustCompile(`\]\(([^):# ]*)(?:#([\w-]+))?\)`)
 	notInAnchor := regexp.MustCompile(`[^\w\n# -]`)
+	code := regexp.MustCompile("(?s)```.*?```") // a generic call looks like a link
 	pages := filesEnding(t, ".md")
 	for page, text := range pages {
-		for _, match := range link.FindAllStringSubmatch(text, -1) {
+		prose := code.ReplaceAllString(text, "")
+		for _, match := range link.FindAllStringSubmatch(prose, -1) {
 			target := page
 			if match[1] != "" {
 				target = path.Join(path.Dir(page), match[1])
@@ -75,7 +77,7 @@ func TestLinksInTheDocsResolve(t *testing.T) {
 }
 
 func TestEverySettingIsDocumented(t *testing.T) {
-	page := filesEnding(t, "docs/settings.md")["docs/settings.md"]
+	page := filesEnding(t, "docs/reference/settings.md")["docs/reference/settings.md"]
 	setting := regexp.MustCompile(`"(ONCEWARD_[A-Z_]*[A-Z])"`)
 	for name, code := range filesEnding(t, ".go") {
 		if !strings.HasPrefix(name, "internal/config/settings/") && !strings.HasPrefix(name, "brokers/") || strings.Contains(name, "test") {
@@ -83,7 +85,59 @@ func TestEverySettingIsDocumented(t *testing.T) {
 		}
 		for _, match := range setting.FindAllStringSubmatch(code, -1) {
 			if !strings.Contains(page, match[1]) {
-				t.Errorf("%s reads %s, which docs/settings.md does not mention", name, match[1])
+				t.Errorf("%s reads %s, which docs/reference/settings.md does not mention", name, match[1])
+			}
+		}
+	}
+}
+
+func TestEveryLintCheckIsDocumented(t *testing.T) {
+	const pageName, sourceName = "docs/reference/lint.md", "internal/tools/lint/findings.go"
+	page := filesEnding(t, pageName)[pageName]
+	source := filesEnding(t, sourceName)[sourceName]
+	checks := regexp.MustCompile(`(?m)^\t\w+ += "([a-z-]+)"\r?$`).FindAllStringSubmatch(source, -1)
+	if len(checks) == 0 {
+		t.Fatalf("%s names no check", sourceName)
+	}
+	for _, check := range checks {
+		if !strings.Contains(page, "| `"+check[1]+"` |") {
+			t.Errorf("%s has no row for the check %s", pageName, check[1])
+		}
+	}
+}
+
+func TestPagesThatTheCodeNamesExist(t *testing.T) {
+	page := regexp.MustCompile(`docs/[\w/-]+\.md`)
+	for name, code := range filesEnding(t, ".go") {
+		for _, named := range page.FindAllString(code, -1) {
+			_, err := fs.Stat(repo, named)
+			if err != nil {
+				t.Errorf("%s names %s, which does not exist", name, named)
+			}
+		}
+	}
+}
+
+// The architecture page ends the row of each rule with the tests that cover it.
+func TestTestsThatTheArchitectureNamesExist(t *testing.T) {
+	const pageName = "docs/contributing/architecture.md"
+	declared := map[string]bool{}
+	declaration := regexp.MustCompile(`(?m)^func Test(\w+)\(`)
+	for _, code := range filesEnding(t, "_test.go") {
+		for _, match := range declaration.FindAllStringSubmatch(code, -1) {
+			declared[match[1]] = true
+		}
+	}
+	lastCell := regexp.MustCompile("(?m)\\| ((?:`\\w+`,? )+)\\|\r?$")
+	cells := lastCell.FindAllStringSubmatch(filesEnding(t, pageName)[pageName], -1)
+	if len(cells) == 0 {
+		t.Fatalf("%s names no test", pageName)
+	}
+	for _, cell := range cells {
+		for _, word := range strings.Fields(cell[1]) {
+			name := strings.Trim(word, "`,")
+			if !declared[name] {
+				t.Errorf("%s names Test%s, which does not exist", pageName, name)
 			}
 		}
 	}

@@ -36,7 +36,7 @@ func layerOf(t *testing.T, pkg string) int {
 		}
 	}
 	if layer < 0 {
-		t.Fatalf("package %s has no layer: add it here and to docs/architecture.md", pkg)
+		t.Fatalf("package %s has no layer: add it here and to docs/contributing/architecture.md", pkg)
 	}
 	return layer
 }

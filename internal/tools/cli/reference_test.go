@@ -11,11 +11,11 @@ import (
 	"github.com/alecthomas/kong"
 )
 
-var updateReference = flag.Bool("update-reference", false, "rewrite docs/cli.md from the commands")
+var updateReference = flag.Bool("update-reference", false, "rewrite docs/reference/commands.md from the commands")
 
 // The reference is the commands' own help, so the two cannot disagree.
 func TestReferenceMatchesTheCommands(t *testing.T) {
-	const page, marker = "../../../docs/cli.md", "<!-- From here on, written by: go test ./internal/tools/cli -run Reference -update-reference -->\n"
+	const page, marker = "../../../docs/reference/commands.md", "<!-- From here on, written by: go test ./internal/tools/cli -run Reference -update-reference -->\n"
 	old, err := os.ReadFile(page)
 	if err != nil {
 		t.Fatal(err)
@@ -30,7 +30,7 @@ func TestReferenceMatchesTheCommands(t *testing.T) {
 	if *updateReference {
 		err = os.WriteFile(page, []byte(text.String()), 0o644)
 	} else if strings.ReplaceAll(string(old), "\r\n", "\n") != text.String() {
-		t.Error("docs/cli.md is out of date: run this test with -update-reference")
+		t.Error("docs/reference/commands.md is out of date: run this test with -update-reference")
 	}
 	if err != nil {
 		t.Fatal(err)

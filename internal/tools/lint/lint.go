@@ -1,5 +1,5 @@
 // Package lint checks handlers for the mistakes that the types cannot prevent.
-// docs/lint.md lists the checks. [Check] runs them for the commands, and
+// docs/reference/lint.md lists the checks. [Check] runs them for the commands, and
 // [Analyzer] runs them under go vet.
 //
 // A "step" is a call that Onceward makes idempotent: Commit, CommitResult, Each,
@@ -27,7 +27,7 @@
 //
 // The checks are in the files named check_*.go. Each is a type whose fields are the parts
 // that it needs. To add one, name it in findings.go, run it in runChecks, describe it in
-// docs/lint.md, and give it a case in both testdata/wrong and testdata/sensible.
+// docs/reference/lint.md, and give it a case in both testdata/wrong and testdata/sensible.
 package lint
 
 import (
