@@ -134,7 +134,7 @@ func TestTestsThatTheArchitectureNamesExist(t *testing.T) {
 		t.Fatalf("%s names no test", pageName)
 	}
 	for _, cell := range cells {
-		for _, word := range strings.Fields(cell[1]) {
+		for word := range strings.FieldsSeq(cell[1]) {
 			name := strings.Trim(word, "`,")
 			if !declared[name] {
 				t.Errorf("%s names Test%s, which does not exist", pageName, name)
