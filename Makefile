@@ -25,7 +25,9 @@ RACE_TEST = CGO_ENABLED=1 go test -race -trimpath=false -exec 'env CGO_ENABLED=0
 	-gcflags='modernc.org/sqlite/lib=-race=false -dwarf=false' -vet=off -p 3 ./...
 
 # The framework, its tools and the brokers. A test whose server is missing says so and is skipped, unless CI=true.
+# Tests download nothing, and one reads the dependencies that only Windows needs.
 test: azurite
+	go mod download
 	for module in $(LIBRARIES); do (cd $$module && $(RACE_TEST)) || exit; done
 
 # The benchmarks' own tests, the thumbnails example, and the dashboard in a browser.
