@@ -19,15 +19,6 @@ type UserSQL interface {
 
 var _ UserSQL = store.SQL(nil)
 
-// As returns the store as a UserSQL or a store.SQL, or else ErrNotSQL.
-func As[SQL UserSQL](d *DB) (SQL, error) {
-	database, ok := d.Store.(SQL)
-	if !ok {
-		return database, ErrNotSQL
-	}
-	return database, nil
-}
-
 // UserSQL returns the database for a handler's own statements, or else ErrNotSQL.
 func (d *DB) UserSQL() (UserSQL, error) {
 	database, ok := d.Store.(UserSQL)

@@ -8,7 +8,6 @@ import (
 	"iter"
 
 	"github.com/onceward/onceward/blobs"
-	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/storage/codec"
 	"github.com/onceward/onceward/store"
@@ -88,10 +87,8 @@ func ScanTable(ctx context.Context, table string, r layout.TableRange, into any)
 }
 
 // SharesTables reports whether other programs may write the user's partitions.
-// In a SQL database they have tables of their own.
 func (s *Scope) SharesTables() bool {
-	_, err := db.As[db.UserSQL](s.Invocation.runner.db)
-	return err != nil
+	return s.Invocation.runner.db.SharesTables()
 }
 
 // DecodeRows decodes each row into the same value, and yields its key. It stops after an error.
@@ -152,7 +149,7 @@ func Pool(ctx context.Context) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	database, err := db.As[db.UserSQL](s.Invocation.runner.db)
+	database, err := s.Invocation.runner.db.UserSQL()
 	if err != nil {
 		return nil, err
 	}

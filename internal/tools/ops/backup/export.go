@@ -54,9 +54,10 @@ func Export(ctx context.Context, e *engine.Engine, file io.Writer, options Expor
 }
 
 func (x *exporter) writeRows(ctx context.Context) error {
-	database, hasSnapshots := x.engine.DB.Store.(store.SQL)
+	database, err := x.engine.DB.SQL()
+	hasSnapshots := err == nil
 	x.summary.Header = Header{Version: fileVersion, OwnTable: string(x.engine.DB.Table), Began: time.Now().UTC(), Snapshot: hasSnapshots}
-	err := writeLine(x.out, x.summary.Header)
+	err = writeLine(x.out, x.summary.Header)
 	if err != nil {
 		return err
 	}
