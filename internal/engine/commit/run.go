@@ -185,9 +185,6 @@ func (c *commit) send(tx *Tx) error {
 		}
 		return c.send(tx)
 	}
-	if len(batch.Ops) > 0 && tx.rows.Stale() {
-		return errAgain
-	}
 	g := &group{Part: part, batch: batch}
 	shares := tx.canShare() && c.strategy.shares()
 	if shares && tx.changed && tx.leads {

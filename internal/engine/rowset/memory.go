@@ -14,9 +14,6 @@ const (
 	generationBytes = 2 << 20
 	// sharedFor is how long a row that another process wrote is read afresh.
 	sharedFor = time.Minute
-	// A table's rows are not recalled while its doubt is at distrust or above. A stale
-	// row adds missWeight and a current one takes 1, so one row in five may be stale.
-	missWeight, distrust, mostDoubt = 4, 8, 16
 
 	// A process that writes a row without a break would shut every other out, since they
 	// need a quiet round trip between their read and their write. So it leaves one after
@@ -30,8 +27,7 @@ type Memory struct {
 	mu         sync.Mutex
 	young, old map[layout.RowRef]*written
 	youngBytes int
-	clock      uint64         // counts writes
-	doubt      map[string]int // by table
+	clock      uint64 // counts writes
 }
 
 type written struct {
@@ -70,7 +66,7 @@ func (m *Memory) recall(ref layout.RowRef, into *Row) bool {
 	defer m.mu.Unlock()
 	w := m.find(ref)
 	if w == nil || w.row.Version == "" || into.read && w.asOf <= into.asOf ||
-		time.Since(w.sharedAt) < sharedFor || m.doubt[ref.Partition.Table] >= distrust {
+		time.Since(w.sharedAt) < sharedFor {
 		return false
 	}
 	into.Stored, into.read, into.recalled, into.asOf = w.row, true, true, w.asOf
@@ -82,37 +78,17 @@ func (m *Memory) saw(ref layout.RowRef, row *Row) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if w := m.find(ref); w != nil && w.row.Version != "" && w.row.Version != row.Stored.Version && w.sending == 0 && w.asOf <= row.asOf {
-		m.overwritten(ref, w, time.Since(w.at) < contestedFor/4)
+		w.overwritten(time.Since(w.at) < contestedFor/4)
 	}
 }
 
-func (m *Memory) overwritten(ref layout.RowRef, w *written, contested bool) {
-	if w.row.Version != "" && time.Since(w.sharedAt) >= sharedFor {
-		m.addDoubt(ref.Partition.Table, missWeight)
-	}
-	if w.row, w.sharedAt = (store.Row{}), time.Now(); contested {
+// overwritten notes that another process has written the row.
+func (w *written) overwritten(contested bool) {
+	w.row = store.Row{}
+	w.sharedAt = time.Now()
+	if contested {
 		w.contestedAt = w.sharedAt
 	}
-}
-
-func (m *Memory) addDoubt(table string, n int) {
-	if m.doubt == nil {
-		m.doubt = map[string]int{}
-	}
-	m.doubt[table] = min(max(m.doubt[table]+n, 0), mostDoubt)
-}
-
-// Stale reports whether this process has written a row since the closure looked at it.
-func (s *Set) Stale() bool {
-	m := s.Memory
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for key, row := range s.rows {
-		if w := m.find(s.ref(key)); row.seen && w != nil && w.asOf > row.asOf && w.row.Version != row.Stored.Version {
-			return true
-		}
-	}
-	return false
 }
 
 // Forget drops what memory holds of the set's rows. If lost is not empty, another process has written that row.
@@ -125,7 +101,7 @@ func (s *Set) Forget(lost string) {
 		if w.sending > 0 || row != nil && w.asOf > row.asOf {
 			return // it was this process after all, and what it remembers is good
 		}
-		m.overwritten(s.ref(lost), w, row == nil || !row.recalled || time.Since(w.at) < contestedFor/4)
+		w.overwritten(row == nil || !row.recalled || time.Since(w.at) < contestedFor/4)
 	}
 	for key := range s.rows {
 		if w := m.find(s.ref(key)); w != nil {
@@ -166,9 +142,6 @@ func (s *Set) Send(b Batch, apply func() ([]store.Version, error)) (versions []s
 			continue
 		}
 		op := b.Ops[i]
-		if op.Version != "" && op.Version == w.row.Version {
-			m.addDoubt(s.Partition.Table, -1)
-		}
 		if w.streak++; start.Sub(w.at) > 2*trip {
 			w.streak = 0
 		}
