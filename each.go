@@ -59,7 +59,8 @@ func EachResult[T, R any](ctx context.Context, items []T, key func(T) string, do
 	for _, option := range options {
 		most = option.most
 	}
-	keys, outcomes := make([]string, len(items)), make([]Outcome[R], len(items))
+	keys := make([]string, len(items))
+	outcomes := make([]Outcome[R], len(items))
 	for i, item := range items {
 		keys[i] = key(item)
 	}
@@ -68,7 +69,8 @@ func EachResult[T, R any](ctx context.Context, items []T, key func(T) string, do
 		return err
 	})
 	for i := range outcomes {
-		outcomes[i].Key, outcomes[i].Err = keys[i], errs[i]
+		outcomes[i].Key = keys[i]
+		outcomes[i].Err = errs[i]
 	}
 	return outcomes
 }

@@ -38,7 +38,8 @@ type EventType[T any] string
 // so it is sent if and only if the commit succeeds, whatever happens to the
 // process. It may be sent more than once, always with the same id.
 func (t EventType[T]) Publish(tx *Tx, data T, options ...PublishOption) {
-	if err := codec.Validate(&data); err != nil {
+	err := codec.Validate(&data)
+	if err != nil {
 		tx.run.Fail(fmt.Errorf("publish %q: %w", t, err))
 		return
 	}

@@ -23,7 +23,8 @@ type JobType[T any] string
 // the commit's partition, and exists if and only if the commit succeeds. It never
 // starts before at.
 func (t JobType[T]) Schedule(tx *Tx, at time.Time, data T) (id string) {
-	if err := codec.Validate(&data); err != nil {
+	err := codec.Validate(&data)
+	if err != nil {
 		tx.run.Fail(fmt.Errorf("schedule %q: %w", t, err))
 		return ""
 	}

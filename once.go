@@ -40,7 +40,8 @@ func Once[R any](ctx context.Context, name string, do func(ctx context.Context, 
 // encoding returns a function that calls do, leaves its result in fresh, and encodes it.
 func encoding[R any](do func(context.Context, string) (R, error), fresh *R) workflow.Effect {
 	return func(ctx context.Context, key string) (result effect.Result, err error) {
-		if *fresh, err = do(ctx, key); err != nil {
+		*fresh, err = do(ctx, key)
+		if err != nil {
 			return result, err
 		}
 		result.Lost = work.Recovered(func() (err error) {

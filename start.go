@@ -19,7 +19,8 @@ import (
 //
 // With [Debounce] or [Recur], Start replaces what waits under the key, and reports true.
 func (t JobType[T]) Start(tx *Tx, key string, data T, options ...StartOption) (started bool) {
-	if err := codec.Validate(&data); err != nil {
+	err := codec.Validate(&data)
+	if err != nil {
 		tx.run.Fail(fmt.Errorf("start %q: %w", t, err))
 		return false
 	}

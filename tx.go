@@ -37,10 +37,12 @@ func (tx *Tx) Scan(r Range, row any) iter.Seq2[string, error] {
 // absent starts from the zero value. If change returns an error, nothing is put.
 func Update[Row any](tx *Tx, key string, change func(row *Row) error) error {
 	var row Row
-	if err := tx.Get(key, &row); err != nil && !errors.Is(err, ErrNotFound) {
+	err := tx.Get(key, &row)
+	if err != nil && !errors.Is(err, ErrNotFound) {
 		return err
 	}
-	if err := change(&row); err != nil {
+	err = change(&row)
+	if err != nil {
 		return err
 	}
 	tx.Put(key, &row)

@@ -17,7 +17,8 @@ func Concurrency(n int) Option {
 		if r.Limit.Concurrency != 0 {
 			return errors.New("runtime.Concurrency is given twice: a function has one, for the whole of it or for each key")
 		}
-		if r.Limit.Concurrency = n; n < 1 || n > manifest.MaxConcurrency {
+		r.Limit.Concurrency = n
+		if n < 1 || n > manifest.MaxConcurrency {
 			return fmt.Errorf("runtime.Concurrency(%d) must be from 1 to %d", n, manifest.MaxConcurrency)
 		}
 		return nil
@@ -36,7 +37,8 @@ func Rate(n int, per time.Duration) Option {
 		case per < 10*time.Millisecond || per > 24*time.Hour:
 			return fmt.Errorf("runtime.Rate(%d, %s) needs a span from 10ms to 24h: write it with a unit, as in time.Minute", n, per)
 		}
-		r.Limit.Rate, r.Limit.RateSeconds = n, per.Seconds()
+		r.Limit.Rate = n
+		r.Limit.RateSeconds = per.Seconds()
 		return nil
 	}}
 }
@@ -48,7 +50,8 @@ func LimitBy[T any](key func(data T) string) Option {
 		if r.limitKey != nil {
 			return errors.New("runtime.LimitBy is given twice: join the parts into one key")
 		}
-		if r.limitKey = key; key == nil {
+		r.limitKey = key
+		if key == nil {
 			return errors.New("runtime.LimitBy was given nil")
 		}
 		return nil

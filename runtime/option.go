@@ -57,7 +57,8 @@ func Also[T any](types ...onceward.EventType[T]) Option {
 // of which may be empty. As in Event Grid, letter case is ignored.
 func Subject(prefix, suffix string) Option {
 	return Option{name: "Subject", suits: only(manifest.Event), apply: func(r *registration) error {
-		r.Filter.SubjectPrefix, r.Filter.SubjectSuffix = prefix, suffix
+		r.Filter.SubjectPrefix = prefix
+		r.Filter.SubjectSuffix = suffix
 		return nil
 	}}
 }
@@ -83,7 +84,8 @@ func Batch(size int) Option {
 // Each event type has keys of its own. An empty key is quarantined.
 func BusinessKey[T any](key func(data T) string) Option {
 	return Option{name: "BusinessKey", suits: takesMessages, payload: reflect.TypeFor[T](), apply: func(r *registration) error {
-		if r.businessKey = key; key == nil {
+		r.businessKey = key
+		if key == nil {
 			return errors.New("runtime.BusinessKey was given nil")
 		}
 		return nil
@@ -94,7 +96,8 @@ func BusinessKey[T any](key func(data T) string) Option {
 // 30 seconds before it delivers again, and the host's functionTimeout must be longer.
 func Timeout(d time.Duration) Option {
 	return Option{name: "Timeout", apply: func(r *registration) error {
-		if r.TimeoutSeconds = d.Seconds(); d < time.Millisecond {
+		r.TimeoutSeconds = d.Seconds()
+		if d < time.Millisecond {
 			return fmt.Errorf("a timeout of %s is under the limit of 1ms: write it with a unit, as in 10*time.Second", d)
 		}
 		return nil
@@ -105,7 +108,8 @@ func Timeout(d time.Duration) Option {
 // is quarantined, in place of 8. The waits grow from 10 seconds to an hour.
 func MaxAttempts(n int) Option {
 	return Option{name: "MaxAttempts", suits: trigger.Storable, apply: func(r *registration) error {
-		if r.MaxAttempts = n; n < 1 {
+		r.MaxAttempts = n
+		if n < 1 {
 			return fmt.Errorf("runtime.MaxAttempts(%d) must be at least 1", n)
 		}
 		return nil
@@ -117,7 +121,8 @@ func MaxAttempts(n int) Option {
 // so never remove it. A function that looks renamed without it is held; see [App.Retire].
 func Formerly(names ...string) Option {
 	return Option{name: "Formerly", apply: func(r *registration) error {
-		if r.Formerly = append(r.Formerly, names...); slices.Contains(names, "") {
+		r.Formerly = append(r.Formerly, names...)
+		if slices.Contains(names, "") {
 			return errors.New("a former name is empty")
 		}
 		return nil

@@ -28,7 +28,8 @@ func OnEvent[T any](a *App, name string, eventType onceward.EventType[T], declar
 	handler func(context.Context, onceward.Event[T]) error, options ...Option,
 ) {
 	r := newRegistration(name, trigger.Event, reflect.TypeFor[T]())
-	r.Filter.Types, r.versions = []string{string(eventType)}, versionsOf[T]()
+	r.Filter.Types = []string{string(eventType)}
+	r.versions = versionsOf[T]()
 	bind := func(ev event.Event, data T, err error) (work.Unit, error) {
 		if err != nil {
 			return work.Unit{}, err
@@ -122,7 +123,8 @@ func OnHTTP(a *App, name, pattern string, declared idempotency.Declaration, hand
 // that fails is tried again every 30 seconds, ten times.
 func OnTimer(a *App, name, schedule string, declared idempotency.Declaration, handler func(context.Context) error, options ...Option) {
 	r := newRegistration(name, trigger.Timer, nil)
-	r.Schedule, r.Timer = schedule, handler
+	r.Schedule = schedule
+	r.Timer = handler
 	r.register(a, declared, handler == nil, options)
 }
 
@@ -150,7 +152,8 @@ type registration struct {
 
 func newRegistration(name string, on manifest.Trigger, payload reflect.Type) *registration {
 	r := &registration{payload: payload}
-	r.Name, r.Trigger = name, on
+	r.Name = name
+	r.Trigger = on
 	return r
 }
 
@@ -179,7 +182,8 @@ func (r *registration) spelling(eventType string) string {
 func workOn[T any](r *registration, data T, run func(context.Context) error) (work.Unit, error) {
 	unit := work.Unit{Run: run, LimitKey: limitKeyOf(r, data)}
 	if key, ok := r.businessKey.(func(T) string); ok {
-		if unit.BusinessKey = key(data); unit.BusinessKey == "" {
+		unit.BusinessKey = key(data)
+		if unit.BusinessKey == "" {
 			return unit, errors.New("invalid data: its business key is empty")
 		}
 	}

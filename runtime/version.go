@@ -108,10 +108,11 @@ func (v *versions) isFirstOfVersion(ev event.Event) bool {
 	if v.own != "" || ev.DataVersion == "" || v.checks.Load() >= mostVersions {
 		return false
 	}
-	if _, seen := v.checked.Load([2]string{ev.Type, ev.DataVersion}); seen { // unlike LoadOrStore, it does not allocate
+	_, seen := v.checked.Load([2]string{ev.Type, ev.DataVersion})
+	if seen { // unlike LoadOrStore, it does not allocate
 		return false
 	}
-	_, seen := v.checked.LoadOrStore([2]string{ev.Type, ev.DataVersion}, true)
+	_, seen = v.checked.LoadOrStore([2]string{ev.Type, ev.DataVersion}, true)
 	v.checks.Add(1)
 	return !seen
 }
@@ -121,8 +122,11 @@ func (v *versions) isFirstOfVersion(ev event.Event) bool {
 // a rename. It may also be an optional field beside an ignored one, so the event is handled.
 func warnIfMisread(ctx context.Context, ev event.Event, data any) {
 	read, _ := codec.Marshal(data) // what cannot be encoded has no fields to compare
-	sent, wanted := fieldsOf(ev.Data), fieldsOf(read)
-	if missing, ignored := without(wanted, sent), without(sent, wanted); len(missing) > 0 && len(ignored) > 0 {
+	sent := fieldsOf(ev.Data)
+	wanted := fieldsOf(read)
+	missing := without(wanted, sent)
+	ignored := without(sent, wanted)
+	if len(missing) > 0 && len(ignored) > 0 {
 		onceward.Logger(ctx).Warn("this version of the data may have a renamed field, which is read as zero: give the handler's type a DataVersion method, and use runtime.Upcast",
 			zap.String("dataVersion", ev.DataVersion), zap.Strings("missing", missing), zap.Strings("ignored", ignored))
 	}

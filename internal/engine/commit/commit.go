@@ -84,14 +84,16 @@ func Commit(ctx context.Context, p store.Partition, name string, build func(*Tx)
 		return nil, tail, c.failure(err)
 	}
 	defer func() { inv.EndCommit(err) }()
-	if err := c.validate(); err != nil {
+	err = c.validate()
+	if err != nil {
 		return nil, tail, err
 	}
 	if !committer.db.Table.Holds(p) {
 		inv.Steps.Try(p)
 	}
 	if s.SharesTables() {
-		if c.partition, err = layout.SettlePartition(ctx, committer.db, p); err != nil {
+		c.partition, err = layout.SettlePartition(ctx, committer.db, p)
+		if err != nil {
 			return nil, tail, c.failure(err)
 		}
 	}
@@ -154,7 +156,8 @@ func (c *commit) failure(err error) error {
 func (c *commit) settle(ctx context.Context) (result []byte, applied *Tx, err error) {
 	c.turn = c.committer.turns.Begin(c.partition)
 	defer func() { c.turn.Release(c.pause) }()
-	if err := cmp.Or(c.scope.Reconsider(ctx, c.step()), c.visit(ctx)); err != nil {
+	err = cmp.Or(c.scope.Reconsider(ctx, c.step()), c.visit(ctx))
+	if err != nil {
 		return nil, nil, c.failure(err)
 	}
 	for runs := 1; ; runs++ {
@@ -179,7 +182,8 @@ func (c *commit) settle(ctx context.Context) (result []byte, applied *Tx, err er
 				return nil, nil, c.failure(err)
 			}
 		}
-		if timeUp := c.awaitRerun(ctx, tx, err); timeUp != nil {
+		timeUp := c.awaitRerun(ctx, tx, err)
+		if timeUp != nil {
 			return nil, nil, c.failure(fmt.Errorf("gave up after %d runs, because other writers kept changing the same rows: %w", runs, timeUp))
 		}
 	}
@@ -270,7 +274,8 @@ func (c *commit) accept(ctx context.Context, last *Tx, r layout.Receipt, version
 			delete(c.sent, token)
 		}
 	}
-	if err := c.inv.Recognise(ctx, c.name, r.Fingerprint, r.Subject); err != nil {
+	err := c.inv.Recognise(ctx, c.name, r.Fingerprint, r.Subject)
+	if err != nil {
 		return nil, nil, c.failure(err)
 	}
 	if r.IsErased() {

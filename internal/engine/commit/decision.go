@@ -36,7 +36,8 @@ func (c *commit) decide(tx *Tx) error {
 	d := &invocation.Decision{
 		Step: c.step(), Refusal: tx.refusal, Try: r.Try,
 		Keep: func(ctx context.Context) (err error) {
-			if err = c.recordPartition(ctx); err == nil {
+			err = c.recordPartition(ctx)
+			if err == nil {
 				version, err = c.keep(ctx, r)
 			}
 			return c.failure(err)

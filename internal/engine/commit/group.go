@@ -78,7 +78,10 @@ func (g *group) admit(part *rowset.Part, outcome chan<- rowset.Outcome) bool {
 		return false
 	}
 	g.riders = append(g.riders, outcome)
-	g.Set, g.Heads, g.Wakeups, g.batch = part.Set, heads, append(g.Wakeups, part.Wakeups...), batch
+	g.Set = part.Set
+	g.Heads = heads
+	g.Wakeups = append(g.Wakeups, part.Wakeups...)
+	g.batch = batch
 	return true
 }
 
@@ -101,7 +104,8 @@ func (c *commit) ride(ctx context.Context, ride *rowset.Ride) (*Tx, error) {
 	err := c.offer(tx, ride)
 	if err == nil {
 		err = c.hear(tx, <-ride.Outcome)
-		if conflict, ok := errors.AsType[*store.ConflictError](err); ok {
+		conflict, ok := errors.AsType[*store.ConflictError](err)
+		if ok {
 			tx.lost, _ = tx.rows.Blame(conflict.Key)
 		}
 	}

@@ -17,7 +17,8 @@ func (c *commit) insert(r layout.Receipt, links layout.Links, rows []string) sto
 		o.MessageID = layout.Clip(c.inv.Event.Headers.MessageID)
 		o.Type = layout.Clip(c.inv.Event.Type)
 	}
-	if n, _ := c.inv.Attempt(); n > 1 {
+	n, _ := c.inv.Attempt()
+	if n > 1 {
 		o.Attempt = n
 	}
 	if len(r.Result) <= layout.MaxResultBytes {

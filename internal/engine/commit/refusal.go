@@ -39,7 +39,8 @@ func causesOf(causes []layout.Cause, err error) []layout.Cause {
 		return causes
 	}
 	cause := layout.Cause{Type: fmt.Sprintf("%T", err), Text: layout.Clip(err.Error()), Methods: hasOwnMethods(err)}
-	if value, err := codec.Marshal(err); err == nil && layout.Clip(string(value)) == string(value) {
+	value, unstorable := codec.Marshal(err)
+	if unstorable == nil && layout.Clip(string(value)) == string(value) {
 		cause.Value = string(value)
 	}
 	cause.Hidden = cause.Value == "" && holdsData(err)
@@ -60,7 +61,8 @@ func (r recalled) Error() string { return r[0].Text }
 
 // Is matches an error of the same type and text.
 func (r recalled) Is(target error) bool {
-	kind, text := fmt.Sprintf("%T", target), layout.Clip(target.Error())
+	kind := fmt.Sprintf("%T", target)
+	text := layout.Clip(target.Error())
 	return slices.ContainsFunc(r, func(c layout.Cause) bool { return c.Type == kind && c.Text == text })
 }
 

@@ -39,7 +39,8 @@ func (c *commit) run(ctx context.Context) (*Tx, error) {
 	}
 	tx := c.newTx(ctx, nil)
 	defer tx.end()
-	if err := c.stage(tx); err != nil {
+	err = c.stage(tx)
+	if err != nil {
 		return tx, err
 	}
 	for {
@@ -49,10 +50,12 @@ func (c *commit) run(ctx context.Context) (*Tx, error) {
 			return tx, err
 		}
 		// The closure need not run again for a row that it wrote without looking.
-		if corrected, readErr := tx.rows.CorrectGuess(conflict.Key); !corrected {
+		corrected, readErr := tx.rows.CorrectGuess(conflict.Key)
+		if !corrected {
 			return tx, cmp.Or(readErr, err)
 		}
-		if err := c.wait(ctx); err != nil {
+		err = c.wait(ctx)
+		if err != nil {
 			return tx, err
 		}
 	}
@@ -83,7 +86,8 @@ func (c *commit) stage(tx *Tx) error {
 	if refusal == nil {
 		tx.stageSignals()
 	}
-	switch returned = true; {
+	returned = true
+	switch {
 	case tx.err != nil && tx.rows.Recalled() && c.strategy.guesses():
 		c.strategy.guessFailed()
 		return errAgain
@@ -105,7 +109,8 @@ func (c *commit) stage(tx *Tx) error {
 // prepare stores what must be in place before the commit changes anything.
 func (c *commit) prepare(ctx context.Context) (err error) {
 	if !c.prepared && c.inv.Joined == nil {
-		if err = c.scope.Act(ctx); err == nil {
+		err = c.scope.Act(ctx)
+		if err == nil {
 			err = c.recordPartition(ctx)
 		}
 		c.prepared = err == nil
@@ -121,7 +126,8 @@ func (c *commit) part(tx *Tx) (part rowset.Part, alone rowset.Batch, err error) 
 	tx.rows.ImproveGuesses()
 	readsAll := !c.strategy.guesses()
 	if readsAll || tx.inTransaction() || tx.leads { // neither a SQL transaction nor a convoy survives a wrong guess
-		if err := tx.rows.ReadGuessed(readsAll); err != nil {
+		err := tx.rows.ReadGuessed(readsAll)
+		if err != nil {
 			return part, alone, err
 		}
 	}
@@ -150,10 +156,12 @@ func (c *commit) part(tx *Tx) (part rowset.Part, alone rowset.Batch, err error) 
 		receipt := c.receipt(tx)
 		part.Heads = tx.rows.Heads(slices.Concat([]store.Op{c.insert(receipt, tx.links, tx.rows.PutKeys())}, tx.entry, tx.chunks))
 	}
-	if alone = tx.rows.Batch(part.Heads); len(alone.Ops) == 0 {
+	alone = tx.rows.Batch(part.Heads)
+	if len(alone.Ops) == 0 {
 		return part, alone, nil
 	}
-	if err := store.ValidateBatch(c.partition, alone.Ops); err != nil {
+	err = store.ValidateBatch(c.partition, alone.Ops)
+	if err != nil {
 		return part, alone, fmt.Errorf("%w (the receipt is a row, the events together are one, and a commit that deletes, scans or finds a row absent needs one more)", err)
 	}
 	if tx.changed {
@@ -180,7 +188,8 @@ func (c *commit) send(tx *Tx) error {
 			return errAgain
 		}
 		c.strategy.joinedQueue()
-		if _, err := c.turn.Wait(tx.ctx, keys, false); err != nil {
+		_, err := c.turn.Wait(tx.ctx, keys, false)
+		if err != nil {
 			return err
 		}
 		return c.send(tx)
@@ -214,13 +223,16 @@ func (c *commit) apply(tx *Tx, g *group) (versions []store.Version, err error) {
 	}
 	rows := *g.Set
 	rows.Context = ctx
-	if err = rows.Secure(g.batch); err == nil {
+	err = rows.Secure(g.batch)
+	if err == nil {
 		versions, c.pause, err = rows.Send(g.batch, func() ([]store.Version, error) {
 			return tx.write(ctx, g.change())
 		})
 	}
-	if conflict, ok := errors.AsType[*store.ConflictError](err); ok {
-		if tx.lost, _ = rows.Blame(conflict.Key); tx.lost {
+	conflict, ok := errors.AsType[*store.ConflictError](err)
+	if ok {
+		tx.lost, _ = rows.Blame(conflict.Key)
+		if tx.lost {
 			rows.Forget(conflict.Key)
 		}
 	} else if err != nil {

@@ -50,7 +50,8 @@ func (cr *Committer) Stage(ctx context.Context, runner *invocation.Runner, call 
 // join is a commit inside the caller's transaction.
 func (c *commit) join(ctx context.Context) error {
 	c.strategy.onlyOneRun() // a job's id cannot be corrected in a second run
-	if err := c.validate(); err != nil {
+	err := c.validate()
+	if err != nil {
 		return err
 	}
 	tx := c.newTx(ctx, nil)
@@ -64,7 +65,8 @@ func (c *commit) join(ctx context.Context) error {
 		return c.failure(err)
 	}
 	tx.useSQL(joined)
-	if err := c.stage(tx); err != nil || tx.refusal != nil {
+	err = c.stage(tx)
+	if err != nil || tx.refusal != nil {
 		return cmp.Or(c.failure(err), tx.refusal)
 	}
 	part, batch, err := c.part(tx)
@@ -121,7 +123,8 @@ func (c *commit) appears(ctx context.Context, key string) bool {
 		case <-ctx.Done():
 			return false
 		}
-		if _, err := c.committer.db.Get(ctx, c.partition, key); err == nil {
+		_, err := c.committer.db.Get(ctx, c.partition, key)
+		if err == nil {
 			return true
 		}
 	}
@@ -132,7 +135,8 @@ func (c *commit) appears(ctx context.Context, key string) bool {
 func spoil(ctx context.Context, database store.SQL, theirs *sql.Tx) {
 	ctx, cancel := pace.Aside(ctx)
 	defer cancel()
-	if err := database.Spoil(ctx, theirs); err != nil {
+	err := database.Spoil(ctx, theirs)
+	if err != nil {
 		// The transaction has ended, or it takes no statement because a result is
 		// still open. In the second case nothing else would stop its commit.
 		_ = theirs.Rollback()

@@ -78,7 +78,8 @@ func (tx *Tx) userRows() layout.UserRows {
 	tx.live()
 	return layout.UserRows{Range: tx.scan, Exists: func(stored string) (bool, error) {
 		row, err := tx.rows.Peek(stored)
-		if tx.Fail(err); layout.IsForeign(stored) && row.Stored.Version != "" {
+		tx.Fail(err)
+		if layout.IsForeign(stored) && row.Stored.Version != "" {
 			row.See() // and if it is deleted and put again, it stays where its program looks for it
 			return true, nil
 		}
@@ -90,7 +91,8 @@ func (tx *Tx) userRows() layout.UserRows {
 // fetchUserRow is fetch by the user's key.
 func (tx *Tx) fetchUserRow(key string) (*rowset.Row, error) {
 	stored, err := tx.userRows().Locate(key)
-	if tx.Fail(err); err != nil {
+	tx.Fail(err)
+	if err != nil {
 		return nil, err
 	}
 	return tx.fetch(stored)
@@ -115,7 +117,8 @@ func (tx *Tx) scan(r store.Range) iter.Seq2[store.Row, error] {
 	return func(yield func(store.Row, error) bool) {
 		tx.live()
 		rows, err := tx.rows.Scan(r)
-		if tx.Fail(err); err != nil {
+		tx.Fail(err)
+		if err != nil {
 			yield(store.Row{}, err)
 		}
 		for _, row := range rows {
@@ -145,7 +148,8 @@ func (tx *Tx) Put(key string, value any) {
 
 // Delete stages a row's removal.
 func (tx *Tx) Delete(key string) {
-	if row, err := tx.fetchUserRow(key); err == nil {
+	row, err := tx.fetchUserRow(key)
+	if err == nil {
 		row.Delete()
 	}
 }
@@ -156,7 +160,8 @@ func (tx *Tx) Pin(key string) {
 	if err != nil {
 		return
 	}
-	if _, staged := row.View(); !staged && row.Stored.Version == "" {
+	_, staged := row.View()
+	if !staged && row.Stored.Version == "" {
 		tx.Fail(fmt.Errorf("pin %q: only a row that exists can be pinned", key))
 	}
 	row.Pin()
@@ -171,7 +176,9 @@ func (tx *Tx) refuse(refusal error) error {
 	}
 	tx.endSQL()
 	tx.rows.DropWrites()
-	tx.refusal, tx.outbox, tx.chunks = refusal, outbox.Entry{}, nil
+	tx.refusal = refusal
+	tx.outbox = outbox.Entry{}
+	tx.chunks = nil
 	return nil
 }
 

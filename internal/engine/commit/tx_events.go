@@ -29,7 +29,8 @@ type broadcast struct {
 
 // Publish stages an event. The caller gives its type, subject and data version.
 func (tx *Tx) Publish(ev event.Event, data any) {
-	if err := tx.publish(ev, data); err != nil {
+	err := tx.publish(ev, data)
+	if err != nil {
 		tx.Fail(fmt.Errorf("publish %q: %w", ev.Type, err))
 	}
 }
@@ -42,11 +43,14 @@ func (tx *Tx) publish(ev event.Event, data any) (err error) {
 	if ev.Type == "" {
 		return errors.New("the event type is empty")
 	}
-	if ev.Data, err = codec.MarshalEvent(data); err != nil {
+	ev.Data, err = codec.MarshalEvent(data)
+	if err != nil {
 		return err
 	}
-	ev.ID, ev.Source = tx.newID("event", len(tx.outbox.Events)), work.Source
-	ev.Time, ev.Trace = time.Now().UTC(), tx.commit.inv.Onward(tx.ctx)
+	ev.ID = tx.newID("event", len(tx.outbox.Events))
+	ev.Source = work.Source
+	ev.Time = time.Now().UTC()
+	ev.Trace = tx.commit.inv.Onward(tx.ctx)
 	encoded, err := ev.MarshalJSON()
 	if err != nil {
 		return err

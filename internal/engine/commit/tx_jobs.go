@@ -86,7 +86,8 @@ func (tx *Tx) freeJobID() (string, error) {
 		if tx.commit.strategy.guesses() {
 			return id, nil
 		}
-		if job, err := tx.loadJob(id); err != nil || !job.Exists() { // an earlier try's fence is no job
+		job, err := tx.loadJob(id)
+		if err != nil || !job.Exists() { // an earlier try's fence is no job
 			return id, err
 		}
 	}
@@ -97,7 +98,9 @@ func (tx *Tx) stagePending(job layout.Task, at time.Time) error {
 	if at.IsZero() || at.UTC().Year() < 1601 || at.UTC().Year() > 9998 {
 		return fmt.Errorf("the due time %s is outside the limit of the years 1601 to 9998", at.Format(time.RFC3339))
 	}
-	job.State, job.Due, job.Generation = layout.Pending, roundUp(at), rand.Text()
+	job.State = layout.Pending
+	job.Due = roundUp(at)
+	job.Generation = rand.Text()
 	tx.stageJob(job)
 	tx.outbox.Wakeups = append(tx.outbox.Wakeups, tx.commit.committer.tasks.WatchdogOf(job))
 	return nil
@@ -175,7 +178,8 @@ func (tx *Tx) cancel(job layout.Task) error {
 		return nil
 	}
 	listed := job.State.NeedsPerson()
-	if err := job.Cancel(); err != nil {
+	err := job.Cancel()
+	if err != nil {
 		return err
 	}
 	tx.stageEnded(job, listed)
@@ -206,7 +210,8 @@ func (tx *Tx) RescheduleJob(id string, at time.Time) error {
 
 // FinishJob stages the end of the invocation's own job, fenced by its claim.
 func (tx *Tx) FinishJob(id, outcome string) {
-	if err := tx.finishJob(id, outcome); err != nil {
+	err := tx.finishJob(id, outcome)
+	if err != nil {
 		tx.Fail(fmt.Errorf("finish job %s: %w", id, err))
 	}
 }
@@ -234,7 +239,8 @@ func (tx *Tx) finishJob(id, outcome string) error {
 	}
 	listed := job.State.NeedsPerson()
 	// The row keeps its owner, who reopens the job if the rest of the handler fails.
-	job.State, job.Finished = layout.Done, work.Outcome(layout.Clip(cmp.Or(outcome, string(work.Applied))))
+	job.State = layout.Done
+	job.Finished = work.Outcome(layout.Clip(cmp.Or(outcome, string(work.Applied))))
 	job.Record(tx.commit.committer.tasks.Attempt(tx.commit.inv.Call, work.Outcome(outcome), nil))
 	tx.stageEnded(job, listed)
 	tx.finishes = true

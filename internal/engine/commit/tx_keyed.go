@@ -32,7 +32,8 @@ func (tx *Tx) Start(jobType, key string, data any, how Keyed) bool {
 }
 
 func (tx *Tx) start(jobType, key string, data any, how Keyed) (bool, error) {
-	if err := checkKey(key); err != nil {
+	err := checkKey(key)
+	if err != nil {
 		return false, err
 	}
 	// Most keys are new, except a plan's. If this one is not, the insert fails and the closure runs again.
@@ -101,7 +102,8 @@ func checkKey(key string) error {
 	if key == "" {
 		return errors.New("the key is empty")
 	}
-	if size := len(layout.EscapeKey(key)); size > maxKeyBytes {
+	size := len(layout.EscapeKey(key))
+	if size > maxKeyBytes {
 		return fmt.Errorf("the key is %d bytes once escaped, over the limit of %d", size, maxKeyBytes)
 	}
 	return nil

@@ -84,6 +84,8 @@ func (tx *Tx) write(ctx context.Context, change db.Change) ([]store.Version, err
 func (tx *Tx) endSQL() {
 	if tx.sql != nil && tx.commit.inv.Joined == nil {
 		_ = tx.sql.Rollback() // a connection that fails to is discarded, with the same effect
-		tx.sql, tx.rows.Store, tx.rows.InTransaction = nil, tx.commit.committer.db, false
+		tx.sql = nil
+		tx.rows.Store = tx.commit.committer.db
+		tx.rows.InTransaction = false
 	}
 }

@@ -26,7 +26,8 @@ func (tx *Tx) stop(job layout.Task) error {
 
 // wake makes a workflow due now, and withdraws the wake-up that it had, which may be years ahead.
 func (tx *Tx) wake(job layout.Task) error {
-	if old := tx.commit.committer.tasks.WatchdogOf(job); job.State.NeedsPerson() {
+	old := tx.commit.committer.tasks.WatchdogOf(job)
+	if job.State.NeedsPerson() {
 		tx.outbox.Unlist = append(tx.outbox.Unlist, old)
 	} else {
 		tx.outbox.Retired = append(tx.outbox.Retired, old)

@@ -59,7 +59,8 @@ func (p partitioned) applyAll(ctx context.Context, batches []store.Batch) ([][]s
 	}
 	split := make([][]store.Version, len(batches))
 	for i, b := range batches {
-		split[i], versions = versions[:len(b.Ops)], versions[len(b.Ops):]
+		split[i] = versions[:len(b.Ops)]
+		versions = versions[len(b.Ops):]
 	}
 	return split, nil
 }
@@ -69,7 +70,8 @@ func (p partitioned) commit(ctx context.Context, w *Writer, change Change) ([]st
 	for _, b := range change.Wakeups {
 		before.Go(func() error { return w.Write(ctx, b.Partition, b.Ops...) })
 	}
-	if err := before.Wait(); err != nil {
+	err := before.Wait()
+	if err != nil {
 		return nil, fmt.Errorf("store the events' wake-up: %w", err)
 	}
 	return p.Apply(ctx, change.Partition, change.Ops)

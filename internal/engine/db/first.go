@@ -53,8 +53,9 @@ func (d *DB) First(ctx context.Context, p store.Partition, name, offer string) (
 
 // Pinned is First for a value that holds for good, which a process therefore asks for only once.
 func (d *DB) Pinned(ctx context.Context, name, offer string) (string, error) {
-	if value, known := d.pins.Load(name); known {
-		return value.(string), nil
+	pinned, known := d.pins.Load(name)
+	if known {
+		return pinned.(string), nil
 	}
 	value, err := d.First(ctx, d.Table.Control(), name, offer)
 	if err == nil {

@@ -14,7 +14,8 @@ import (
 
 // StoreManifest leaves the app's description where operators can read it without its source.
 func (d *DB) StoreManifest(ctx context.Context, m manifest.Manifest) error {
-	if err := d.putDocument(ctx, store.Op{Action: store.Upsert, Key: layout.ManifestKey}, m); err != nil {
+	err := d.putDocument(ctx, store.Op{Action: store.Upsert, Key: layout.ManifestKey}, m)
+	if err != nil {
 		return fmt.Errorf("store the app's manifest: %w", err)
 	}
 	return nil

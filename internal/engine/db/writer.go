@@ -43,7 +43,8 @@ func (w *Writer) Write(ctx context.Context, p store.Partition, ops ...store.Op) 
 
 func (w *Writer) submit(ctx context.Context, change Change) ([]store.Version, error) {
 	one := &write{change: change}
-	if err := w.requests.Submit(ctx, w.dialect.queue(change.Partition), one)[0]; err != nil {
+	err := w.requests.Submit(ctx, w.dialect.queue(change.Partition), one)[0]
+	if err != nil {
 		return nil, err
 	}
 	return one.versions, nil
@@ -51,7 +52,8 @@ func (w *Writer) submit(ctx context.Context, change Change) ([]store.Version, er
 
 // fitsOneBatch admits writes while they keep to a batch's limits and touch no key twice.
 func fitsOneBatch() func(*write) bool {
-	keys, size := map[layout.RowRef]bool{}, 0
+	keys := map[layout.RowRef]bool{}
+	size := 0
 	return func(w *write) bool {
 		distinct := true
 		batches, _ := w.change.appendTo(nil)

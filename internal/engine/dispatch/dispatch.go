@@ -112,7 +112,8 @@ func (d *Dispatcher) deliver(ctx context.Context, call work.Call, fn *work.Funct
 		call.Logger(fn.Name, ev.ID).Info("ignored: the subject is outside the function's filter", zap.String("subject", ev.Subject))
 		return nil
 	}
-	if err := d.roster.Admit(ctx, fn); errors.Is(err, roster.ErrHeld) {
+	err := d.roster.Admit(ctx, fn)
+	if errors.Is(err, roster.ErrHeld) {
 		return work.WaitFor(time.Now(), err)
 	} else if err != nil {
 		return err
@@ -163,7 +164,8 @@ func (d *Dispatcher) handle(ctx context.Context, call work.Call, fn *work.Functi
 	var inv *invocation.Invocation
 	if unit.BusinessKey != "" {
 		var err error
-		if inv, err = d.byBusinessKey(ctx, call, fn, ev, unit.BusinessKey); err != nil {
+		inv, err = d.byBusinessKey(ctx, call, fn, ev, unit.BusinessKey)
+		if err != nil {
 			return nil, err
 		}
 	} else {
@@ -172,7 +174,8 @@ func (d *Dispatcher) handle(ctx context.Context, call work.Call, fn *work.Functi
 			inv.Fingerprint = sync.OnceValue(func() string { return layout.ReceiptFingerprint(ev) })
 		}
 	}
-	if inv.Forced = unit.Forced; unit.Apart {
+	inv.Forced = unit.Forced
+	if unit.Apart {
 		inv.SetApart()
 	}
 	run := unit.Run
@@ -203,7 +206,8 @@ func (d *Dispatcher) answer(ctx context.Context, call work.Call, fn *work.Functi
 	}
 	if work.OutcomeOf(err) != work.Failed {
 		// Failing would make Event Grid hold back healthy events behind this one.
-		if err = d.tasks.Keep(ctx, call, fn, raw, err); err == nil {
+		err = d.tasks.Keep(ctx, call, fn, raw, err)
+		if err == nil {
 			return nil
 		}
 	}

@@ -27,11 +27,13 @@ func (d *Dispatcher) Invoke(ctx context.Context, call work.Call, fn *work.Functi
 	inv := d.runner.New(call, fn, event.Event{}, req.Identity...)
 	inv.Fingerprint = func() string { return req.Fingerprint }
 	inv.Steps.Barred = req.Answered
-	if middleware, err := invocation.Of(ctx); err == nil { // the handler may choose a partition by what that has read
+	middleware, err := invocation.Of(ctx)
+	if err == nil { // the handler may choose a partition by what that has read
 		inv.HasRead.Store(middleware.Invocation.HasRead.Load())
 	}
-	err := inv.Run(ctx, func(ctx context.Context) error {
-		if err := handler(ctx); err != nil || !req.Answered {
+	err = inv.Run(ctx, func(ctx context.Context) error {
+		err := handler(ctx)
+		if err != nil || !req.Answered {
 			return err
 		}
 		return inv.Recognise(ctx, "answer", "", "")

@@ -49,10 +49,12 @@ func (b *batch) deliverLoose(ctx context.Context, m Message) error {
 // runStored stores a message before it runs it. The last delivery may have killed
 // the process, and a task counts such attempts, and keeps the message's identity.
 func (d *Dispatcher) runStored(ctx context.Context, call work.Call, fn *work.Function, raw []byte, ev event.Event) error {
-	if err := d.tasks.Keep(wakeup.Unannounced(ctx), call, fn, raw, work.WaitFor(now(), errRepeated)); err != nil {
+	err := d.tasks.Keep(wakeup.Unannounced(ctx), call, fn, raw, work.WaitFor(now(), errRepeated))
+	if err != nil {
 		return err
 	}
-	if t, err := d.tasks.Load(ctx, d.db.Table.StoredEvent(fn.Lineage(), ev)); err == nil && t.IsDue() { // otherwise the sweep sees to it
+	t, err := d.tasks.Load(ctx, d.db.Table.StoredEvent(fn.Lineage(), ev))
+	if err == nil && t.IsDue() { // otherwise the sweep sees to it
 		d.RunTask(ctx, call, d.tasks.WatchdogOf(t))
 	}
 	return nil
@@ -62,11 +64,13 @@ func (d *Dispatcher) runStored(ctx context.Context, call work.Call, fn *work.Fun
 // id and that an earlier version may have seen, the first to come keeps it. They
 // have equal bodies, so it does not matter which of them that version applied.
 func (d *Dispatcher) identify(ctx context.Context, fn *work.Function, m Message) (ev event.Event, raw []byte, err error) {
-	if ev, err = event.Parse(m.Event); err != nil || m.Former == nil {
+	ev, err = event.Parse(m.Event)
+	if err != nil || m.Former == nil {
 		return ev, m.Event, err
 	}
 	since, err := d.db.Pinned(ctx, layout.Hash(fn.Lineage(), "own ids since"), time.Now().UTC().Format(time.RFC3339))
-	if upgraded, _ := time.Parse(time.RFC3339, since); err != nil || ev.Time.After(upgraded.Add(rollout)) {
+	upgraded, _ := time.Parse(time.RFC3339, since)
+	if err != nil || ev.Time.After(upgraded.Add(rollout)) {
 		return ev, m.Event, err
 	}
 	former, err := event.Parse(m.Former)
@@ -75,7 +79,8 @@ func (d *Dispatcher) identify(ctx context.Context, fn *work.Function, m Message)
 	}
 	at := d.db.Table.Task(layout.Hash(fn.Lineage(), "heir", former.Source, former.ID))
 	d.wakeups.NoteExpiry(ctx, at.Partition)
-	if heir, err := d.db.First(ctx, at.Partition, at.ID, ev.ID); err != nil || heir != ev.ID {
+	heir, err := d.db.First(ctx, at.Partition, at.ID, ev.ID)
+	if err != nil || heir != ev.ID {
 		return ev, m.Event, err
 	}
 	return former, m.Former, nil

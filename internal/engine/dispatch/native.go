@@ -80,17 +80,21 @@ func (d *Dispatcher) sendTo(ctx context.Context, s subscriber, events []event.Ev
 		if !behind {
 			wg.Go(func() {
 				defer s.running.Release()
-				ctx, call := context.WithoutCancel(ctx), work.NewCall(d.log)
+				ctx := context.WithoutCancel(ctx)
+				call := work.NewCall(d.log)
 				errs[i] = d.keepOnError(ctx, call, s.fn, ev, d.deliver(ctx, call, s.fn, ev, s.fn.Decode))
 			})
-		} else if err := s.storing.Acquire(ctx); err != nil {
-			errs[i] = fmt.Errorf("%s: %w: %w", s.fn.Name, errBehind, err)
-		} else {
-			wg.Go(func() {
-				defer s.storing.Release()
-				errs[i] = d.keepOnError(ctx, work.NewCall(d.log), s.fn, ev, work.WaitFor(time.Now(), errBehind))
-			})
+			continue
 		}
+		err := s.storing.Acquire(ctx)
+		if err != nil {
+			errs[i] = fmt.Errorf("%s: %w: %w", s.fn.Name, errBehind, err)
+			continue
+		}
+		wg.Go(func() {
+			defer s.storing.Release()
+			errs[i] = d.keepOnError(ctx, work.NewCall(d.log), s.fn, ev, work.WaitFor(time.Now(), errBehind))
+		})
 	}
 	return errs
 }

@@ -44,7 +44,8 @@ func (d *Dispatcher) prepare(call work.Call, t layout.Task, payload []byte) (run
 		err := work.NotHappened(fmt.Errorf("the app has no function %q: if it was renamed, register it with runtime.Formerly", t.Function))
 		return runnable{run: func(context.Context, layout.Task) (*invocation.Invocation, error) { return nil, err }}, nil
 	}
-	if err := d.tasks.Obstacle(t); err != nil {
+	err := d.tasks.Obstacle(t)
+	if err != nil {
 		return runnable{}, err
 	}
 	return runners[t.Kind](d, call, fn, t, payload)
@@ -56,7 +57,8 @@ func (d *Dispatcher) job(call work.Call, fn *work.Function, t layout.Task, paylo
 	singleShot := fn.Is(idempotency.KindSingleShot)
 	return runnable{timeout: fn.Timeout(), unit: &unit, singleShot: singleShot, run: func(ctx context.Context, claim layout.Task) (*invocation.Invocation, error) {
 		inv := d.runner.New(call, fn, ev, claim.Identity()...)
-		inv.Job, inv.Forced = &claim, claim.AllowOld
+		inv.Job = &claim
+		inv.Forced = claim.AllowOld
 		return inv, inv.Run(ctx, unit.Run)
 	}}, err
 }
@@ -69,7 +71,8 @@ func (d *Dispatcher) storedEvent(call work.Call, fn *work.Function, t layout.Tas
 	call.Trace = t.Trace // the delivery's, not that of the job-due event
 	unit, err := decodeEvent(fn, ev, fn.Decode)
 	return runnable{timeout: fn.Timeout(), unit: &unit, run: func(ctx context.Context, claim layout.Task) (*invocation.Invocation, error) {
-		unit.Forced, unit.Apart = claim.AllowOld, claim.Apart
+		unit.Forced = claim.AllowOld
+		unit.Apart = claim.Apart
 		return d.handle(ctx, call, fn, ev, unit)
 	}}, err
 }

@@ -17,13 +17,15 @@ import (
 // RunTask decodes, claims and runs the task that a wake-up names, if it is due and
 // nobody else has it. Any step may fail or die, because the wake-up fires again.
 func (d *Dispatcher) RunTask(ctx context.Context, call work.Call, w layout.Wakeup) {
-	if err := d.runTask(ctx, call, w); err != nil {
+	err := d.runTask(ctx, call, w)
+	if err != nil {
 		call.Logger(w.Function, "").Error("a job's bookkeeping failed; its watchdog will look again", zap.Stringer("job", w.Task()), zap.Error(err))
 	}
 }
 
 func (d *Dispatcher) runTask(ctx context.Context, call work.Call, w layout.Wakeup) error {
-	if err := d.roster.Admit(ctx, nil); err != nil {
+	err := d.roster.Admit(ctx, nil)
+	if err != nil {
 		return err
 	}
 	if w.Line {
@@ -56,7 +58,8 @@ func (d *Dispatcher) ready(ctx context.Context, call work.Call, w layout.Wakeup)
 		return nil, err
 	}
 	fn, _ := due.HandlerIn(d.functions)
-	if paused, err := d.pauses.ParkIfPaused(ctx, w, fn); paused || err != nil {
+	paused, err := d.pauses.ParkIfPaused(ctx, w, fn)
+	if paused || err != nil {
 		if err == nil {
 			call.Logger(due.Function, due.EventID).Info(work.LogParked, zap.Stringer("job", due.Ref))
 		}
@@ -93,7 +96,9 @@ type hooks struct {
 }
 
 func (d *Dispatcher) claimAndRun(ctx context.Context, call work.Call, r *readyTask, on hooks) error {
-	w, prepared, poison := r.w, r.prepared, r.poison
+	w := r.w
+	prepared := r.prepared
+	poison := r.poison
 	// However long the claim takes to write, the handler is told to stop before the claim runs out.
 	inTime, cancel := context.WithTimeout(ctx, prepared.timeout+task.LeaseMargin-invocation.AbandonAfter)
 	defer cancel()
@@ -106,7 +111,8 @@ func (d *Dispatcher) claimAndRun(ctx context.Context, call work.Call, r *readyTa
 			t.Quarantine()
 			t.Record(d.tasks.Attempt(call, work.Refused, poison))
 		default:
-			t.State, t.SingleShot = layout.Claimed, prepared.singleShot
+			t.State = layout.Claimed
+			t.SingleShot = prepared.singleShot
 		}
 		return nil
 	})
@@ -114,7 +120,8 @@ func (d *Dispatcher) claimAndRun(ctx context.Context, call work.Call, r *readyTa
 	case lease != nil:
 		lease.Watchdog = w
 		on.claimed(lease)
-		if ended := d.runClaimed(inTime, call, lease, r.due, prepared, on); ended {
+		ended := d.runClaimed(inTime, call, lease, r.due, prepared, on)
+		if ended {
 			return nil
 		}
 	case err == nil:
@@ -170,9 +177,12 @@ func (d *Dispatcher) runClaimed(ctx context.Context, call work.Call, lease *task
 func (r runnable) ending(inv *invocation.Invocation, cause error) task.Ending {
 	e := task.Ending{Outcome: work.OutcomeOf(cause), Err: cause, Keep: r.keep}
 	if inv != nil {
-		e.Outcome, e.Finished, e.Acted = inv.Outcome(cause), inv.Finished.Load(), inv.Acted.Load()
+		e.Outcome = inv.Outcome(cause)
+		e.Finished = inv.Finished.Load()
+		e.Acted = inv.Acted.Load()
 		if w := inv.Workflow; w != nil {
-			e.Keep, e.Then = w.Keep, w.Then
+			e.Keep = w.Keep
+			e.Then = w.Then
 		}
 		if inv.Job == nil && cause == nil && inv.Steps.MetErased() {
 			e.Then = (*layout.Task).Blank // a late duplicate was stored, and with it the data

@@ -60,7 +60,8 @@ func Once(ctx context.Context, name string, shape codec.ResultShape, do func(ctx
 		return Result{}, fmt.Errorf("once %q: %w", name, err)
 	}
 	e := effect{effects: effects, scope: s, inv: s.Invocation, name: name, shape: shape, singleShot: true}
-	if err := e.locate(ctx, "once", s.Item, name); err != nil {
+	err = e.locate(ctx, "once", s.Item, name)
+	if err != nil {
 		return Result{}, fmt.Errorf("once %q: %w", name, err)
 	}
 	err = s.Invocation.RefuseRenamedOnce(ctx, name, func(name string) (store.Partition, string) {
@@ -75,14 +76,16 @@ func Once(ctx context.Context, name string, shape codec.ResultShape, do func(ctx
 	if !ok {
 		return Result{}, fmt.Errorf("once %q: %w", name, errNameTaken)
 	}
-	if err := s.Act(ctx); err != nil {
+	err = s.Act(ctx)
+	if err != nil {
 		release()
 		return Result{}, err
 	}
 	result, err := e.run(ctx, func(ctx context.Context) (result Result, err error) {
 		ctx, end := s.Invocation.Start(ctx, work.Span{Kind: work.SpanOnce, Name: name})
 		defer func() { end(err) }()
-		if result, err = do(ctx, e.id); err != nil {
+		result, err = do(ctx, e.id)
+		if err != nil {
 			return Result{}, err
 		}
 		s.Invocation.Applied.Add(1)
@@ -109,7 +112,8 @@ func Claimed(ctx context.Context, handler func(context.Context) error) error {
 		return err
 	}
 	e := effect{effects: effects, scope: s, inv: s.Invocation, singleShot: s.Invocation.Function.Is(idempotency.KindSingleShot)}
-	if err := e.locate(ctx, "claim"); err != nil {
+	err = e.locate(ctx, "claim")
+	if err != nil {
 		return err
 	}
 	_, err = e.run(ctx, func(ctx context.Context) (Result, error) { return Result{}, handler(ctx) })
@@ -148,23 +152,32 @@ func (e effect) run(ctx context.Context, do func(context.Context) (Result, error
 	claim := layout.Task{Ref: e.effects.table.Task(e.id)}
 	lease, err := e.effects.tasks.Claim(ctx, e.inv.Call, &claim, e.inv.Function.Timeout(), func(t *layout.Task) error {
 		if !t.Exists() {
-			t.Kind, t.Function, t.Name, t.Created = layout.Effect, e.inv.Function.Name, layout.Clip(e.name), time.Now()
+			t.Kind = layout.Effect
+			t.Function = e.inv.Function.Name
+			t.Name = layout.Clip(e.name)
+			t.Created = time.Now()
 			t.Type = layout.Clip(e.inv.Event.Type)
 			t.EventID = layout.ClipID(e.inv.Event.ID)
 			t.MessageID = layout.Clip(e.inv.Event.Headers.MessageID)
 			t.Key = e.inv.KeyDigest()
-		} else if takeOver := e.effects.tasks.Expired(*t) && !t.SingleShot; t.State != layout.Pending && !takeOver {
+		} else if t.State != layout.Pending && !e.mayTakeOver(*t) {
 			return task.ErrUnchanged
 		}
-		t.State, t.SingleShot, t.Parent = layout.Claimed, e.singleShot, e.continuation()
-		t.Fingerprint, t.Subject = e.inv.Fingerprint(), e.inv.Subject()
+		t.State = layout.Claimed
+		t.SingleShot = e.singleShot
+		t.Parent = e.continuation()
+		t.Fingerprint = e.inv.Fingerprint()
+		t.Subject = e.inv.Subject()
 		if e.singleShot { // what a person needs, should it strand
-			t.ResultShape, t.Work, t.Item = string(e.shape), layout.Clip(e.describeWork()), layout.Clip(e.scope.Item)
+			t.ResultShape = string(e.shape)
+			t.Work = layout.Clip(e.describeWork())
+			t.Item = layout.Clip(e.scope.Item)
 		}
 		return nil
 	})
 	if errors.Is(err, task.ErrUnchanged) {
-		if dropped, err := e.effects.tasks.DropIfExpired(ctx, claim.Ref.Partition, claim.Row()); err != nil {
+		dropped, err := e.effects.tasks.DropIfExpired(ctx, claim.Ref.Partition, claim.Row())
+		if err != nil {
 			return Result{}, err
 		} else if dropped {
 			return e.run(ctx, do)
@@ -190,7 +203,8 @@ func (e effect) run(ctx context.Context, do func(context.Context) (Result, error
 		}
 	}()
 	cause = work.Recovered(func() (err error) {
-		if err := task.TooLateToBegin(ctx); err != nil {
+		err = task.TooLateToBegin(ctx)
+		if err != nil {
 			return err
 		}
 		ctx := ctx
@@ -216,8 +230,12 @@ func (e effect) describeWork() string {
 	return strings.Join(words, " ")
 }
 
+// mayTakeOver reports whether a claim has expired on an effect that may be repeated.
+func (e effect) mayTakeOver(t layout.Task) bool { return e.effects.tasks.Expired(t) && !t.SingleShot }
+
 func (r Result) keep(t *layout.Task) {
-	if t.SetResult(r.JSON); r.Lost != nil {
+	t.SetResult(r.JSON)
+	if r.Lost != nil {
 		t.LoseResult(r.Lost)
 	}
 }
@@ -238,14 +256,16 @@ func (e effect) continuation() string {
 func (e effect) meet(ctx context.Context, t layout.Task) (Result, error) {
 	if t.SingleShot && e.effects.tasks.Expired(t) {
 		watchdog := e.effects.tasks.WatchdogOf(t)
-		if err := e.effects.tasks.Expire(ctx, e.inv.Call, &t); err != nil {
+		err := e.effects.tasks.Expire(ctx, e.inv.Call, &t)
+		if err != nil {
 			return Result{}, err
 		}
 		_ = e.effects.tasks.Align(ctx, watchdog, t) // the watchdog does the same when it fires
 	}
 	switch t.State {
 	case layout.Done:
-		if err := e.inv.Recognise(ctx, t.Name, t.Fingerprint, t.Subject); err != nil {
+		err := e.inv.Recognise(ctx, t.Name, t.Fingerprint, t.Subject)
+		if err != nil {
 			return Result{}, err
 		}
 		return e.resultOf(ctx, t)

@@ -87,12 +87,14 @@ func (a *Abandoned) add(inv *Invocation, deadline time.Time, done <-chan error) 
 		a.count.Add(more.Count)
 	}
 	// The handler has its own decoded data. The request's body is shared by a whole batch.
-	own, body := Amount{Count: 1, Bytes: int64(len(inv.Event.Data))}, cmp.Or(inv.Call.Body, new(work.Body))
+	own := Amount{Count: 1, Bytes: int64(len(inv.Event.Data))}
+	body := cmp.Or(inv.Call.Body, new(work.Body))
 	count := func(in func(Amount), sharers *atomic.Int32) (undo func()) {
 		in(own.Plus(Amount{Bytes: when(sharers.Add(1) == 1, body.Bytes)}))
 		return func() { in(own.Plus(Amount{Bytes: when(sharers.Add(-1) == 0, body.Bytes)}).Negated()) }
 	}
-	release, late := count(hold, &body.Abandoned), make(chan error, 1)
+	release := count(hold, &body.Abandoned)
+	late := make(chan error, 1)
 	go func() {
 		var err error
 		// Under synctest, Go's race detector can crash if goroutines select on timers that have already fired.
@@ -124,7 +126,8 @@ func (a *Abandoned) countOverdue(function string, more Amount) {
 		a.report = layout.Abandoned{Handlers: map[string]int{}, Since: time.Now()}
 	}
 	a.overdue = a.overdue.Plus(more)
-	if a.report.Handlers[function] += int(more.Count); a.report.Handlers[function] == 0 {
+	a.report.Handlers[function] += int(more.Count)
+	if a.report.Handlers[function] == 0 {
 		delete(a.report.Handlers, function)
 	}
 	if a.key == "" {
@@ -135,7 +138,8 @@ func (a *Abandoned) countOverdue(function string, more Amount) {
 		time.AfterFunc(firstReport, a.keepReporting)
 	}
 	wasFull := a.report.Full
-	if a.report.Full = a.overdue.Count >= Room.Count/2 || a.overdue.Bytes >= Room.Bytes/2; a.report.Full && !wasFull {
+	a.report.Full = a.overdue.Count >= Room.Count/2 || a.overdue.Bytes >= Room.Bytes/2
+	if a.report.Full && !wasFull {
 		a.log.Error(logFull, zap.Any("abandoned", a.report.Handlers))
 		a.background.Go(a.reportAbandoned)
 		select {
@@ -154,7 +158,8 @@ func (a *Abandoned) keepReporting() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.background.Go(a.reportAbandoned)
-	if a.reporting = a.overdue.Count > 0; a.reporting {
+	a.reporting = a.overdue.Count > 0
+	if a.reporting {
 		time.AfterFunc(reportEvery, a.keepReporting)
 	}
 }
@@ -162,15 +167,19 @@ func (a *Abandoned) keepReporting() {
 // reportAbandoned tells "status" and the sweep, which may run on any other instance.
 func (a *Abandoned) reportAbandoned() {
 	a.mu.Lock()
-	report, op := a.report, store.Op{Action: store.Delete, Key: a.key}
-	report.Handlers, report.Expires = maps.Clone(report.Handlers), time.Now().Add(reportLasts)
+	report := a.report
+	op := store.Op{Action: store.Delete, Key: a.key}
+	report.Handlers = maps.Clone(report.Handlers)
+	report.Expires = time.Now().Add(reportLasts)
 	a.mu.Unlock()
 	if len(report.Handlers) > 0 {
-		op.Action, op.Columns = store.Upsert, layout.Encode(&report)
+		op.Action = store.Upsert
+		op.Columns = layout.Encode(&report)
 	}
 	ctx, cancel := pace.Aside(context.Background())
 	defer cancel()
-	if err := db.UnlessConflict(a.db.Writes.Write(ctx, a.db.Table.Control(), op)); err != nil {
+	err := db.UnlessConflict(a.db.Writes.Write(ctx, a.db.Table.Control(), op))
+	if err != nil {
 		a.log.Warn("could not report the handlers that are running after their deadlines", zap.Error(err))
 	}
 }

@@ -112,7 +112,8 @@ func (s *Scope) Retries(step string) int {
 // those of the scopes around it. The other items of a fan-out are not among them.
 func (s *Scope) Act(ctx context.Context) error {
 	if s.parent != nil {
-		if err := s.parent.Act(ctx); err != nil {
+		err := s.parent.Act(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -152,7 +153,8 @@ func (s *Scope) end(err error) {
 	if p := s.parent; p != nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.decisions, p.itemSnoozed = append(p.decisions, s.decisions...), p.itemSnoozed || snoozed
+		p.decisions = append(p.decisions, s.decisions...)
+		p.itemSnoozed = p.itemSnoozed || snoozed
 	}
 }
 
@@ -165,7 +167,8 @@ func (s *Scope) conclude(ctx context.Context, err error) error {
 		return s.Act(ctx)
 	}
 	s.end(err)
-	if code := s.Invocation.failedCheck.Load(); code != nil {
+	code := s.Invocation.failedCheck.Load()
+	if code != nil {
 		err = code.Mark(err)
 	}
 	ctx, cancel := pace.Aside(ctx)
@@ -189,7 +192,8 @@ func (s *Scope) conclude(ctx context.Context, err error) error {
 	if failure == nil {
 		return err
 	}
-	if failure = fmt.Errorf("%s; then %w", err.Error(), failure); verdict.NothingHappened {
+	failure = fmt.Errorf("%s; then %w", err.Error(), failure)
+	if verdict.NothingHappened {
 		return work.NotHappened(failure)
 	}
 	return failure
@@ -222,12 +226,15 @@ func (d *Decision) carriedBy(err error) bool {
 }
 
 func (d *Decision) keep(ctx context.Context, early bool) (err error) {
-	if err := d.storing.Acquire(ctx); err != nil {
+	err = d.storing.Acquire(ctx)
+	if err != nil {
 		return err
 	}
 	defer d.storing.Release()
-	if d.early = early; d.Keep != nil {
-		if err = d.Keep(ctx); err == nil {
+	d.early = early
+	if d.Keep != nil {
+		err = d.Keep(ctx)
+		if err == nil {
 			d.Keep = nil
 		}
 	}
@@ -236,7 +243,8 @@ func (d *Decision) keep(ctx context.Context, early bool) (err error) {
 
 // withdrawIf removes a stored decision. It asks the condition once nothing else is storing it.
 func (d *Decision) withdrawIf(ctx context.Context, condition func() bool) error {
-	if err := d.storing.Acquire(ctx); err != nil {
+	err := d.storing.Acquire(ctx)
+	if err != nil {
 		return err
 	}
 	defer d.storing.Release()

@@ -36,7 +36,8 @@ func (inv *Invocation) SetApart() {
 	if inv.Receipts == inv.Identity {
 		inv.Receipts = own
 	}
-	inv.shared, inv.Identity = inv.Identity, own
+	inv.shared = inv.Identity
+	inv.Identity = own
 }
 
 // Home returns the partition for a commit that has no rows. It is the same on every
@@ -53,7 +54,8 @@ func (inv *Invocation) BeginStep(ctx context.Context, own string, rowOf func(ide
 	if inv.unique {
 		fn = nil // it has no duplicates, so a rename cannot harm it
 	}
-	if err := inv.runner.roster.Admit(ctx, fn); err != nil {
+	err := inv.runner.roster.Admit(ctx, fn)
+	if err != nil {
 		return own, err
 	}
 	if inv.shared == "" {

@@ -74,7 +74,8 @@ func (r *Runner) New(call work.Call, fn *work.Function, ev event.Event, identity
 		log:         sync.OnceValue(func() *zap.Logger { return call.Logger(fn.Name, ev.ID) }),
 		Fingerprint: func() string { return "" },
 	}
-	if inv.unique = len(identity) == 0; inv.unique {
+	inv.unique = len(identity) == 0
+	if inv.unique {
 		identity = []string{rand.Text()}
 	}
 	inv.Identity = layout.Hash(append([]string{fn.Lineage()}, identity...)...)
@@ -106,10 +107,12 @@ func (inv *Invocation) Run(ctx context.Context, handler func(context.Context) er
 		end(err)
 	}()
 
-	if err := inv.runner.abandoned.checkRoom(inv.Function.Name); err != nil {
+	err = inv.runner.abandoned.checkRoom(inv.Function.Name)
+	if err != nil {
 		return err
 	}
-	deadline, done := time.Now().Add(inv.Function.Timeout()), make(chan error, 1)
+	deadline := time.Now().Add(inv.Function.Timeout())
+	done := make(chan error, 1)
 	go func() {
 		err := errors.New("the handler's goroutine exited")
 		defer func() { done <- err }()

@@ -44,7 +44,8 @@ func (l *Load) Take(function string, more Amount) bool {
 	}
 	wanted := own.Plus(more)
 	if more.Count == 0 { // work that was let in is not turned away because others have come since
-		wanted.Count, share.Count = 0, 0
+		wanted.Count = 0
+		share.Count = 0
 	}
 	if !wanted.within(share) {
 		return false
@@ -64,5 +65,6 @@ func (l *Load) add(function string, more Amount) {
 	if l.held == nil {
 		l.held = map[string]Amount{}
 	}
-	l.total, l.held[function] = l.total.Plus(more), l.held[function].Plus(more)
+	l.total = l.total.Plus(more)
+	l.held[function] = l.held[function].Plus(more)
 }

@@ -36,7 +36,8 @@ func (s *Scope) In(ctx context.Context) context.Context { return context.WithVal
 
 // Of returns the scope of a handler's context.
 func Of(ctx context.Context) (*Scope, error) {
-	if s, ok := ctx.Value(scopeKey{}).(*Scope); ok {
+	s, ok := ctx.Value(scopeKey{}).(*Scope)
+	if ok {
 		return s, nil
 	}
 	return nil, errNoInvocation

@@ -29,14 +29,16 @@ func (t Tail) Do(name, cost string, step func(context.Context) error) bool {
 	if t.ctx == nil {
 		return false
 	}
-	ctx, end := t.ctx, func(error) {}
+	ctx := t.ctx
+	end := func(error) {}
 	s, _ := Of(ctx)
 	if s != nil {
 		ctx, end = s.Invocation.Start(ctx, work.Span{Kind: work.SpanTail, Name: name})
 	}
 	err := work.Recovered(func() error {
 		if s != nil {
-			if err := s.Act(ctx); err != nil {
+			err := s.Act(ctx)
+			if err != nil {
 				return err
 			}
 		}

@@ -36,10 +36,12 @@ func (inv *Invocation) refuseUntyped(ctx context.Context, own string, rowOf func
 		state := layout.StateOf(row.Columns)
 		return state != layout.Pending && state != layout.Cancelled, r.Subject != "", err
 	}
-	if taken, typed, err := step(inv.Untyped); err != nil || !taken || typed {
+	taken, typed, err := step(inv.Untyped)
+	if err != nil || !taken || typed {
 		return err
 	}
-	if decided, _, err := step(own); err != nil || decided { // a person has had it run
+	decided, _, err := step(own)
+	if err != nil || decided { // a person has had it run
 		return err
 	}
 	inv.IDReused.Store(true) // so that it is quarantined even if the handler drops the error

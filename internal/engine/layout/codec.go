@@ -27,10 +27,12 @@ var ErrUnreadable = errors.New("cannot read row")
 // Decode reads one of this package's records. It refuses a row from a newer build,
 // which the caller must leave alone: after a rollback it is still somebody's work.
 func Decode[T any](row store.Row) (record T, err error) {
-	if format := row.Columns[formatColumn].Int(); format != Format {
+	format := row.Columns[formatColumn].Int()
+	if format != Format {
 		return record, fmt.Errorf("%w %q: it is in format %d, and this build of Onceward reads format %d", ErrUnreadable, row.Key, format, Format)
 	}
-	if err := codec.DecodeRow(row.Columns, &record); err != nil {
+	err = codec.DecodeRow(row.Columns, &record)
+	if err != nil {
 		return record, fmt.Errorf("%w %q: %w", ErrUnreadable, row.Key, err)
 	}
 	return record, nil
@@ -58,7 +60,8 @@ const maxClipBytes = 1000
 // cut could leave one unrecognisable. It replaces control characters, each of
 // which would take six characters as JSON.
 func Clip(text string) string {
-	if text = redact.Text(text); len(text) > maxClipBytes {
+	text = redact.Text(text)
+	if len(text) > maxClipBytes {
 		text = text[:maxClipBytes] + "..."
 	}
 	return strings.Map(func(r rune) rune {

@@ -54,7 +54,8 @@ func needsEscape(before string, r rune) bool {
 
 // UnescapeKey reverses EscapeKey. A key that EscapeKey would not have written is returned as it is.
 func UnescapeKey(key string) string {
-	if text, err := url.PathUnescape(key); err == nil && text != key && EscapeKey(text) == key {
+	text, err := url.PathUnescape(key)
+	if err == nil && text != key && EscapeKey(text) == key {
 		return text
 	}
 	return key

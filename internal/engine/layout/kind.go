@@ -103,7 +103,8 @@ func (t *Task) Traits() Traits { return t.Kind.Traits() }
 // HandlerIn returns the function that the task belongs to. If it needs one that
 // the app lacks, missing is true.
 func (t *Task) HandlerIn(functions work.Functions) (fn *work.Function, missing bool) {
-	if find := t.Traits().Handler; find != nil {
+	find := t.Traits().Handler
+	if find != nil {
 		fn = find(functions, t)
 		return fn, fn == nil
 	}

@@ -125,7 +125,8 @@ func (t Table) Trail(receiptKey string, n int) RowRef {
 
 // ParseRef reads what TaskRef.String wrote, or the bare id of a task that is not a job.
 func (t Table) ParseRef(text string) TaskRef {
-	if parts := strings.Split(text, "/"); len(parts) == 3 {
+	parts := strings.Split(text, "/")
+	if len(parts) == 3 {
 		return TaskRef{store.Partition{Table: parts[0], Key: parts[1]}, parts[2]}
 	}
 	return t.Task(EscapeKey(text))

@@ -22,11 +22,13 @@ func Lifetime(row store.Row) (written time.Time, keptBy string, err error) {
 	case strings.HasPrefix(row.Key, LimitPrefix):
 		return limitLifetime(row)
 	case strings.HasPrefix(row.Key, OutboxPrefix):
-		if head, err := Decode[OutboxHead](row); err != nil || head.Tombstone {
+		head, err := Decode[OutboxHead](row)
+		if err != nil || head.Tombstone {
 			return head.At, "", err
 		}
 	case strings.HasPrefix(row.Key, TaskPrefix):
-		if t, err := Decode[Task](row); err != nil || !t.Watched() {
+		t, err := Decode[Task](row)
+		if err != nil || !t.Watched() {
 			return t.Updated, cmp.Or(t.Parent, t.Plan.Keeper), err
 		}
 	}

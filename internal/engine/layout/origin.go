@@ -89,7 +89,8 @@ type Links struct {
 // Add keeps a link, or only counts it.
 func (l *Links) Add(link Link) {
 	const punctuation = 40
-	if l.bytes += len(link.ID) + len(link.Type) + len(link.Instance) + punctuation; l.bytes > maxLinkBytes {
+	l.bytes += len(link.ID) + len(link.Type) + len(link.Instance) + punctuation
+	if l.bytes > maxLinkBytes {
 		l.Dropped++
 		return
 	}

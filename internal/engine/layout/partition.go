@@ -29,7 +29,8 @@ func SettlePartition(ctx context.Context, s store.Store, p store.Partition) (sto
 		return located, err
 	}
 	_, err = s.Apply(ctx, p, []store.Op{{Action: store.Insert, Key: spellingKey, Columns: Encode(&spelling{Foreign: located != p})}})
-	if _, lost := errors.AsType[*store.ConflictError](err); lost {
+	_, lost := errors.AsType[*store.ConflictError](err)
+	if lost {
 		return LocatePartition(ctx, s, p)
 	}
 	return located, err

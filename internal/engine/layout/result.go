@@ -10,8 +10,10 @@ const MaxEffectResultBytes = 2 << 20
 // When the result is not in its column, the column holds a note that is not JSON.
 // So a build that knows of no other place fails to read it, and invents no result.
 func (t *Task) SetResult(result []byte) {
-	t.Result, t.ResultLost = result, false
-	if t.ResultIsPayload = len(result) > MaxResultBytes; t.ResultIsPayload {
+	t.Result = result
+	t.ResultLost = false
+	t.ResultIsPayload = len(result) > MaxResultBytes
+	if t.ResultIsPayload {
 		t.Result = fmt.Appendf(nil, "see the payload: %d bytes", len(result))
 		t.SetPayload(result)
 	}
@@ -19,5 +21,6 @@ func (t *Task) SetResult(result []byte) {
 
 // LoseResult records why an effect that has happened has no result.
 func (t *Task) LoseResult(why error) {
-	t.Result, t.ResultLost = []byte("not kept: "+Clip(why.Error())), true
+	t.Result = []byte("not kept: " + Clip(why.Error()))
+	t.ResultLost = true
 }

@@ -59,7 +59,9 @@ func (r TaskRef) NotFound() error { return fmt.Errorf("job %s: %w", r, store.Err
 // TaskFrom decodes a task's row.
 func TaskFrom(p store.Partition, row store.Row) (Task, error) {
 	t, err := Decode[Task](row)
-	t.Ref, t.Body, t.Version = TaskRef{p, strings.TrimPrefix(row.Key, TaskPrefix)}, BodyOf(row), row.Version
+	t.Ref = TaskRef{p, strings.TrimPrefix(row.Key, TaskPrefix)}
+	t.Body = BodyOf(row)
+	t.Version = row.Version
 	return t, err
 }
 
@@ -158,7 +160,10 @@ func (t *Task) HeldBy(owner string) bool { return t.Owner == owner && t.State !=
 func (t *Task) MayHaveActed() bool { return !t.Deadline.IsZero() && !t.Harmless }
 
 // Quarantine sets the task aside. That uses up a person's permission to run an Unsafe handler.
-func (t *Task) Quarantine() { t.State, t.AllowUnsafe = Quarantined, false }
+func (t *Task) Quarantine() {
+	t.State = Quarantined
+	t.AllowUnsafe = false
+}
 
 // Cancel ends a task that is waiting or quarantined.
 func (t *Task) Cancel() error {

@@ -23,7 +23,8 @@ func storedKeys(key string) ([]string, error) {
 	if key == "" {
 		return nil, errors.New("a row's key is empty")
 	}
-	escaped, foreign := EscapeKey(key), strings.TrimPrefix(key, foreignMark)
+	escaped := EscapeKey(key)
+	foreign := strings.TrimPrefix(key, foreignMark)
 	switch {
 	case !IsForeign(foreign) || !storable(foreign) || strings.HasPrefix(foreign, ReservedPrefix):
 		return []string{escaped}, nil
@@ -63,7 +64,8 @@ func UserRowsIn(ctx context.Context, from store.Reader, p store.Partition) UserR
 func GetUserRow(ctx context.Context, from store.Reader, p store.Partition, key string) (row store.Row, err error) {
 	keys, err := storedKeys(key)
 	for _, stored := range keys {
-		if row, err = from.Get(ctx, p, stored); !errors.Is(err, store.ErrNotFound) {
+		row, err = from.Get(ctx, p, stored)
+		if !errors.Is(err, store.ErrNotFound) {
 			break
 		}
 	}
@@ -86,7 +88,8 @@ func (u UserRows) choose(key string) (stored string, foreign *string, err error)
 		return keys[0], nil, nil
 	}
 	for _, stored := range keys {
-		if exists, err := u.Exists(stored); exists || err != nil {
+		exists, err := u.Exists(stored)
+		if exists || err != nil {
 			return stored, nil, err
 		}
 	}
@@ -110,7 +113,8 @@ func (u UserRows) Scan(r Range) iter.Seq2[store.Row, error] {
 			yield(store.Row{}, err)
 			return
 		}
-		twins, left := window{rows: u}, r.Limit
+		twins := window{rows: u}
+		left := r.Limit
 		for _, span := range s.spans() {
 			for row, err := range u.paged(span, left) {
 				if err == nil && !s.holds(row.Key) {
@@ -119,7 +123,8 @@ func (u UserRows) Scan(r Range) iter.Seq2[store.Row, error] {
 				if err == nil {
 					row.Key, err = twins.name(row.Key)
 				}
-				if left--; !yield(row, err) || err != nil || left == 0 {
+				left--
+				if !yield(row, err) || err != nil || left == 0 {
 					return
 				}
 			}
@@ -136,7 +141,8 @@ func (u UserRows) paged(span store.Range, wanted int) iter.Seq2[store.Row, error
 				if !yield(row, err) || err != nil {
 					return
 				}
-				read, span.From = read+1, justAfter(row.Key)
+				read = read + 1
+				span.From = justAfter(row.Key)
 			}
 			if span.Limit == 0 || read < span.Limit {
 				return
@@ -169,7 +175,8 @@ func (u UserRows) selection(r Range) (selection, error) {
 
 // spans returns the ranges of stored keys that can hold the rows, in order, and without Onceward's own.
 func (s selection) spans() (spans []store.Range) {
-	prefixes, to := []string{EscapeKey(s.Prefix)}, EscapeKey(s.Before)
+	prefixes := []string{EscapeKey(s.Prefix)}
+	to := EscapeKey(s.Before)
 	if storable(s.Prefix) {
 		prefixes = append(prefixes, s.Prefix)
 		slices.SortFunc(prefixes, store.CompareKeys)
@@ -185,7 +192,8 @@ func (s selection) spans() (spans []store.Range) {
 				span.To = earlierEnd(span.To, prefix+KeyCeiling)
 			}
 			if span.To == "" || store.CompareKeys(span.From, span.To) < 0 {
-				spans, from = append(spans, span), span.To
+				spans = append(spans, span)
+				from = span.To
 			}
 		}
 	}
@@ -194,7 +202,8 @@ func (s selection) spans() (spans []store.Range) {
 
 // holds reports whether a row in the spans is selected. It may be there for a bound's other spelling.
 func (s selection) holds(stored string) bool {
-	key, before := UnescapeKey(stored), s.Before
+	key := UnescapeKey(stored)
+	before := s.Before
 	if !IsForeign(stored) {
 		before = EscapeKey(before)
 		if s.afterGone && store.CompareKeys(stored, EscapeKey(s.After)) <= 0 && store.CompareKeys(key, s.After) <= 0 {
@@ -223,7 +232,8 @@ func (w *window) name(stored string) (string, error) {
 	twin := EscapeKey(stored)
 	if w.read.Limit == 0 || store.CompareKeys(twin, w.read.From) < 0 || w.read.To != "" && store.CompareKeys(twin, w.read.To) >= 0 {
 		const most = 1000
-		w.read, w.keys = store.Range{From: twin, Limit: min(2*w.read.Limit+1, most)}, nil
+		w.read = store.Range{From: twin, Limit: min(2*w.read.Limit+1, most)}
+		w.keys = nil
 		for row, err := range w.rows.Range(w.read) {
 			if err != nil {
 				return stored, err
@@ -234,7 +244,8 @@ func (w *window) name(stored string) (string, error) {
 			w.read.To = justAfter(w.keys[len(w.keys)-1])
 		}
 	}
-	if _, found := slices.BinarySearchFunc(w.keys, twin, store.CompareKeys); found {
+	_, found := slices.BinarySearchFunc(w.keys, twin, store.CompareKeys)
+	if found {
 		return foreignMark + stored, nil
 	}
 	return stored, nil

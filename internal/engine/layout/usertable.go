@@ -38,7 +38,8 @@ func ScanTable(ctx context.Context, s store.Store, table string, r TableRange, v
 		if err != nil || !ok {
 			return fmt.Errorf("%.100q is not the cursor of a row", r.After)
 		}
-		page.FromPartition, page.FromKey = partition, justAfter(key)
+		page.FromPartition = partition
+		page.FromKey = justAfter(key)
 	}
 	var twins window
 	for left := r.Limit; ; page.Limit = left {
@@ -50,12 +51,16 @@ func ScanTable(ctx context.Context, s store.Store, table string, r TableRange, v
 			if read == 0 || row.Partition != page.FromPartition {
 				twins = window{rows: UserRowsIn(ctx, s, store.Partition{Table: table, Key: row.Partition})}
 			}
-			if read, page.FromPartition, page.FromKey = read+1, row.Partition, justAfter(row.Key); !selected.holds(row.Key) {
+			read = read + 1
+			page.FromPartition = row.Partition
+			page.FromKey = justAfter(row.Key)
+			if !selected.holds(row.Key) {
 				continue
 			}
 			key, err := twins.name(row.Key)
 			cursor := base64.RawURLEncoding.EncodeToString([]byte(row.Partition + "/" + row.Key))
-			if left--; err != nil || !visit(Found{UnescapeKey(row.Partition), key, cursor, row.Columns}) || left == 0 {
+			left--
+			if err != nil || !visit(Found{UnescapeKey(row.Partition), key, cursor, row.Columns}) || left == 0 {
 				return err
 			}
 		}

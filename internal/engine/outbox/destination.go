@@ -88,7 +88,8 @@ func newBackbone(publisher event.Publisher, clock pace.Clock, background *pace.B
 }
 
 func (b *backbone) Send(ctx context.Context, events []event.Event) []error {
-	if err := b.resting(); err != nil {
+	err := b.resting()
+	if err != nil {
 		return slices.Repeat([]error{err}, len(events))
 	}
 	return b.requests.Submit(ctx, struct{}{}, events...)
@@ -135,17 +136,20 @@ func (b *backbone) resting() error {
 
 // request publishes the events, and halves a refused request until only the culprits fail.
 func (b *backbone) request(ctx context.Context, events []event.Event) []error {
-	if err := b.resting(); err != nil {
+	err := b.resting()
+	if err != nil {
 		return slices.Repeat([]error{err}, len(events))
 	}
-	err := b.publisher.Publish(ctx, events)
+	err = b.publisher.Publish(ctx, events)
 	refused := errors.Is(err, event.ErrRefused)
 
 	b.mu.Lock()
-	if b.failures++; err == nil || refused {
+	b.failures++
+	if err == nil || refused {
 		b.failures = 0
 	}
-	b.lastErr, b.failedAt = err, time.Now()
+	b.lastErr = err
+	b.failedAt = time.Now()
 	b.mu.Unlock()
 
 	if half := len(events) / 2; refused && half > 0 {

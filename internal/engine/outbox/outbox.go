@@ -142,7 +142,8 @@ func (o *Outbox) BringForward(ctx context.Context, e *Entry) {
 		return
 	}
 	soon := *e.Ahead
-	soon.Due, soon.Tries = due, 1 // as if it had fired, so that the sweep reads the job and sends no event
+	soon.Due = due
+	soon.Tries = 1 // as if it had fired, so that the sweep reads the job and sends no event
 	o.background.GoAside(ctx, func(ctx context.Context) { _, _ = o.wakeups.Take(ctx, *e.Ahead, soon) })
 }
 
@@ -169,7 +170,8 @@ func (o *Outbox) Seal(ctx context.Context, e *Entry, run Run) []store.Op {
 	e.Head.At = time.Now()
 	if from := (source{run.Partition, run.Function}); o.db.CommitsWhole() || run.Repeated || !o.takeSpare(ctx, e, from) {
 		e.Wakeup = o.newWakeup(from)
-		e.Wakeup.ID, e.Wakeup.Events = run.Token, len(e.Events)
+		e.Wakeup.ID = run.Token
+		e.Wakeup.Events = len(e.Events)
 	}
 	body, err := json.Marshal(&e.OutboxBody)
 	if err != nil {
@@ -206,12 +208,14 @@ func (o *Outbox) load(ctx context.Context, w layout.Wakeup) (*Entry, error) {
 		return nil, err
 	}
 	o.wakeups.NoteExpiry(ctx, w.Target()) // for a tombstone, or because the committer may have died before it could
-	if stored, err := o.read(ctx, e, row); !stored {
+	stored, err := o.read(ctx, e, row)
+	if !stored {
 		return nil, err
 	}
 	e.Parsed = make([]event.Event, len(e.Events))
 	for i, raw := range e.Events {
-		if e.Parsed[i], err = event.Parse(raw); err != nil {
+		e.Parsed[i], err = event.Parse(raw)
+		if err != nil {
 			return nil, fmt.Errorf("outbox entry %q: %w", e.Key(), err)
 		}
 	}
@@ -221,19 +225,24 @@ func (o *Outbox) load(ctx context.Context, w layout.Wakeup) (*Entry, error) {
 // read fills an entry in from its head, and reports false for a tombstone. It adds to
 // a spare what an ordinary wake-up says of its entry.
 func (o *Outbox) read(ctx context.Context, e *Entry, head store.Row) (stored bool, err error) {
-	if e.Head, err = layout.Decode[layout.OutboxHead](head); err != nil || e.Head.Tombstone {
+	e.Head, err = layout.Decode[layout.OutboxHead](head)
+	if err != nil || e.Head.Tombstone {
 		return false, err
 	}
-	e.body, e.Version = layout.BodyOf(head), head.Version
+	e.body = layout.BodyOf(head)
+	e.Version = head.Version
 	body, err := e.body.Load(ctx, o.db, e.Wakeup.Target(), e.Key())
 	if err != nil {
 		return false, err
 	}
-	if err := json.Unmarshal(body, &e.OutboxBody); err != nil {
+	err = json.Unmarshal(body, &e.OutboxBody)
+	if err != nil {
 		return false, fmt.Errorf("outbox entry %q: %w", e.Key(), err)
 	}
 	if e.Wakeup.Spare {
-		e.Wakeup.Spare, e.Wakeup.Since, e.Wakeup.Events = false, e.Head.At, len(e.Events)
+		e.Wakeup.Spare = false
+		e.Wakeup.Since = e.Head.At
+		e.Wakeup.Events = len(e.Events)
 	}
 	return true, nil
 }
@@ -256,7 +265,8 @@ func (o *Outbox) tidy(ctx context.Context, e *Entry, relayed bool) error {
 func (o *Outbox) clear(ctx context.Context, e *Entry) error {
 	// Whatever is at the key can go. A tombstone there means that the entry has
 	// already gone, and the receipt keeps its run from committing again.
-	if err := o.db.Chores.Write(ctx, e.Wakeup.Target(), e.body.Deletes(e.Key(), "")...); db.UnlessConflict(err) != nil {
+	err := o.db.Chores.Write(ctx, e.Wakeup.Target(), e.body.Deletes(e.Key(), "")...)
+	if db.UnlessConflict(err) != nil {
 		return err
 	}
 	return o.Drop(ctx, e)

@@ -60,11 +60,15 @@ func (o *Outbox) Pending(ctx context.Context, shards []store.Partition, limit in
 func (o *Outbox) firstOfEach(ctx context.Context, shards []store.Partition, limit int) iter.Seq2[layout.Wakeup, error] {
 	return func(yield func(layout.Wakeup, error) bool) {
 		for _, shard := range shards {
-			ordinary, spares := 0, 0
+			ordinary := 0
+			spares := 0
 			for w, err := range o.wakeups.In(ctx, []store.Partition{shard}, time.Time{}, 0) {
-				if !w.Spare {
+				if w.Spare {
+					spares++
+				} else {
 					ordinary++
-				} else if spares++; limit > 0 && spares > limit {
+				}
+				if w.Spare && limit > 0 && spares > limit {
 					continue
 				}
 				if !yield(w, err) {
@@ -91,7 +95,8 @@ func (o *Outbox) inUse(ctx context.Context, block []layout.Wakeup) (found []layo
 				continue
 			}
 			e := &Entry{Wakeup: w}
-			if stored, err := o.read(ctx, e, row); stored {
+			stored, err := o.read(ctx, e, row)
+			if stored {
 				found = append(found, e.Wakeup)
 			} else if err != nil && !errors.Is(err, store.ErrNotFound) { // its parts go once it is relayed
 				return found, err

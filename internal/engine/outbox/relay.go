@@ -52,8 +52,9 @@ func (o *Outbox) RelayNow(ctx context.Context, e *Entry, log func() *zap.Logger)
 			defer o.wakeups.Announce(ctx, e.Wakeup)
 		}
 		close(relayed)
-		if err := o.tidy(ctx, e, err == nil); err != nil {
-			log().Warn("outbox clean-up failed; the sweep may send the events again", zap.Error(err))
+		untidy := o.tidy(ctx, e, err == nil)
+		if untidy != nil {
+			log().Warn("outbox clean-up failed; the sweep may send the events again", zap.Error(untidy))
 		}
 	})
 	return func() {
@@ -100,7 +101,8 @@ func (o *Outbox) Recover(ctx context.Context, w layout.Wakeup, setAside func(e *
 	}
 	if err == nil {
 		err = o.Relay(ctx, e)
-		err, w.Awaits = errors.Join(err, o.tidy(ctx, e, err == nil)), e.awaits
+		err = errors.Join(err, o.tidy(ctx, e, err == nil))
+		w.Awaits = e.awaits
 	}
 	if err == nil {
 		return nil
@@ -123,7 +125,8 @@ func (o *Outbox) sent(e *Entry, i int) bool {
 func (o *Outbox) Relay(ctx context.Context, e *Entry) (err error) {
 	span := work.Span{Kind: work.SpanPublish, Function: e.Wakeup.Function}
 	if len(e.Parsed) > 0 {
-		span.Name, span.Parent = e.Parsed[0].Type, e.Parsed[0].Trace
+		span.Name = e.Parsed[0].Type
+		span.Parent = e.Parsed[0].Trace
 	}
 	ctx, end := o.observer.Start(ctx, span)
 	defer func() { end(err) }()
@@ -146,7 +149,8 @@ func (o *Outbox) Relay(ctx context.Context, e *Entry) (err error) {
 				sent[name] = done
 			}
 			if err != nil {
-				errs, failed = append(errs, fmt.Errorf("%s: %w", name, err)), append(failed, name)
+				errs = append(errs, fmt.Errorf("%s: %w", name, err))
+				failed = append(failed, name)
 			}
 		})
 	}
@@ -155,7 +159,8 @@ func (o *Outbox) Relay(ctx context.Context, e *Entry) (err error) {
 		e.Head.JobsSet = err == nil
 	}
 	wg.Wait()
-	if e.Head.Sent = sent; err == nil {
+	e.Head.Sent = sent
+	if err == nil {
 		e.awaits = strings.Join(failed, " ")
 	}
 	if len(o.destinations) == 0 && len(e.Parsed) > 0 {
@@ -171,7 +176,8 @@ func sendRest(ctx context.Context, d Destination, events []event.Event, before l
 	var indexes []int
 	for i, ev := range events {
 		if !before.Has(i) {
-			rest, indexes = append(rest, ev), append(indexes, i)
+			rest = append(rest, ev)
+			indexes = append(indexes, i)
 		}
 	}
 	if len(rest) == 0 {

@@ -68,11 +68,14 @@ func (o *Outbox) takeSpare(ctx context.Context, e *Entry, from source) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	life := o.clock.Scaled(spareLife)
-	demand, left := s.count(from, life), 0
+	demand := s.count(from, life)
+	left := 0
 	for _, b := range s.blocks[from] {
 		if e.block == nil && b.stored && len(b.free) > 0 && time.Now().Before(b.until) {
-			e.Wakeup, e.block = b.free[0], b
-			b.free, b.lent = b.free[1:], b.lent+1
+			e.Wakeup = b.free[0]
+			e.block = b
+			b.free = b.free[1:]
+			b.lent = b.lent + 1
 		}
 		if time.Until(b.until) > 2*life/time.Duration(max(demand, often)) { // the next entry should find it alive
 			left += len(b.free)
@@ -87,11 +90,14 @@ func (o *Outbox) takeSpare(ctx context.Context, e *Entry, from source) bool {
 
 // count notes one more entry of a source, and returns how many it makes in about a span.
 func (s *spares) count(from source, span time.Duration) int {
-	if age := time.Since(s.since); age > span || len(s.counts) >= maxCounted {
-		if s.earlier = s.counts; age > 2*span {
+	age := time.Since(s.since)
+	if age > span || len(s.counts) >= maxCounted {
+		s.earlier = s.counts
+		if age > 2*span {
 			s.earlier = nil
 		}
-		s.counts, s.since = map[source]int{}, time.Now()
+		s.counts = map[source]int{}
+		s.since = time.Now()
 	}
 	s.counts[from]++
 	return max(s.counts[from], s.earlier[from])
@@ -100,23 +106,28 @@ func (s *spares) count(from source, span time.Duration) int {
 // order adds a block, and starts looking after it. The caller holds the lock.
 func (o *Outbox) order(ctx context.Context, from source, size int) {
 	b := &block{until: o.clock.In(spareLife), spent: make(chan struct{})}
-	w, id := o.newWakeup(from), rand.Text()[:blockIDLength]
-	w.Due, w.Spare = b.until.Add(o.clock.Scaled(wakeup.Grace)), true
+	w := o.newWakeup(from)
+	id := rand.Text()[:blockIDLength]
+	w.Due = b.until.Add(o.clock.Scaled(wakeup.Grace))
+	w.Spare = true
 	var writes []store.Op
 	for n := range size {
 		w.ID = fmt.Sprintf("%s%02d", id, n)
-		b.free, writes = append(b.free, w), append(writes, w.Upsert())
+		b.free = append(b.free, w)
+		writes = append(writes, w.Upsert())
 	}
 	s := &o.spares
 	if s.blocks == nil {
 		s.blocks = map[source][]*block{}
 	}
-	s.blocks[from], s.total = append(s.blocks[from], b), s.total+1
+	s.blocks[from] = append(s.blocks[from], b)
+	s.total = s.total + 1
 	o.background.Go(func() {
 		o.keep(ctx, b, o.db.Table.Home(w), writes)
 		ctx, cancel := pace.Aside(ctx)
 		defer cancel()
-		if deletes := s.close(from, b); len(deletes) > 0 {
+		deletes := s.close(from, b)
+		if len(deletes) > 0 {
 			_ = o.db.Chores.Write(ctx, o.db.Table.Home(w), deletes...) // or the sweep deletes them
 		}
 	})
@@ -143,10 +154,12 @@ func (o *Outbox) keep(ctx context.Context, b *block, home store.Partition, write
 func (s *spares) close(from source, b *block) (deletes []store.Op) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.blocks[from] = slices.DeleteFunc(s.blocks[from], func(other *block) bool { return other == b }); len(s.blocks[from]) == 0 {
+	s.blocks[from] = slices.DeleteFunc(s.blocks[from], func(other *block) bool { return other == b })
+	if len(s.blocks[from]) == 0 {
 		delete(s.blocks, from)
 	}
-	s.total, b.closed = s.total-1, true
+	s.total = s.total - 1
+	b.closed = true
 	for _, w := range slices.Concat(b.free, b.used) {
 		deletes = append(deletes, w.Delete())
 	}
@@ -159,12 +172,17 @@ func (s *spares) giveBack(e *Entry, used bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	b := e.block
-	if e.block = nil; b == nil || b.closed {
+	e.block = nil
+	if b == nil || b.closed {
 		return false
 	}
-	if b.lent--; !used {
+	b.lent--
+	if !used {
 		b.free = append(b.free, e.Wakeup)
-	} else if b.used = append(b.used, e.Wakeup); b.lent+len(b.free) == 0 {
+		return true
+	}
+	b.used = append(b.used, e.Wakeup)
+	if b.lent+len(b.free) == 0 {
 		close(b.spent)
 	}
 	return true

@@ -23,7 +23,8 @@ func NewBackground() *Background { return &Background{closing: make(chan struct{
 // Go runs do in a goroutine that Close waits for.
 func (b *Background) Go(do func()) {
 	b.mu.Lock()
-	if b.running++; b.running == 1 {
+	b.running++
+	if b.running == 1 {
 		b.idle = make(chan struct{})
 	}
 	b.mu.Unlock()
@@ -45,7 +46,8 @@ func (b *Background) GoAside(ctx context.Context, do func(context.Context)) {
 func (b *Background) finish() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.running--; b.running == 0 {
+	b.running--
+	if b.running == 0 {
 		close(b.idle)
 	}
 }

@@ -65,7 +65,8 @@ func (b *Batcher[K, T]) Submit(ctx context.Context, key K, items ...T) []error {
 	}
 	errs := make([]error, len(items))
 	for i, t := range tickets {
-		if errs[i] = Await(ctx, t.done); errs[i] == nil {
+		errs[i] = Await(ctx, t.done)
+		if errs[i] == nil {
 			errs[i] = t.err
 		}
 	}
@@ -76,7 +77,8 @@ func (b *Batcher[K, T]) Submit(ctx context.Context, key K, items ...T) []error {
 // Otherwise, under overload, each turn would go to one that is about to give up.
 func (b *Batcher[K, T]) enqueue(ctx context.Context, key K, tickets []*ticket[T]) (admitted bool) {
 	bearable := maxQueueing
-	if deadline, ok := ctx.Deadline(); ok {
+	deadline, ok := ctx.Deadline()
+	if ok {
 		bearable = min(bearable, max(time.Until(deadline)/2, 0))
 	}
 	b.mu.Lock()
@@ -136,7 +138,8 @@ func (b *Batcher[K, T]) drain(key K, q *queue[T]) {
 }
 
 func (b *Batcher[K, T]) awaitCompany(q *queue[T]) {
-	if wait := b.patience(q); wait > 0 {
+	wait := b.patience(q)
+	if wait > 0 {
 		select {
 		case <-time.After(wait):
 		case <-q.filled:
@@ -170,7 +173,8 @@ func (b *Batcher[K, T]) patience(q *queue[T]) time.Duration {
 func (b *Batcher[K, T]) take(key K, q *queue[T]) (tickets []*ticket[T], more bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	fits, n := b.Fits(), 0
+	fits := b.Fits()
+	n := 0
 	for _, t := range q.waiting {
 		if t.ctx.Err() == nil {
 			if len(tickets) == b.Full || !fits(t.item) && len(tickets) > 0 {
@@ -182,7 +186,8 @@ func (b *Batcher[K, T]) take(key K, q *queue[T]) (tickets []*ticket[T], more boo
 	}
 	q.waiting = slices.Delete(q.waiting, 0, n)
 	if len(tickets) == 0 {
-		if q.senders--; q.senders == 0 {
+		q.senders--
+		if q.senders == 0 {
 			delete(b.queues, key)
 		}
 	}

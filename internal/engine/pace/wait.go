@@ -71,7 +71,8 @@ func (t *Tally) Add(err error) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.count++; t.count == 1 {
+	t.count++
+	if t.count == 1 {
 		t.first = err
 	}
 }

@@ -30,10 +30,12 @@ func (t *Try) Keep(answer []byte) {
 		// The first part goes last, with the record that counts the others.
 		for ; stored < len(parts); stored++ {
 			ops := withBody(store.Op{Action: store.Upsert, Key: t.partKey(stored)}, layout.Request{At: time.Now()}, parts[stored])
-			if _, err := t.requests.db.Apply(ctx, t.partition, ops); err != nil {
+			_, err := t.requests.db.Apply(ctx, t.partition, ops)
+			if err != nil {
 				return err
 			}
-			if err := t.renew(ctx); err != nil {
+			err = t.renew(ctx)
+			if err != nil {
 				return err
 			}
 		}
@@ -71,7 +73,8 @@ func (t *Try) Forget() {
 func (t *Try) Answer(ctx context.Context) ([]byte, error) {
 	var answer []byte
 	for n := range t.record.Parts {
-		row, err := t.row, error(nil)
+		row := t.row
+		err := error(nil)
 		if n > 0 {
 			row, err = t.requests.db.Get(ctx, t.partition, t.partKey(n))
 		}
@@ -116,7 +119,8 @@ func (t *Try) hold(ctx context.Context) {
 		case <-time.After(t.lease / 3):
 			_ = t.persist(ctx, t.renew) // a lapsed claim only lets a retry run the handler too
 		case end := <-t.end:
-			if err := t.persist(ctx, end); err != nil {
+			err := t.persist(ctx, end)
+			if err != nil {
 				t.requests.log.Warn("a request's answer could not be recorded, so a retry will run its handler again", zap.Error(err))
 			}
 			return
@@ -133,7 +137,8 @@ func (t *Try) persist(ctx context.Context, write func(context.Context) error) er
 		if err == nil {
 			return nil
 		}
-		switch row, found, readErr := t.read(ctx, t.ownKey); {
+		row, found, readErr := t.read(ctx, t.ownKey)
+		switch {
 		case errors.Is(readErr, store.ErrNotFound), readErr == nil && (found.Run != t.token || found.Until.IsZero()):
 			return nil // the write did land, or another try has taken over
 		case readErr == nil:

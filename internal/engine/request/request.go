@@ -109,10 +109,12 @@ func (rs *Requests) Begin(ctx context.Context, fn *work.Function, r Request) (*T
 		t.ownKey += ":" + layout.Hash(r.Key, r.NamedBy, r.Caller)
 	}
 	rs.wakeups.NoteExpiry(ctx, t.partition) // A claim that fails may leave its row all the same.
-	if err := t.claim(ctx); err != nil {
+	err := t.claim(ctx)
+	if err != nil {
 		return nil, err
 	}
-	if t.fingerprint = t.record.Fingerprint; t.record.Apart {
+	t.fingerprint = t.record.Fingerprint
+	if t.record.Apart {
 		t.identity = append(t.identity, r.NamedBy, r.Caller)
 	}
 	if t.record.Parts == 0 {
@@ -136,16 +138,20 @@ func (t *Try) Answered() bool { return t.end == nil }
 
 // claim reads nothing until its insert has failed.
 func (t *Try) claim(ctx context.Context) error {
-	giveUp, pause := time.Now().Add(2*t.lease), pace.Backoff()
+	giveUp := time.Now().Add(2 * t.lease)
+	pause := pace.Backoff()
 	t.reset(false)
 	for free, waited := true, false; ; {
 		var writeErr error
 		if free {
 			t.inserted = t.row.Version == ""
-			t.record.Run, t.record.Until = t.token, time.Now().Add(t.lease)
-			t.record.Function, t.record.Key = t.function, layout.KeyDigest(t.request.Key)
+			t.record.Run = t.token
+			t.record.Until = time.Now().Add(t.lease)
+			t.record.Function = t.function
+			t.record.Key = layout.KeyDigest(t.request.Key)
 			t.record.Tries++
-			if writeErr = t.write(ctx, nil); writeErr == nil {
+			writeErr = t.write(ctx, nil)
+			if writeErr == nil {
 				return nil
 			}
 		}
@@ -159,14 +165,17 @@ func (t *Try) claim(ctx context.Context) error {
 			return fmt.Errorf("claim the request: %w", writeErr)
 		}
 		// The running try may yet give the key up, so it is too soon to compare with it.
-		if free = !time.Now().Before(found.Until); free {
-			if err := t.request.match(found); err != nil || found.Parts > 0 {
+		free = !time.Now().Before(found.Until)
+		if free {
+			err := t.request.match(found)
+			if err != nil || found.Parts > 0 {
 				return err
 			}
 		} else if waited && time.Now().After(giveUp) {
 			return ErrRunning
 		}
-		if err := pause(ctx); err != nil {
+		err = pause(ctx)
+		if err != nil {
 			return err
 		}
 		waited = true
@@ -190,7 +199,8 @@ func (t *Try) look(ctx context.Context) (layout.Request, error) {
 			continue
 		case err != nil:
 		case key == t.ownKey:
-			t.row, t.record = row, found
+			t.row = row
+			t.record = found
 		case found.NamedBy == t.request.NamedBy:
 			t.reset(true)
 			found = t.record
@@ -206,7 +216,8 @@ func (t *Try) read(ctx context.Context, key string) (store.Row, layout.Request, 
 	if err != nil {
 		return row, layout.Request{}, err
 	}
-	if dropped, err := t.requests.tasks.DropIfExpired(ctx, t.partition, row); dropped || err != nil {
+	dropped, err := t.requests.tasks.DropIfExpired(ctx, t.partition, row)
+	if dropped || err != nil {
 		return store.Row{}, layout.Request{}, cmp.Or(err, store.ErrNotFound)
 	}
 	record, err := layout.Decode[layout.Request](row)
@@ -231,9 +242,11 @@ func (t *Try) marksFirst() bool { return t.ownKey != t.firstKey && !t.record.Apa
 
 // write stores the record, on the condition that its row is as the try last saw it.
 func (t *Try) write(ctx context.Context, body []byte) error {
-	own, mark := store.Replace, store.Upsert
+	own := store.Replace
+	mark := store.Upsert
 	if t.row.Version == "" {
-		own, mark = store.Insert, store.Insert
+		own = store.Insert
+		mark = store.Insert
 	}
 	t.record.At = time.Now()
 	ops := withBody(store.Op{Action: own, Key: t.ownKey, Version: t.row.Version}, t.record, body)
@@ -249,7 +262,8 @@ func (t *Try) write(ctx context.Context, body []byte) error {
 
 // withBody fills in a write with a record and its body, and adds the writes of the body's chunks.
 func withBody(head store.Op, record layout.Request, body []byte) []store.Op {
-	if head.Columns = layout.Encode(&record); body == nil {
+	head.Columns = layout.Encode(&record)
+	if body == nil {
 		return []store.Op{head}
 	}
 	inHead, chunks := layout.SplitBody(head.Key, body)

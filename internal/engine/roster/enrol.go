@@ -35,7 +35,8 @@ func (r *Roster) enrol(stored layout.Roster) (next layout.Roster, refusal error)
 	sameProgram := len(stored.Programs) == 0 || slices.Contains(stored.Programs, r.deployment.Program)
 	lenient := r.deployment.Development && sameProgram
 	if !r.continues(stored, own, sameProgram) {
-		if refusal = r.otherApp(stored); !lenient {
+		refusal = r.otherApp(stored)
+		if !lenient {
 			for _, fn := range own {
 				next.Foreign = with(next.Foreign, fn.Name)
 			}
@@ -44,7 +45,9 @@ func (r *Roster) enrol(stored layout.Roster) (next layout.Roster, refusal error)
 		r.log.Warn("outside development, this app would be refused", zap.Error(refusal))
 	}
 
-	next.Programs, next.Members, next.Held = with(stored.Programs, r.deployment.Program), slices.Clone(stored.Members), nil
+	next.Programs = with(stored.Programs, r.deployment.Program)
+	next.Members = slices.Clone(stored.Members)
+	next.Held = nil
 	for i, m := range next.Members {
 		next.Members[i].Retired = m.Retired || r.retires(m)
 	}
@@ -52,11 +55,14 @@ func (r *Roster) enrol(stored layout.Roster) (next layout.Roster, refusal error)
 		i := slices.IndexFunc(next.Members, func(m layout.Member) bool { return lineage(m.Function) == lineage(fn) })
 		if i >= 0 {
 			if m := &next.Members[i]; m.Name != fn.Name || m.Retired || !reflect.DeepEqual(m.Filter, fn.Filter) || time.Since(m.Seen) > pace.Day {
-				m.Function, m.Seen, m.Retired = fn, time.Now(), false
+				m.Function = fn
+				m.Seen = time.Now()
+				m.Retired = false
 			}
 			continue
 		}
-		if why := r.suspicion(next.Members, own, fn); why != "" && lenient {
+		why := r.suspicion(next.Members, own, fn)
+		if why != "" && lenient {
 			r.log.Warn("outside development, this function would be "+ErrHeld.Error(), zap.String("function", fn.Name), zap.String("reason", why))
 		} else if why != "" {
 			if next.Held == nil {

@@ -87,7 +87,8 @@ type standing struct {
 func (r *Roster) Admit(ctx context.Context, fn *work.Function) error {
 	s := r.latest.Load()
 	if s == nil || s.refusal != nil && time.Since(s.at) >= r.clock.Scaled(manifest.LocalSweepInterval) {
-		if err := r.Refresh(ctx); err != nil {
+		err := r.Refresh(ctx)
+		if err != nil {
 			return err
 		}
 		s = r.latest.Load()
@@ -104,7 +105,8 @@ func (r *Roster) Refresh(ctx context.Context) error {
 		ctx, cancel := pace.Aside(context.Background()) // it belongs to no one caller
 		defer cancel()
 		for wait := pace.Backoff(); ; {
-			if err := r.check(ctx); !db.IsConflict(err) || wait(ctx) != nil {
+			err := r.check(ctx)
+			if !db.IsConflict(err) || wait(ctx) != nil {
 				return nil, err
 			}
 		}
@@ -136,7 +138,8 @@ func (r *Roster) check(ctx context.Context) error {
 		}
 	}
 	if !reflect.DeepEqual(next, stored) {
-		if err := r.db.StoreRoster(ctx, next, version); err != nil {
+		err := r.db.StoreRoster(ctx, next, version)
+		if err != nil {
 			return err
 		}
 	}

@@ -46,12 +46,15 @@ func (m *Memory) find(ref layout.RowRef) *written { return cmp.Or(m.young[ref], 
 func (m *Memory) keep(ref layout.RowRef, size int) *written {
 	w := m.find(ref)
 	if m.young == nil || m.youngBytes > generationBytes {
-		m.old, m.young, m.youngBytes = m.young, map[layout.RowRef]*written{}, 0
+		m.old = m.young
+		m.young = map[layout.RowRef]*written{}
+		m.youngBytes = 0
 	}
 	if w == nil {
 		w = &written{}
 	}
-	m.young[ref], m.youngBytes = w, m.youngBytes+size
+	m.young[ref] = w
+	m.youngBytes = m.youngBytes + size
 	return w
 }
 
@@ -69,7 +72,10 @@ func (m *Memory) recall(ref layout.RowRef, into *Row) bool {
 		time.Since(w.sharedAt) < sharedFor {
 		return false
 	}
-	into.Stored, into.read, into.recalled, into.asOf = w.row, true, true, w.asOf
+	into.Stored = w.row
+	into.read = true
+	into.recalled = true
+	into.asOf = w.asOf
 	return true
 }
 
@@ -77,7 +83,8 @@ func (m *Memory) recall(ref layout.RowRef, into *Row) bool {
 func (m *Memory) saw(ref layout.RowRef, row *Row) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if w := m.find(ref); w != nil && w.row.Version != "" && w.row.Version != row.Stored.Version && w.sending == 0 && w.asOf <= row.asOf {
+	w := m.find(ref)
+	if w != nil && w.row.Version != "" && w.row.Version != row.Stored.Version && w.sending == 0 && w.asOf <= row.asOf {
 		w.overwritten(time.Since(w.at) < contestedFor/4)
 	}
 }
@@ -104,7 +111,8 @@ func (s *Set) Forget(lost string) {
 		w.overwritten(row == nil || !row.recalled || time.Since(w.at) < contestedFor/4)
 	}
 	for key := range s.rows {
-		if w := m.find(s.ref(key)); w != nil {
+		w := m.find(s.ref(key))
+		if w != nil {
 			w.row = store.Row{}
 		}
 	}
@@ -116,7 +124,8 @@ const entryBytes = 400
 // Send calls apply, which applies the batch, and remembers the rows that it wrote.
 // It returns for how long this process should now leave those rows to others.
 func (s *Set) Send(b Batch, apply func() ([]store.Version, error)) (versions []store.Version, pause time.Duration, err error) {
-	m, entries := s.Memory, make([]*written, len(b.Ops))
+	m := s.Memory
+	entries := make([]*written, len(b.Ops))
 	m.mu.Lock()
 	for i, op := range b.Ops {
 		if !reserved(op.Key) || op.Key == layout.GuardKey && b.guarded {
@@ -138,16 +147,21 @@ func (s *Set) Send(b Batch, apply func() ([]store.Version, error)) (versions []s
 		if w == nil {
 			continue
 		}
-		if w.sending--; err != nil {
+		w.sending--
+		if err != nil {
 			continue
 		}
 		op := b.Ops[i]
-		if w.streak++; start.Sub(w.at) > 2*trip {
+		w.streak++
+		if start.Sub(w.at) > 2*trip {
 			w.streak = 0
 		}
-		w.row, w.asOf, w.at = store.Row{Key: op.Key, Version: versions[i], Columns: op.Columns}, m.clock, end
+		w.row = store.Row{Key: op.Key, Version: versions[i], Columns: op.Columns}
+		w.asOf = m.clock
+		w.at = end
 		if w.streak >= longestStreak || end.Sub(w.contestedAt) < contestedFor {
-			w.streak, pause = 0, min(2*trip, longestPause)
+			w.streak = 0
+			pause = min(2*trip, longestPause)
 		}
 	}
 	return versions, pause, err

@@ -54,13 +54,16 @@ func (s *Set) Batch(heads Heads) Batch {
 	b := Batch{heads: heads}
 	var writes, touches []store.Op
 	var recalled []string
-	deletes, reads := false, len(s.scans)*2 // a scan is never just one read
+	deletes := false
+	reads := len(s.scans) * 2 // a scan is never just one read
 	for _, key := range slices.Sorted(maps.Keys(s.rows)) {
 		row := s.rows[key]
-		if reads++; row.recalled {
+		reads++
+		if row.recalled {
 			recalled = append(recalled, key)
 		}
-		switch op := row.write(key); {
+		op := row.write(key)
+		switch {
 		case op.Action != 0:
 			writes = append(writes, op)
 			deletes = deletes || op.Action == store.Delete
@@ -78,14 +81,17 @@ func (s *Set) Batch(heads Heads) Batch {
 		return Batch{loose: recalled} // a single read was true at the moment when it was made
 	}
 	var guard []store.Op
-	if b.guarded = len(b.loose)+len(s.scans) > 0; b.guarded || deletes {
+	b.guarded = len(b.loose)+len(s.scans) > 0
+	if b.guarded || deletes {
 		guard = []store.Op{guardOp()}
 	}
 	if len(touches) > 0 && !s.fits(heads, slices.Concat(writes, touches, guard)) {
 		for _, op := range touches {
 			b.loose = append(b.loose, op.Key)
 		}
-		b.guarded, touches, guard = true, nil, []store.Op{guardOp()}
+		b.guarded = true
+		touches = nil
+		guard = []store.Op{guardOp()}
 	}
 	b.rest = append(append(writes, touches...), guard...)
 	b.Ops = slices.Concat(heads.Ops, b.rest)
@@ -145,7 +151,9 @@ func (s *Set) Secure(b Batch) error {
 		}
 		at := slices.IndexFunc(b.Ops, func(op store.Op) bool { return op.Key == layout.GuardKey })
 		guard := &b.Ops[at]
-		if guard.Action, guard.Version = store.Replace, now.Version; now.Version == "" {
+		guard.Action = store.Replace
+		guard.Version = now.Version
+		if now.Version == "" {
 			guard.Action = store.Insert
 		}
 	}
@@ -156,7 +164,8 @@ func (s *Set) Secure(b Batch) error {
 // so it waits for other commits where Secure would lose to them.
 func (s *Set) SecureIn(tx store.Transaction, b Batch) error {
 	if b.guarded {
-		if _, err := tx.ApplyAll(s.Context, []store.Batch{{Partition: s.Partition, Ops: []store.Op{guardOp()}}}); err != nil {
+		_, err := tx.ApplyAll(s.Context, []store.Batch{{Partition: s.Partition, Ops: []store.Op{guardOp()}}})
+		if err != nil {
 			return err
 		}
 	}
@@ -168,7 +177,8 @@ func (s *Set) recheck(b Batch) error {
 		return nil
 	}
 	var reads errgroup.Group
-	if reads.SetLimit(recheckWidth); s.InTransaction {
+	reads.SetLimit(recheckWidth)
+	if s.InTransaction {
 		reads.SetLimit(1) // it has one connection
 	}
 	for _, key := range b.loose {

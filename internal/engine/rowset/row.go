@@ -40,7 +40,8 @@ func (r *Row) Delete() {
 
 // Replace gives the row exactly these columns.
 func (r *Row) Replace(columns store.Columns) {
-	r.deleted, r.puts = true, []codec.Row{{Columns: columns}}
+	r.deleted = true
+	r.puts = []codec.Row{{Columns: columns}}
 }
 
 // Pin has the row written back even if nothing else changes.
@@ -52,17 +53,21 @@ func (r *Row) See() { r.seen = true }
 // Assume spares a read of a row that the caller believes it knows. If it is wrong, the batch fails.
 func (r *Row) Assume(stored store.Row) {
 	if !r.read {
-		r.Stored, r.read, r.recalled = stored, true, true
+		r.Stored = stored
+		r.read = true
+		r.recalled = true
 	}
 }
 
 // View returns the row as the staged writes leave it.
 func (r *Row) View() (columns store.Columns, exists bool) {
 	if !r.deleted {
-		columns, exists = r.Stored.Columns, r.Stored.Version != ""
+		columns = r.Stored.Columns
+		exists = r.Stored.Version != ""
 	}
 	for _, put := range r.puts {
-		columns, exists = put.Over(columns), true
+		columns = put.Over(columns)
+		exists = true
 	}
 	return columns, exists
 }
@@ -89,8 +94,11 @@ func (r *Row) touch(key string) store.Op {
 // stagedAs returns the row with the writes of an earlier state of it, or with none for nil.
 func (r Row) stagedAs(earlier *Row) *Row {
 	r.ownPut = false
-	if r.deleted, r.puts = false, nil; earlier != nil {
-		r.deleted, r.puts = earlier.deleted, slices.Clip(earlier.puts)
+	r.deleted = false
+	r.puts = nil
+	if earlier != nil {
+		r.deleted = earlier.deleted
+		r.puts = slices.Clip(earlier.puts)
 	}
 	return &r
 }

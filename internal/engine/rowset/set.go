@@ -45,10 +45,12 @@ func (s *Set) Fork(from Source) *Set {
 	fork := &Set{Source: from, rows: make(map[string]*Row, len(s.rows)+1), scans: slices.Clip(s.scans), base: s.rows}
 	for key, row := range s.rows {
 		next := row.stagedAs(row)
-		if columns, exists := row.View(); exists && row.seen && len(row.puts) > 1 {
+		columns, exists := row.View()
+		if exists && row.seen && len(row.puts) > 1 {
 			next.Replace(columns) // or a long group would lay every put over again at each read
 		}
-		next.own, fork.rows[key] = false, next
+		fork.rows[key] = next
+		next.own = false
 	}
 	return fork
 }
@@ -88,24 +90,29 @@ func (s *Set) row(key string) *Row {
 // Stage returns a row that the closure has named, without reading it.
 func (s *Set) Stage(key string) *Row {
 	row := s.row(key)
-	row.named, row.own = true, true
+	row.named = true
+	row.own = true
 	return row
 }
 
 // Fetch returns a row that the closure looks at. It is read only once.
 func (s *Set) Fetch(key string) (*Row, error) {
-	s.Stage(key).seen, s.Looked = true, true
+	s.Looked = true
+	s.Stage(key).seen = true
 	return s.Peek(key)
 }
 
 // Peek is Fetch for a row that the commit need not depend on.
 func (s *Set) Peek(key string) (row *Row, err error) {
-	if row = s.row(key); row.read || s.recall(key, row) {
+	row = s.row(key)
+	if row.read || s.recall(key, row) {
 		return row, nil
 	}
 	row.asOf = s.Memory.now()
-	if row.Stored, err = s.get(key); err == nil {
-		row.read, row.recalled = true, false
+	row.Stored, err = s.get(key)
+	if err == nil {
+		row.read = true
+		row.recalled = false
 		s.Memory.saw(s.ref(key), row)
 	}
 	return row, err
@@ -131,17 +138,22 @@ func (s *Set) Scan(r store.Range) (found []store.Row, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s.scans, s.Looked = append(s.scans, scanned{bounds, rows}), true
+	s.scans = append(s.scans, scanned{bounds, rows})
+	s.Looked = true
 	for _, stored := range rows {
 		row := s.row(stored.Key)
 		if !row.read || !row.seen {
-			row.Stored, row.read, row.recalled, row.asOf = stored, true, false, asOf
+			row.Stored = stored
+			row.read = true
+			row.recalled = false
+			row.asOf = asOf
 		}
 		row.seen = true
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(s.rows), store.CompareKeys) {
 		inRange := store.CompareKeys(key, r.From) >= 0 && (r.To == "" || store.CompareKeys(key, r.To) < 0)
-		if columns, exists := s.rows[key].View(); exists && inRange && (r.Limit == 0 || len(found) < r.Limit) {
+		columns, exists := s.rows[key].View()
+		if exists && inRange && (r.Limit == 0 || len(found) < r.Limit) {
 			found = append(found, store.Row{Key: key, Columns: columns})
 		}
 	}
@@ -155,7 +167,8 @@ func (s *Set) Changed() bool {
 			continue
 		}
 		before, existed := row.stagedAs(s.base[key]).View()
-		if after, exists := row.View(); exists != existed || !maps.Equal(before, after) || !row.read && len(row.puts) > 0 {
+		after, exists := row.View()
+		if exists != existed || !maps.Equal(before, after) || !row.read && len(row.puts) > 0 {
 			return true
 		}
 	}
@@ -165,7 +178,8 @@ func (s *Set) Changed() bool {
 // DropWrites undoes what this run's closure has staged, and keeps what it has read.
 func (s *Set) DropWrites() {
 	for key, row := range s.rows {
-		if s.rows[key] = row.stagedAs(s.base[key]); !row.seen && s.base[key] == nil {
+		s.rows[key] = row.stagedAs(s.base[key])
+		if !row.seen && s.base[key] == nil {
 			delete(s.rows, key)
 		}
 	}
@@ -185,7 +199,8 @@ func (s *Set) ImproveGuesses() {
 func (s *Set) ReadGuessed(reservedToo bool) error {
 	for key := range s.rows {
 		if reservedToo || !reserved(key) {
-			if _, err := s.Peek(key); err != nil {
+			_, err := s.Peek(key)
+			if err != nil {
 				return err
 			}
 		}

@@ -89,7 +89,8 @@ func (t *Turn) take(key string) bool {
 		t.turns.held = map[layout.RowRef]*queue{}
 	}
 	t.turns.held[layout.RowRef{Partition: t.partition, Key: key}] = &queue{}
-	t.held, t.since = append(t.held, key), time.Now()
+	t.held = append(t.held, key)
+	t.since = time.Now()
 	return true
 }
 
@@ -109,7 +110,8 @@ func (t *Turn) Try(keys []string) (all bool) {
 func (t *Turn) Wait(ctx context.Context, keys []string, rides bool) (*Ride, error) {
 	t.since = time.Time{} // it has not held them for long enough to say anything
 	t.Release(0)
-	if deadline, ok := ctx.Deadline(); ok {
+	deadline, ok := ctx.Deadline()
+	if ok {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, time.Until(deadline)*3/4, ErrBusy) // the rest is for its own batch
 		defer cancel()
@@ -135,7 +137,8 @@ func (t *Turn) Wait(ctx context.Context, keys []string, rides bool) (*Ride, erro
 		if ride != nil {
 			return ride, nil
 		}
-		t.held, t.since = append(t.held, key), time.Now()
+		t.held = append(t.held, key)
+		t.since = time.Now()
 	}
 	return nil, nil
 }
@@ -179,7 +182,8 @@ func (t *Turn) Recruit(set *Set) *Ride {
 	defer t.turns.mu.Unlock()
 	for _, key := range t.held {
 		q := t.queue(key)
-		if i := slices.IndexFunc(q.waiting, func(w *waiter) bool { return w.rides }); i >= 0 {
+		i := slices.IndexFunc(q.waiting, func(w *waiter) bool { return w.rides })
+		if i >= 0 {
 			ride := &Ride{Set: set, Offer: make(chan *Part, 1), Outcome: make(chan Outcome, 1)}
 			q.waiting[i].called <- ride
 			q.waiting = slices.Delete(q.waiting, i, i+1)
@@ -193,7 +197,9 @@ func (t *Turn) Recruit(set *Set) *Ride {
 // Release hands the turn's rows on, after a pause in which other processes can have them.
 func (t *Turn) Release(pause time.Duration) {
 	ended := *t
-	if t.held, t.riders = nil, 0; pause > 0 {
+	t.held = nil
+	t.riders = 0
+	if pause > 0 {
 		time.AfterFunc(pause, ended.handOn)
 	} else if len(ended.held) > 0 {
 		ended.handOn()

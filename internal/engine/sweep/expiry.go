@@ -22,7 +22,8 @@ func (s *Sweeper) expire(ctx, inBudget context.Context, w layout.Wakeup) error {
 	next.Cursor = ""
 	for row, err := range s.db.Range(ctx, x.partition, rows) {
 		if err == nil && inBudget.Err() != nil {
-			next.Cursor, next.Due = row.Key, time.Now()
+			next.Cursor = row.Key
+			next.Due = time.Now()
 			break
 		}
 		if err == nil {
@@ -62,7 +63,8 @@ func (x *expiry) consider(ctx context.Context, row store.Row) error {
 		return nil //nolint:nilerr // a row that this build cannot read is left alone, and holds back no other
 	}
 	if written.Before(x.cutOff) && keptBy != "" {
-		if keeper, err := x.keeper(ctx, keptBy); err != nil {
+		keeper, err := x.keeper(ctx, keptBy)
+		if err != nil {
 			return err
 		} else if keeper.Keeps(written.Add(x.sweeper.clock.Retention)) {
 			written = time.Now()
@@ -87,7 +89,10 @@ func (x *expiry) keeper(ctx context.Context, ref string) (layout.Task, error) {
 		return t, nil
 	}
 	t, err := x.sweeper.tasks.Load(ctx, x.sweeper.db.Table.ParseRef(ref))
-	if t.Body, t.History, t.Result = (layout.Body{}), nil, nil; err == nil && len(x.keepers) < maxLookedUp {
+	t.Body = (layout.Body{})
+	t.History = nil
+	t.Result = nil
+	if err == nil && len(x.keepers) < maxLookedUp {
 		x.keepers[ref] = t
 	}
 	return t, err

@@ -19,13 +19,16 @@ const SampleLasts = 15 * time.Minute
 func (s *Sweeper) keepSample(ctx context.Context, st Status) error {
 	sample := layout.Sample{Outbox: st.Outbox, Waiting: st.Waiting, Stranded: st.Stranded, Quarantined: st.Quarantined}
 	sample.Partial = max(st.Outbox, st.Waiting, st.Stranded+st.Quarantined) >= statusPage
-	if last := s.lastSample.Load(); last != nil && time.Since(last.At) < SampleLasts-2*statusEvery {
-		if sample.At = last.At; sample == *last {
+	last := s.lastSample.Load()
+	if last != nil && time.Since(last.At) < SampleLasts-2*statusEvery {
+		sample.At = last.At
+		if sample == *last {
 			return nil
 		}
 	}
 	sample.At = time.Now()
-	if err := s.db.Writes.Write(ctx, s.db.Table.Control(), store.Op{Action: store.Upsert, Key: sample.Key(), Columns: layout.Encode(&sample)}); err != nil {
+	err := s.db.Writes.Write(ctx, s.db.Table.Control(), store.Op{Action: store.Upsert, Key: sample.Key(), Columns: layout.Encode(&sample)})
+	if err != nil {
 		return fmt.Errorf("keep a sample of the status: %w", err)
 	}
 	s.lastSample.Store(&sample)

@@ -78,7 +78,8 @@ func (st Status) Problems() (problems []string) {
 // Status counts the backlogs. With a limit, it counts that many rows of each
 // shard at most, and a count that reaches the limit may fall short.
 func (s *Sweeper) Status(ctx context.Context, limit int) (st Status, err error) {
-	if st, err = s.count(ctx, limit, s.db.Table.Shards); err != nil {
+	st, err = s.count(ctx, limit, s.db.Table.Shards)
+	if err != nil {
 		return st, err
 	}
 	err = countHolds(ctx, hold.In(s.db), limit, &st)
@@ -103,31 +104,37 @@ func (s *Sweeper) count(ctx context.Context, limit int, shards func(...layout.La
 		if err != nil {
 			return st, err
 		}
-		if st.Outbox++; st.Outbox == 1 || entry.Since.Before(st.OutboxOldest) {
+		st.Outbox++
+		if st.Outbox == 1 || entry.Since.Before(st.OutboxOldest) {
 			st.OutboxOldest = entry.Since
 		}
 		if entry.Error != "" && (st.OutboxError == "" || entry.Since.Before(failingSince)) {
-			st.OutboxError, failingSince = entry.Error, entry.Since
+			st.OutboxError = entry.Error
+			failingSince = entry.Since
 		}
 	}
-	if err := s.countAttention(ctx, shards(layout.TaskLanes...), limit, &st); err != nil {
+	err = s.countAttention(ctx, shards(layout.TaskLanes...), limit, &st)
+	if err != nil {
 		return st, err
 	}
-	if err := s.countWaiting(ctx, shards(layout.TaskLanes...), limit, &st); err != nil {
+	err = s.countWaiting(ctx, shards(layout.TaskLanes...), limit, &st)
+	if err != nil {
 		return st, err
 	}
 	for row, err := range s.db.Range(ctx, s.db.Table.Control(), store.Range{From: layout.AbandonedPrefix, To: layout.PausePrefix + layout.KeyCeiling}) {
 		if err != nil {
 			return st, err
 		}
-		if function, paused := strings.CutPrefix(row.Key, layout.PausePrefix); paused {
+		function, paused := strings.CutPrefix(row.Key, layout.PausePrefix)
+		if paused {
 			st.Paused = append(st.Paused, function)
 		} else if strings.HasPrefix(row.Key, layout.AbandonedPrefix) {
 			st.Abandoned.add(row)
 		}
 	}
 	functions, _, err := s.db.StoredRoster(ctx)
-	if st.Held = functions.Held; err != nil && !errors.Is(err, store.ErrNotFound) {
+	st.Held = functions.Held
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return st, err
 	}
 	return st, nil

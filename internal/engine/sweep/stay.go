@@ -68,7 +68,8 @@ func (s *Sweeper) goBusy(work func()) {
 // handOver asks Event Grid for an invocation in which to wait for a wake-up, if
 // it is due before the next tick and this process has none that will.
 func (s *Sweeper) handOver(ctx context.Context, w layout.Wakeup) {
-	if grid := s.outbox.Destination(outbox.EventGrid); s.on.MayFreeze && grid != nil && s.staying.Load() == 0 && w.Due.Before(nextTick()) {
+	grid := s.outbox.Destination(outbox.EventGrid)
+	if s.on.MayFreeze && grid != nil && s.staying.Load() == 0 && w.Due.Before(nextTick()) {
 		ctx, cancel := pace.Aside(ctx)
 		defer cancel()
 		watch := jobDue{Wakeup: layout.Wakeup{Lane: w.Lane, Shard: w.Shard, Due: w.Due}, Watch: true}

@@ -87,7 +87,8 @@ func (s *Sweeper) launch(ctx context.Context, call work.Call, sh *share, w layou
 		return nil
 	}
 	s.shares.sending(sh, watchdog)
-	if err := s.outbox.Destination(outbox.EventGrid).Send(ctx, []event.Event{s.DueEvent(watchdog)})[0]; err != nil {
+	err = s.outbox.Destination(outbox.EventGrid).Send(ctx, []event.Event{s.DueEvent(watchdog)})[0]
+	if err != nil {
 		s.shares.ended(watchdog)
 		watchdog.Awaits = outbox.EventGrid
 		return s.wakeups.BackOff(ctx, watchdog, 1, fmt.Errorf("publish a job-due event: %w", err))

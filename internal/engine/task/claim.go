@@ -30,19 +30,24 @@ func (ts *Tasks) Claim(ctx context.Context, call work.Call, t *layout.Task, time
 	l := &Lease{ts: ts, call: call, owner: rand.Text()}
 	ts.leases.Store(l.owner, l)
 	err := ts.transition(context.WithoutCancel(ctx), t, func(t *layout.Task) error {
-		if err := change(t); err != nil || t.State != layout.Claimed {
+		err := change(t)
+		if err != nil || t.State != layout.Claimed {
 			return err
 		}
 		l.actedBefore = t.MayHaveActed()
 		t.BeginRun()
-		t.Owner, t.Deadline, t.Overran, t.Harmless = l.owner, ts.clock.In(timeout+LeaseMargin), time.Time{}, false
+		t.Owner = l.owner
+		t.Deadline = ts.clock.In(timeout + LeaseMargin)
+		t.Overran = time.Time{}
+		t.Harmless = false
 		t.Attempts++
 		l.claim = *t
 		return nil
 	})
 	switch {
 	case err == nil && t.HeldBy(l.owner):
-		l.claim, l.Watchdog = *t, ts.WatchdogOf(*t)
+		l.claim = *t
+		l.Watchdog = ts.WatchdogOf(*t)
 		l.renewAfter(UntilRenewal(t.Deadline), *t)
 		return l, nil
 	case errors.Is(err, errMayHaveLanded) && l.claim.SingleShot:
@@ -62,7 +67,8 @@ func TooLateToBegin(ctx context.Context) error { return work.NotHappened(context
 // Uninterrupted returns a context that ends only at the deadline of ctx. Single-shot
 // work runs under it, because to cut that short would make its outcome unknown.
 func Uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
-	if deadline, ok := ctx.Deadline(); ok {
+	deadline, ok := ctx.Deadline()
+	if ok {
 		return context.WithDeadline(context.WithoutCancel(ctx), deadline)
 	}
 	return context.WithCancel(context.WithoutCancel(ctx))
@@ -76,7 +82,8 @@ func (ts *Tasks) Expired(t layout.Task) bool {
 
 // RecheckAt is when to look again at a live claim.
 func (ts *Tasks) RecheckAt(t layout.Task) time.Time {
-	if soon := ts.clock.In(time.Second); t.Deadline.Before(soon) {
+	soon := ts.clock.In(time.Second)
+	if t.Deadline.Before(soon) {
 		return soon
 	}
 	return t.Deadline.Add(time.Millisecond)
@@ -84,7 +91,9 @@ func (ts *Tasks) RecheckAt(t layout.Task) time.Time {
 
 // retryOrGiveUp follows an attempt that failed.
 func (ts *Tasks) retryOrGiveUp(t *layout.Task, at time.Time) {
-	if t.State, t.Due = layout.Pending, at; t.Attempts >= ts.MaxAttempts(t) || t.AllowUnsafe {
+	t.State = layout.Pending
+	t.Due = at
+	if t.Attempts >= ts.MaxAttempts(t) || t.AllowUnsafe {
 		t.Quarantine()
 	}
 }

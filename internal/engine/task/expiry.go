@@ -19,7 +19,8 @@ func (ts *Tasks) DropIfExpired(ctx context.Context, p store.Partition, row store
 		return false, err
 	}
 	if keptBy != "" {
-		if keeper, err := ts.Load(ctx, ts.db.Table.ParseRef(keptBy)); err != nil || keeper.Keeps(expires) {
+		keeper, err := ts.Load(ctx, ts.db.Table.ParseRef(keptBy))
+		if err != nil || keeper.Keeps(expires) {
 			return false, err
 		}
 	}

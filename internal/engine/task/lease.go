@@ -84,7 +84,9 @@ func (l *Lease) renew(ctx context.Context, t layout.Task) {
 		if l.ending.Load() != nil || !t.HeldBy(l.owner) || t.State == layout.Done {
 			return ErrUnchanged
 		}
-		t.State, t.Deadline, t.Overran = layout.Claimed, l.ts.clock.In(RenewFor), l.claim.Deadline
+		t.State = layout.Claimed
+		t.Deadline = l.ts.clock.In(RenewFor)
+		t.Overran = l.claim.Deadline
 		return nil
 	})
 	switch {
@@ -112,7 +114,8 @@ func (l *Lease) End(ctx context.Context, e Ending) layout.Task {
 	tried := make(chan struct{})
 	l.ts.background.Go(func() {
 		defer close(tried)
-		if err := l.record(ctx, latest); err != nil {
+		err := l.record(ctx, latest)
+		if err != nil {
 			l.log().Warn("an outcome is not recorded yet; this process keeps trying", zap.Error(err))
 			l.recordLater(time.Now())
 		}
@@ -126,15 +129,18 @@ func (l *Lease) End(ctx context.Context, e Ending) layout.Task {
 // conclude changes a task as the lease's ending demands.
 func (l *Lease) conclude(t *layout.Task) {
 	e := l.ending.Load()
-	v, outcome := work.VerdictOf(e.Err), e.Outcome
+	v := work.VerdictOf(e.Err)
+	outcome := e.Outcome
 	if t.Finished != "" {
 		// A commit has finished the job, so something did happen. An error after that reopens it.
-		if v.NothingHappened = false; e.Err == nil {
+		v.NothingHappened = false
+		if e.Err == nil {
 			outcome = t.Finished
 		}
 	}
 	t.Record(l.ts.Attempt(l.call, outcome, e.Err))
-	t.Owner, t.Harmless = "", v.NothingHappened && !e.Acted && !l.actedBefore
+	t.Owner = ""
+	t.Harmless = v.NothingHappened && !e.Acted && !l.actedBefore
 	if e.Keep != nil {
 		e.Keep(t)
 	}
@@ -142,13 +148,16 @@ func (l *Lease) conclude(t *layout.Task) {
 	case e.Err == nil:
 		t.State = layout.Done
 	case t.SingleShot && !v.NothingHappened:
-		t.State, t.Outcome = layout.Stranded, work.AwaitsAPerson
+		t.State = layout.Stranded
+		t.Outcome = work.AwaitsAPerson
 	case t.Traits().Passive:
 		t.State = layout.Pending
 	case v.Poison:
 		t.Quarantine()
 	case !v.Until.IsZero():
-		t.State, t.Due, t.Attempts = layout.Pending, v.Until, max(t.Attempts-1, 0)
+		t.State = layout.Pending
+		t.Due = v.Until
+		t.Attempts = max(t.Attempts-1, 0)
 	default:
 		l.ts.retryOrGiveUp(t, l.ts.retryAt(t))
 	}
@@ -176,10 +185,12 @@ func (l *Lease) record(ctx context.Context, t layout.Task) (err error) {
 	if err != nil && !errors.Is(err, ErrClaimLost) && !db.IsLimit(err) {
 		return err
 	}
-	if _, first := l.ts.leases.LoadAndDelete(l.owner); !first {
+	_, first := l.ts.leases.LoadAndDelete(l.owner)
+	if !first {
 		return nil
 	}
-	switch e := l.ending.Load(); {
+	e := l.ending.Load()
+	switch {
 	case err != nil && l.Watchdog.TaskID == "": // the claim was never written
 		return nil
 	case err != nil:
@@ -242,9 +253,11 @@ func (ts *Tasks) Flush(ctx context.Context) {
 	var tries sync.WaitGroup
 	for _, held := range ts.leases.Range {
 		l := held.(*Lease)
-		if e := l.ending.Load(); e != nil {
+		e := l.ending.Load()
+		if e != nil {
 			tries.Go(func() {
-				if err := l.recordAgain(ctx); err != nil {
+				err := l.recordAgain(ctx)
+				if err != nil {
 					l.log().Error("closing with an outcome unrecorded", zap.String("outcome", string(e.Outcome)), zap.Error(err))
 				}
 			})

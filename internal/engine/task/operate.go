@@ -46,7 +46,8 @@ type RetryOptions struct {
 
 // Obstacle returns why a task's event may not be run unless a person insists, or nil.
 func (ts *Tasks) Obstacle(t layout.Task) error {
-	switch fn, _ := t.HandlerIn(ts.functions); {
+	fn, _ := t.HandlerIn(ts.functions)
+	switch {
 	case !t.Traits().HoldsEvent:
 	case fn.Is(idempotency.KindUnsafe) && !t.AllowUnsafe:
 		return ErrUnsafe
@@ -64,7 +65,8 @@ func (ts *Tasks) PlanRetry(t layout.Task, accept RetryOptions) error {
 	case !t.State.NeedsPerson() && !t.Waiting():
 		return t.NotPending()
 	}
-	t.AllowOld, t.AllowUnsafe = t.AllowOld || accept.Force, t.AllowUnsafe || accept.Unsafe
+	t.AllowOld = t.AllowOld || accept.Force
+	t.AllowUnsafe = t.AllowUnsafe || accept.Unsafe
 	return ts.Obstacle(t)
 }
 
@@ -73,7 +75,8 @@ func (ts *Tasks) PlanRetry(t layout.Task, accept RetryOptions) error {
 // keeps its time.
 func (ts *Tasks) Retry(ctx context.Context, seen layout.Task, accept RetryOptions) (layout.Task, error) {
 	after, err := ts.operate(ctx, seen, func(t *layout.Task) error {
-		if err := ts.PlanRetry(*t, accept); err != nil {
+		err := ts.PlanRetry(*t, accept)
+		if err != nil {
 			return err
 		}
 		if t.State == layout.Pending && (t.IsDue() || KeepsItsTime(*t)) {
@@ -181,7 +184,8 @@ func (ts *Tasks) operate(ctx context.Context, seen layout.Task, change func(*lay
 	}
 	if seen.State.NeedsPerson() && (t.Generation != seen.Generation || !t.State.NeedsPerson()) {
 		// An earlier command was interrupted after its write. Finish for it.
-		if err := ts.wakeups.Unlist(ctx, ts.WatchdogOf(seen)); err != nil {
+		err := ts.wakeups.Unlist(ctx, ts.WatchdogOf(seen))
+		if err != nil {
 			return t, err
 		}
 	}

@@ -154,8 +154,10 @@ func (ps *Pauses) ParkIfPaused(ctx context.Context, w layout.Wakeup, fn *work.Fu
 	if fn == nil {
 		return false, nil
 	}
-	if held := errors.Is(ps.tasks.roster.Admit(ctx, fn), roster.ErrHeld); !held {
-		if paused, err := ps.IsPaused(ctx, fn); !paused {
+	held := errors.Is(ps.tasks.roster.Admit(ctx, fn), roster.ErrHeld)
+	if !held {
+		paused, err := ps.IsPaused(ctx, fn)
+		if !paused {
 			return false, err
 		}
 	}
@@ -163,7 +165,9 @@ func (ps *Pauses) ParkIfPaused(ctx context.Context, w layout.Wakeup, fn *work.Fu
 	defer cancel()
 	parked := w
 	parked.Function = fn.Name // by which Resume finds it
-	parked.Due, parked.Parked, parked.Tries = ps.tasks.clock.In(parkFor), true, 0
+	parked.Due = ps.tasks.clock.In(parkFor)
+	parked.Parked = true
+	parked.Tries = 0
 	return true, ps.tasks.wakeups.Move(ctx, w, parked)
 }
 

@@ -40,10 +40,12 @@ func (ts *Tasks) Ingest(ctx context.Context, call work.Call, letter DeadLetter) 
 func (ts *Tasks) WouldIngest(ctx context.Context, letter DeadLetter) (t layout.Task, added bool, err error) {
 	fresh := ts.fromLetter(letter)
 	for {
-		if t, err = ts.Load(ctx, fresh.Ref); err != nil || !t.Exists() || !t.Watched() && time.Since(t.Updated) > ts.clock.Retention {
+		t, err = ts.Load(ctx, fresh.Ref)
+		if err != nil || !t.Exists() || !t.Watched() && time.Since(t.Updated) > ts.clock.Retention {
 			return fresh, err == nil, err
 		}
-		if moved, err := ts.moveIfOtherSubject(ctx, &fresh, letter.Event, t); !moved {
+		moved, err := ts.moveIfOtherSubject(ctx, &fresh, letter.Event, t)
+		if !moved {
 			return t, false, err
 		}
 	}
@@ -51,27 +53,36 @@ func (ts *Tasks) WouldIngest(ctx context.Context, letter DeadLetter) (t layout.T
 
 func (ts *Tasks) fromLetter(letter DeadLetter) layout.Task {
 	t := ts.newStoredEvent(letter.Function, letter.Event)
-	t.Published, t.Reason, t.Diagnostics = letter.Published, layout.Clip(letter.Reason), clipAll(letter.Diagnostics)
+	t.Published = letter.Published
+	t.Reason = layout.Clip(letter.Reason)
+	t.Diagnostics = clipAll(letter.Diagnostics)
 	t.Code = work.CodeOther // whatever the letter says, no check of this app has failed
-	if n, _ := strconv.Atoi(letter.Diagnostics[layout.DeliveriesField]); n > 0 {
+	n, _ := strconv.Atoi(letter.Diagnostics[layout.DeliveriesField])
+	if n > 0 {
 		t.Delivery = n + 1
 	}
-	if year := t.Published.UTC().Year(); year < 1601 || year > 9999 {
+	year := t.Published.UTC().Year()
+	if year < 1601 || year > 9999 {
 		t.Published = time.Time{}
 	}
-	if obstacle := ts.Obstacle(t); obstacle != nil {
-		t.State, t.Reason = layout.Quarantined, obstacle.Error()
+	obstacle := ts.Obstacle(t)
+	if obstacle != nil {
+		t.State = layout.Quarantined
+		t.Reason = obstacle.Error()
 	}
 	return t
 }
 
 // clipAll keeps what fits. The archived file still has the rest.
 func clipAll(diagnostics map[string]string) map[string]string {
-	kept, room := map[string]string{}, maxDiagnosticBytes
+	kept := map[string]string{}
+	room := maxDiagnosticBytes
 	for _, name := range slices.Sorted(maps.Keys(diagnostics)) {
-		key, text := layout.Clip(name), layout.Clip(diagnostics[name])
+		key := layout.Clip(name)
+		text := layout.Clip(diagnostics[name])
 		if size := len(key) + len(text) + len(`"":"",`); size <= room {
-			kept[key], room = text, room-size
+			kept[key] = text
+			room = room - size
 		}
 	}
 	if len(kept) == 0 {
@@ -84,7 +95,8 @@ func (ts *Tasks) newStoredEvent(function string, raw []byte) layout.Task {
 	lineage := function
 	fn := ts.functions.ByName[function]
 	if fn != nil {
-		function, lineage = fn.Name, fn.Lineage()
+		function = fn.Name
+		lineage = fn.Lineage()
 	}
 	ev, err := event.Parse(raw)
 	if err != nil {
@@ -111,10 +123,12 @@ func (ts *Tasks) newStoredEvent(function string, raw []byte) layout.Task {
 // Keep stores a delivery that did not succeed, so that it can be acknowledged.
 func (ts *Tasks) Keep(ctx context.Context, call work.Call, fn *work.Function, raw []byte, cause error) error {
 	ctx = context.WithoutCancel(ctx)
-	if err := ts.roster.Admit(ctx, nil); err != nil {
+	err := ts.roster.Admit(ctx, nil)
+	if err != nil {
 		return err
 	}
-	fresh, outcome := ts.newStoredEvent(fn.Name, raw), work.OutcomeOf(cause)
+	fresh := ts.newStoredEvent(fn.Name, raw)
+	outcome := work.OutcomeOf(cause)
 	fresh.Record(ts.Attempt(call, outcome, cause))
 	fresh.Trace.Parent = layout.Clip(call.Trace.Parent)
 	if call.Attempt.Known {
@@ -128,7 +142,8 @@ func (ts *Tasks) Keep(ctx context.Context, call work.Call, fn *work.Function, ra
 		fresh.Attempts = 1
 		ts.retryOrGiveUp(&fresh, ts.retryAt(&fresh))
 	default: // it has not run, or has asked to run again
-		fresh.Due, fresh.AllowUnsafe = work.VerdictOf(cause).Until, unsafe
+		fresh.Due = work.VerdictOf(cause).Until
+		fresh.AllowUnsafe = unsafe
 	}
 	t, added, err := ts.add(ctx, call, fresh, raw)
 	if err == nil && ts.givesWay(t) && fresh.State == layout.Pending {
@@ -161,7 +176,11 @@ func (ts *Tasks) KeepUnsent(ctx context.Context, call work.Call, function, event
 	t := ts.newStoredEvent(function, raw)
 	t.Ref = ts.db.Table.Task(layout.Hash("unsent", eventID))
 	t.SetPayload(raw)
-	t.Kind, t.State, t.Published, t.Reason, t.SentTo = layout.Unsent, layout.Quarantined, committed, ErrTooOld.Error(), sentTo
+	t.Kind = layout.Unsent
+	t.State = layout.Quarantined
+	t.Published = committed
+	t.Reason = ErrTooOld.Error()
+	t.SentTo = sentTo
 	_, _, err := ts.add(ctx, call, t, raw)
 	return err
 }
@@ -180,8 +199,13 @@ func (ts *Tasks) revive(ctx context.Context, ended *layout.Task, fresh layout.Ta
 			return ErrUnchanged
 		}
 		resume(t)
-		t.Due, t.Published, t.Attempts, t.Delivery = fresh.Due, fresh.Published, fresh.Attempts, fresh.Delivery
-		t.AllowOld, t.Apart, t.AllowUnsafe = false, false, fresh.AllowUnsafe
+		t.Due = fresh.Due
+		t.Published = fresh.Published
+		t.Attempts = fresh.Attempts
+		t.Delivery = fresh.Delivery
+		t.AllowOld = false
+		t.Apart = false
+		t.AllowUnsafe = fresh.AllowUnsafe
 		t.Record(fresh.History[0])
 		return nil
 	}))
@@ -190,7 +214,8 @@ func (ts *Tasks) revive(ctx context.Context, ended *layout.Task, fresh layout.Ta
 // add stores a task for the event raw, unless there is one already.
 func (ts *Tasks) add(ctx context.Context, call work.Call, fresh layout.Task, raw []byte) (stored layout.Task, added bool, err error) {
 	for {
-		if stored, added, err = ts.insert(ctx, call, fresh); added || err != nil {
+		stored, added, err = ts.insert(ctx, call, fresh)
+		if added || err != nil {
 			return stored, added, err
 		}
 		again, err := ts.DropIfExpired(ctx, stored.Ref.Partition, stored.Row())

@@ -73,7 +73,8 @@ func (ts *Tasks) Resolve(ctx context.Context, seen layout.Task, happened bool, r
 		case !Unresolved(*t) && !Correctable(*t):
 			return fmt.Errorf("only a stranded job can be resolved, and %s is %s", t.Ref.ID, t.State)
 		case happened:
-			t.State, t.Owner = layout.Done, ""
+			t.State = layout.Done
+			t.Owner = ""
 			t.SetResult(result)
 			recordDecision(t, Happened)
 		case t.ResultLost:

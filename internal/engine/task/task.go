@@ -112,14 +112,20 @@ func (ts *Tasks) transition(ctx context.Context, t *layout.Task, change func(*la
 func (ts *Tasks) transitionAs(ctx context.Context, stamp string, t *layout.Task, change func(*layout.Task) error) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, pace.RequestTimeout)
 	defer cancel()
-	wait, failures, unsure := pace.Backoff(), 0, false
+	wait := pace.Backoff()
+	failures := 0
+	unsure := false
 	for range maxTries {
-		before, next := *t, *t
-		if err := change(&next); err != nil {
-			return err
+		before := *t
+		next := *t
+		refused := change(&next)
+		if refused != nil {
+			return refused
 		}
-		next.Stamp, next.Updated = stamp, time.Now()
-		if err = ts.write(ctx, before, &next); err != nil {
+		next.Stamp = stamp
+		next.Updated = time.Now()
+		err = ts.write(ctx, before, &next)
+		if err != nil {
 			if db.IsLimit(err) {
 				return err
 			}
@@ -160,17 +166,20 @@ func (ts *Tasks) write(ctx context.Context, before layout.Task, next *layout.Tas
 	resumes := before.State.NeedsPerson() && !next.State.NeedsPerson()
 	if next.Watched() && (!before.Exists() || !before.Watched() || resumes || next.Generation == "") {
 		next.Generation = rand.Text()
-		if err := ts.wakeups.Set(ctx, ts.WatchdogOf(*next)); err != nil {
+		err := ts.wakeups.Set(ctx, ts.WatchdogOf(*next))
+		if err != nil {
 			return fmt.Errorf("%w: %w", errNoWakeup, err)
 		}
 	}
 	op := store.Op{Action: store.Insert, Key: next.Ref.Key(), Columns: next.Columns()}
 	if before.Version != "" {
-		op.Action, op.Version = store.Replace, before.Version
+		op.Action = store.Replace
+		op.Version = before.Version
 	}
 	versions, err := ts.db.Writes.Apply(ctx, next.Ref.Partition, append([]store.Op{op}, next.Chunks...)...)
 	if err == nil {
-		next.Version, next.Chunks = versions[0], nil
+		next.Version = versions[0]
+		next.Chunks = nil
 	}
 	return err
 }

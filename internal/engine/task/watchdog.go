@@ -30,9 +30,12 @@ func (ts *Tasks) WatchdogOf(t layout.Task) layout.Wakeup {
 		w.Due = t.NextLook()
 		w.Since = cmp.Or(t.Plan.Behind, w.Due)
 	case layout.Claimed:
-		w.Due, w.Tries, w.Since = t.Deadline.Add(time.Millisecond), 1, t.Overran
+		w.Due = t.Deadline.Add(time.Millisecond)
+		w.Tries = 1
+		w.Since = t.Overran
 	default:
-		w.Due, w.Tries = t.Updated.Add(ts.clock.Scaled(wakeup.Grace)), 1
+		w.Due = t.Updated.Add(ts.clock.Scaled(wakeup.Grace))
+		w.Tries = 1
 	}
 	return w
 }
@@ -40,16 +43,19 @@ func (ts *Tasks) WatchdogOf(t layout.Task) layout.Wakeup {
 // Inspect handles a task's wake-up, short of running the task. If the task is due
 // and unclaimed, it reports that and leaves the wake-up alone.
 func (ts *Tasks) Inspect(ctx context.Context, call work.Call, w layout.Wakeup) (t layout.Task, ready bool, err error) {
-	if t, ok := ts.recall(w); ok {
-		return t, true, nil
+	remembered, ok := ts.recall(w)
+	if ok {
+		return remembered, true, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, pace.RequestTimeout)
 	defer cancel()
-	if t, err = ts.loadOrFence(ctx, w); err != nil {
+	t, err = ts.loadOrFence(ctx, w)
+	if err != nil {
 		return t, false, err
 	}
 	if t.Generation == w.ID {
-		if err := ts.Expire(ctx, call, &t); err != nil {
+		err := ts.Expire(ctx, call, &t)
+		if err != nil {
 			return t, false, err
 		}
 		if t.Generation == w.ID && t.IsDue() {
@@ -123,12 +129,15 @@ func (ts *Tasks) Align(ctx context.Context, w layout.Wakeup, t layout.Task) erro
 // list puts a task on the attention list, in place of its wake-up.
 func (ts *Tasks) list(ctx context.Context, w layout.Wakeup, t layout.Task) error {
 	entry := layout.Listed{Task: t, Table: w.Table, Partition: w.Partition, ID: w.TaskID}
-	entry.History, entry.Result, entry.ResultShape = nil, nil, ""
+	entry.History = nil
+	entry.Result = nil
+	entry.ResultShape = ""
 	if n := len(t.History); n > 0 { // enough to name the last run
 		entry.History = []layout.Attempt{t.History[n-1]}
 		entry.History[0].Error = ""
 	}
-	if err := ts.wakeups.List(ctx, w, entry); err != nil {
+	err := ts.wakeups.List(ctx, w, entry)
+	if err != nil {
 		return err
 	}
 	// If a cancel came in between, it tried to unlist the task before it was listed.

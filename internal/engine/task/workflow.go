@@ -79,7 +79,8 @@ func (ts *Tasks) recall(w layout.Wakeup) (layout.Task, bool) {
 
 // MaxAttempts returns how often a task is tried before it is quarantined.
 func (ts *Tasks) MaxAttempts(t *layout.Task) int {
-	if fn, _ := t.HandlerIn(ts.functions); fn != nil {
+	fn, _ := t.HandlerIn(ts.functions)
+	if fn != nil {
 		return cmp.Or(fn.MaxAttempts, work.DefaultMaxAttempts)
 	}
 	return work.DefaultMaxAttempts

@@ -59,8 +59,10 @@ type expiryNotes struct {
 func (n *expiryNotes) first(p store.Partition, now time.Time) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if today := now.Truncate(pace.Day); !today.Equal(n.day) || len(n.partitions) >= maxNoted {
-		n.day, n.partitions = today, map[store.Partition]bool{}
+	today := now.Truncate(pace.Day)
+	if !today.Equal(n.day) || len(n.partitions) >= maxNoted {
+		n.day = today
+		n.partitions = map[store.Partition]bool{}
 	}
 	noted := n.partitions[p]
 	n.partitions[p] = true

@@ -95,7 +95,8 @@ func (ws *Wakeups) Take(ctx context.Context, from, to layout.Wakeup) (bool, erro
 
 // Replace is Take for the owner of the work, and sets the new wake-up even if the old one has gone.
 func (ws *Wakeups) Replace(ctx context.Context, from, to layout.Wakeup) error {
-	if moved, err := ws.Take(ctx, from, to); moved || err != nil {
+	moved, err := ws.Take(ctx, from, to)
+	if moved || err != nil {
 		return err
 	}
 	return ws.Set(ctx, to)
@@ -118,7 +119,8 @@ func (ws *Wakeups) BackOff(ctx context.Context, w layout.Wakeup, mostFailures in
 	defer cancel()
 	later := w
 	later.Tries++
-	later.Due, later.Error = ws.clock.RetryAt(min(later.Tries, mostFailures)), layout.Clip(cause.Error())
+	later.Due = ws.clock.RetryAt(min(later.Tries, mostFailures))
+	later.Error = layout.Clip(cause.Error())
 	return errors.Join(cause, ws.Move(ctx, w, later))
 }
 

@@ -96,7 +96,8 @@ func VerdictOf(err error) Verdict {
 		return VerdictOf(err.Unwrap())
 	case interface{ Unwrap() []error }:
 		parts := err.Unwrap()
-		joined, retry := Verdict{Poison: len(parts) > 0, NothingHappened: len(parts) > 0}, false
+		joined := Verdict{Poison: len(parts) > 0, NothingHappened: len(parts) > 0}
+		retry := false
 		for _, part := range parts {
 			v := VerdictOf(part)
 			joined.Poison = joined.Poison && v.Poison
@@ -116,7 +117,8 @@ func VerdictOf(err error) Verdict {
 
 // OutcomeOf returns what a handler's error means. A snooze, for example, is not a failure.
 func OutcomeOf(err error) Outcome {
-	switch v := VerdictOf(err); {
+	v := VerdictOf(err)
+	switch {
 	case err == nil:
 		return Applied
 	case v.Poison:

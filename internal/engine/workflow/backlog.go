@@ -49,7 +49,8 @@ func (b *backlog) has(key string) bool {
 
 // fitting returns how many of the oldest changes fit one write together.
 func (b *backlog) fitting() int {
-	rows, size := 0, 0
+	rows := 0
+	size := 0
 	for i, c := range b.changes {
 		rows += len(c.rows)
 		size += c.size

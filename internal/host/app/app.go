@@ -53,16 +53,19 @@ func New() *App {
 
 // Register adds a function. What is wrong with it is kept for Err.
 func (a *App) Register(fn *Function, declared idempotency.Declaration) {
-	fn.Declaration, fn.Reason = string(declared.Kind()), declared.Reason()
+	fn.Declaration = string(declared.Kind())
+	fn.Reason = declared.Reason()
 	if fn.TimeoutSeconds == 0 {
 		fn.TimeoutSeconds = work.DefaultTimeout.Seconds()
 	}
-	if err := a.registry.Declare(fn.Name, declared, fn.Formerly...); err != nil {
+	err := a.registry.Declare(fn.Name, declared, fn.Formerly...)
+	if err != nil {
 		a.Refuse(fn.Name, err)
 		return
 	}
 	a.Refuse(fn.Name, trigger.Check(fn.Function.Function, a.described))
-	a.functions, a.described = append(a.functions, fn), append(a.described, fn.Function.Function)
+	a.functions = append(a.functions, fn)
+	a.described = append(a.described, fn.Function.Function)
 }
 
 // Refuse records a mistake in a function's registration, unless err is nil.

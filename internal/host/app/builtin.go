@@ -54,7 +54,8 @@ func replaysSlowly(f manifest.Function) bool {
 func (in *Instance) sweep(ctx context.Context) error {
 	leave := in.Engine.Sweeper.Hold(ctx)
 	defer leave()
-	if err := in.Engine.Sweeper.Sweep(ctx, invocation.CallOf(ctx)); err != nil {
+	err := in.Engine.Sweeper.Sweep(ctx, invocation.CallOf(ctx))
+	if err != nil {
 		return err
 	}
 	return errors.Join(in.describe(ctx), in.inbox.Collect(ctx))
@@ -64,7 +65,8 @@ func (in *Instance) sweep(ctx context.Context) error {
 // then, since an instance of the last deployment may have swept in between.
 func (in *Instance) describe(ctx context.Context) error {
 	const every = 10 * time.Minute
-	if last := in.described.Load(); last != nil && time.Since(*last) < every {
+	last := in.described.Load()
+	if last != nil && time.Since(*last) < every {
 		return nil
 	}
 	err := errors.Join(in.Engine.Roster.Refresh(ctx), in.Engine.DB.StoreManifest(ctx, in.inbox.App))

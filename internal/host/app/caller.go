@@ -56,11 +56,13 @@ func (x *exchange) identify(r *http.Request) request.Request {
 		found.Caller = x.fn.Caller(x.withBody(r))
 	}
 	// Anyone can send the principal headers unless the platform's authentication is on.
-	switch principal := x.header.Get("X-Ms-Client-Principal-Id"); {
+	principal := x.header.Get("X-Ms-Client-Principal-Id")
+	switch {
 	case found.Caller != "":
 		found.NamedBy = byFunction
 	case x.in.services.PlatformAuth && principal != "":
-		found.NamedBy, found.Caller = byPlatform, layout.Hash(x.header.Get("X-Ms-Client-Principal-Idp"), principal)
+		found.NamedBy = byPlatform
+		found.Caller = layout.Hash(x.header.Get("X-Ms-Client-Principal-Idp"), principal)
 		found.Credentials = credentials(x.header, signInWords) + functionKey
 		found.Headers = otherHeaders(x.header, r.Host)
 	default:
@@ -70,7 +72,8 @@ func (x *exchange) identify(r *http.Request) request.Request {
 
 	found.Fingerprint = layout.Hash(query.Encode(), layout.Fingerprint(x.body))
 	found.Content = found.Fingerprint
-	if fields, ok := formFields(x.header.Get("Content-Type"), x.body); ok {
+	fields, ok := formFields(x.header.Get("Content-Type"), x.body)
+	if ok {
 		found.Content = layout.Hash(query.Encode(), "form", fields.Encode())
 	}
 	return found
@@ -79,7 +82,8 @@ func (x *exchange) identify(r *http.Request) request.Request {
 // withBody returns a copy of the request whose body is unread.
 func (x *exchange) withBody(r *http.Request) *http.Request {
 	r = r.WithContext(r.Context())
-	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(x.body)), int64(len(x.body))
+	r.Body = io.NopCloser(bytes.NewReader(x.body))
+	r.ContentLength = int64(len(x.body))
 	return r
 }
 
@@ -88,7 +92,8 @@ func (x *exchange) withBody(r *http.Request) *http.Request {
 func credentials(header http.Header, except []string) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(header)) {
-		lower, values := strings.ToLower(name), header[name]
+		lower := strings.ToLower(name)
+		values := header[name]
 		inName := func(word string) bool { return strings.Contains(lower, word) }
 		if lower == "x-functions-key" || !slices.ContainsFunc(callerWords, inName) ||
 			slices.ContainsFunc(tryWords, inName) || slices.ContainsFunc(except, inName) {
@@ -109,7 +114,8 @@ func credentials(header http.Header, except []string) string {
 
 // formFields reads a well-formed form. An upload's value is a hash of its name, type and content.
 func formFields(contentType string, body []byte) (url.Values, bool) {
-	switch kind, params, _ := mime.ParseMediaType(contentType); kind {
+	kind, params, _ := mime.ParseMediaType(contentType)
+	switch kind {
 	case "application/x-www-form-urlencoded":
 		if jsontext.Value(body).IsValid() { // curl labels JSON so, and in JSON "+" is not a space
 			return nil, false
@@ -117,7 +123,8 @@ func formFields(contentType string, body []byte) (url.Values, bool) {
 		fields, err := url.ParseQuery(string(body))
 		return fields, err == nil
 	case "multipart/form-data":
-		fields, parts := url.Values{}, multipart.NewReader(bytes.NewReader(body), params["boundary"])
+		fields := url.Values{}
+		parts := multipart.NewReader(bytes.NewReader(body), params["boundary"])
 		for {
 			part, err := parts.NextPart()
 			if err != nil {

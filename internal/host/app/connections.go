@@ -61,7 +61,8 @@ func (cs *connections) track(conn net.Conn, state http.ConnState) {
 }
 
 func (cs *connections) forget(conn net.Conn) {
-	if _, found := cs.all.LoadAndDelete(conn); found {
+	_, found := cs.all.LoadAndDelete(conn)
+	if found {
 		cs.open.Add(-1)
 	}
 }
@@ -83,7 +84,8 @@ func (c *connection) wait() { c.waitingSince.Store(new(time.Now())) }
 
 // waited returns how long the connection has been waiting, which is zero while an answer is made.
 func (c *connection) waited() time.Duration {
-	if since := c.waitingSince.Load(); since != nil {
+	since := c.waitingSince.Load()
+	if since != nil {
 		return time.Since(*since)
 	}
 	return 0
@@ -91,7 +93,8 @@ func (c *connection) waited() time.Duration {
 
 // startAnswer says that no more of a request is awaited, so its connection must be left open for the answer.
 func startAnswer(ctx context.Context) {
-	if c, ok := ctx.Value(connectionKey{}).(*connection); ok {
+	c, ok := ctx.Value(connectionKey{}).(*connection)
+	if ok {
 		c.waitingSince.Store(nil)
 	}
 }
@@ -103,7 +106,8 @@ func (cs *connections) closeWaiting(keep int64, grace time.Duration) bool {
 	defer cs.mu.Unlock()
 	for cs.open.Load() > keep {
 		if len(cs.stale) == 0 {
-			if cs.findStale(grace); len(cs.stale) == 0 {
+			cs.findStale(grace)
+			if len(cs.stale) == 0 {
 				return false
 			}
 		}

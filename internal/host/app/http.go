@@ -47,7 +47,8 @@ type endpoint struct {
 
 func (in *Instance) newEndpoint(fn *Function, forAll []Middleware) *endpoint {
 	e := &endpoint{in: in, fn: fn}
-	if all := slices.Concat(forAll, fn.Middleware); len(all) > 0 {
+	all := slices.Concat(forAll, fn.Middleware)
+	if len(all) > 0 {
 		e.chain = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			x, ok := r.Context().Value(exchangeKey{}).(*exchange)
 			if !ok {
@@ -85,7 +86,8 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer admitted.done(false)
 	call.Body = admitted.footprint()
 	x := &exchange{endpoint: e, call: call, url: *r.URL, header: r.Header, body: admitted.body}
-	if r = x.withBody(r); e.chain == nil {
+	r = x.withBody(r)
+	if e.chain == nil {
 		x.serve(w, r)
 		return
 	}
@@ -95,7 +97,8 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(outer.Enter(context.WithValue(r.Context(), exchangeKey{}, x)), e.fn.Timeout())
 	defer cancel()
 	answer := newResponse()
-	if err := work.Recovered(func() error { e.chain.ServeHTTP(answer, r.Clone(ctx)); return nil }); err != nil {
+	err = work.Recovered(func() error { e.chain.ServeHTTP(answer, r.Clone(ctx)); return nil })
+	if err != nil {
 		x.log().Error(work.LogFailed, zap.Error(err))
 		answer = x.failure(err)
 	}
@@ -107,7 +110,8 @@ func (x *exchange) log() *zap.Logger { return x.call.Logger(x.fn.Name, "") }
 // serve answers a request that the middleware has let through.
 func (x *exchange) serve(w http.ResponseWriter, r *http.Request) {
 	var keyed request.Request
-	if err := work.Recovered(func() error { keyed = x.identify(r); return nil }); err != nil {
+	err := work.Recovered(func() error { keyed = x.identify(r); return nil })
+	if err != nil {
 		x.log().Error(work.LogFailed, zap.Error(err))
 		x.failure(err).sendTo(w)
 		return
@@ -116,17 +120,20 @@ func (x *exchange) serve(w http.ResponseWriter, r *http.Request) {
 		x.runUnprotected(r).sendTo(w)
 		return
 	}
-	fingerprint, keeps := keyed.Fingerprint, x.fn.Declared().Deduplicates()
+	fingerprint := keyed.Fingerprint
+	keeps := x.fn.Declared().Deduplicates()
 	if !keeps {
 		if r.Method == http.MethodGet || r.Method == http.MethodHead {
 			x.run(r, dispatch.Request{}).answer.sendTo(w) // a plain read has no use for its key
 			return
 		}
-		keyed.Content, keyed.Fingerprint = "", "" // every try runs, whatever it holds; only a Once objects
+		keyed.Content = ""
+		keyed.Fingerprint = "" // every try runs, whatever it holds; only a Once objects
 	}
 
 	x.call.Key = keyed.Key
-	switch try, err := x.in.Engine.Requests.Begin(r.Context(), &x.fn.Function, keyed); {
+	try, err := x.in.Engine.Requests.Begin(r.Context(), &x.fn.Function, keyed)
+	switch {
 	case err != nil:
 		x.turnAway(err).sendTo(w)
 	case try.Answered():
@@ -155,13 +162,15 @@ func (x *exchange) run(r *http.Request, req dispatch.Request) result {
 			return err
 		}
 		panicked := work.Recovered(func() error { x.fn.HTTP.ServeHTTP(own.answer, r.WithContext(ctx)); return nil })
-		own.steps, own.cutShort = &s.Invocation.Steps, ctx.Err() != nil
+		own.steps = &s.Invocation.Steps
+		own.cutShort = ctx.Err() != nil
 		if req.Answered && s.Invocation.Steps.Begun() && !own.answer.deniesAccess() {
 			return nil // it was let in, and what it made of the barred step does not matter
 		}
 		return cmp.Or(panicked, own.answer.err(x.fn.Key != nil))
 	})
-	if _, answered := errors.AsType[answeredError](err); err != nil && !answered {
+	_, answered := errors.AsType[answeredError](err)
+	if err != nil && !answered {
 		return result{answer: x.failure(err), err: err}
 	}
 	own.err = err
@@ -172,7 +181,8 @@ func (x *exchange) run(r *http.Request, req dispatch.Request) result {
 func (x *exchange) runUnprotected(r *http.Request) *response {
 	ran := x.run(r, dispatch.Request{})
 	if ran.steps != nil && ran.steps.Begun() && x.fn.Declared().Deduplicates() {
-		if hour := time.Now().Unix() / 3600; x.warned.Swap(hour) != hour {
+		hour := time.Now().Unix() / 3600
+		if x.warned.Swap(hour) != hour {
 			x.log().Warn(work.LogNoKey)
 		}
 	}
@@ -181,7 +191,8 @@ func (x *exchange) runUnprotected(r *http.Request) *response {
 
 // conclude decides what a retry will meet.
 func (x *exchange) conclude(try *request.Try, ran result) {
-	status, keeps := ran.answer.status, x.fn.Declared().Deduplicates()
+	status := ran.answer.status
+	keeps := x.fn.Declared().Deduplicates()
 	switch {
 	case errors.Is(ran.err, work.ErrIDReused): // by a request that left receipts but no row
 		try.Forget()

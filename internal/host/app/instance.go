@@ -99,7 +99,8 @@ func (in *Instance) Close(ctx context.Context) error {
 
 // program is the path of the running main package.
 var program = sync.OnceValue(func() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
+	info, ok := debug.ReadBuildInfo()
+	if ok {
 		return info.Path
 	}
 	return ""
@@ -107,7 +108,8 @@ var program = sync.OnceValue(func() string {
 
 // buildID names the running build: by its commit if that says it all, else by its content.
 var buildID = sync.OnceValue(func() string {
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "vcs.modified", Value: "false"}) {
+	info, ok := debug.ReadBuildInfo()
+	if ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "vcs.modified", Value: "false"}) {
 		for _, s := range info.Settings {
 			if s.Key == "vcs.revision" {
 				return fmt.Sprintf("%.12s", s.Value)
@@ -121,7 +123,8 @@ var buildID = sync.OnceValue(func() string {
 	}
 	defer binary.Close()
 	sum := sha256.New()
-	if _, err := io.Copy(sum, binary); err != nil {
+	_, err = io.Copy(sum, binary)
+	if err != nil {
 		return "unknown"
 	}
 	return fmt.Sprintf("sha256:%.6x", sum.Sum(nil))

@@ -55,9 +55,12 @@ var (
 func admit(load *invocation.Load, w http.ResponseWriter, r *http.Request, fn *Function) (*admission, error) {
 	defer startAnswer(r.Context()) // a refusal too, which may first wait for the console
 	a := admissions.Get().(*admission)
-	a.load, a.function, a.taken = load, fn.Name, invocation.Amount{}
+	a.load = load
+	a.function = fn.Name
+	a.taken = invocation.Amount{}
 	a.source = timedBody{r.Body, http.NewResponseController(w), time.Now().Add(max(bodyTimeout, fn.Timeout()))}
-	if err := a.readAll(r.ContentLength); err != nil {
+	err := a.readAll(r.ContentLength)
+	if err != nil {
 		source := a.source
 		a.done(true)
 		if errors.Is(err, errOverloaded) {
@@ -78,7 +81,8 @@ func (a *admission) readAll(length int64) error {
 		return errOverloaded
 	}
 	n, err := a.buffer.ReadFrom(io.LimitReader(a, maxPooledBytes))
-	if a.body = a.buffer.Bytes(); err == nil && n == maxPooledBytes {
+	a.body = a.buffer.Bytes()
+	if err == nil && n == maxPooledBytes {
 		a.body, err = a.readRest()
 	}
 	// A small body holds all of a buffer that a larger one has left in the pool.
@@ -108,7 +112,8 @@ func (a *admission) readRest() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if parts = append(parts, piece.Bytes()); n < pieceBytes {
+		parts = append(parts, piece.Bytes())
+		if n < pieceBytes {
 			return bytes.Join(parts, nil), nil
 		}
 	}
@@ -134,7 +139,9 @@ func (a *admission) footprint() *work.Body { return &work.Body{Bytes: a.taken.By
 func (a *admission) done(reuse bool) {
 	a.load.Add(a.function, a.taken.Negated())
 	if reuse {
-		a.load, a.source, a.body = nil, timedBody{}, nil
+		a.load = nil
+		a.source = timedBody{}
+		a.body = nil
 		a.buffer.Reset()
 		admissions.Put(a)
 	}

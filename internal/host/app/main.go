@@ -30,7 +30,8 @@ type Environment struct {
 
 // Describe writes the app's manifest.
 func (a *App) Describe(w io.Writer) error {
-	if err := a.Err(); err != nil {
+	err := a.Err()
+	if err != nil {
 		return err
 	}
 	return json.MarshalWrite(w, a.Manifest())
@@ -38,7 +39,8 @@ func (a *App) Describe(w io.Writer) error {
 
 // Run serves the host until ctx ends, or until it must return ErrReplace. It takes the process to be its own.
 func (a *App) Run(ctx context.Context, env Environment) error {
-	if err := a.Err(); err != nil {
+	err := a.Err()
+	if err != nil {
 		return err
 	}
 	port := env.Settings(settings.Port)
@@ -61,7 +63,8 @@ func (a *App) Run(ctx context.Context, env Environment) error {
 
 // Open starts an instance, which is hostless if no Functions host will call it. It does no I/O.
 func (a *App) Open(env Environment, hostless bool) (*Instance, error) {
-	if err := a.Err(); err != nil {
+	err := a.Err()
+	if err != nil {
 		return nil, err
 	}
 	get := env.Settings

@@ -21,7 +21,8 @@ func limitGarbage(root fs.FS) {
 	}
 	for _, name := range []string{"sys/fs/cgroup/memory.max", "sys/fs/cgroup/memory/memory.limit_in_bytes"} { // version 2, then 1
 		text, _ := fs.ReadFile(root, name) // outside a container there is none, or it says "max"
-		if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil && limit > 0 {
+		limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
+		if err == nil && limit > 0 {
 			debug.SetMemoryLimit(limit - max(limit/4, min(limit/2, 256<<20)))
 			return
 		}

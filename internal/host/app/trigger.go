@@ -76,7 +76,8 @@ func (in *Instance) serveTrigger(w http.ResponseWriter, r *http.Request, fn *Fun
 		return
 	}
 	held.Reply(func(lines []string) error {
-		if err := r.Context().Err(); err != nil {
+		err := r.Context().Err()
+		if err != nil {
 			return err
 		}
 		return wire.Succeed(w, lines)
@@ -122,7 +123,8 @@ func (in *Instance) bind(call work.Call, fn *Function, body []byte) (func(contex
 			return in.Engine.Invoke(ctx, call, &fn.Function, dispatch.Request{}, fn.Timer)
 		}, nil
 	}
-	if invoke := in.bindDecoded(call, fn, body); invoke != nil {
+	invoke := in.bindDecoded(call, fn, body)
+	if invoke != nil {
 		return invoke, nil
 	}
 	deliveries, err := on.Read(fn.Function.Function, body)

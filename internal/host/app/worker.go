@@ -38,10 +38,12 @@ func (a *App) StartWorker(ctx context.Context, env Environment) (*Worker, error)
 	}
 	// First use creates the schema and learns which database this is, without
 	// which a transaction on another could not be refused.
-	if _, err := database.Get(ctx, store.Partition{Table: in.services.Table, Key: "any"}, "any"); err != nil && !errors.Is(err, store.ErrNotFound) {
+	_, err = database.Get(ctx, store.Partition{Table: in.services.Table, Key: "any"}, "any")
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return nil, errors.Join(fmt.Errorf("%s: %w", settings.Store, err), in.services.Close())
 	}
-	if err := in.Engine.Roster.Admit(ctx, nil); err != nil {
+	err = in.Engine.Roster.Admit(ctx, nil)
+	if err != nil {
 		return nil, errors.Join(err, in.services.Close())
 	}
 

@@ -62,7 +62,8 @@ func (im Import) Run(ctx context.Context, file io.Reader) (report Report, err er
 	writes.SetLimit(width)
 	// The letters are stored side by side, but reported in the file's order.
 	store := func(letter task.DeadLetter) func() error {
-		turn, done := previous, make(chan struct{})
+		turn := previous
+		done := make(chan struct{})
 		previous = done
 		return func() error {
 			defer close(done)
@@ -91,15 +92,18 @@ func (im Import) Run(ctx context.Context, file io.Reader) (report Report, err er
 			err = readErr
 		}
 		report.More = report.Entries > im.Skip && !im.Until.IsZero() && time.Now().After(im.Until)
-		if err = cmp.Or(err, ctx.Err()); err != nil || report.More {
+		err = cmp.Or(err, ctx.Err())
+		if err != nil || report.More {
 			break
 		}
-		if report.Entries++; report.Entries <= im.Skip {
+		report.Entries++
+		if report.Entries <= im.Skip {
 			continue
 		}
 		var function string
 		if !faulty {
-			if function, readErr = im.functionFor(letter, named); readErr != nil {
+			function, readErr = im.functionFor(letter, named)
+			if readErr != nil {
 				fault = &Fault{report.Entries, readErr}
 			}
 		}
@@ -109,7 +113,8 @@ func (im Import) Run(ctx context.Context, file io.Reader) (report Report, err er
 		}
 		switch {
 		case fault != nil:
-			report.Faults, report.Fault = report.Faults+1, cmp.Or(report.Fault, fault)
+			report.Faults = report.Faults + 1
+			report.Fault = cmp.Or(report.Fault, fault)
 		case function == "":
 			report.Ignored++
 		case len(letter.Event) >= heavyBytes:
@@ -138,7 +143,8 @@ var pathEnd = regexp.MustCompile(`([^/\\]+)[/\\]\d{4}(?:[/\\]\d{1,2}){3}[/\\][^/
 // named returns the function that the caller or the path names, or the zero Function.
 func (im Import) named() manifest.Function {
 	name := im.Function
-	if match := pathEnd.FindStringSubmatch(im.Path); match != nil && name == "" {
+	match := pathEnd.FindStringSubmatch(im.Path)
+	if match != nil && name == "" {
 		name = manifest.GuestOf(im.Engine.DB.Table).Function(match[1])
 	}
 	fn, _ := im.App.Find(name)

@@ -83,16 +83,20 @@ func (in *Inbox) Handle(ctx context.Context, ev event.Event) error {
 	}
 	var n notice
 	if ev.Source == work.Source {
-		if err := json.Unmarshal(ev.Data, &n, codec.Lenient); err != nil {
+		err := json.Unmarshal(ev.Data, &n, codec.Lenient)
+		if err != nil {
 			return work.Reject(err)
 		}
 	}
 	for _, container := range []string{in.guest().DeadLetters(), in.guest().Archive()} {
-		if name, ok := strings.CutPrefix(ev.Subject, manifest.BlobSubject(container, "")); ok {
-			n.container, n.name = container, name
+		name, ok := strings.CutPrefix(ev.Subject, manifest.BlobSubject(container, ""))
+		if ok {
+			n.container = container
+			n.name = name
 		}
 	}
-	if err := blobs.ValidateName(n.name); err != nil {
+	err := blobs.ValidateName(n.name)
+	if err != nil {
 		return work.Reject(err)
 	}
 	own, err := in.owns(ctx, n)
@@ -122,7 +126,8 @@ func (in *Inbox) take(ctx context.Context, n notice) error {
 		return in.report(ctx, n)
 	}
 	im := Import{Engine: in.Engine, App: in.App, Call: invocation.CallOf(ctx), Path: n.name, Skip: n.Skip}
-	if deadline, ok := ctx.Deadline(); ok {
+	deadline, ok := ctx.Deadline()
+	if ok {
 		im.Until = time.Now().Add(time.Until(deadline) / 2) // The other half of the time is for copying the file to the archive.
 	}
 	report, err := im.Run(ctx, file)
@@ -131,7 +136,8 @@ func (in *Inbox) take(ctx context.Context, n notice) error {
 	}
 	invocation.Logger(ctx).Info("read dead letters", zap.String("file", n.name), zap.Int("added", report.Added),
 		zap.Int("known", report.Known), zap.Int("ignored", report.Ignored), zap.Int("faults", report.Faults), zap.Bool("more", report.More))
-	if n.Skip = report.Entries; report.Fault != nil {
+	n.Skip = report.Entries
+	if report.Fault != nil {
 		n.Fault = cmp.Or(n.Fault, report.Fault.Error())
 	}
 	switch {
@@ -158,11 +164,13 @@ func (in *Inbox) archive(ctx context.Context, n notice) error {
 	if n.Fault != "" {
 		kept.name = SetAsidePrefix + n.name
 	}
-	if err := in.Blobs.Put(ctx, kept.container, kept.name, file); err != nil {
+	err = in.Blobs.Put(ctx, kept.container, kept.name, file)
+	if err != nil {
 		return fmt.Errorf("archive %s: %w", n.name, err)
 	}
 	if n.Fault != "" {
-		if err := in.report(ctx, kept); err != nil {
+		err := in.report(ctx, kept)
+		if err != nil {
 			return err
 		}
 	}
@@ -203,7 +211,8 @@ func (in *Inbox) collectFiles(ctx context.Context) error {
 		return nil
 	}
 	page, err := in.Blobs.List(ctx, in.guest().DeadLetters(), blobs.Query{Marker: in.marker, Limit: listPage})
-	in.listed, in.marker = time.Now(), page.Next
+	in.listed = time.Now()
+	in.marker = page.Next
 	if err != nil && !errors.Is(err, blobs.ErrNoContainer) {
 		return fmt.Errorf("list dead letters: %w", err)
 	}

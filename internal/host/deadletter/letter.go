@@ -104,7 +104,8 @@ func split(entry jsontext.Value) (Letter, error) {
 	if _, gaveUp := l.Diagnostics[ReasonField]; !gaveUp && len(l.Diagnostics) < 2 { // an event may have one such name of its own
 		return Letter{}, fmt.Errorf("not a dead letter: it has no %s", ReasonField)
 	}
-	if err := ev.Compact(); err != nil {
+	err := ev.Compact()
+	if err != nil {
 		return Letter{}, err
 	}
 	if len(ev) > maxEventBytes {
@@ -119,7 +120,8 @@ func (l Letter) note(m codec.Member) {
 	if usual, ok := namespaceFields[name]; ok {
 		name = usual
 	}
-	if name = inlineFields[name]; name == "" {
+	name = inlineFields[name]
+	if name == "" {
 		name = m.Name
 	}
 	text, err := codec.Text(m.Value)

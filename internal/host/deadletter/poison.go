@@ -56,7 +56,8 @@ func (in *Inbox) collectPoison(ctx context.Context) error {
 			continue
 		}
 		taken, err := in.takePoison(ctx, fn, account.NewQueueClient(name))
-		if more = more || taken == poisonPage; err != nil && !queueerror.HasCode(err, queueerror.QueueNotFound) {
+		more = more || taken == poisonPage
+		if err != nil && !queueerror.HasCode(err, queueerror.QueueNotFound) {
 			errs = append(errs, fmt.Errorf("read the queue %s: %w", name, err))
 		}
 	}

@@ -94,7 +94,8 @@ func notJSON(err error) error {
 		return errEntryTooLong
 	}
 	err = codec.NameLimit(err)
-	if bad, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+	bad, ok := errors.AsType[*jsontext.SyntacticError](err)
+	if ok {
 		return fmt.Errorf("not JSON at byte %d: %w", bad.ByteOffset, bad.Err)
 	}
 	return fmt.Errorf("not JSON: %w", err)

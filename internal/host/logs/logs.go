@@ -108,7 +108,8 @@ func (h *Held) release() []line {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	lines := h.lines
-	h.lines, h.released = nil, true
+	h.lines = nil
+	h.released = true
 	return lines
 }
 

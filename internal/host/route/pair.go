@@ -25,9 +25,11 @@ func Check(f manifest.Function, others []manifest.Function) error {
 				"since the host ignores letter case and a last slash, and neither is more specific. Change one of them",
 				r.pattern, other.pattern, other.function)
 		}
-		specific, general := r, other
+		specific := r
+		general := other
 		if other.beats(r) {
-			specific, general = other, r
+			specific = other
+			general = r
 		}
 		_, canNarrow := general.gapFor(specific)
 		if general.precedes(specific) && !canNarrow {
@@ -96,9 +98,11 @@ func (r route) precedes(other route) bool {
 
 // overlaps reports whether some request could match both routes. To the host, a rest may be empty.
 func (r route) overlaps(other route) bool {
-	short, long := r, other
+	short := r
+	long := other
 	if len(short.segments) > len(long.segments) {
-		short, long = other, r
+		short = other
+		long = r
 	}
 	if r.method != other.method || len(short.segments) < len(long.segments) && short.rest == "" {
 		return false

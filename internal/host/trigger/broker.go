@@ -57,7 +57,8 @@ func carry(f manifest.Function, m Message) (Delivery, error) {
 
 // Body returns the body of the message that an event carries.
 func Body(ev event.Event) ([]byte, error) {
-	if text, err := codec.Text(ev.Data); err == nil {
+	text, err := codec.Text(ev.Data)
+	if err == nil {
 		return []byte(text), nil
 	}
 	var body binaryBody

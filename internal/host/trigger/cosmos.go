@@ -121,7 +121,8 @@ func readCosmos(f manifest.Function, request []byte) (changes []Delivery, err er
 		}
 		m := Message{ID: own["_rid"] + "-" + own["_lsn"], Body: item, Subject: own["id"], Deliveries: tries}
 		m.Headers.Key = own["_rid"]
-		if seconds, err := strconv.ParseInt(own["_ts"], 10, 64); err == nil {
+		seconds, err := strconv.ParseInt(own["_ts"], 10, 64)
+		if err == nil {
 			m.Time = time.Unix(seconds, 0)
 		}
 		d, err := carry(f, m)

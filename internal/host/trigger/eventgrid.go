@@ -42,7 +42,8 @@ var Job = define(manifest.Job, overEventGrid(Trigger{
 		if f.JobType == "" && !f.BuiltIn {
 			return errors.New("its job type is empty: give it a name")
 		}
-		if i := slices.IndexFunc(others, func(o manifest.Function) bool { return o.JobType == f.JobType }); i >= 0 && !f.BuiltIn {
+		i := slices.IndexFunc(others, func(o manifest.Function) bool { return o.JobType == f.JobType })
+		if i >= 0 && !f.BuiltIn {
 			return fmt.Errorf("function %q already handles the job type %q: a job has one handler", others[i].Name, f.JobType)
 		}
 		return nil
@@ -50,7 +51,9 @@ var Job = define(manifest.Job, overEventGrid(Trigger{
 }))
 
 func overEventGrid(t Trigger) Trigger {
-	t.EventGrid, t.Write, t.Read = true, writeEvents, readEvents
+	t.EventGrid = true
+	t.Write = writeEvents
+	t.Read = readEvents
 	t.Retry = always(Retry{manifest.MaxDeliveryAttempts, manifest.RedeliveryWait})
 	t.Config = func(f manifest.Function) Config {
 		if f.BatchSize > 0 {
@@ -69,7 +72,8 @@ func writeEvents(f manifest.Function, messages ...Message) []byte {
 		if err != nil {
 			d = []byte("null")
 		}
-		events, data = append(events, m.Body), append(data, d)
+		events = append(events, m.Body)
+		data = append(data, d)
 	}
 	join := func(values [][]byte) []byte {
 		if f.BatchSize == 0 {

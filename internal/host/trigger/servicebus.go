@@ -71,10 +71,12 @@ func takesBusBatches(f manifest.Function) bool {
 // serviceBusInput asks for bytes, because the host lets the fields of a text message overwrite its metadata.
 func serviceBusInput(f manifest.Function, subqueue string, sessions, batches bool) Config {
 	binding := members{"connection": f.Source.Connection, "dataType": "binary", "cardinality": cardinality(batches), "isSessionsEnabled": sessions, "autoCompleteMessages": true}
-	if entity, subscription := split(f, "subscriptions"); subscription == "" {
+	entity, subscription := split(f, "subscriptions")
+	if subscription == "" {
 		binding["queueName"] = entity + subqueue
 	} else {
-		binding["topicName"], binding["subscriptionName"] = entity, subscription+subqueue
+		binding["topicName"] = entity
+		binding["subscriptionName"] = subscription + subqueue
 	}
 	return input("serviceBusTrigger", MessageBinding, binding)
 }

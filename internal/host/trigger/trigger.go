@@ -189,8 +189,10 @@ func Pausable(f manifest.Function) bool {
 // Readers returns the functions that get a body which is sent to a queue, a topic, a hub or a container.
 func Readers(functions []manifest.Function, entity string, body []byte) (readers []manifest.Function, err error) {
 	for _, f := range functions {
-		if t := Of(f); t.Entity != nil && strings.EqualFold(t.Entity(f), entity) {
-			if readers = append(readers, f); t.Admit != nil {
+		t := Of(f)
+		if t.Entity != nil && strings.EqualFold(t.Entity(f), entity) {
+			readers = append(readers, f)
+			if t.Admit != nil {
 				err = cmp.Or(err, t.Admit(body))
 			}
 		}

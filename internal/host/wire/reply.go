@@ -20,7 +20,8 @@ func Succeed(w http.ResponseWriter, logs []string) error {
 	if err != nil {
 		return err
 	}
-	if err := write(w, http.StatusOK, "application/json", body); err != nil {
+	err = write(w, http.StatusOK, "application/json", body)
+	if err != nil {
 		return err
 	}
 	return http.NewResponseController(w).Flush()

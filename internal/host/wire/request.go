@@ -45,7 +45,8 @@ func Events(body []byte, binding string) ([]jsontext.Value, error) {
 // inside returns the JSON that a string holds, and any other value as it is.
 func inside(value jsontext.Value) jsontext.Value {
 	if value.Kind() == '"' {
-		if text, err := jsontext.AppendUnquote(nil, value); err == nil && jsontext.Value(text).IsValid(codec.Lenient) {
+		text, err := jsontext.AppendUnquote(nil, value)
+		if err == nil && jsontext.Value(text).IsValid(codec.Lenient) {
 			return text
 		}
 	}
@@ -104,7 +105,8 @@ func Overwritten(value, name string, message jsontext.Value) string {
 		return value
 	}
 	for field := range codec.Members(message) {
-		if kind := field.Value.Kind(); kind != '[' && kind != 'n' && strings.EqualFold(field.Name, name) {
+		kind := field.Value.Kind()
+		if kind != '[' && kind != 'n' && strings.EqualFold(field.Name, name) {
 			value = unwrap(Encode(field.Value))
 		}
 	}

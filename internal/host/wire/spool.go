@@ -46,7 +46,8 @@ func ReadSpooled(file io.ReaderAt, size int64, binding string, limit int64) (*Sp
 	if err != nil {
 		return nil, err
 	}
-	open, shut := s.bounds[0], s.bounds[len(s.bounds)-1]
+	open := s.bounds[0]
+	shut := s.bounds[len(s.bounds)-1]
 	if size-(shut-open) > limit {
 		return nil, errTooLarge
 	}
