@@ -80,7 +80,7 @@ func (s *Sweeper) ring(a alarm) {
 	ctx, cancel := context.WithTimeout(context.Background(), work.DefaultTimeout)
 	defer cancel()
 	p := &pass{sweeper: s, call: s.newCall(), start: time.Now(), horizon: horizon}
-	p.shard(ctx, s.db.Table.Home(a.first()), a.first().Due)
+	p.shard(ctx, s.db.Table.Home(a.first()), a.first().Due, true)
 	if err := p.report(); err != nil {
 		p.call.Logger(manifest.SweepFunction, "").Warn("due work is left to the next sweep", zap.Error(err))
 	}

@@ -104,6 +104,18 @@ func (ss *shares) nextBacklog(sh *share) backlog {
 	return behind
 }
 
+// catchingUp reports whether any share is working through a backlog.
+func (ss *shares) catchingUp() bool {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	for _, sh := range ss.all {
+		if sh.catching {
+			return true
+		}
+	}
+	return false
+}
+
 // take uses one place in a share, if there is one.
 func (ss *shares) take(sh *share) bool {
 	ss.mu.Lock()

@@ -89,6 +89,7 @@ type Sweeper struct {
 	runTask    func(context.Context, work.Call, layout.Wakeup)
 
 	slots       map[store.Partition]pace.Slots // of each shard
+	rereads     map[store.Partition]*rereads   // of each shard
 	alarms      alarms
 	shares      *shares
 	recounting  singleflight.Group
@@ -117,11 +118,13 @@ func New(c Config) *Sweeper {
 		build:      c.Build,
 		runTask:    c.RunTask,
 		slots:      map[store.Partition]pace.Slots{},
+		rereads:    map[store.Partition]*rereads{},
 		alarms:     alarms{phase: rand.N(alarmStep), horizon: map[alarm]time.Time{}},
 		shares:     newShares(c.DB.Table),
 	}
 	for _, shard := range c.DB.Table.Shards(layout.Lanes...) {
 		s.slots[shard] = make(pace.Slots, width)
+		s.rereads[shard] = &rereads{}
 	}
 	return s
 }
@@ -149,7 +152,7 @@ func (s *Sweeper) Sweep(ctx context.Context, call work.Call) error {
 			if s.isQuiet(ctx, shard) {
 				quiet.Store(shard, true)
 			} else {
-				p.shard(ctx, shard, time.Time{})
+				p.sweepShard(ctx, shard)
 			}
 		})
 	}
@@ -200,8 +203,15 @@ func (p *pass) report() error {
 	return nil
 }
 
-// shard handles the wake-ups of a shard that have come due since a time.
-func (p *pass) shard(ctx context.Context, shard store.Partition, since time.Time) {
+// sweepShard is a sweep's read of a shard. It may pass over a large backlog, as reread.go explains.
+func (p *pass) sweepShard(ctx context.Context, shard store.Partition) {
+	since := p.sweeper.rereads[shard].begin(p.start, p.sweeper.shares.catchingUp())
+	p.shard(ctx, shard, since, since.IsZero())
+}
+
+// shard handles the wake-ups of a shard that have come due since a time. If it may be part
+// of a whole read, it counts the tasks that it finds.
+func (p *pass) shard(ctx context.Context, shard store.Partition, since time.Time, counts bool) {
 	inBudget, cancel := context.WithDeadline(ctx, p.start.Add(budget))
 	defer cancel()
 	var wg sync.WaitGroup
@@ -227,6 +237,9 @@ func (p *pass) shard(ctx context.Context, shard store.Partition, since time.Time
 			case layout.ExpiryLane.Name:
 				p.failed.Add(p.sweeper.expire(ctx, inBudget, w))
 			default:
+				if counts {
+					p.sweeper.rereads[shard].found(w.Due)
+				}
 				p.failed.Add(p.sweeper.offer(ctx, p.call, w))
 			}
 		})
