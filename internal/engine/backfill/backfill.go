@@ -66,6 +66,9 @@ func (b Backfill) Start(ctx context.Context, rate float64) error {
 			return errors.New("it was cancelled so long ago that its receipts may have expired, so it cannot tell which rows are done: register it under a new name")
 		}
 		p.Rate = rate
+		if p.Updated.IsZero() { // A later start must not make the page's receipts look newer than they are.
+			p.Updated = time.Now()
+		}
 		return nil
 	})
 	if err != nil || progress.Done {
@@ -123,6 +126,7 @@ func (b Backfill) Run(ctx context.Context, claim layout.Task, apply func([]layou
 			p.Cursor = page[len(page)-1].Cursor
 			p.Rows += len(page)
 		}
+		p.Updated = time.Now()
 		p.Done = len(page) < limit
 		if p.Done {
 			p.Cursor = "" // it holds a row's keys, which would be kept for good
@@ -186,7 +190,6 @@ func (b Backfill) update(ctx context.Context, change func(*layout.Backfill) erro
 		if err != nil {
 			return p, err
 		}
-		p.Updated = time.Now()
 		op := store.Op{Action: store.Replace, Key: b.key(), Version: version, Columns: layout.Encode(&p)}
 		if version == "" {
 			op.Action = store.Insert

@@ -166,3 +166,33 @@ func TestBackfillThatFoundNoRowsCanBeCorrected(t *testing.T) {
 		wantText(s, "balances", balances(s, s.on.Store), "map[11:3]")
 	})
 }
+
+func TestBackfillThatWasStuckForLongerThanItsReceiptsIsNotStartedAfterACancel(t *testing.T) {
+	broken := func(at onceward.Place) error {
+		if at.Key == "balance-1" {
+			return onceward.Reject(errors.New("no currency"))
+		}
+		return nil
+	}
+	onFakeClock(t, newBonus(broken), func(s *site) {
+		openAccounts(s, s.on.Store, 3)
+		must(s, s.bonus().Start(s.Context(), 0))
+		time.Sleep(time.Minute)
+		s.stop()
+		time.Sleep(100 * 24 * time.Hour)
+		s = start(s.TB, newBonus(broken), s.on)
+		must(s, s.bonus().Start(s.Context(), 0))
+		time.Sleep(time.Minute)
+		job, err := s.bonus().Job(s.Context())
+		must(s, err)
+		_, err = s.Engine.Tasks.Cancel(s.Context(), job)
+		must(s, err)
+		s.stop()
+		time.Sleep(3 * 24 * time.Hour) // Nothing keeps the receipts now.
+		s = start(s.TB, newBonus(anyRow), s.on)
+		time.Sleep(time.Minute)
+		wantError(s, s.bonus().Start(s.Context(), 0), "cannot tell which rows are done")
+		time.Sleep(time.Minute)
+		wantText(s, "balances", balances(s, s.on.Store), "map[10:1 11:2]")
+	})
+}
