@@ -126,3 +126,17 @@ func TestStoredEventIsReprocessedByItsID(t *testing.T) {
 		wantText(s, "runs", s.runsAndEntries(), "map[entries:1 runs::1 runs:fix:1]")
 	})
 }
+
+func TestEventFromAFileIsRefusedWhileItsFirstRunIsOwed(t *testing.T) {
+	onFakeClock(t, newTeller(idempotency.Receipt("one commit"), new(atomic.Int64)), func(s *site) {
+		paid := cloudEvent("1", deposited, deposit{"a", 5})
+		fix := operator.Reprocessing{Function: "Deposit", Label: "fix", Force: true}
+		must(s, s.operator().Pause(s.Context(), "Deposit"))
+		s.deliver("Deposit", paid)
+		wantText(s, "while it is stored", s.reprocess(fix, paid), "map[refused:1]")
+		must(s, s.operator().Resume(s.Context(), "Deposit"))
+		time.Sleep(time.Minute)
+		wantText(s, "runs", s.runsAndEntries(), "map[entries:1 runs::1]")
+		wantText(s, "once it has run", s.reprocess(fix, paid), "map[queued:1]")
+	})
+}

@@ -14,6 +14,9 @@ import (
 // ErrSingleShot reports a function whose handler must never run twice for one event.
 var ErrSingleShot = errors.New("the function is declared SingleShot, so it never runs twice for one event")
 
+// ErrNotHandled reports an event whose first run is still owed. To reprocess it as well would apply it twice.
+var ErrNotHandled = errors.New("it has yet to be handled for the first time: replay it or discard it")
+
 // Rerun is an event that a person wants a function to handle once more.
 type Rerun struct {
 	Function  *work.Function
@@ -34,6 +37,10 @@ func (ts *Tasks) Reprocess(ctx context.Context, r Rerun) (stored layout.Task, ad
 		return stored, false, err
 	}
 	fresh := ts.newStoredEvent(r.Function.Name, r.Event)
+	err = ts.mustBeHandled(ctx, fresh, r.Event)
+	if err != nil {
+		return stored, false, err
+	}
 	fresh.Ref = ts.db.Table.Task(layout.Hash(fresh.Ref.ID, ev.Subject, "reprocess", r.Label))
 	fresh.SetPayload(r.Event)
 	fresh.Reprocess = r.Label
@@ -55,4 +62,24 @@ func (ts *Tasks) Reprocess(ctx context.Context, r Rerun) (stored layout.Task, ad
 		return stored, false, err
 	}
 	return fresh, obstacle == nil, obstacle
+}
+
+// mustBeHandled returns ErrNotHandled if the event's own delivery is stored and has not ended.
+func (ts *Tasks) mustBeHandled(ctx context.Context, delivery layout.Task, raw []byte) error {
+	for {
+		stored, err := ts.Load(ctx, delivery.Ref)
+		if err != nil || !stored.Exists() {
+			return err
+		}
+		moved, err := ts.moveIfOtherSubject(ctx, &delivery, raw, stored)
+		switch {
+		case err != nil:
+			return err
+		case moved:
+		case stored.Watched():
+			return ErrNotHandled
+		default:
+			return nil
+		}
+	}
 }

@@ -158,6 +158,8 @@ func (o *Operator) reprocess(ctx context.Context, r Reprocessing, fn *work.Funct
 	switch {
 	case errors.Is(err, task.ErrTooOld), errors.Is(err, task.ErrUnsafe):
 		result.Why = err.Error() + "; --force runs it anyway"
+	case errors.Is(err, task.ErrNotHandled):
+		result.Why = err.Error()
 	case err != nil:
 		return result, err
 	case added:
