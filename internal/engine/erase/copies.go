@@ -19,6 +19,7 @@ const linksPerOrigin = 10
 // Why something is left for a person.
 const (
 	whyShared  = "it is unfinished work for another partition too"
+	whyUntried = "it is unfinished work that has come to no partition yet, so it may be for another"
 	whyHinted  = "it is unfinished work, and names the partition's key"
 	whyRunning = "it belongs to another partition, and needs the outcome of a commit here until it has ended"
 )
@@ -92,6 +93,9 @@ func (e *Erasure) eraseEvent(ctx context.Context, t layout.Task, linked bool) (e
 		return false, nil
 	case slices.ContainsFunc(t.Partitions, func(digest string) bool { return digest != e.clues.digest }):
 		e.leave(name, whyShared)
+		return false, nil
+	case len(t.Partitions) == 0 && t.Outcome != work.Refused: // such as the second half of a transfer, for a function that is paused
+		e.leave(name, whyUntried)
 		return false, nil
 	}
 	t.TriedIn(e.clues.digest) // so that a second erasure knows it

@@ -46,20 +46,21 @@ type file struct {
 }
 
 // searchUnreadFiles comes before the stored events, which these files are about to become.
+// Their dead letters are unfinished work for a partition that nobody knows yet, so only a mention drops one.
 func (e *Erasure) searchUnreadFiles(ctx context.Context) (bool, error) {
 	return e.nextFiles(ctx, manifest.GuestOf(e.config.DB.Table).DeadLetters(), func(name string) bool {
-		e.leave("dead-letter file "+name, whyHinted)
+		e.leave("dead-letter file "+name, whyUntried)
 		return false
 	})
 }
 
-// searchArchive also acts on a hint, since the archive is only a copy.
+// searchArchive also acts on a link or a hint, since the archive is only a copy.
 func (e *Erasure) searchArchive(ctx context.Context) (bool, error) {
 	return e.nextFiles(ctx, manifest.GuestOf(e.config.DB.Table).Archive(), func(string) bool { return true })
 }
 
-// nextFiles deals with one page of a container. It asks onHint about a dead letter that only names the partition's key.
-func (e *Erasure) nextFiles(ctx context.Context, container string, onHint func(name string) (drop bool)) (bool, error) {
+// nextFiles deals with one page of a container. It asks onClue about a dead letter that has a link or a hint, but no mention.
+func (e *Erasure) nextFiles(ctx context.Context, container string, onClue func(name string) (drop bool)) (bool, error) {
 	if e.config.Blobs == nil {
 		return true, nil
 	}
@@ -81,7 +82,11 @@ func (e *Erasure) nextFiles(ctx context.Context, container string, onHint func(n
 			if e.spares(ev.ID) {
 				return false
 			}
-			return cameFromHere(layout.Origin(ev.ID, ev.Type)) || e.clues.inEvent(raw, ev) || e.clues.hints(ev) && onHint(blob.Name)
+			if e.clues.inEvent(raw, ev) {
+				return true
+			}
+			hasClue := cameFromHere(layout.Origin(ev.ID, ev.Type)) || e.clues.hints(ev)
+			return hasClue && onClue(blob.Name)
 		}}
 		group.Go(func() error {
 			err := e.searchFile(ctx, f)

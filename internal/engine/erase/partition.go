@@ -119,7 +119,7 @@ func (e *Erasure) opFor(ctx context.Context, row store.Row, counts *layout.Erasu
 		return remove, new(int), err
 	case strings.HasPrefix(row.Key, layout.TaskPrefix):
 		t, err := layout.TaskFrom(e.partition, row)
-		if err != nil || t.Kind == layout.Erasure {
+		if err != nil || outlastsErasure(t) {
 			return store.Op{}, nil, err
 		}
 		if t.Exists() && t.Watched() && !e.config.DryRun { // it was scheduled after the others were stopped
@@ -141,7 +141,12 @@ func (e *Erasure) bodyStays(ctx context.Context, head string) (bool, error) {
 		return strings.HasPrefix(head, layout.OutboxPrefix), nil
 	}
 	t, err := e.config.Tasks.Load(ctx, layout.TaskRef{Partition: e.partition, ID: strings.TrimPrefix(head, layout.TaskPrefix)})
-	return t.Kind == layout.Erasure, err
+	return outlastsErasure(t), err
+}
+
+// outlastsErasure is true for an erasure's own task, unless that was cancelled, and so still holds its mentions.
+func outlastsErasure(t layout.Task) bool {
+	return t.Kind == layout.Erasure && t.State != layout.Cancelled
 }
 
 func (e *Erasure) opForReceipt(ctx context.Context, row store.Row) (store.Op, error) {

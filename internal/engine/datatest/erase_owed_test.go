@@ -1,0 +1,68 @@
+package datatest_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/tools/ops/operator"
+	"github.com/onceward/onceward/runtime"
+)
+
+func TestErasureLeavesATransferThatHasNotArrived(t *testing.T) {
+	app := runtime.New()
+	runtime.OnEvent(app, "Debit", left, idempotency.Receipt("one commit"), func(ctx context.Context, e onceward.Event[person]) error {
+		return commit(ctx, e.Data.home(), "debit", func(tx *onceward.Tx) { deposited.Publish(tx, deposit{bo.ID, 5}) })
+	})
+	runtime.OnEvent(app, "Credit", deposited, idempotency.Receipt("one commit"), func(ctx context.Context, e onceward.Event[deposit]) error {
+		_, err := onceward.Commit(ctx, customers.Partition(e.Data.Account), "credit", func(tx *onceward.Tx) error { return add(tx, "balance", 5) })
+		return err
+	})
+	onFakeClock(t, app, func(s *site) {
+		must(s, s.operator().Pause(s.Context(), "Credit"))
+		s.deliver("Debit", cloudEvent("1", left, ada))
+		time.Sleep(time.Minute)
+		wantText(s, "things left", fmt.Sprint(len(s.erase(ada.ID).Left)), "1")
+		must(s, s.operator().Resume(s.Context(), "Credit"))
+		time.Sleep(time.Minute)
+		wantText(s, "the other's balance", fmt.Sprint(s.columns("customers", bo.ID, "balance")["Cents"].Int()), "5")
+		wantText(s, "left once it has arrived", fmt.Sprint(s.erase(ada.ID).Left), "map[]")
+	})
+}
+
+func TestErasureLeavesADeadLetterThatNoFunctionHasSeen(t *testing.T) {
+	onFakeClock(t, newShop(), func(s *site) {
+		s.deliver("Join", joining(ada))
+		time.Sleep(time.Minute)
+		s.stop()
+		must(s, s.on.Blobs.Put(s.Context(), manifest.DeadLetterContainer, "unread.json", strings.NewReader("["+joining(ada)+"]")))
+		erased, err := s.eraseWith(operatorOf(s, s.on.Store), false, ada.ID)
+		must(s, err)
+		wantText(s, "dropped and left", fmt.Sprint(erased.Erased.DeadLetters, len(erased.Left)), "0 1")
+		_, err = s.eraseWith(operatorOf(s, s.on.Store), false, ada.ID, ada.Address)
+		must(s, err)
+		s.wantNowhere("with a mention", ada.Address)
+	})
+}
+
+func TestErasureTakesTheMentionsOfOneThatWasCancelled(t *testing.T) {
+	onFakeClock(t, newShop(), func(s *site) {
+		const damaged = "set-aside/cut.json"
+		must(s, s.on.Blobs.Put(s.Context(), manifest.ArchiveContainer, damaged, strings.NewReader(`[{"data":{"id":"cust-1",`)))
+		s.deliver("Leave", cloudEvent("leave", left, ada))
+		time.Sleep(time.Minute)
+		quarantined := operator.Filter{Kinds: []layout.Kind{layout.Erasure}, States: []layout.State{layout.Quarantined}}
+		for _, err := range s.operator().Apply(s.Context(), quarantined, operator.Action{Cancel: true}) {
+			must(s, err)
+		}
+		wantText(s, "the first erasure", fmt.Sprint(s.erasures()), "[cancelled]")
+		s.erase(ada.ID, ada.Address)
+		s.wantNowhere("after the second", ada.Address)
+	})
+}
