@@ -188,7 +188,7 @@ func TestBackfillThatWasStuckForLongerThanItsReceiptsIsNotStartedAfterACancel(t 
 		_, err = s.Engine.Tasks.Cancel(s.Context(), job)
 		must(s, err)
 		s.stop()
-		time.Sleep(3 * 24 * time.Hour) // Nothing keeps the receipts now.
+		time.Sleep(3 * 24 * time.Hour) // The next expiry in their partition may now take the receipts.
 		s = start(s.TB, newBonus(anyRow), s.on)
 		time.Sleep(time.Minute)
 		wantError(s, s.bonus().Start(s.Context(), 0), "cannot tell which rows are done")

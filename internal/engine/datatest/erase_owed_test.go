@@ -2,8 +2,10 @@ package datatest_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -64,5 +66,39 @@ func TestErasureTakesTheMentionsOfOneThatWasCancelled(t *testing.T) {
 		wantText(s, "the first erasure", fmt.Sprint(s.erasures()), "[cancelled]")
 		s.erase(ada.ID, ada.Address)
 		s.wantNowhere("after the second", ada.Address)
+	})
+}
+
+func TestEventThatAnErasureLeftCanStillBeFinished(t *testing.T) {
+	var mended atomic.Bool
+	app := runtime.New()
+	runtime.OnEvent(app, "Gift", deposited, idempotency.Receipt("two commits"), func(ctx context.Context, _ onceward.Event[deposit]) error {
+		_, err := onceward.Once(ctx, "look up", echo(ada))
+		if err != nil {
+			return err
+		}
+		_, _, err = onceward.CommitResult(ctx, ada.home(), "debit", func(tx *onceward.Tx) (person, error) { return ada, add(tx, "balance", -5) })
+		if err != nil {
+			return err
+		}
+		_, err = onceward.Commit(ctx, bo.home(), "credit", func(tx *onceward.Tx) error {
+			if !mended.Load() {
+				return onceward.Reject(errors.New("not yet"))
+			}
+			return add(tx, "balance", 5)
+		})
+		return err
+	})
+	onFakeClock(t, app, func(s *site) {
+		s.deliver("Gift", cloudEvent("1", deposited, deposit{ada.ID, 5}))
+		wantText(s, "things left", fmt.Sprint(len(s.erase(ada.ID).Left)), "1")
+		mended.Store(true)
+		for _, err := range s.operator().Apply(s.Context(), operator.Filter{IDs: []string{"1"}, Kinds: operator.DeadLetters}, operator.Action{}) {
+			must(s, err)
+		}
+		time.Sleep(time.Minute)
+		wantText(s, "the other's balance", fmt.Sprint(s.columns("customers", bo.ID, "balance")["Cents"].Int()), "5")
+		wantText(s, "left once it has ended", fmt.Sprint(s.erase(ada.ID).Left), "map[]")
+		s.wantNowhere("after the second erasure", ada.Address)
 	})
 }

@@ -86,16 +86,10 @@ func (e *Erasure) eraseEvent(ctx context.Context, t layout.Task, linked bool) (e
 		return false, err
 	}
 	name := fmt.Sprintf("%s %s of %s", t.Traits().Name, t.Ref.ID, t.Function)
-	switch {
-	case mentioned || !t.Watched():
-	case !linked:
-		e.leave(name, whyHinted)
-		return false, nil
-	case slices.ContainsFunc(t.Partitions, func(digest string) bool { return digest != e.clues.digest }):
-		e.leave(name, whyShared)
-		return false, nil
-	case len(t.Partitions) == 0 && t.Outcome != work.Refused: // such as the second half of a transfer, for a function that is paused
-		e.leave(name, whyUntried)
+	why := e.whyLeave(t, linked)
+	if why != "" && !mentioned {
+		e.leave(name, why)
+		e.owe(t.EventOrigin())
 		return false, nil
 	}
 	t.TriedIn(e.clues.digest) // so that a second erasure knows it
@@ -111,6 +105,21 @@ func (e *Erasure) eraseEvent(ctx context.Context, t layout.Task, linked bool) (e
 		}
 	})
 	return true, nil
+}
+
+// whyLeave returns why someone else may be owed a stored event, or nothing.
+func (e *Erasure) whyLeave(t layout.Task, linked bool) string {
+	switch {
+	case !t.Watched():
+		return ""
+	case !linked:
+		return whyHinted
+	case slices.ContainsFunc(t.Partitions, func(digest string) bool { return digest != e.clues.digest }):
+		return whyShared
+	case len(t.Partitions) == 0 && t.Outcome != work.Refused: // It may be the second half of a transfer, for a function that is paused.
+		return whyUntried
+	}
+	return ""
 }
 
 // awaitClaim waits for a task that is running, which would store its outcome afterwards.
@@ -140,7 +149,7 @@ func (e *Erasure) searchEffects(ctx context.Context) (bool, error) {
 	}
 	cameFromHere := e.cameFromHere()
 	return e.nextPage(ctx, e.config.DB.Table.Shards(layout.OwnTasks), layout.TaskPrefix, eachTask(func(t layout.Task) error {
-		if t.Kind != layout.Effect || t.Outcome == work.Erased || e.spares(t.EventID) {
+		if t.Kind != layout.Effect || t.Outcome == work.Erased || e.spares(t.EventID) || e.owes(t.EventOrigin()) {
 			return nil
 		}
 		belongs, err := e.ownsEffect(ctx, t, cameFromHere)

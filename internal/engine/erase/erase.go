@@ -34,6 +34,8 @@ const (
 	width = 64
 	// mostLeft is how many of the things that could not be erased are named.
 	mostLeft = 100
+	// mostOwed is how many unfinished events the progress lists.
+	mostOwed = 1000
 )
 
 // ErrBusy reports that an erasure must wait for something that is under way. Call Step again soon.
@@ -221,6 +223,25 @@ func (e *Erasure) leave(name, why string) {
 			p.Left[name] = why
 		}
 	})
+}
+
+// owe records an unfinished event that is left. It keeps the results of its commits and
+// effects, since without them its next run would end at ErrErased, with the rest undone.
+func (e *Erasure) owe(origin string) {
+	e.note(func(p *layout.ErasureProgress) {
+		switch {
+		case origin == "" || slices.Contains(p.Owed, origin):
+		case len(p.Owed) < mostOwed:
+			p.Owed = append(p.Owed, origin)
+		default:
+			p.AllOwed = true
+		}
+	})
+}
+
+// owes reports whether an origin may be that of an event which was left. No stage calls both this and owe.
+func (e *Erasure) owes(origin string) bool {
+	return origin != "" && (e.progress.AllOwed || slices.Contains(e.progress.Owed, origin))
 }
 
 // write applies a batch, unless this is a dry run.

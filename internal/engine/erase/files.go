@@ -48,19 +48,20 @@ type file struct {
 // searchUnreadFiles comes before the stored events, which these files are about to become.
 // Their dead letters are unfinished work for a partition that nobody knows yet, so only a mention drops one.
 func (e *Erasure) searchUnreadFiles(ctx context.Context) (bool, error) {
-	return e.nextFiles(ctx, manifest.GuestOf(e.config.DB.Table).DeadLetters(), func(name string) bool {
+	return e.nextFiles(ctx, manifest.GuestOf(e.config.DB.Table).DeadLetters(), func(name string, ev event.Event) bool {
 		e.leave("dead-letter file "+name, whyUntried)
+		e.owe(layout.Origin(ev.ID, ev.Type))
 		return false
 	})
 }
 
 // searchArchive also acts on a link or a hint, since the archive is only a copy.
 func (e *Erasure) searchArchive(ctx context.Context) (bool, error) {
-	return e.nextFiles(ctx, manifest.GuestOf(e.config.DB.Table).Archive(), func(string) bool { return true })
+	return e.nextFiles(ctx, manifest.GuestOf(e.config.DB.Table).Archive(), func(string, event.Event) bool { return true })
 }
 
 // nextFiles deals with one page of a container. It asks onClue about a dead letter that has a link or a hint, but no mention.
-func (e *Erasure) nextFiles(ctx context.Context, container string, onClue func(name string) (drop bool)) (bool, error) {
+func (e *Erasure) nextFiles(ctx context.Context, container string, onClue func(name string, ev event.Event) (drop bool)) (bool, error) {
 	if e.config.Blobs == nil {
 		return true, nil
 	}
@@ -86,7 +87,7 @@ func (e *Erasure) nextFiles(ctx context.Context, container string, onClue func(n
 				return true
 			}
 			hasClue := cameFromHere(layout.Origin(ev.ID, ev.Type)) || e.clues.hints(ev)
-			return hasClue && onClue(blob.Name)
+			return hasClue && onClue(blob.Name, ev)
 		}}
 		group.Go(func() error {
 			err := e.searchFile(ctx, f)

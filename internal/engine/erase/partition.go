@@ -151,7 +151,7 @@ func outlastsErasure(t layout.Task) bool {
 
 func (e *Erasure) opForReceipt(ctx context.Context, row store.Row) (store.Op, error) {
 	r, err := layout.Decode[layout.TracedReceipt](row)
-	if err != nil {
+	if err != nil || e.owes(r.EventOrigin()) {
 		return store.Op{}, err
 	}
 	if layout.BodyOf(row) != (layout.Body{}) {

@@ -86,6 +86,9 @@ type ErasureProgress struct {
 	Origins    []string `json:"origins,omitempty"`   // of the erased events that those receipts do not name
 	MoreEvents Cursor   `json:"moreEvents,omitzero"` // where to go on looking, if Origins filled up
 
+	Owed    []string `json:"owed,omitempty"`   // the origins of the unfinished events that were left
+	AllOwed bool     `json:"allOwed,omitzero"` // there were too many to list, so any event may be one
+
 	Erased ErasureCounts     `json:"erased,omitzero"`
 	Left   map[string]string `json:"left,omitempty"` // why each of the first few things could not be erased, by its name
 }
