@@ -39,7 +39,7 @@ linters:
       rules:
         - name: context-as-argument
           arguments:
-            - allowTypesBefore: "*testing.T,testing.TB,*testing.B"
+            - allowTypesBefore: "*testing.T,testing.TB,*testing.B,*desk" # a test's rig
         - name: error-return
         - name: error-strings
         - name: exported

@@ -154,7 +154,7 @@ func TestPayloadIsValidatedOnlyBeforeTheFirstStep(t *testing.T) {
 func TestResultsOfAMegabyteSurviveAWaitAndExpire(t *testing.T) {
 	large := strings.Repeat("x", 1<<20-2)
 	bubble(t, func(r *rig) {
-		s, p := r.begun(func(s *saga, ctx context.Context, job flowJob) (string, error) {
+		s, _ := r.begun(func(s *saga, ctx context.Context, job flowJob) (string, error) {
 			same := true
 			for i, partition := range []string{"a", "b", "a", "b"} {
 				called, _ := onceward.Step(ctx, fmt.Sprint("call ", i), func(context.Context, string) (string, error) { return large, nil })
@@ -168,7 +168,7 @@ func TestResultsOfAMegabyteSurviveAWaitAndExpire(t *testing.T) {
 			}
 			return map[bool]string{true: large}[same], onceward.Sleep(ctx, "sleep", time.Hour)
 		})
-		p = r.start()
+		p := r.start()
 		p.pass(2*time.Hour, time.Hour)
 		s.do(p, "result")
 		want(r, "the result is whole", s.answer == large, true)

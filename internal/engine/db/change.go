@@ -16,8 +16,8 @@ type Change struct {
 // batch is among them, which is where the reply has its versions.
 func (c Change) appendTo(request []store.Batch) (batches []store.Batch, own int) {
 	own = len(request)
-	batches = append(request, c.Batch)
-	return append(batches, c.Wakeups...), own
+	request = append(request, c.Batch)
+	return append(request, c.Wakeups...), own
 }
 
 // VersionOf returns the version that a batch gave to a row, or none if it did not write that row.

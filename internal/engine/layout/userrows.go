@@ -141,7 +141,7 @@ func (u UserRows) paged(span store.Range, wanted int) iter.Seq2[store.Row, error
 				if !yield(row, err) || err != nil {
 					return
 				}
-				read = read + 1
+				read++
 				span.From = justAfter(row.Key)
 			}
 			if span.Limit == 0 || read < span.Limit {

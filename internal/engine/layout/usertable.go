@@ -51,7 +51,7 @@ func ScanTable(ctx context.Context, s store.Store, table string, r TableRange, v
 			if read == 0 || row.Partition != page.FromPartition {
 				twins = window{rows: UserRowsIn(ctx, s, store.Partition{Table: table, Key: row.Partition})}
 			}
-			read = read + 1
+			read++
 			page.FromPartition = row.Partition
 			page.FromKey = justAfter(row.Key)
 			if !selected.holds(row.Key) {

@@ -75,7 +75,7 @@ func (o *Outbox) takeSpare(ctx context.Context, e *Entry, from source) bool {
 			e.Wakeup = b.free[0]
 			e.block = b
 			b.free = b.free[1:]
-			b.lent = b.lent + 1
+			b.lent++
 		}
 		if time.Until(b.until) > 2*life/time.Duration(max(demand, often)) { // the next entry should find it alive
 			left += len(b.free)
@@ -121,7 +121,7 @@ func (o *Outbox) order(ctx context.Context, from source, size int) {
 		s.blocks = map[source][]*block{}
 	}
 	s.blocks[from] = append(s.blocks[from], b)
-	s.total = s.total + 1
+	s.total++
 	o.background.Go(func() {
 		o.keep(ctx, b, o.db.Table.Home(w), writes)
 		ctx, cancel := pace.Aside(ctx)
@@ -158,7 +158,7 @@ func (s *spares) close(from source, b *block) (deletes []store.Op) {
 	if len(s.blocks[from]) == 0 {
 		delete(s.blocks, from)
 	}
-	s.total = s.total - 1
+	s.total--
 	b.closed = true
 	for _, w := range slices.Concat(b.free, b.used) {
 		deletes = append(deletes, w.Delete())

@@ -54,7 +54,7 @@ func (m *Memory) keep(ref layout.RowRef, size int) *written {
 		w = &written{}
 	}
 	m.young[ref] = w
-	m.youngBytes = m.youngBytes + size
+	m.youngBytes += size
 	return w
 }
 

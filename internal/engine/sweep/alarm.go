@@ -41,7 +41,8 @@ func (s *Sweeper) setsAlarms() bool { return s.on.Serves && !s.background.IsClos
 // Soon is told of each wake-up that this process has stored. It starts a task that
 // is due, and sets an alarm for anything else that is near.
 func (s *Sweeper) Soon(ctx context.Context, w layout.Wakeup) {
-	switch wait := time.Until(w.Due); {
+	wait := time.Until(w.Due)
+	switch {
 	case !s.setsAlarms() || wait > near:
 	case wait <= 0 && w.TaskID != "":
 		call := s.newCall()
@@ -81,7 +82,8 @@ func (s *Sweeper) ring(a alarm) {
 	defer cancel()
 	p := &pass{sweeper: s, call: s.newCall(), start: time.Now(), horizon: horizon}
 	p.shard(ctx, s.db.Table.Home(a.first()), a.first().Due, true)
-	if err := p.report(); err != nil {
+	err := p.report()
+	if err != nil {
 		p.call.Logger(manifest.SweepFunction, "").Warn("due work is left to the next sweep", zap.Error(err))
 	}
 }

@@ -136,7 +136,8 @@ func (s *Sweeper) newCall() work.Call { return work.NewCall(s.log) }
 // point. Work that fails is logged and backs off. The error is for storage that
 // could not be read, or that is another app's.
 func (s *Sweeper) Sweep(ctx context.Context, call work.Call) error {
-	if err := s.roster.Admit(ctx, nil); err != nil {
+	err := s.roster.Admit(ctx, nil)
+	if err != nil {
 		return err
 	}
 	p := &pass{sweeper: s, call: call, start: time.Now()}
@@ -157,17 +158,20 @@ func (s *Sweeper) Sweep(ctx context.Context, call work.Call) error {
 		})
 	}
 	wg.Wait()
-	if err := p.report(); err != nil {
+	err = p.report()
+	if err != nil {
 		return err
 	}
 	beat := store.Op{Action: store.Upsert, Key: layout.HeartbeatKey, Columns: layout.Encode(&layout.Heartbeat{At: p.start})}
-	if err := s.db.Writes.Write(ctx, s.db.Table.Control(), beat); err != nil {
+	err = s.db.Writes.Write(ctx, s.db.Table.Control(), beat)
+	if err != nil {
 		return fmt.Errorf("record the sweep: %w", err)
 	}
 	if tidiesHoldsAt(p.start) {
 		warnOfFailures(call, 1, s.tidyHolds(ctx))
 	}
-	if last := s.lastStatus.Load(); p.start.Sub(time.Unix(0, last)) >= statusEvery && s.lastStatus.CompareAndSwap(last, p.start.UnixNano()) {
+	last := s.lastStatus.Load()
+	if p.start.Sub(time.Unix(0, last)) >= statusEvery && s.lastStatus.CompareAndSwap(last, p.start.UnixNano()) {
 		return s.logStatus(ctx, call.Logger(manifest.SweepFunction, ""), func(shard store.Partition) bool {
 			_, skip := quiet.Load(shard)
 			return skip
@@ -197,7 +201,8 @@ type pass struct {
 func (p *pass) report() error {
 	count, first := p.failed.Read()
 	warnOfFailures(p.call, count, first)
-	if _, err := p.unread.Read(); err != nil {
+	_, err := p.unread.Read()
+	if err != nil {
 		return fmt.Errorf("read wake-ups: %w", err)
 	}
 	return nil

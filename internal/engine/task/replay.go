@@ -82,7 +82,7 @@ func clipAll(diagnostics map[string]string) map[string]string {
 		text := layout.Clip(diagnostics[name])
 		if size := len(key) + len(text) + len(`"":"",`); size <= room {
 			kept[key] = text
-			room = room - size
+			room -= size
 		}
 	}
 	if len(kept) == 0 {

@@ -113,7 +113,7 @@ func (im Import) Run(ctx context.Context, file io.Reader) (report Report, err er
 		}
 		switch {
 		case fault != nil:
-			report.Faults = report.Faults + 1
+			report.Faults++
 			report.Fault = cmp.Or(report.Fault, fault)
 		case function == "":
 			report.Ignored++
