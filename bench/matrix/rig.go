@@ -179,6 +179,8 @@ func (r *rig) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	req = req.Clone(req.Context())
+	req.Host = "ledger.test" // The instances of an app have one name, and a retry under another is not the same request.
 	reply := httptest.NewRecorder()
 	r.hosts[node].ServeHTTP(reply, req)
 	return &http.Response{StatusCode: reply.Code, Body: io.NopCloser(reply.Body)}, nil
