@@ -72,7 +72,7 @@ type JobInfo struct {
 	Due      time.Time
 	Attempts int
 	Outcome  string // of its last run; what Finish was given, once it is done
-	Reason   string // why its last run did not end it
+	Reason   string // why it is not done
 }
 
 // Job describes a job of the partition, or returns [ErrNotFound].

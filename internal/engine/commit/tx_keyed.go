@@ -86,7 +86,7 @@ func (tx *Tx) mayReplace(holder layout.Task, jobType string, how Keyed) (bool, e
 }
 
 // isVacant reports whether no job has the key that a task was read under.
-func (tx *Tx) isVacant(holder layout.Task) bool { return !holder.IsJob() || tx.expired(holder) }
+func (tx *Tx) isVacant(holder layout.Task) bool { return !holder.IsJob() || tx.pastRetention(holder) }
 
 // withdrawWakeup removes the wake-up, or the entry on the attention list, of a task that another replaces.
 func (tx *Tx) withdrawWakeup(replaced layout.Task) {
@@ -109,7 +109,7 @@ func checkKey(key string) error {
 	return nil
 }
 
-// expired reports whether a job has ended so long ago that the sweep may have deleted it.
-func (tx *Tx) expired(job layout.Task) bool {
+// pastRetention reports whether a job has ended so long ago that the sweep may have deleted it.
+func (tx *Tx) pastRetention(job layout.Task) bool {
 	return !job.Watched() && time.Since(job.Updated) >= tx.commit.committer.clock.Retention
 }

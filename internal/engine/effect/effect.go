@@ -231,7 +231,7 @@ func (e effect) describeWork() string {
 }
 
 // mayTakeOver reports whether a claim has expired on an effect that may be repeated.
-func (e effect) mayTakeOver(t layout.Task) bool { return e.effects.tasks.Expired(t) && !t.SingleShot }
+func (e effect) mayTakeOver(t layout.Task) bool { return e.effects.tasks.ClaimExpired(t) && !t.SingleShot }
 
 func (r Result) keep(t *layout.Task) {
 	t.SetResult(r.JSON)
@@ -254,9 +254,9 @@ func (e effect) continuation() string {
 
 // meet answers for an effect that an earlier delivery has claimed.
 func (e effect) meet(ctx context.Context, t layout.Task) (Result, error) {
-	if t.SingleShot && e.effects.tasks.Expired(t) {
+	if t.SingleShot && e.effects.tasks.ClaimExpired(t) {
 		watchdog := e.effects.tasks.WatchdogOf(t)
-		err := e.effects.tasks.Expire(ctx, e.inv.Call, &t)
+		err := e.effects.tasks.ExpireClaim(ctx, e.inv.Call, &t)
 		if err != nil {
 			return Result{}, err
 		}

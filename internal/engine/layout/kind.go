@@ -25,7 +25,7 @@ const (
 )
 
 // Traits is how one kind of task differs from the others. The rest of the engine,
-// and the operator's tools, ask about traits and never about the kind itself.
+// and the operator's tools, ask about traits. Only code that serves one kind names it.
 type Traits struct {
 	Name string // what a person calls it
 	// Summary says what one task of the kind is, for a trace.

@@ -156,8 +156,11 @@ func (t *Task) IsDue() bool { return t.Waiting() && !time.Now().Before(t.Due) }
 // the task or a person ends it.
 func (t *Task) HeldBy(owner string) bool { return t.Owner == owner && t.State != Cancelled }
 
+// EverClaimed reports whether any run has claimed the task. Attempts cannot tell, because a snooze or a retry lowers it.
+func (t *Task) EverClaimed() bool { return !t.Deadline.IsZero() }
+
 // MayHaveActed reports whether the task has been claimed for a run that may have had an effect.
-func (t *Task) MayHaveActed() bool { return !t.Deadline.IsZero() && !t.Harmless }
+func (t *Task) MayHaveActed() bool { return t.EverClaimed() && !t.Harmless }
 
 // Quarantine sets the task aside. That uses up a person's permission to run an Unsafe handler.
 func (t *Task) Quarantine() {

@@ -60,7 +60,7 @@ type Task struct {
 type ClaimPart struct {
 	// Owner is the token of the run that holds the claim.
 	Owner string `json:"owner,omitempty"`
-	// Deadline is when the claim expires, unless its owner renews it.
+	// Deadline is when the claim expires, unless its owner renews it. It stays when the claim has ended.
 	Deadline time.Time `json:"deadline"`
 	// Overran is the claim's first deadline. It is zero until the claim has been renewed.
 	Overran time.Time `json:"overran"`

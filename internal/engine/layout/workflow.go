@@ -63,7 +63,7 @@ func (w Workflow) Stopping() bool { return w.Cancelled || w.Undoing }
 
 // MustUndo reports whether the task is a workflow that has begun and not ended.
 // To cancel one is to ask it to stop, so that it undoes its steps.
-func (t *Task) MustUndo() bool { return t.Workflow.On && t.Watched() && !t.Deadline.IsZero() }
+func (t *Task) MustUndo() bool { return t.Workflow.On && t.Watched() && t.EverClaimed() }
 
 // HasOutcome reports whether a workflow has a result, or will never have one. That
 // includes one that has been undone, and only waits for a person to hear of it.
@@ -71,7 +71,7 @@ func (t *Task) HasOutcome() bool { return !t.Watched() || t.Workflow.Undone }
 
 // BeginRun prepares the row of a task that is about to be claimed.
 func (t *Task) BeginRun() {
-	if t.Workflow.On && t.Deadline.IsZero() {
+	if t.Workflow.On && !t.EverClaimed() {
 		t.Workflow.Due = t.Due
 	}
 	t.Workflow.Nudged = false

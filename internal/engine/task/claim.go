@@ -74,8 +74,8 @@ func Uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithCancel(context.WithoutCancel(ctx))
 }
 
-// Expired reports whether the task's claim has run out. One that this process holds never has.
-func (ts *Tasks) Expired(t layout.Task) bool {
+// ClaimExpired reports whether the task's claim has run out. One that this process holds never has.
+func (ts *Tasks) ClaimExpired(t layout.Task) bool {
 	_, held := ts.leases.Load(t.Owner)
 	return t.State == layout.Claimed && time.Now().After(t.Deadline) && !held
 }
@@ -98,12 +98,12 @@ func (ts *Tasks) retryOrGiveUp(t *layout.Task, at time.Time) {
 	}
 }
 
-// Expire ends a claim whose owner did not. It does nothing to any other task. The
+// ExpireClaim ends a claim whose owner did not. It does nothing to any other task. The
 // row keeps the owner's token, so an owner that is still alive can yet report.
-func (ts *Tasks) Expire(ctx context.Context, call work.Call, claim *layout.Task) error {
+func (ts *Tasks) ExpireClaim(ctx context.Context, call work.Call, claim *layout.Task) error {
 	err := ts.transition(ctx, claim, func(t *layout.Task) error {
 		switch {
-		case !ts.Expired(*t):
+		case !ts.ClaimExpired(*t):
 			return ErrUnchanged
 		case t.SingleShot:
 			t.State = layout.Stranded

@@ -54,7 +54,7 @@ func (ts *Tasks) Inspect(ctx context.Context, call work.Call, w layout.Wakeup) (
 		return t, false, err
 	}
 	if t.Generation == w.ID {
-		err := ts.Expire(ctx, call, &t)
+		err := ts.ExpireClaim(ctx, call, &t)
 		if err != nil {
 			return t, false, err
 		}
