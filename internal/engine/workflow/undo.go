@@ -162,6 +162,7 @@ func (s *step) undo(ctx context.Context, u undo) error {
 	closure := s.branch.closure(s.name)
 	if !isEarlier(s.entry.Step, s.run.journal.state()) {
 		closure.scope = s.branch.scope.ItemScope(s.key) // its stored name may have been clipped, and so be another's too
+		closure.scope.Key = "(" + s.name + ")"
 	}
 	closure.items = u.notedIn.items
 	closure.doubt = false
