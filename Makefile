@@ -1,4 +1,4 @@
-.PHONY: test test-programs azurite matrix tutorial lint tidy new-app dist
+.PHONY: test test-large test-programs azurite matrix tutorial lint tidy new-app dist
 
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 CLI = $(CURDIR)/bin/onceward
@@ -11,24 +11,30 @@ MODULES = $(LIBRARIES) $(PROGRAMS)
 # Go compiles every dependency again for each set of flags, and that is most of a first run. So whatever
 # the checks build without the race detector gets the flags of a release, which they need in any case.
 # No check uses a debugger. Much of the compiler's own time goes to its garbage collector.
-CHECKS = test test-programs azurite lint matrix tutorial
+CHECKS = test test-large test-programs azurite lint matrix tutorial
 $(CHECKS): export GOFLAGS := $(shell go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false -ldflags=-w
 $(CHECKS): export CGO_ENABLED = 0
 $(CHECKS): export GOGC ?= 400
 # By default each program that has the race detector sleeps for a second as it exits.
 $(CHECKS): export GORACE ?= atexit_sleep_ms=0
 
+# These count the requests of many thousands of jobs, which takes ten times as long with the race detector.
+LARGE = TestBacklogIsPaced|TestManyLimitKeysCostNoMore|TestLargeBacklogIsNotReadAgainByEverySweep
+
 # The race detector needs cgo, but the apps that tests build do not. It is left out of SQLite's translated C,
 # whose databases and caches lie outside Go's heap, where the detector does not look. The driver is still watched.
 # Vet is part of lint. Three packages at a time keep two cores busy while servers start.
 RACE_TEST = CGO_ENABLED=1 go test -race -trimpath=false -exec 'env CGO_ENABLED=0' \
-	-gcflags='modernc.org/sqlite/lib=-race=false -dwarf=false' -vet=off -p 3 ./...
+	-gcflags='modernc.org/sqlite/lib=-race=false -dwarf=false' -vet=off -p 3 -skip '$(LARGE)' ./...
 
 # The framework, its tools and the brokers. A test whose server is missing says so and is skipped, unless CI=true.
 # Tests download nothing, and one reads the dependencies that only Windows needs.
 test: azurite
 	go mod download
 	for module in $(LIBRARIES); do (cd $$module && $(RACE_TEST)) || exit; done
+
+test-large:
+	go test -vet=off -run '$(LARGE)' ./internal/engine/flowtest ./internal/engine/datatest
 
 # The benchmarks' own tests, the thumbnails example, and the dashboard in a browser.
 test-programs: azurite
