@@ -59,6 +59,19 @@ func (s Step) Finished() bool {
 	return s.Kind != "" && (!s.Open || s.Kind == SleepStep && !time.Now().Before(s.Until))
 }
 
+// Begun is a step that may have happened. It counts only until the journal has a row for the step.
+type Begun struct {
+	Key  string    `json:"key"`
+	At   time.Time `json:"at"`
+	Step Step      `json:"step"`
+}
+
+// BegunStep returns a workflow's Begun as an entry of its journal. The key is empty if there is none.
+func (t *Task) BegunStep() (key string, entry Receipt) {
+	begun := t.Workflow.Begun
+	return begun.Key, Receipt{At: begun.At, Function: t.Function, Job: t.Ref.String(), Step: begun.Step}
+}
+
 // A commit's receipt may be in the job's own partition, under the step's key. So
 // the journal keeps its own word on a commit beside that key.
 const besideReceipt = "+"
@@ -116,6 +129,11 @@ func LoadJournal(ctx context.Context, from store.Reader, job Task) (map[string]R
 		if !hasReceipt || !entry.Step.Open {
 			entries[key] = entry
 		}
+	}
+	key, begun := job.BegunStep()
+	_, hasRow := entries[key]
+	if key != "" && !hasRow {
+		entries[key] = begun
 	}
 	return entries, nil
 }

@@ -26,6 +26,8 @@ type Workflow struct {
 	LastRun  string            `json:"lastRun,omitzero"`  // the claim of the last run that recorded how it ended
 	Reports  map[string]Report `json:"reports,omitempty"` // what it last told those who poll it, by name
 
+	Begun Begun `json:"begun,omitzero"` // the last step that began with no row of its own
+
 	Mailbox
 	Nudged bool `json:"nudged,omitzero"` // a child has ended since the job was last claimed
 

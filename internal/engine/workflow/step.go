@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/onceward/onceward/internal/engine/commit"
 	"github.com/onceward/onceward/internal/engine/layout"
@@ -149,11 +150,7 @@ func (s *step) admit(ctx context.Context) error {
 
 // begin stores that the step may be about to happen. From then on no crash, cancellation or deployment can lose track of it.
 func (s *step) begin(ctx context.Context) error {
-	if !s.entry.Step.Unsure {
-		s.entry.Step.Unsure = true
-		s.save()
-	}
-	err := s.run.journal.flush(ctx)
+	err := s.storeBegun(ctx)
 	if err == nil && s.branch.stopping() && !s.wasUnsure {
 		err = errStopped
 	}
@@ -162,6 +159,24 @@ func (s *step) begin(ctx context.Context) error {
 		s.save()
 	}
 	return err
+}
+
+// storeBegun gives the first try at one of the handler's own steps no row yet. There is only
+// one such step at a time, so the job's row can hold it, which is written in any case.
+func (s *step) storeBegun(ctx context.Context) error {
+	journal := s.run.journal
+	if s.entry.Step.Unsure {
+		return journal.flush(ctx)
+	}
+	s.entry.Step.Unsure = true
+	if s.isRecorded() || !s.branch.alone || s.branch.inner {
+		s.save()
+		return journal.flush(ctx)
+	}
+	s.entry.At = time.Now()
+	journal.note(s.key, s.entry)
+	begun := layout.Begun{Key: s.key, At: s.entry.At, Step: s.entry.Step}
+	return journal.amend(ctx, func(t *layout.Task) { t.Workflow.Begun = begun })
 }
 
 // didNotHappen notes that this try had no effect. An earlier one still may have.

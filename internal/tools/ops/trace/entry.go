@@ -45,7 +45,7 @@ type Entry struct {
 func (r record) entries(among siblings) []*Entry {
 	switch {
 	case r.task.Exists():
-		return taskEntries(r.task)
+		return append(taskEntries(r.task), r.begunEntries(among)...)
 	case r.request.Key != "":
 		return []*Entry{requestEntry(r.request)}
 	case r.receipt.Run != "":

@@ -12,11 +12,13 @@ import (
 type siblings struct {
 	workflows []layout.Task
 	commits   map[string]bool // the keys of the commits' own receipts
+	steps     map[string]bool // the keys of all the steps that have a row
 }
 
 func siblingsOf(records []record) siblings {
-	among := siblings{commits: map[string]bool{}}
+	among := siblings{commits: map[string]bool{}, steps: map[string]bool{}}
 	for _, r := range records {
+		among.steps[layout.StepKey(r.key)] = true
 		if r.task.Workflow.On {
 			among.workflows = append(among.workflows, r.task)
 		}
@@ -35,6 +37,16 @@ func (s siblings) workflowOf(step record) layout.Task {
 		}
 	}
 	return layout.Task{Ref: step.owner.job, State: layout.Done, Updated: time.Now()}
+}
+
+// begunEntries describes the step that a workflow's own row says has begun, if it has no row yet.
+func (r record) begunEntries(among siblings) []*Entry {
+	key, entry := r.task.BegunStep()
+	if key == "" || among.steps[key] {
+		return nil
+	}
+	step := record{key: key, at: entry.At, owner: r.owner, receipt: layout.TracedReceipt{Receipt: entry}}
+	return step.journalEntries(among)
 }
 
 // journalEntries describes a row of a workflow's journal. Each is stored as a receipt, which differs
