@@ -23,17 +23,27 @@ const (
 
 func TestSeeds(t *testing.T) {
 	for i := range *seedCount {
-		seed := *firstSeed + i
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			simulate(t, settingOf(seed), func(w *world) {
-				w.planMishaps(w.luck.roll("mishaps"))
-				for _, f := range w.features {
-					f.plan(w.luck.roll(fmt.Sprintf("%T", f)))
-				}
-				time.Sleep(stormFor)
-			})
-		})
+		playSeed(t, *firstSeed+i)
 	}
+}
+
+// With this seed, an instance whose clock was ahead answered a line's wake-up that another took to be still there.
+func TestLineKeepsAWakeupThoughClocksDisagree(t *testing.T) {
+	for range 8 { // It failed in three runs of four.
+		playSeed(t, 9467)
+	}
+}
+
+func playSeed(t *testing.T, seed uint64) {
+	t.Run(fmt.Sprint(seed), func(t *testing.T) {
+		simulate(t, settingOf(seed), func(w *world) {
+			w.planMishaps(w.luck.roll("mishaps"))
+			for _, f := range w.features {
+				f.plan(w.luck.roll(fmt.Sprintf("%T", f)))
+			}
+			time.Sleep(stormFor)
+		})
+	})
 }
 
 // simulate starts a world and lets storm loose on it. Then it waits for the work to end,

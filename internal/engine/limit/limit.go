@@ -35,7 +35,7 @@ type Limits struct {
 	background *pace.Background
 
 	// lastSet holds the key of the wake-up that this process last set for a line, so that
-	// a burst of tasks writes it once. Lines share the entries, by a hash of their ids.
+	// a burst of tasks announces it once. Lines share the entries, by a hash of their ids.
 	lastSet [64]atomic.Pointer[string]
 }
 

@@ -152,25 +152,21 @@ func (l *Line) wakeWhenFree(ctx context.Context) error {
 
 // wake stores a wake-up of the line, and has this process answer it on time.
 func (l *Line) wake(ctx context.Context, w layout.Wakeup) error {
-	written, err := l.set(ctx, w)
-	if written {
+	isNew, err := l.set(ctx, w)
+	if isNew {
 		l.wakeups.Announce(ctx, w)
 	}
 	return err
 }
 
-// set sees that a wake-up of the line is stored, and reports whether it had to write it.
-func (l *Line) set(ctx context.Context, w layout.Wakeup) (written bool, err error) {
-	key := w.Key()
-	last := l.lastSet.Load()
-	// One that was set before is sure to be there still only if its time is well ahead.
-	if last != nil && *last == key && time.Until(w.Due) >= wakeup.Grace {
-		return false, nil
-	}
+// set stores a wake-up of the line, and reports whether this process has yet to announce it. It writes
+// even one that it has just set, which an instance whose clock is ahead may have answered already.
+func (l *Line) set(ctx context.Context, w layout.Wakeup) (isNew bool, err error) {
 	err = l.wakeups.Set(ctx, w)
 	if err != nil {
 		return false, err
 	}
-	l.lastSet.Store(&key)
-	return true, nil
+	key := w.Key()
+	last := l.lastSet.Swap(&key)
+	return last == nil || *last != key || time.Until(w.Due) < wakeup.Grace, nil
 }
