@@ -29,7 +29,7 @@ import (
 
 // Each benchmark does its work once, at the size that -rows gives:
 //
-//	go test ./internal/engine/datatest -run '^$' -bench '/SQLite|PostgreSQL' -benchtime 1x -timeout 0 -rows 100000
+//	go test ./internal/engine/datatest -run '^$' -bench '/(SQLite|PostgreSQL)' -benchtime 1x -timeout 0 -rows 100000
 var size = flag.Int("rows", 10_000, "how many rows or events each benchmark works on")
 
 func onEachStore(b *testing.B, bench func(b *testing.B, kind string)) {

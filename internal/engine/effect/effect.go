@@ -231,7 +231,9 @@ func (e effect) describeWork() string {
 }
 
 // mayTakeOver reports whether a claim has expired on an effect that may be repeated.
-func (e effect) mayTakeOver(t layout.Task) bool { return e.effects.tasks.ClaimExpired(t) && !t.SingleShot }
+func (e effect) mayTakeOver(t layout.Task) bool {
+	return e.effects.tasks.ClaimExpired(t) && !t.SingleShot
+}
 
 func (r Result) keep(t *layout.Task) {
 	t.SetResult(r.JSON)
