@@ -26,7 +26,7 @@ const (
 	streamKeys  = 20
 
 	totals   onceward.Table = "totals"
-	totalKey                = "total"
+	totalKey string         = "total"
 
 	claimingRival = "claim, read, write, complete"
 	summingRival  = "sum each batch, unprotected"
