@@ -41,6 +41,21 @@ func takeStock(ctx context.Context, without error) (taken bool, err error) {
 	return taken, err
 }
 
+// deliverBeforeAndAfterRestocking delivers one event twice, and only the second delivery could find stock.
+func (r *rig) deliverBeforeAndAfterRestocking() {
+	r.Helper()
+	p := r.start()
+	p.deliver("e1", keyA)
+	r.put("taken", "free", 1)
+	p.deliver("e1", keyA)
+}
+
+// wantOnlyTheRefusal checks that no stock was taken, and that the handler acted on the refusal once.
+func (r *rig) wantOnlyTheRefusal() {
+	r.Helper()
+	want(r, "outcomes", [2]int{r.count("taken"), r.count("refused")}, [2]int{0, 1})
+}
+
 func TestRefusalThatWasActedOnStaysARefusal(t *testing.T) {
 	announce := func(ctx context.Context) error { return addTo(ctx, "refused", "refuse") }
 	for name, c := range map[string]struct {
@@ -167,11 +182,8 @@ func TestOneItemsSnoozeKeepsAnothersRefusal(t *testing.T) {
 				return addTo(ctx, "refused", "refuse")
 			})
 		})
-		p := r.start()
-		p.deliver("e1", keyA)
-		r.put("taken", "free", 1)
-		p.deliver("e1", keyA)
-		want(r, "outcomes", [2]int{r.count("taken"), r.count("refused")}, [2]int{0, 1})
+		r.deliverBeforeAndAfterRestocking()
+		r.wantOnlyTheRefusal()
 	})
 }
 
@@ -277,7 +289,7 @@ func TestLaterFailureThatMentionsARefusalDoesNotWithdrawIt(t *testing.T) {
 		want(r, "acknowledged", p.send("e1", keyA), false)
 		r.put("taken", "free", 1)
 		p.deliver("e1", keyA)
-		want(r, "outcomes", [2]int{r.count("taken"), r.count("refused")}, [2]int{0, 1})
+		r.wantOnlyTheRefusal()
 	})
 }
 

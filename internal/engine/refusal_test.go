@@ -48,7 +48,7 @@ func TestNoLaterErrorWithdrawsARefusal(t *testing.T) {
 				p.send("e1", keyA)
 				r.put("taken", "free", 1)
 				p.send("e1", keyA)
-				want(r, "outcomes", [2]int{r.count("taken"), r.count("refused")}, [2]int{0, 1})
+				r.wantOnlyTheRefusal()
 			})
 		})
 	}
@@ -68,7 +68,7 @@ func TestRefusalStandsEvenIfItsCopyIsNotRecognised(t *testing.T) {
 		r.put("taken", "free", 1)
 		p.send("e1", keyA)
 		p.send("e1", keyA)
-		want(r, "outcomes", [2]int{r.count("taken"), r.count("refused")}, [2]int{0, 1})
+		r.wantOnlyTheRefusal()
 		want(r, "the log names the fix", r.logged("match it with errors.Is") > 0, true)
 	})
 }
@@ -104,7 +104,7 @@ func TestDecisionThatWasActedOnStandsThoughTheHandlerAsksForAnother(t *testing.T
 				}
 				r.put("taken", "free", 1)
 				p.pass(time.Hour, time.Minute)
-				want(r, "outcomes", [2]int{r.count("taken"), r.count("refused")}, [2]int{0, 1})
+				r.wantOnlyTheRefusal()
 				stuck := p.onlyJob(layout.Quarantined)
 				want(r, "the reason names the fix", strings.Contains(stuck.Reason, "return Snooze from the closure"), true)
 
@@ -135,11 +135,8 @@ func TestRefusalStandsThoughEachDeliveryTriesItsCommitAgain(t *testing.T) {
 					}
 					return addTo(ctx, "refused", "announce")
 				})
-				p := r.start()
-				p.deliver("e1", keyA)
-				r.put("taken", "free", 1)
-				p.deliver("e1", keyA)
-				want(r, "outcomes", [2]int{r.count("taken"), r.count("refused")}, [2]int{0, 1})
+				r.deliverBeforeAndAfterRestocking()
+				r.wantOnlyTheRefusal()
 			})
 		})
 	}
@@ -157,10 +154,7 @@ func TestAnItemThatSnoozesDecidesAfreshWhateverFollowsTheFanOut(t *testing.T) {
 			})
 			return cmp.Or(addTo(ctx, "seen", "note"), err)
 		})
-		p := r.start()
-		p.deliver("e1", keyA)
-		r.put("taken", "free", 1)
-		p.deliver("e1", keyA)
+		r.deliverBeforeAndAfterRestocking()
 		want(r, "taken", r.count("taken"), 1)
 	})
 }
