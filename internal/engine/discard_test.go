@@ -30,7 +30,7 @@ func (p *process) discardAll() {
 		_, err := p.in.Engine.Tasks.Cancel(p.Context(), held)
 		p.must(err)
 	}
-	p.must(p.in.Engine.Tasks.AwaitDiscards(p.Context()))
+	p.must(p.in.Engine.Controls.AwaitDiscards(p.Context()))
 }
 
 func TestDiscardedEventStaysDiscarded(t *testing.T) {
@@ -45,9 +45,9 @@ func TestDiscardedEventStaysDiscarded(t *testing.T) {
 		other.deliver("e1", keyA)
 		r.start().deliver("e1", keyA)
 		want(r, "its dead letter is stored", p.ingest("e1", time.Now()), false)
-		r.must(p.in.Engine.Pauses.Pause(r.Context(), "Handle"))
+		r.must(p.in.Engine.Controls.Pause(r.Context(), "Handle"))
 		p.deliver("e1", keyA)
-		r.must(p.in.Engine.Pauses.Resume(r.Context(), "Handle"))
+		r.must(p.in.Engine.Controls.Resume(r.Context(), "Handle"))
 		p.pass(time.Minute, 20*time.Second)
 		want(r, "applied", r.count("a"), 0)
 		p.onlyJob(layout.Cancelled)

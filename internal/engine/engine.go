@@ -12,6 +12,7 @@
 //	hold        the keys whose messages wait behind one that is stored
 //	wakeup      rows that say "at this time, look there"
 //	outbox      what must follow a commit
+//	control     which functions are paused, and which stored events are discarded
 //	task        the state machine behind every claim
 //	census      the list of workflows
 //	limit       the slots of a concurrency or rate limit, and who waits for them
@@ -97,6 +98,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/backfill"
 	"github.com/onceward/onceward/internal/engine/census"
 	"github.com/onceward/onceward/internal/engine/commit"
+	"github.com/onceward/onceward/internal/engine/control"
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/dispatch"
 	"github.com/onceward/onceward/internal/engine/invocation"
@@ -121,7 +123,7 @@ type Engine struct {
 	Wakeups   *wakeup.Wakeups
 	Outbox    *outbox.Outbox
 	Tasks     *task.Tasks
-	Pauses    *task.Pauses
+	Controls  *control.Controls
 	Census    *census.Census
 	Backfills *backfill.Backfills
 	Requests  *request.Requests

@@ -13,6 +13,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/backfill"
 	"github.com/onceward/onceward/internal/engine/census"
 	"github.com/onceward/onceward/internal/engine/commit"
+	"github.com/onceward/onceward/internal/engine/control"
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/dispatch"
 	"github.com/onceward/onceward/internal/engine/effect"
@@ -90,10 +91,13 @@ func (e *Engine) buildStorage(c Config) {
 	e.Outbox = outbox.New(outbox.Config{
 		DB: e.DB, Wakeups: e.Wakeups, Clock: e.Clock, Background: e.background, Observer: c.Observer, Publishers: c.Publishers, Native: native,
 	})
-	e.Tasks = task.New(task.Config{
-		DB: e.DB, Roster: e.Roster, Wakeups: e.Wakeups, Clock: e.Clock, Background: e.background, Functions: e.Functions, Build: c.Build,
+	e.Controls = control.New(control.Config{
+		DB: e.DB, Roster: e.Roster, Wakeups: e.Wakeups, Clock: e.Clock, Background: e.background, Functions: e.Functions,
 	})
-	e.Pauses = task.NewPauses(e.Tasks)
+	e.Tasks = task.New(task.Config{
+		DB: e.DB, Roster: e.Roster, Wakeups: e.Wakeups, Controls: e.Controls,
+		Clock: e.Clock, Background: e.background, Functions: e.Functions, Build: c.Build,
+	})
 	e.Census = census.New(e.DB, e.Wakeups, e.Tasks, e.Functions)
 	e.Requests = request.New(e.DB, e.Wakeups, e.Tasks, e.background, e.log)
 }
@@ -122,12 +126,12 @@ func (e *Engine) buildHandling(c Config) {
 // buildDispatch builds the parts that decide what runs, and when.
 func (e *Engine) buildDispatch(c Config) {
 	e.dispatcher = dispatch.New(dispatch.Config{
-		Runner: e.runner, DB: e.DB, Wakeups: e.Wakeups, Outbox: e.Outbox, Tasks: e.Tasks, Pauses: e.Pauses, Roster: e.Roster,
+		Runner: e.runner, DB: e.DB, Wakeups: e.Wakeups, Outbox: e.Outbox, Tasks: e.Tasks, Controls: e.Controls, Roster: e.Roster,
 		Limits: limit.New(e.DB, e.Wakeups, e.Clock, e.background),
 		Clock:  e.Clock, Background: e.background, Functions: e.Functions, Observer: c.Observer, Log: e.log, Blobs: c.Blobs,
 	})
 	e.Sweeper = sweep.New(sweep.Config{
-		On: c.Platform, DB: e.DB, Wakeups: e.Wakeups, Outbox: e.Outbox, Tasks: e.Tasks, Pauses: e.Pauses, Roster: e.Roster,
+		On: c.Platform, DB: e.DB, Wakeups: e.Wakeups, Outbox: e.Outbox, Tasks: e.Tasks, Controls: e.Controls, Roster: e.Roster,
 		Clock: e.Clock, Background: e.background, Functions: e.Functions, Observer: c.Observer, Log: e.log, Build: c.Build,
 		RunTask: e.dispatcher.RunTask,
 	})

@@ -18,6 +18,7 @@ import (
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/engine/control"
 	"github.com/onceward/onceward/internal/engine/hold"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
@@ -232,12 +233,12 @@ func TestOrderSurvivesAPause(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.notes()
 		p := r.start()
-		r.must(p.in.Engine.Pauses.Pause(r.Context(), "Handle"))
+		r.must(p.in.Engine.Controls.Pause(r.Context(), "Handle"))
 		p.batch(words("a", 1, 5))
 		p.pass(7*time.Minute, time.Minute)
 		p.batch(words("a", 6, 9))
 		want(r, "while paused", r.diary("a"), "")
-		r.must(p.in.Engine.Pauses.Resume(r.Context(), "Handle"))
+		r.must(p.in.Engine.Controls.Resume(r.Context(), "Handle"))
 		p.pass(30*time.Second, time.Second)
 		want(r, "after the pause", r.diary("a"), words("a", 1, 9))
 	})
@@ -260,10 +261,10 @@ func TestABusyKeyCatchesUpWithItsStoredMessages(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.notes()
 		p := r.start()
-		r.must(p.in.Engine.Pauses.Pause(r.Context(), "Handle"))
+		r.must(p.in.Engine.Controls.Pause(r.Context(), "Handle"))
 		p.batch(words("a", 1, 120))
-		r.must(p.in.Engine.Pauses.Resume(r.Context(), "Handle"))
-		time.Sleep(task.PauseDelay)
+		r.must(p.in.Engine.Controls.Resume(r.Context(), "Handle"))
+		time.Sleep(control.Delay)
 		p.batch("a121")
 		want(r, "with no sweep", r.diary("a"), words("a", 1, 121))
 		r.wantNoHolds()

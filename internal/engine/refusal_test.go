@@ -96,9 +96,9 @@ func TestDecisionThatWasActedOnStandsThoughTheHandlerAsksForAnother(t *testing.T
 				}, runtime.MaxAttempts(2))
 				r.native = true
 				p := r.start()
-				r.must(p.in.Engine.Pauses.Pause(r.Context(), "Handle")) // so that the event is stored
+				r.must(p.in.Engine.Controls.Pause(r.Context(), "Handle")) // so that the event is stored
 				p.deliver("e1", keyA)
-				r.must(p.in.Engine.Pauses.Resume(r.Context(), "Handle"))
+				r.must(p.in.Engine.Controls.Resume(r.Context(), "Handle"))
 				for r.count("refused") == 0 {
 					p.pass(time.Second, time.Second)
 				}

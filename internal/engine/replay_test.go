@@ -8,6 +8,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/engine/control"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/work"
@@ -166,12 +167,12 @@ func TestPauseParksDeliveriesWithoutUsingAttempts(t *testing.T) {
 		}, runtime.MaxAttempts(1))
 		p, operator := r.start(), r.start()
 		p.deliver("before", keyA)
-		r.must(operator.in.Engine.Pauses.Pause(r.Context(), "Handle"))
-		time.Sleep(task.PauseDelay)
+		r.must(operator.in.Engine.Controls.Pause(r.Context(), "Handle"))
+		time.Sleep(control.Delay)
 		p.deliver("parked", keyA)
 		p.pass(time.Hour, time.Minute)
 		want(r, "runs while paused", runs, 1)
-		r.must(operator.in.Engine.Pauses.Resume(r.Context(), "Handle"))
+		r.must(operator.in.Engine.Controls.Resume(r.Context(), "Handle"))
 		p.pass(20*time.Second, 10*time.Second)
 		want(r, "runs", runs, 2)
 	})

@@ -135,11 +135,11 @@ func TestJobFollowsItsTypeToAnotherFunctionsPauseAndLimit(t *testing.T) {
 			return errInjected
 		}, runtime.MaxAttempts(2))
 		p := r.start()
-		r.must(p.in.Engine.Pauses.Pause(r.Context(), "RunAnew"))
+		r.must(p.in.Engine.Controls.Pause(r.Context(), "RunAnew"))
 		time.Sleep(time.Until(s.at))
 		p.recover()
 		want(r, "runs while paused", runs, 0)
-		r.must(p.in.Engine.Pauses.Resume(r.Context(), "RunAnew"))
+		r.must(p.in.Engine.Controls.Resume(r.Context(), "RunAnew"))
 		p.recover()
 		want(r, "runs", runs, 2)
 		p.onlyJob(layout.Quarantined)

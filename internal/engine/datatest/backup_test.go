@@ -185,7 +185,7 @@ func TestCommitDuringAnExportIsInItWholeAndItsJobRuns(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			var checks atomic.Int64
 			s, rows := longAccount(t, &checks)
-			must(t, s.Engine.Pauses.Pause(t.Context(), "Loan"))
+			must(t, s.Engine.Controls.Pause(t.Context(), "Loan"))
 			paid := cloudEvent("1", deposited, deposit{"a", 5})
 			reads := 0
 			file := export(t, operatorOf(t, disturbed{rows, func(_ string, row store.Row) {
@@ -202,7 +202,7 @@ func TestCommitDuringAnExportIsInItWholeAndItsJobRuns(t *testing.T) {
 			restored := memory.New()
 			must(t, load(t, restored, file))
 			s = start(t, newBank(&checks), servicesOn(restored))
-			must(t, s.Engine.Pauses.Resume(t.Context(), "Loan"))
+			must(t, s.Engine.Controls.Resume(t.Context(), "Loan"))
 			s.until("the job, whose wake-up came after the export had passed", func() bool { return checks.Load() == 1 })
 			s.deliver("Deposit", paid)
 			cents := s.columns("accounts", "a", "balance")["Cents"].Int()

@@ -20,6 +20,15 @@ func (c Change) appendTo(request []store.Batch) (batches []store.Batch, own int)
 	return append(request, c.Wakeups...), own
 }
 
+// PutOver returns the write that stores a row only if it is still as it was read.
+// The empty version stands for there having been none.
+func PutOver(read store.Version, key string, columns store.Columns) store.Op {
+	if read == "" {
+		return store.Op{Action: store.Insert, Key: key, Columns: columns}
+	}
+	return store.Op{Action: store.Replace, Key: key, Version: read, Columns: columns}
+}
+
 // VersionOf returns the version that a batch gave to a row, or none if it did not write that row.
 // It takes the batch's operations and the store's reply, which has a version for each.
 func VersionOf(key string, ops []store.Op, versions []store.Version) store.Version {

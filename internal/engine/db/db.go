@@ -68,3 +68,18 @@ func UnlessConflict(err error) error {
 	}
 	return err
 }
+
+// UntilNoConflict repeats a read and a conditional write, backing off, until no other write comes between them.
+func UntilNoConflict(ctx context.Context, readAndWrite func() error) error {
+	wait := pace.Backoff()
+	for {
+		err := readAndWrite()
+		if !IsConflict(err) {
+			return err
+		}
+		interrupted := wait(ctx)
+		if interrupted != nil {
+			return err
+		}
+	}
+}

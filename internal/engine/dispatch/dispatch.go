@@ -15,6 +15,7 @@ import (
 
 	"github.com/onceward/onceward/blobs"
 	"github.com/onceward/onceward/event"
+	"github.com/onceward/onceward/internal/engine/control"
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/effect"
 	"github.com/onceward/onceward/internal/engine/invocation"
@@ -40,7 +41,7 @@ type Config struct {
 	Wakeups    *wakeup.Wakeups
 	Outbox     *outbox.Outbox
 	Tasks      *task.Tasks
-	Pauses     *task.Pauses
+	Controls   *control.Controls
 	Limits     *limit.Limits
 	Roster     *roster.Roster
 	Clock      pace.Clock
@@ -58,7 +59,7 @@ type Dispatcher struct {
 	wakeups    *wakeup.Wakeups
 	outbox     *outbox.Outbox
 	tasks      *task.Tasks
-	pauses     *task.Pauses
+	controls   *control.Controls
 	limits     *limit.Limits
 	roster     *roster.Roster
 	clock      pace.Clock
@@ -80,7 +81,7 @@ func New(c Config) *Dispatcher {
 		wakeups:     c.Wakeups,
 		outbox:      c.Outbox,
 		tasks:       c.Tasks,
-		pauses:      c.Pauses,
+		controls:    c.Controls,
 		limits:      c.Limits,
 		roster:      c.Roster,
 		clock:       c.Clock,
@@ -118,7 +119,7 @@ func (d *Dispatcher) deliver(ctx context.Context, call work.Call, fn *work.Funct
 	} else if err != nil {
 		return err
 	}
-	discarded, err := d.pauses.IsDiscarded(ctx, fn, ev)
+	discarded, err := d.tasks.IsDiscarded(ctx, fn, ev)
 	if err != nil {
 		return err
 	}
@@ -126,7 +127,7 @@ func (d *Dispatcher) deliver(ctx context.Context, call work.Call, fn *work.Funct
 		call.Logger(fn.Name, ev.ID).Info("ignored: a person has discarded this event")
 		return nil
 	}
-	paused, err := d.pauses.IsPaused(ctx, fn)
+	paused, err := d.controls.IsPaused(ctx, fn)
 	if err != nil {
 		return err
 	}

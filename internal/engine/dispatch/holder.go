@@ -100,7 +100,7 @@ func (h *holder) isPaused(ctx context.Context) (bool, error) {
 	if h.fn == nil {
 		return false, nil
 	}
-	return h.dispatcher.pauses.IsPaused(ctx, h.fn)
+	return h.dispatcher.controls.IsPaused(ctx, h.fn)
 }
 
 // run claims and runs one task. It does not wait for the outcome to be recorded.

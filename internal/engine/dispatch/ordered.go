@@ -163,7 +163,7 @@ func (k *keyRun) mayRunHere(ctx context.Context, t layout.Task) bool {
 	if !t.IsDue() || t.Attempts > 0 || k.batch.fn.Limit.IsSet() || time.Since(k.batch.began) > BatchPatience/2 {
 		return false
 	}
-	paused, err := k.batch.d.pauses.IsPaused(ctx, k.batch.fn)
+	paused, err := k.batch.d.controls.IsPaused(ctx, k.batch.fn)
 	return err == nil && !paused && k.batch.d.roster.Admit(ctx, k.batch.fn) == nil
 }
 

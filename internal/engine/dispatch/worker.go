@@ -58,7 +58,7 @@ func (d *Dispatcher) ready(ctx context.Context, call work.Call, w layout.Wakeup)
 		return nil, err
 	}
 	fn, _ := due.HandlerIn(d.functions)
-	paused, err := d.pauses.ParkIfPaused(ctx, w, fn)
+	paused, err := d.controls.ParkIfPaused(ctx, w, fn)
 	if paused || err != nil {
 		if err == nil {
 			call.Logger(due.Function, due.EventID).Info(work.LogParked, zap.Stringer("job", due.Ref))

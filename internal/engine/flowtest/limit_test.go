@@ -250,14 +250,14 @@ func TestLineSurvivesFailuresCancelsAndAPause(t *testing.T) {
 				}
 			}
 		}
-		f.must(office.Pauses.Pause(f.Context(), "Call"))
+		f.must(office.Controls.Pause(f.Context(), "Call"))
 		time.Sleep(10 * time.Second)
 		before := r.ended.Load()
 		time.Sleep(10 * time.Minute)
 		atMost(f, "runs during the pause", r.ended.Load()-before, 0)
-		f.must(office.Pauses.Resume(f.Context(), "Call"))
-		f.must(office.Pauses.Await(f.Context())) // as the command does
-		f.must(office.Pauses.Unpark(f.Context(), "Call", time.Now()))
+		f.must(office.Controls.Resume(f.Context(), "Call"))
+		f.must(office.Controls.Await(f.Context())) // as the command does
+		f.must(office.Controls.Unpark(f.Context(), "Call", time.Now()))
 		time.Sleep(3 * time.Minute)
 		if succeeded.Load() != 30 || r.peak.Load() > 2 {
 			f.Errorf("%d of 30 succeeded, with %d at once", succeeded.Load(), r.peak.Load())

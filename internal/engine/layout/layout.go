@@ -1,4 +1,5 @@
-// Package layout is the stored format: the keys of Onceward's rows, and their columns.
+// Package layout is the stored format: the keys of Onceward's rows, and the columns of those
+// that several parts share. A row that only one part knows is in that part's stored.go.
 //
 // What one release stored, every later one must open. So a key or a column never
 // changes its meaning without a new Format and a migration. docs/reference/storage.md
@@ -41,9 +42,10 @@ const (
 
 // Row keys in the framework's own table.
 const (
-	AttentionPrefix = "a|" // + task generation
-	WakeupPrefix    = "w|" // + due time, "|", an id
-	PausePrefix     = "paused|"
+	AttentionPrefix = "a|"                 // + task generation
+	WakeupPrefix    = "w|"                 // + due time, "|", an id
+	ControlsPrefix  = "paused"             // starts the keys of the pauses and of the discards, so that one request reads both
+	PausePrefix     = ControlsPrefix + "|" // + a function's name
 	HeartbeatKey    = "sweep"
 	ManifestKey     = "manifest"
 	RosterKey       = "roster"

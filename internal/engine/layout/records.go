@@ -85,12 +85,6 @@ type Listed struct {
 	ID        string `json:"job"`
 }
 
-// Pause is the row that pauses a function.
-type Pause struct {
-	Function string    `json:"function"`
-	At       time.Time `json:"at"`
-}
-
 // Heartbeat records the last sweep.
 type Heartbeat struct {
 	At time.Time `json:"at"`

@@ -52,3 +52,6 @@ func (c Clock) RetryIn(wait time.Duration) time.Time {
 func (c Clock) TooOld(published time.Time) bool {
 	return time.Since(published) > c.Retention-trustMargin
 }
+
+// Outlived reports whether something that ended at a time has been kept for long enough.
+func (c Clock) Outlived(ended time.Time) bool { return time.Since(ended) > c.Retention }

@@ -104,12 +104,7 @@ func (r *Roster) Refresh(ctx context.Context) error {
 	checked := r.checking.DoChan("", func() (any, error) {
 		ctx, cancel := pace.Aside(context.Background()) // it belongs to no one caller
 		defer cancel()
-		for wait := pace.Backoff(); ; {
-			err := r.check(ctx)
-			if !db.IsConflict(err) || wait(ctx) != nil {
-				return nil, err
-			}
-		}
+		return nil, db.UntilNoConflict(ctx, func() error { return r.check(ctx) })
 	})
 	select {
 	case <-ctx.Done():

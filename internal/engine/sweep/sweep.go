@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/engine/control"
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/outbox"
@@ -60,7 +61,7 @@ type Config struct {
 	Wakeups    *wakeup.Wakeups
 	Outbox     *outbox.Outbox
 	Tasks      *task.Tasks
-	Pauses     *task.Pauses
+	Controls   *control.Controls
 	Roster     *roster.Roster
 	Clock      pace.Clock
 	Background *pace.Background
@@ -78,7 +79,7 @@ type Sweeper struct {
 	wakeups    *wakeup.Wakeups
 	outbox     *outbox.Outbox
 	tasks      *task.Tasks
-	pauses     *task.Pauses
+	controls   *control.Controls
 	roster     *roster.Roster
 	clock      pace.Clock
 	background *pace.Background
@@ -108,7 +109,7 @@ func New(c Config) *Sweeper {
 		wakeups:    c.Wakeups,
 		outbox:     c.Outbox,
 		tasks:      c.Tasks,
-		pauses:     c.Pauses,
+		controls:   c.Controls,
 		roster:     c.Roster,
 		clock:      c.Clock,
 		background: c.Background,

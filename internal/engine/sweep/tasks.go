@@ -98,7 +98,7 @@ func (s *Sweeper) launch(ctx context.Context, call work.Call, sh *share, w layou
 
 // takeUnlessPaused is the taker for a watchdog that need not be moved.
 func (s *Sweeper) takeUnlessPaused(ctx context.Context, _ work.Call, w layout.Wakeup) (layout.Wakeup, bool, error) {
-	paused, err := s.pauses.ParkIfPaused(ctx, w, s.functions.ByName[w.Function])
+	paused, err := s.controls.ParkIfPaused(ctx, w, s.functions.ByName[w.Function])
 	return w, !paused && err == nil, err
 }
 

@@ -6,7 +6,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/layout"
 )
 
-// Add stores a task that a person has asked for, unless its id is taken. It returns the task that has the id.
+// Add stores a task that no commit has staged, unless its id is taken. It returns the task that has the id.
 func (ts *Tasks) Add(ctx context.Context, fresh layout.Task) (stored layout.Task, added bool, err error) {
 	stored = layout.Task{Ref: fresh.Ref}
 	err = ts.transition(ctx, &stored, func(t *layout.Task) error {

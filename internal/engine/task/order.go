@@ -100,13 +100,7 @@ func (ts *Tasks) ParkIfBehind(ctx context.Context, w layout.Wakeup, t layout.Tas
 	if first == nil || first.Ref == t.Ref {
 		return false, err
 	}
-	ctx, cancel := pace.Aside(ctx)
-	defer cancel()
-	parked := w
-	parked.Due = ts.clock.In(parkFor)
-	parked.Parked = true
-	parked.Tries = 0
-	return true, ts.wakeups.Move(ctx, w, parked)
+	return true, ts.wakeups.Park(ctx, w)
 }
 
 // PassOn follows a change to a task. If that has ended a message which held its key, it wakes the next.

@@ -12,6 +12,7 @@ import (
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/schedule"
+	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
@@ -227,11 +228,7 @@ func (ts *Tasks) startRun(ctx context.Context, call work.Call, plan *layout.Task
 	if plan.MayHaveSignals() {
 		plan.HandMailboxTo(&job)
 	}
-	op := store.Op{Action: store.Insert, Key: job.Ref.Key(), Columns: job.Columns()}
-	if found.Version != "" {
-		op.Action = store.Replace
-		op.Version = found.Version
-	}
+	op := db.PutOver(found.Version, job.Ref.Key(), job.Columns())
 	plan.Chunks = slices.Concat(job.Chunks, []store.Op{op})
 	return move{job: job}, ts.wakeups.Set(ctx, ts.WatchdogOf(job))
 }

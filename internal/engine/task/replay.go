@@ -41,7 +41,7 @@ func (ts *Tasks) WouldIngest(ctx context.Context, letter DeadLetter) (t layout.T
 	fresh := ts.fromLetter(letter)
 	for {
 		t, err = ts.Load(ctx, fresh.Ref)
-		if err != nil || !t.Exists() || !t.Watched() && time.Since(t.Updated) > ts.clock.Retention {
+		if err != nil || !t.Exists() || !t.Watched() && ts.clock.Outlived(t.Updated) {
 			return fresh, err == nil, err
 		}
 		moved, err := ts.moveIfOtherSubject(ctx, &fresh, letter.Event, t)
@@ -253,18 +253,11 @@ func (ts *Tasks) underSubject(first layout.TaskRef, subject string) layout.TaskR
 	return ts.db.Table.Task(layout.Hash(first.ID, subject))
 }
 
-// insert stores a task unless there is one under its id.
+// insert is Add for a task that may need a person from the start.
 func (ts *Tasks) insert(ctx context.Context, call work.Call, fresh layout.Task) (stored layout.Task, added bool, err error) {
-	stored = layout.Task{Ref: fresh.Ref}
-	err = ts.transition(ctx, &stored, func(t *layout.Task) error {
-		if t.Exists() {
-			return ErrUnchanged
-		}
-		*t = fresh
-		return nil
-	})
-	if err != nil {
-		return stored, false, unlessUnchanged(err)
+	stored, added, err = ts.Add(ctx, fresh)
+	if !added {
+		return stored, false, err
 	}
 	if stored.State.NeedsPerson() {
 		LogAttention(call, stored)

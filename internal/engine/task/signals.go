@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/store"
 )
@@ -29,7 +30,7 @@ func (ts *Tasks) handOnSignals(ctx context.Context, before layout.Task, t *layou
 	}
 	if plan.Exists() {
 		t.HandMailboxTo(&plan)
-		t.Chunks = slices.Concat(t.Chunks, []store.Op{{Action: store.Replace, Key: plan.Ref.Key(), Version: plan.Version, Columns: plan.Columns()}})
+		t.Chunks = slices.Concat(t.Chunks, []store.Op{db.PutOver(plan.Version, plan.Ref.Key(), plan.Columns())})
 		return nil
 	}
 	bag, err := ts.Prepare(ctx, t.BagSignals())

@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/onceward/onceward/internal/engine/control"
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/pace"
@@ -38,6 +39,7 @@ type Config struct {
 	DB         *db.DB
 	Roster     *roster.Roster
 	Wakeups    *wakeup.Wakeups
+	Controls   *control.Controls
 	Clock      pace.Clock
 	Background *pace.Background
 	Functions  work.Functions
@@ -49,29 +51,28 @@ type Tasks struct {
 	db         *db.DB
 	roster     *roster.Roster
 	wakeups    *wakeup.Wakeups
+	controls   *control.Controls
 	clock      pace.Clock
 	background *pace.Background
 	functions  work.Functions
 	build      func() string
 
-	leases     sync.Map // It holds the leases of this process, by owner.
-	committed  sync.Map // It holds the workflows that this process has just made due, by generation.
-	discarding discarding
+	leases    sync.Map // It holds the leases of this process, by owner.
+	committed sync.Map // It holds the workflows that this process has just made due, by generation.
 }
 
 // New returns an app's tasks. It does no I/O.
 func New(c Config) *Tasks {
-	ts := &Tasks{
+	return &Tasks{
 		db:         c.DB,
 		roster:     c.Roster,
 		wakeups:    c.Wakeups,
+		controls:   c.Controls,
 		clock:      c.Clock,
 		background: c.Background,
 		functions:  c.Functions,
 		build:      c.Build,
 	}
-	ts.discarding.ids = newDiscardQueue(c.Background, ts.addToFilter)
-	return ts
 }
 
 // Load reads a task. If there is none, the result's Exists is false.
@@ -171,17 +172,15 @@ func (ts *Tasks) write(ctx context.Context, before layout.Task, next *layout.Tas
 			return fmt.Errorf("%w: %w", errNoWakeup, err)
 		}
 	}
-	op := store.Op{Action: store.Insert, Key: next.Ref.Key(), Columns: next.Columns()}
-	if before.Version != "" {
-		op.Action = store.Replace
-		op.Version = before.Version
+	row := db.PutOver(before.Version, next.Ref.Key(), next.Columns())
+	ops := append([]store.Op{row}, next.Chunks...)
+	versions, err := ts.db.Writes.Apply(ctx, next.Ref.Partition, ops...)
+	if err != nil {
+		return err
 	}
-	versions, err := ts.db.Writes.Apply(ctx, next.Ref.Partition, append([]store.Op{op}, next.Chunks...)...)
-	if err == nil {
-		next.Version = versions[0]
-		next.Chunks = nil
-	}
-	return err
+	next.Version = db.VersionOf(row.Key, ops, versions)
+	next.Chunks = nil
+	return nil
 }
 
 func (ts *Tasks) afterTransition(ctx context.Context, before, after layout.Task) error {

@@ -10,7 +10,6 @@ import (
 	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/internal/engine/wakeup"
 	"github.com/onceward/onceward/internal/engine/work"
-	"github.com/onceward/onceward/store"
 )
 
 // A task's wake-up is called its watchdog. It stays until the task has ended.
@@ -82,17 +81,14 @@ func (ts *Tasks) loadOrFence(ctx context.Context, w layout.Wakeup) (layout.Task,
 // fence touches a task's row, so that any write in flight that depends on it as it
 // was read will fail. It returns the task as it is from then on.
 func (ts *Tasks) fence(ctx context.Context, t layout.Task) (layout.Task, error) {
-	touch := store.Op{Action: store.Replace, Key: t.Ref.Key(), Version: t.Version}
 	if t.Version == "" {
-		touch.Action = store.Insert
 		t.State = layout.Cancelled
 		t.Updated = time.Now()
 	}
 	if !t.Watched() {
 		ts.wakeups.NoteExpiry(ctx, t.Ref.Partition)
 	}
-	touch.Columns = t.Columns()
-	err := ts.db.Writes.Write(ctx, t.Ref.Partition, touch)
+	err := ts.db.Writes.Write(ctx, t.Ref.Partition, db.PutOver(t.Version, t.Ref.Key(), t.Columns()))
 	if db.IsConflict(err) {
 		// Another write fences just as well, but it may have been the one in flight.
 		return ts.Load(ctx, t.Ref)

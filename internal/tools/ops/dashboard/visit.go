@@ -101,7 +101,7 @@ func (d *dashboard) visit(r *http.Request, title string) *visit {
 
 // begin reads what every page shows.
 func (v *visit) begin(o *operator.Operator) error {
-	paused, err := o.Engine.Pauses.Paused(v.ctx)
+	paused, err := o.Engine.Controls.Paused(v.ctx)
 	v.Operator = o
 	v.Paused = paused
 	if err == nil && v.Notice.overtaken(paused) {

@@ -105,7 +105,7 @@ func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, result
 	if err := cmp.Or(workers.Wait(), listErr); err != nil {
 		return err
 	}
-	return errors.Join(o.tidy(ctx, settled...), o.Engine.Tasks.AwaitDiscards(ctx))
+	return errors.Join(o.tidy(ctx, settled...), o.Engine.Controls.AwaitDiscards(ctx))
 }
 
 // visited holds a hash of each task that a command has come to. A task that changes moves to another

@@ -84,15 +84,15 @@ func (o *Operator) Pause(ctx context.Context, name string) error {
 	if !trigger.Pausable(fn) {
 		return fmt.Errorf("%s cannot be paused: only events, jobs and queue messages can wait, and its trigger is %s", fn.Name, fn.Trigger)
 	}
-	if err := o.Engine.Pauses.Pause(ctx, fn.Name); err != nil {
+	if err := o.Engine.Controls.Pause(ctx, fn.Name); err != nil {
 		return err
 	}
-	return o.Engine.Pauses.Await(ctx)
+	return o.Engine.Controls.Await(ctx)
 }
 
 // Resume returns once every instance runs the function again, and all that it parked is due.
 func (o *Operator) Resume(ctx context.Context, name string) error {
-	paused, err := o.Engine.Pauses.Paused(ctx)
+	paused, err := o.Engine.Controls.Paused(ctx)
 	if err != nil {
 		return err
 	}
@@ -103,13 +103,13 @@ func (o *Operator) Resume(ctx context.Context, name string) error {
 		}
 		name = fn.Name
 	}
-	if err := o.Engine.Pauses.Resume(ctx, name); err != nil {
+	if err := o.Engine.Controls.Resume(ctx, name); err != nil {
 		return err
 	}
-	if err := o.Engine.Pauses.Await(ctx); err != nil {
+	if err := o.Engine.Controls.Await(ctx); err != nil {
 		return err
 	}
-	return o.Engine.Pauses.Unpark(ctx, name, time.Now())
+	return o.Engine.Controls.Unpark(ctx, name, time.Now())
 }
 
 // tidy takes the tasks off the attention list. An earlier command may have changed them, and been
