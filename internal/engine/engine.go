@@ -6,7 +6,7 @@
 //	pace        waits, queues and background goroutines
 //	layout      the stored format
 //	db          the store, and the one place that tells SQL from Tables
-//	roster      which app the table belongs to, and which functions it has had
+//	roster      which app the table belongs to, its manifest, and which functions it has had
 //	rowset      what a closure has read and staged, and the queue for a busy row
 //	convoy      the messages of one key in one batch, and how their commits share a request
 //	hold        the keys whose messages wait behind one that is stored

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/layout"
-	"github.com/onceward/onceward/internal/engine/roster"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
 )
@@ -33,7 +32,7 @@ func (inv *Invocation) refuseRenamed(ctx context.Context, name string, once bool
 		return nil
 	}
 	for _, former := range inv.runner.roster.TakeStep(inv.Function, name, once) {
-		if inv.Forced || inv.beganAfter(former.Seen.Add(roster.SeenWithin)) {
+		if inv.Forced || inv.beganAfter(former.TakenBy) {
 			continue
 		}
 		taken, err := inv.hasTaken(ctx, former.Name, rowOf)

@@ -1,7 +1,6 @@
 package roster
 
 import (
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -11,14 +10,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/internal/config/manifest"
-	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/pace"
 )
 
-var errImporting = errors.New("the store holds only part of an export: wait for onceward import to end, or run it again if it was interrupted")
-
 // enrol returns the roster as this deployment leaves it, and why the deployment is refused, if it is.
-func (r *Roster) enrol(stored layout.Roster) (next layout.Roster, refusal error) {
+func (r *Roster) enrol(stored record) (next record, refusal error) {
 	if stored.Import.File != "" {
 		return stored, errImporting
 	}
@@ -52,34 +48,47 @@ func (r *Roster) enrol(stored layout.Roster) (next layout.Roster, refusal error)
 		next.Members[i].Retired = m.Retired || r.retires(m)
 	}
 	for _, fn := range own {
-		i := slices.IndexFunc(next.Members, func(m layout.Member) bool { return lineage(m.Function) == lineage(fn) })
+		i := slices.IndexFunc(next.Members, func(m member) bool { return lineage(m.Function) == lineage(fn) })
 		if i >= 0 {
-			if m := &next.Members[i]; m.Name != fn.Name || m.Retired || !reflect.DeepEqual(m.Filter, fn.Filter) || time.Since(m.Seen) > pace.Day {
-				m.Function = fn
-				m.Seen = time.Now()
-				m.Retired = false
-			}
+			next.Members[i].renew(fn)
 			continue
 		}
 		why := r.suspicion(next.Members, own, fn)
-		if why != "" && lenient {
-			r.log.Warn("outside development, this function would be "+ErrHeld.Error(), zap.String("function", fn.Name), zap.String("reason", why))
-		} else if why != "" {
-			if next.Held == nil {
-				next.Held = map[string]string{}
-			}
-			next.Held[fn.Name] = why
+		if why != "" && !lenient {
+			next.hold(fn.Name, why)
 			continue
 		}
-		next.Members = append(next.Members, layout.Member{Function: fn, Since: time.Now(), Seen: time.Now()})
+		if why != "" {
+			r.log.Warn("outside development, this function would be "+ErrHeld.Error(), zap.String("function", fn.Name), zap.String("reason", why))
+		}
+		next.Members = append(next.Members, member{Function: fn, Since: time.Now(), Seen: time.Now()})
 	}
 	return next, nil
+}
+
+// renew notes that a member still runs, as fn. It changes nothing for a day unless
+// the function has changed, so that most checks need not write.
+func (m *member) renew(fn manifest.Function) {
+	changed := m.Name != fn.Name || m.Retired || !reflect.DeepEqual(m.Filter, fn.Filter)
+	if !changed && time.Since(m.Seen) <= pace.Day {
+		return
+	}
+	m.Function = fn
+	m.Seen = time.Now()
+	m.Retired = false
+}
+
+func (rec *record) hold(function, why string) {
+	if rec.Held == nil {
+		rec.Held = map[string]string{}
+	}
+	rec.Held[function] = why
 }
 
 // continues reports whether the functions are a deployment of the roster's app. For
 // a program that has run here, one function in common is enough. Another program
 // needs most, since any two apps may both have a function such as Health.
-func (r *Roster) continues(stored layout.Roster, own []manifest.Function, sameProgram bool) bool {
+func (r *Roster) continues(stored record, own []manifest.Function, sameProgram bool) bool {
 	common := 0
 	for _, m := range stored.Members {
 		if r.retires(m) || slices.ContainsFunc(own, func(fn manifest.Function) bool { return shareAName(fn, m.Function) }) {
@@ -89,7 +98,7 @@ func (r *Roster) continues(stored layout.Roster, own []manifest.Function, samePr
 	return len(stored.Members) == 0 || sameProgram && common > 0 || 2*common > min(len(own), len(stored.Members))
 }
 
-func (r *Roster) otherApp(stored layout.Roster) error {
+func (r *Roster) otherApp(stored record) error {
 	const most = 5
 	var theirs []string
 	for _, m := range stored.Members[:min(len(stored.Members), most)] {
@@ -103,7 +112,7 @@ func (r *Roster) otherApp(stored layout.Roster) error {
 
 // suspicion says why a function that is new to the roster looks like one that has
 // gone, and whose receipts may still matter. It returns "" if it does not.
-func (r *Roster) suspicion(members []layout.Member, own []manifest.Function, fn manifest.Function) string {
+func (r *Roster) suspicion(members []member, own []manifest.Function, fn manifest.Function) string {
 	for _, m := range members {
 		gone := !slices.ContainsFunc(own, func(fn manifest.Function) bool { return lineage(fn) == lineage(m.Function) })
 		remembered := time.Since(m.Seen) < r.clock.Retention+pace.Day || m.Trigger == manifest.Job // a job keeps its receipts
@@ -117,7 +126,7 @@ func (r *Roster) suspicion(members []layout.Member, own []manifest.Function, fn 
 	return ""
 }
 
-func (r *Roster) retires(m layout.Member) bool {
+func (r *Roster) retires(m member) bool {
 	return slices.ContainsFunc(names(m.Function), func(name string) bool { return slices.Contains(r.deployment.Retired, name) })
 }
 

@@ -20,10 +20,8 @@ import (
 
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/db"
-	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/internal/engine/work"
-	"github.com/onceward/onceward/store"
 )
 
 // ErrHeld reports a function that may not run until its developer has said whether it was renamed.
@@ -77,7 +75,7 @@ func New(c Config) *Roster {
 
 // standing is the result of a check.
 type standing struct {
-	layout.Roster
+	record
 	refusal error
 	at      time.Time
 }
@@ -118,8 +116,8 @@ func (r *Roster) Refresh(ctx context.Context) error {
 }
 
 func (r *Roster) check(ctx context.Context) error {
-	stored, version, err := r.db.StoredRoster(ctx)
-	if errors.Is(err, store.ErrNotFound) {
+	stored, version, err := load(ctx, r.db)
+	if err == nil && version == "" {
 		stored, err = r.fromManifest(ctx)
 	}
 	if err != nil {
@@ -133,7 +131,7 @@ func (r *Roster) check(ctx context.Context) error {
 		}
 	}
 	if !reflect.DeepEqual(next, stored) {
-		err := r.db.StoreRoster(ctx, next, version)
+		err := save(ctx, r.db, next, version)
 		if err != nil {
 			return err
 		}
@@ -143,37 +141,26 @@ func (r *Roster) check(ctx context.Context) error {
 			r.log.Error("a function is "+ErrHeld.Error(), zap.String("function", name), zap.String("reason", why))
 		}
 	}
-	r.latest.Store(&standing{next, refusal, time.Now()})
+	r.latest.Store(&standing{record: next, refusal: refusal, at: time.Now()})
 	return nil
-}
-
-// fromManifest starts a roster. A table that an earlier release has used has only the manifest.
-func (r *Roster) fromManifest(ctx context.Context) (first layout.Roster, err error) {
-	m, err := r.db.StoredManifest(ctx)
-	if errors.Is(err, store.ErrNotFound) {
-		return first, nil
-	}
-	for _, fn := range m.Functions {
-		if !fn.BuiltIn {
-			first.Members = append(first.Members, layout.Member{Function: fn, Seen: time.Now()})
-		}
-	}
-	return first, err
 }
 
 // MayHaveForgotten reports whether an admitted function has run for so long that
 // some of its receipts may have expired.
 func (r *Roster) MayHaveForgotten(fn *work.Function) bool {
-	m := r.member(fn)
+	m := r.memberOf(fn)
 	return m != nil && r.clock.TooOld(m.Since)
+}
+
+// Held reads why each function of the last deployment that is held may not run, by its name.
+func (r *Roster) Held(ctx context.Context) (map[string]string, error) {
+	stored, _, err := load(ctx, r.db)
+	return stored.Held, err
 }
 
 // IsForeign reports whether an Event Grid subscription is that of an app which was refused.
 func (r *Roster) IsForeign(ctx context.Context, subscription string) (bool, error) {
-	stored, _, err := r.db.StoredRoster(ctx)
-	if errors.Is(err, store.ErrNotFound) {
-		return false, nil
-	}
+	stored, _, err := load(ctx, r.db)
 	return slices.ContainsFunc(stored.Foreign, func(name string) bool {
 		return strings.EqualFold(manifest.SubscriptionName(name), subscription)
 	}), err

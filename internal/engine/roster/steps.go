@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/internal/engine/work"
 )
@@ -24,8 +23,8 @@ const (
 	maxNameBytes = 200
 	// recheckEvery is how often a process that keeps taking a step sees whether the roster says so.
 	recheckEvery = time.Hour
-	// SeenWithin is how long after its Seen a step may still have been taken.
-	SeenWithin = pace.Day + 2*recheckEvery
+	// seenWithin is how long after its Seen a step may still have been taken.
+	seenWithin = pace.Day + 2*recheckEvery
 )
 
 // counter matches a word that has a digit, such as the number of a round or an item's id.
@@ -35,20 +34,20 @@ var counter = regexp.MustCompile(`[[:alnum:]]*\d[[:alnum:]]*(-[[:xdigit:]]+)*`)
 func pattern(name string) string { return counter.ReplaceAllString(name, "#") }
 
 // same returns a test for being the step that a name stands for.
-func same(a layout.StepName) func(layout.StepName) bool {
-	return func(b layout.StepName) bool {
+func same(a stepName) func(stepName) bool {
+	return func(b stepName) bool {
 		return a.Once == b.Once && (a.Name == b.Name || pattern(a.Name) == pattern(b.Name))
 	}
 }
 
 // apart reports whether two steps are of one kind, and no build is known to have taken both.
-func apart(a, b layout.StepName) bool {
+func apart(a, b stepName) bool {
 	return a.Once == b.Once && a.Name != b.Name && !slices.Contains(a.Beside, b.Name)
 }
 
 // find returns the index of a step in a list, or -1.
-func find(steps []layout.StepName, step layout.StepName) int {
-	i := slices.IndexFunc(steps, func(s layout.StepName) bool { return s.Once == step.Once && s.Name == step.Name })
+func find(steps []stepName, step stepName) int {
+	i := slices.IndexFunc(steps, func(s stepName) bool { return s.Once == step.Once && s.Name == step.Name })
 	if i >= 0 {
 		return i // as a rule, which spares the patterns
 	}
@@ -58,11 +57,11 @@ func find(steps []layout.StepName, step layout.StepName) int {
 // takenSteps is the steps that this process has taken, by their function's lineage.
 type takenSteps struct {
 	mu sync.Mutex
-	of map[string][]layout.StepName
+	of map[string][]stepName
 }
 
 // note adds a step, and reports whether it is time to see if the roster has it.
-func (t *takenSteps) note(lineage string, step layout.StepName) bool {
+func (t *takenSteps) note(lineage string, step stepName) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	steps := t.of[lineage]
@@ -73,28 +72,35 @@ func (t *takenSteps) note(lineage string, step layout.StepName) bool {
 	case i >= 0:
 		steps[i].Seen = step.Seen
 	case t.of == nil:
-		t.of = map[string][]layout.StepName{lineage: {step}}
+		t.of = map[string][]stepName{lineage: {step}}
 	default:
 		t.of[lineage] = append(steps, step)
 	}
 	return true
 }
 
-func (t *takenSteps) by(lineage string) []layout.StepName {
+func (t *takenSteps) by(lineage string) []stepName {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.Clone(t.of[lineage])
 }
 
+// FormerStep is a step that another may have replaced.
+type FormerStep struct {
+	Name    string
+	TakenBy time.Time // No build is known to have taken it after this.
+}
+
 // TakeStep notes that an admitted function takes a step. It returns the steps that this
 // one may have replaced, of which there are none unless the function's code has changed.
-func (r *Roster) TakeStep(fn *work.Function, name string, once bool) (replaced []layout.StepName) {
-	m := r.member(fn)
+func (r *Roster) TakeStep(fn *work.Function, name string, once bool) (replaced []FormerStep) {
+	m := r.memberOf(fn)
 	if m == nil || m.ManySteps || len(name) > maxNameBytes {
 		return nil
 	}
-	step := layout.StepName{Name: name, Once: once, Seen: time.Now()}
-	if r.taken.note(fn.Lineage(), step) {
+	step := stepName{Name: name, Once: once, Seen: time.Now()}
+	recheck := r.taken.note(fn.Lineage(), step)
+	if recheck {
 		r.background.Go(func() { r.recordSteps(fn) })
 	}
 	i := find(m.Steps, step)
@@ -103,14 +109,14 @@ func (r *Roster) TakeStep(fn *work.Function, name string, once bool) (replaced [
 	}
 	for _, other := range m.Steps {
 		if apart(step, other) && !r.takes(fn.Lineage(), other) {
-			replaced = append(replaced, other)
+			replaced = append(replaced, FormerStep{Name: other.Name, TakenBy: other.Seen.Add(seenWithin)})
 		}
 	}
 	return replaced
 }
 
-// member returns a function's entry as this process last saw it, or nil.
-func (r *Roster) member(fn *work.Function) *layout.Member {
+// memberOf returns a function's entry as this process last saw it, or nil.
+func (r *Roster) memberOf(fn *work.Function) *member {
 	members := r.latest.Load().Members
 	for i := range members {
 		if lineage(members[i].Function) == fn.Lineage() {
@@ -121,14 +127,14 @@ func (r *Roster) member(fn *work.Function) *layout.Member {
 }
 
 // takes reports whether the running build is known to take a step.
-func (r *Roster) takes(lineage string, step layout.StepName) bool {
+func (r *Roster) takes(lineage string, step stepName) bool {
 	return find(r.taken.by(lineage), step) >= 0 || step.Build == r.build()
 }
 
 // recordSteps writes the roster, if it lacks something that this process has learnt of a function.
 func (r *Roster) recordSteps(fn *work.Function) {
 	for range 2 { // the first may join a check that began too early
-		m := r.member(fn)
+		m := r.memberOf(fn)
 		if m == nil || reflect.DeepEqual(r.withSteps(*m), *m) {
 			return
 		}
@@ -137,7 +143,7 @@ func (r *Roster) recordSteps(fn *work.Function) {
 }
 
 // withSteps returns a member with the steps that this process has taken, and without those that have no receipts left.
-func (r *Roster) withSteps(m layout.Member) layout.Member {
+func (r *Roster) withSteps(m member) member {
 	own := lineage(m.Function)
 	taken := r.taken.by(own)
 	if m.ManySteps || len(taken) == 0 {
@@ -155,11 +161,11 @@ func (r *Roster) withSteps(m layout.Member) layout.Member {
 			steps[i].Seen = step.Seen
 		}
 		// Only then does the build matter, and to name it may mean hashing the binary.
-		if slices.ContainsFunc(steps, func(other layout.StepName) bool { return apart(steps[i], other) }) {
+		if slices.ContainsFunc(steps, func(other stepName) bool { return apart(steps[i], other) }) {
 			steps[i].Build = r.build()
 		}
 	}
-	steps = slices.DeleteFunc(steps, func(s layout.StepName) bool { return time.Since(s.Seen) > r.clock.Retention+SeenWithin })
+	steps = slices.DeleteFunc(steps, func(s stepName) bool { return time.Since(s.Seen) > r.clock.Retention+seenWithin })
 	if len(steps) > maxSteps {
 		m.Steps = nil
 		m.ManySteps = true

@@ -132,12 +132,8 @@ func (s *Sweeper) count(ctx context.Context, limit int, shards func(...layout.La
 			st.Abandoned.add(row)
 		}
 	}
-	functions, _, err := s.db.StoredRoster(ctx)
-	st.Held = functions.Held
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return st, err
-	}
-	return st, nil
+	st.Held, err = s.roster.Held(ctx)
+	return st, err
 }
 
 // countAttention reads little of each entry, and the shards side by side.

@@ -69,7 +69,7 @@ func (in *Instance) describe(ctx context.Context) error {
 	if last != nil && time.Since(*last) < every {
 		return nil
 	}
-	err := errors.Join(in.Engine.Roster.Refresh(ctx), in.Engine.DB.StoreManifest(ctx, in.inbox.App))
+	err := errors.Join(in.Engine.Roster.Refresh(ctx), in.Engine.Roster.StoreManifest(ctx, in.inbox.App))
 	if err == nil {
 		in.described.Store(new(time.Now()))
 	}

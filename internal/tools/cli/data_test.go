@@ -25,7 +25,7 @@ func folderWithData(t *testing.T) string {
 		{Name: "Credit", Trigger: manifest.Event, Declaration: "receipt", Filter: manifest.Filter{Types: []string{"credited"}}},
 		{Name: "ToCents", Trigger: manifest.Job, Declaration: "leased", JobType: "to cents", Backfill: manifest.Backfill{Table: "customers"}},
 	}}
-	testenv.Must(t, operator.New(on, app).Engine.DB.StoreManifest(t.Context(), app))
+	testenv.Must(t, operator.New(on, app).Engine.Roster.StoreManifest(t.Context(), app))
 	for _, customer := range []string{"ada", "bo"} {
 		_, err = on.Store.Apply(t.Context(), layout.UserPartition("customers", customer), []store.Op{{Action: store.Insert, Key: "profile"}})
 		testenv.Must(t, err)

@@ -14,6 +14,7 @@ import (
 	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/roster"
 	"github.com/onceward/onceward/store"
 )
 
@@ -54,13 +55,13 @@ func (c Checked) Admit(ctx context.Context, into *db.DB) (done int, err error) {
 	if !into.Table.Holds(store.Partition{Table: c.OwnTable}) {
 		return 0, fmt.Errorf("the exported app's own table is %s, and here it is %s: set %s to match", c.OwnTable, into.Table, settings.Table)
 	}
-	roster, _, err := into.StoredRoster(ctx)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
+	begun, err := roster.ImportInto(ctx, into)
+	if err != nil {
 		return 0, err
 	}
-	switch roster.Import.File {
+	switch begun.File {
 	case c.SHA256:
-		return roster.Import.Rows, nil
+		return begun.Rows, nil
 	case "":
 	default:
 		return 0, errors.New("the import of another file was interrupted here: finish that one, or use an empty store")

@@ -2,7 +2,6 @@ package backup
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -10,7 +9,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/onceward/onceward/internal/engine/db"
-	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/roster"
 	"github.com/onceward/onceward/store"
 )
 
@@ -78,10 +77,6 @@ func (l *loader) flush(ctx context.Context, n int) error {
 
 // mark records that the file's first n rows are written.
 func (l *loader) mark(ctx context.Context, n int) error {
-	_, version, err := l.into.StoredRoster(ctx)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return err
-	}
 	l.progress(n)
-	return l.into.StoreRoster(ctx, layout.Roster{Import: layout.Import{File: l.file, Rows: n}}, version)
+	return roster.Import{File: l.file, Rows: n}.Record(ctx, l.into)
 }

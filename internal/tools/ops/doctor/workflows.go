@@ -40,7 +40,7 @@ type Build struct {
 // Workflows has a build rehearse every unfinished workflow in the operator's store.
 // It calls progress with the number that have been rehearsed.
 func (r *Report) Workflows(ctx context.Context, op *operator.Operator, build Build, progress func(int)) {
-	deployed, _ := op.Engine.DB.StoredManifest(ctx) // without it, every job is looked at
+	deployed, _ := op.Engine.Roster.StoredManifest(ctx) // without it, every job is looked at
 	isWorkflow := func(fn manifest.Function) bool { return fn.Workflow }
 	if len(deployed.Functions) > 0 && !slices.ContainsFunc(slices.Concat(deployed.Functions, build.App.Functions), isWorkflow) {
 		return

@@ -44,7 +44,7 @@ func New(on *services.Services, app manifest.Manifest) *Operator {
 
 // StoredApp returns the manifest that the running app keeps in its store, or an empty one.
 func StoredApp(ctx context.Context, on *services.Services) (manifest.Manifest, error) {
-	app, err := New(on, manifest.Manifest{}).Engine.DB.StoredManifest(ctx)
+	app, err := New(on, manifest.Manifest{}).Engine.Roster.StoredManifest(ctx)
 	if errors.Is(err, store.ErrNotFound) {
 		err = nil
 	}
