@@ -20,9 +20,13 @@ import (
 // ContainersSetting lists, with commas between, the containers that the function may touch.
 const ContainersSetting = "BLOB_DELETION_CONTAINERS"
 
-// Containers reads [ContainersSetting].
+// Containers reads [ContainersSetting]. On a developer's machine, the default is the container
+// of attachments. A deployed app has none, so that it deletes only where it is told to.
 func Containers(get func(name string) string) ([]string, error) {
 	containers := strings.Fields(strings.ReplaceAll(get(ContainersSetting), ",", " "))
+	if len(containers) == 0 && get("AZURE_FUNCTIONS_ENVIRONMENT") == "Development" { // as onceward dev and Core Tools set it
+		return []string{chat.Attachments}, nil
+	}
 	for _, name := range containers {
 		if err := blobs.ValidateContainer(name); err != nil {
 			return nil, fmt.Errorf("%s: %w", ContainersSetting, err)

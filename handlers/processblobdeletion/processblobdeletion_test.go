@@ -9,6 +9,7 @@ import (
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/handlers/chat"
 	"github.com/onceward/onceward/handlers/internal/apptest"
+	"github.com/onceward/onceward/handlers/processblobdeletion"
 	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/oncetest"
 	"github.com/onceward/onceward/runtime"
@@ -19,6 +20,21 @@ const container = chat.Attachments
 func upload(w *oncetest.World, names ...string) {
 	for _, name := range names {
 		w.PutBlob(container, name, []byte(name))
+	}
+}
+
+func TestOnlyADevelopersMachineHasADefaultContainer(t *testing.T) {
+	for _, c := range []struct{ environment, listed, want string }{
+		{"Development", "", container},
+		{"Development", "one, two", "one two"},
+		{"Production", "", ""},
+		{"", "", ""},
+	} {
+		values := map[string]string{"AZURE_FUNCTIONS_ENVIRONMENT": c.environment, processblobdeletion.ContainersSetting: c.listed}
+		got, err := processblobdeletion.Containers(func(name string) string { return values[name] })
+		if err != nil || strings.Join(got, " ") != c.want {
+			t.Errorf("%+v: got %q, %v", c, got, err)
+		}
 	}
 }
 

@@ -188,9 +188,6 @@ func (s *Server) openShared(ctx context.Context) (err error) {
 	if err := s.openStorage(ctx); err != nil {
 		return err
 	}
-	if err := s.createDefaultContainer(ctx); err != nil {
-		return err
-	}
 	s.Grid, err = localgrid.Open(localgrid.Options{
 		Path: filepath.Join(s.opts.DataDir, "eventgrid.db"), DeadLetters: s.Services.Blobs,
 		TimeScale: s.opts.TimeScale, Logf: s.log.from("grid"),

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/onceward/onceward/blobs"
 	"github.com/onceward/onceward/internal/config/endpoint"
 	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/internal/config/settings/file"
@@ -71,29 +70,11 @@ func FindProject(ctx context.Context, app string) (project.Project, error) {
 	return p, nil
 }
 
-// defaultContainer is where the reference app may delete blobs, unless the settings say otherwise.
-const defaultContainer = "attachments"
-
-// createDefaultContainer makes the container, because the reference app treats a deletion in a missing
-// one as a mistake. A blob store makes a container only on a write, so this writes a blob and deletes
-// it.
-func (s *Server) createDefaultContainer(ctx context.Context) error {
-	const placeholder = "onceward-dev"
-	if err := s.Services.Blobs.Put(ctx, defaultContainer, placeholder, strings.NewReader("")); err != nil {
-		return err
-	}
-	_, err := s.Services.Blobs.Delete(ctx, defaultContainer, []blobs.Target{{Name: placeholder}})
-	return err
-}
-
 // environment returns the app's, reading local.settings.json afresh.
 func (s *Server) environment() ([]string, error) {
 	values, err := s.userSettings()
 	if err != nil {
 		return nil, err
-	}
-	if _, ok := values["BLOB_DELETION_CONTAINERS"]; !ok {
-		values["BLOB_DELETION_CONTAINERS"] = defaultContainer
 	}
 	maps.Copy(values, s.ownSettings())
 	values["AZURE_FUNCTIONS_ENVIRONMENT"] = "Development"
