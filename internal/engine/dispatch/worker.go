@@ -153,6 +153,7 @@ func (d *Dispatcher) runClaimed(ctx context.Context, call work.Call, lease *task
 	}
 	record := func(ctx context.Context, ending task.Ending) {
 		ended := lease.End(ctx, ending)
+		logWorkflow(call, ended)
 		if !on.keepsTurn {
 			d.passOn(ctx, call, ended)
 		}
@@ -160,7 +161,7 @@ func (d *Dispatcher) runClaimed(ctx context.Context, call work.Call, lease *task
 	logFailure(cause)
 	if inv == nil || inv.Late == nil {
 		ending := prepared.ending(inv, cause)
-		if claim.Traits().HoldsEvent || cause != nil { // the host sees only that a job-due event was taken
+		if claim.Traits().HoldsEvent || cause != nil && !claim.Workflow.On { // the host sees only that a job-due event was taken
 			call.Logger(claim.Function, claim.EventID).Info(work.LogTaskRan, zap.Stringer("job", claim.Ref), zap.String("outcome", string(ending.Outcome)))
 		}
 		on.ended(func() { record(ctx, ending) })
@@ -172,6 +173,15 @@ func (d *Dispatcher) runClaimed(ctx context.Context, call work.Call, lease *task
 		on.ended(func() { record(context.Background(), prepared.ending(inv, cause)) })
 	}()
 	return false
+}
+
+// logWorkflow says where a run has left a workflow, unless it has succeeded. The run's outcome would
+// mislead: a workflow that waits has snoozed, and one that has been undone returns no error.
+func logWorkflow(call work.Call, t layout.Task) {
+	phase := t.Phase()
+	if phase != "" && phase != layout.PhaseSucceeded {
+		call.Logger(t.Function, t.EventID).Info(work.LogWorkflowRan, zap.Stringer("job", t.Ref), zap.String("state", string(phase)))
+	}
 }
 
 func (r runnable) ending(inv *invocation.Invocation, cause error) task.Ending {

@@ -15,6 +15,7 @@ const (
 	LogStranded    = "stranded"
 	LogStored      = "stored as a job"
 	LogTaskRan     = "ran from the store"
+	LogWorkflowRan = "the workflow has had a turn"
 	LogParked      = "parked: the function is paused"
 	LogStatus      = "onceward status"
 	LogNoKey       = "a request wrote with no idempotency key, so a retry would be applied again: " +

@@ -205,10 +205,14 @@ func Readers(functions []manifest.Function, entity string, body []byte) (readers
 
 // Describe says what starts the function, for a person: "http POST /api/orders".
 func Describe(f manifest.Function) string {
-	if t, known := all[f.Trigger]; known {
-		return string(f.Trigger) + " " + t.detail(f)
+	t, known := all[f.Trigger]
+	switch {
+	case !known:
+		return string(f.Trigger)
+	case f.Workflow:
+		return "workflow " + t.detail(f)
 	}
-	return string(f.Trigger)
+	return string(f.Trigger) + " " + t.detail(f)
 }
 
 // Check returns the first thing that the host, a service or the engine would object

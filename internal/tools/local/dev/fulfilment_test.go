@@ -52,7 +52,7 @@ func TestFulfilmentThroughAKillACancelAndADeploy(t *testing.T) {
 	t.Setenv("PAYMENTS_API_URL", provider.URL)
 	t.Chdir(dir)
 
-	cmd, url, _ := devProcess(t, dir, "", "--time-scale", "20")
+	cmd, url, log := devProcess(t, dir, "", "--time-scale", "20")
 	call := func(method, path, body string) string {
 		return fetch(t, method, url+"/api/"+path, body, "Idempotency-Key", method+path)
 	}
@@ -67,6 +67,8 @@ func TestFulfilmentThroughAKillACancelAndADeploy(t *testing.T) {
 	contains(t, call("POST", "stock/mug", `{"free":5}`), "202")
 	contains(t, call("PUT", "orders/kept", `{"sku":"mug","count":2,"card":"good"}`), "202")
 	awaitWait("kept", "packed")
+	log.await(t, "job=orders/kept/kept state=waiting")
+	contains(t, log.String(), "  workflow shop.fulfil")
 
 	// It is killed while a charge has been made and not answered.
 	contains(t, call("PUT", "orders/dropped", `{"sku":"mug","count":3,"card":"slow"}`), "202")

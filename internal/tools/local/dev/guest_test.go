@@ -63,7 +63,7 @@ func TestTwoAppsShareEventsAndKeepTheirOwnWork(t *testing.T) {
 	}
 
 	folder := filepath.Join(data, "guests", "billing")
-	contains(t, shop.log.String(), "OK    billing/Invoice", "--data "+folder)
+	contains(t, shop.log.String(), "billing/Invoice: wake-up of bills/first/", "--data "+folder)
 	// An ended job is found through its partition's expiry wake-up, whose write waits for others to share it.
 	eventually(t, "the guest's ended jobs to be listed", func() bool {
 		return strings.Count(onceward(t, 0, "jobs", "list", "--state", "done", "--data", folder), "Invoice") == 3

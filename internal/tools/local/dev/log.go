@@ -83,20 +83,25 @@ func (p *printer) invocation(inv devhost.Invocation) {
 	if p.w == nil || inv.Success && inv.Function == manifest.SweepFunction {
 		return
 	}
+	level := "OK"
 	what := "ran"
 	switch {
 	case inv.Request != "":
 		what = fmt.Sprintf("%s %d", inv.Request, inv.Status)
 	case inv.Events > 1:
 		what = fmt.Sprintf("%d events", inv.Events)
+	case inv.Task != "":
+		level = "" // A job-due event is acknowledged whatever came of its task, which the app's own lines tell.
+		what = "wake-up of " + inv.Task
 	case inv.EventID != "":
 		what = "event " + inv.EventID
 	}
-	if took := inv.Duration.Round(100 * time.Microsecond); inv.Success {
-		p.entry("OK", inv.Function, fmt.Sprintf("%s in %s", what, took))
-	} else {
-		p.entry("FAIL", inv.Function, fmt.Sprintf("%s in %s: %s", what, took, inv.Error))
+	text := fmt.Sprintf("%s in %s", what, inv.Duration.Round(100*time.Microsecond))
+	if !inv.Success {
+		level = "FAIL"
+		text += ": " + inv.Error
 	}
+	p.entry(level, inv.Function, text)
 }
 
 func (p *printer) functions(m manifest.Manifest) {
