@@ -71,6 +71,12 @@ func (c *sendCmd) publish(ctx context.Context, con *console, target settings.Loo
 	if err != nil {
 		return err
 	}
+	if !c.Topic {
+		err = checkTaken(ctx, target(settings.TopicEndpoint), events)
+		if err != nil {
+			return err
+		}
+	}
 	topic, err := services.OpenTopic(target)
 	if err != nil {
 		return err
@@ -89,6 +95,28 @@ func (c *sendCmd) publish(ctx context.Context, con *console, target settings.Loo
 	return nil
 }
 
+// checkTaken asks dev whether a function would get each event. A topic that is not dev's
+// cannot say, and if nothing listens there, the publish reports that.
+func checkTaken(ctx context.Context, topic string, events []event.Event) error {
+	address, err := url.Parse(topic)
+	if err != nil {
+		return nil //nolint:nilerr // the publish reports it, without the key that a query may hold
+	}
+	address.Path = dev.TakenPath
+	for _, e := range events {
+		address.RawQuery = url.Values{"type": {e.Type}, "subject": {e.Subject}}.Encode()
+		reply, err := harness.Fetch(ctx, harness.OneOff, http.MethodGet, address.String(), nil)
+		if err == nil && reply.Status == dev.StatusNotTaken {
+			return refusalIn(reply)
+		}
+	}
+	return nil
+}
+
+func refusalIn(reply harness.Reply) error {
+	return errors.New(terminal.Line(fmt.Sprintf("%.1000s", bytes.TrimSpace(reply.Body))))
+}
+
 func (c *sendCmd) sendMessage(ctx context.Context, con *console, devURL string, body []byte) error {
 	id := cmp.Or(c.ID, uuid.NewString())
 	query := url.Values{"id": {id}, "subject": {c.Subject}, "key": {c.Key}, "correlationId": {c.CorrelationID}, "contentType": {c.ContentType}}
@@ -100,7 +128,7 @@ func (c *sendCmd) sendMessage(ctx context.Context, con *console, devURL string, 
 		return fmt.Errorf("%w\nIs onceward dev running? Name its port with --port", err)
 	}
 	if reply.Status != http.StatusOK {
-		return errors.New(terminal.Line(fmt.Sprintf("%.1000s", bytes.TrimSpace(reply.Body))))
+		return refusalIn(reply)
 	}
 	fmt.Fprintln(con.Out, terminal.Line(fmt.Sprintf("Sent message %s to %s", id, c.Type)))
 	return nil

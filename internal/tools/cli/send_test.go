@@ -23,8 +23,10 @@ func sendFile(t *testing.T, content string, args ...string) (posted []byte, comp
 	t.Helper()
 	bodies := make(chan []byte, 1)
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		bodies <- body
+		if r.Method == http.MethodPost {
+			body, _ := io.ReadAll(r.Body)
+			bodies <- body
+		}
 	}))
 	defer server.Close()
 	address, err := url.Parse(server.URL)

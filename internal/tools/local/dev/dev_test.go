@@ -31,7 +31,7 @@ func TestOnePortServesEverything(t *testing.T) {
 	}{
 		{"GET", "/", "", nil, "200 Store"},
 		{"GET", "/", "", []string{"Host", "localhost"}, "200 Store"},
-		{"GET", "/api/settings/BLOB_DELETION_CONTAINERS", "", nil, "200 one attachments"},
+		{"GET", "/api/settings/AZURE_FUNCTIONS_ENVIRONMENT", "", nil, "200 one Development"},
 		{"GET", "/api/nothing", "", nil, "404"},
 		{"POST", webhook, order("hooked"), []string{"aeg-event-type", "Notification"}, "202"},
 		{"POST", "/runtime/webhooks/EventGrid?functionName=Store", order("capital"), []string{"aeg-event-type", "Notification"}, "202"},
@@ -50,7 +50,16 @@ func TestOnePortServesEverything(t *testing.T) {
 
 	_, err := dev.Start(t.Context(), dev.Options{Binary: "unused", DataDir: data})
 	contains(t, fmt.Sprint(err), "another onceward dev is using")
-	contains(t, onceward(t, 0, "send", "other", "--data", data), r.URL)
+	contains(t, onceward(t, 0, "send", "Order.Placed", `{"name":"found"}`, "--data", data), r.URL)
+	awaitMarks(t, r.marks, "found")
+	accepted := r.Grid.Stats().Accepted
+	contains(t, onceward(t, 1, "send", "order.plaecd", "--data", data), `no function takes the type "order.plaecd"`, `meant "order.placed"`)
+	contains(t, onceward(t, 1, "send", "other", "--data", data), "taken: Microsoft.Storage.BlobCreated, order.placed, order.stored\n")
+	contains(t, onceward(t, 1, "send", "Microsoft.Storage.BlobCreated", "--data", data), `Upload takes this type only with a subject like "/blobServices/…"`)
+	if r.Grid.Stats().Accepted != accepted {
+		t.Error("an event that no function takes was sent all the same")
+	}
+	contains(t, fetch(t, "POST", r.URL+dev.PublishPath, strings.Replace(order("lost"), "order.placed", "other", 1)), "200") // as Azure answers
 	r.log.await(t, `no function takes the type "other"`)
 	must(t, r.Close())
 	contains(t, onceward(t, 1, "send", "other", "--data", data), "no onceward dev")
@@ -83,14 +92,14 @@ func TestSettingsThatPointElsewhereAreWithheld(t *testing.T) {
 		"azurewebjobsstorage": "`+remote+`", "AzureWebJobsStorage__tableServiceUri": "https://shop.invalid", "Photos": "`+remote+`", "Wanted": "file",
 		"ONCEWARD_STORE": "postgres://shop:c2VjcmV0@shop.invalid/db", "ONCEWARD_WEBPUBSUB": "https://shop.invalid",
 		"ONCEWARD_TOPIC_ENDPOINT": "https://shop.invalid/api/events", "ONCEWARD_TOPIC_KEY": "c2VjcmV0",
-		"BLOB_DELETION_CONTAINERS": "mine", "Limit": 5,
+		"Folder": "mine", "Limit": 5,
 	}}`)
 	t.Setenv("Wanted", remote)
 	r := start(t, dev.Options{DataDir: data})
 	for name, want := range map[string]string{
 		"AzureWebJobsStorage": "", "AzureWebJobsStorage__tableServiceUri": "", "Photos": "", "ONCEWARD_WEBPUBSUB": "",
 		"ONCEWARD_STORE": "sqlite:" + filepath.Join(data, "onceward.db"), "ONCEWARD_TOPIC_ENDPOINT": r.URL + "/api/events",
-		"ONCEWARD_TOPIC_KEY": dev.TopicKey, "BLOB_DELETION_CONTAINERS": "mine", "Limit": "5", "Wanted": remote,
+		"ONCEWARD_TOPIC_KEY": dev.TopicKey, "Folder": "mine", "Limit": "5", "Wanted": remote,
 	} {
 		if got := fetch(t, "GET", r.URL+"/api/settings/"+name, ""); got != strings.TrimSpace("200 one "+want) {
 			t.Errorf("%s: got %s, want %s", name, got, want)

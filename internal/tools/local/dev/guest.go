@@ -71,3 +71,12 @@ func (t *topic) subscribe(apps map[*Server]manifest.Manifest) {
 		t.log.from("grid")("cannot subscribe the app's functions: %v", err)
 	}
 }
+
+// subscriptions returns those of every app, in the order of their names.
+func (t *topic) subscriptions() []localgrid.Subscription {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	all := slices.Concat(slices.Collect(maps.Values(t.apps))...)
+	slices.SortFunc(all, func(a, b localgrid.Subscription) int { return cmp.Compare(a.Name, b.Name) })
+	return all
+}

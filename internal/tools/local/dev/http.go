@@ -25,6 +25,7 @@ const (
 func (s *Server) handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST "+PublishPath, s.Grid)
+	mux.HandleFunc("GET "+TakenPath, s.serveTaken)
 	mux.Handle("/runtime/webhooks/{extension}", s.Host)
 	mux.HandleFunc("POST "+MessagePath+"{entity...}", s.Host.ServeMessage)
 	mux.HandleFunc("PUT /blobs/{container}/{name...}", s.upload)

@@ -55,6 +55,7 @@ type Subscription struct {
 	Except    []string        // subject prefixes that it leaves out
 	Guest     manifest.Guest  // whose container takes its dead letters
 	BatchSize int             // above zero, up to this many events share a delivery
+	Internal  bool            // it takes only events that Onceward or Azure sends to Onceward
 
 	Endpoints []string                                              // webhook URLs, taken in turn
 	Receive   func(ctx context.Context, events []event.Event) error // called concurrently; an error is a 500
@@ -74,6 +75,7 @@ func SubscriptionsOf(guest manifest.Guest, m manifest.Manifest, hosts ...string)
 			continue
 		}
 		s := Subscription{Name: guest.Subscription(f.Name), Guest: guest, BatchSize: f.BatchSize}
+		s.Internal = f.BuiltIn || f.Trigger == manifest.Job
 		s.Filter, s.Except = guest.Filter(f)
 		for _, name := range f.Formerly {
 			s.Formerly = append(s.Formerly, guest.Subscription(name))
@@ -86,9 +88,10 @@ func SubscriptionsOf(guest manifest.Guest, m manifest.Manifest, hosts ...string)
 	return subs
 }
 
-func (s *Subscription) matches(m message) bool {
-	starts := func(prefix string) bool { return manifest.Filter{SubjectPrefix: prefix}.MatchesSubject(m.subject) }
-	return (len(s.Filter.Types) == 0 || s.Filter.MatchesType(m.eventType)) && s.Filter.MatchesSubject(m.subject) && !slices.ContainsFunc(s.Except, starts)
+// Matches reports whether the subscription takes an event.
+func (s *Subscription) Matches(eventType, subject string) bool {
+	starts := func(prefix string) bool { return manifest.Filter{SubjectPrefix: prefix}.MatchesSubject(subject) }
+	return (len(s.Filter.Types) == 0 || s.Filter.MatchesType(eventType)) && s.Filter.MatchesSubject(subject) && !slices.ContainsFunc(s.Except, starts)
 }
 
 // Stats counts what a Grid has done since it was opened. All but Accepted

@@ -148,7 +148,7 @@ func (s *scheduler) write(publishes []request) {
 // event type, since the cause is often a typing mistake.
 func (s *scheduler) route(m message) (lanes []*lane) {
 	for _, l := range s.lanes {
-		if l.sub != nil && l.sub.matches(m) {
+		if l.sub != nil && l.sub.Matches(m.eventType, m.subject) {
 			lanes = append(lanes, l)
 		}
 	}

@@ -24,7 +24,7 @@ import (
 )
 
 type activity struct {
-	Types       []string // that the app's functions take
+	Types       []string // that functions take
 	Invocations []invocation
 	Pager       pager
 	Notice      *notice
@@ -50,7 +50,7 @@ var marks = map[string]string{
 }
 
 func activityPage(v *visit) (page activity, _ error) {
-	page.Types = typesOf(v.App)
+	page.Types = v.dashboard.dev.EventTypes()
 	var all []invocation
 	for _, seen := range v.dashboard.dev.Host.Recent() {
 		if inv := describe(seen); inv.Function != manifest.SweepFunction || len(inv.Marks) > 0 {
@@ -60,20 +60,6 @@ func activityPage(v *visit) (page activity, _ error) {
 	page.Invocations, page.Pager = paged(v, all, false)
 	page.Notice = v.Notice
 	return page, nil
-}
-
-// subscribers returns the app's own functions that take events.
-func subscribers(app manifest.Manifest) []manifest.Function {
-	return slices.DeleteFunc(slices.Clone(app.Functions), func(fn manifest.Function) bool { return fn.Trigger != manifest.Event || fn.BuiltIn })
-}
-
-func typesOf(app manifest.Manifest) []string {
-	var types []string
-	for _, fn := range subscribers(app) {
-		types = append(types, fn.Filter.Types...)
-	}
-	slices.Sort(types)
-	return slices.Compact(types)
 }
 
 // invocationsOf returns dev's recent invocations for an id. Outside dev there are none.
@@ -114,6 +100,7 @@ func describe(seen devhost.Invocation) invocation {
 			Function string    `json:"function"`
 			Event    string    `json:"event"`
 			Outcome  string    `json:"outcome"`
+			State    string    `json:"state"`
 			Code     work.Code `json:"code"`
 		}
 		_ = json.Unmarshal([]byte(line.Text), &logged, codec.Lenient) // a line that is not JSON has no mark
@@ -124,6 +111,9 @@ func describe(seen devhost.Invocation) invocation {
 		case logged.Message == work.LogStored && logged.Code == work.CodePaused:
 			mark("paused")
 		case logged.Message == work.LogDuplicate && inv.Replay: // Only one step was a duplicate. The replay's outcome says whether all were.
+		case logged.Message == work.LogWorkflowRan:
+			inv.Marks = slices.DeleteFunc(inv.Marks, func(m string) bool { return m == "failed" }) // a run that fails is not a workflow that has
+			mark(logged.State)
 		case logged.Message == work.LogStored, logged.Message == work.LogTaskRan:
 			mark(logged.Outcome)
 		default:
@@ -139,13 +129,13 @@ func describe(seen devhost.Invocation) invocation {
 	return inv
 }
 
-func (d *dashboard) send(ctx context.Context, o *operator.Operator, form *submission) (string, error) {
+func (d *dashboard) send(ctx context.Context, _ *operator.Operator, form *submission) (string, error) {
 	field := func(name string) string { return strings.TrimSpace(form.Get(name)) }
 	e := event.Event{ID: cmp.Or(field("id"), uuid.NewString()), Source: dev.SendSource, Type: field("type"), Subject: field("subject"), Time: time.Now()}
 	if e.Type == "" {
 		return "", errors.New("the event's type is empty")
 	}
-	err := checkTaken(o.App, e)
+	err := d.dev.CheckTaken(e.Type, e.Subject)
 	if err != nil {
 		return "", refusal{error: err, field: "type"}
 	}
@@ -157,19 +147,4 @@ func (d *dashboard) send(ctx context.Context, o *operator.Operator, form *submis
 		e.Data = data
 	}
 	return fmt.Sprintf("Sent %s %s.", e.Type, e.ID), d.dev.Grid.Publish(ctx, []event.Event{e})
-}
-
-// checkTaken refuses an event that no function would get, since the topic would drop it without a word.
-func checkTaken(app manifest.Manifest, e event.Event) error {
-	err := fmt.Errorf("no function takes the type %.200q, so it was not sent. The app takes: %s", e.Type, cmp.Or(strings.Join(typesOf(app), ", "), "none"))
-	for _, fn := range subscribers(app) {
-		filter := fn.Filter
-		switch {
-		case filter.Matches(e.Type, e.Subject):
-			return nil
-		case filter.MatchesType(e.Type):
-			err = fmt.Errorf("it was not sent, because %s takes this type only with a subject like %q", fn.Name, filter.SubjectPrefix+"…"+filter.SubjectSuffix)
-		}
-	}
-	return err
 }

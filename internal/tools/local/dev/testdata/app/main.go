@@ -38,7 +38,7 @@ func main() {
 	})
 	runtime.OnEvent(app, "Upload", Uploaded, idempotency.Converges("writes one file"), func(_ context.Context, e onceward.Event[struct{}]) error {
 		return mark(filepath.Base(e.Subject))
-	})
+	}, runtime.Subject("/blobServices/", ""))
 	runtime.OnEventHub(app, "Meter", "readings", idempotency.Receipt("one commit"), store)
 	runtime.OnHTTP(app, "Setting", "GET /api/settings/{name...}", idempotency.Converges("only reads"), func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, version, " ", os.Getenv(r.PathValue("name")))
