@@ -16,11 +16,12 @@ import (
 	"slices"
 	"strings"
 	"testing/fstest"
+	_ "unsafe" // for go:linkname
 
 	"golang.org/x/mod/modfile"
 	"golang.org/x/mod/module"
 
-	"github.com/onceward/onceward"
+	_ "github.com/onceward/onceward" // which defines sourceCode
 )
 
 // CopyDir is where, in the app, the framework's copy goes.
@@ -31,6 +32,11 @@ const CopyDir = "third_party/onceward"
 //
 //go:embed app
 var app embed.FS
+
+// sourceCode returns the framework's own files. Only the root package can embed them, and it does not export them.
+//
+//go:linkname sourceCode github.com/onceward/onceward.sourceCode
+func sourceCode() fs.FS
 
 // renamed gives the real name of a file that git or Go would act on if it had it here.
 var renamed = map[string]string{"gitignore": ".gitignore", "go.mod.txt": "go.mod", "go.sum.txt": "go.sum"}
@@ -76,7 +82,7 @@ func layOut(modulePath string) (fstest.MapFS, error) {
 	}
 	files := fstest.MapFS{}
 	err := errors.Join(
-		collect(files, onceward.SourceCode(), inCopy),
+		collect(files, sourceCode(), inCopy),
 		collect(files, app, func(name string) string { return cmp.Or(renamed[path.Base(name)], path.Base(name)) }))
 	if err == nil {
 		files["go.mod"].Data, err = renameModule(files["go.mod"].Data, modulePath)
