@@ -160,7 +160,7 @@ func ExampleJobType_Schedule() {
 
 	app := runtime.New()
 	runtime.OnEvent(app, "Schedule", SignedUp, idempotency.Receipt("one commit"), schedule)
-	runtime.OnJob(app, "CheckIn", CheckIn, idempotency.Leased("finishes in its commit"), checkIn)
+	runtime.OnJob(app, "CheckIn", CheckIn, idempotency.Receipt("finishes in its commit"), checkIn)
 	deliverSignup(app, 2)
 	// Output: published user.welcomed {"user":"u1"}
 }

@@ -63,8 +63,8 @@ func OnEvent[T any](a *App, name string, eventType onceward.EventType[T], declar
 }
 
 // OnJob registers the function that runs a type of scheduled job. It is declared
-// Leased or SingleShot. The job is claimed before the handler is called, and an
-// error has it tried again, with back-off, until [MaxAttempts] quarantines it.
+// Receipt, Leased or SingleShot. Under each, the job is claimed before the handler is
+// called, and an error has it tried again, with back-off, until [MaxAttempts] quarantines it.
 func OnJob[T any](a *App, name string, jobType onceward.JobType[T], declared idempotency.Declaration,
 	handler func(context.Context, onceward.Job[T]) error, options ...Option,
 ) {

@@ -41,7 +41,7 @@ func TestBadRegistrationNamesTheFunctionAndTheFix(t *testing.T) {
 		},
 		"NCRONTAB":              func(a *runtime.App) { runtime.OnTimer(a, "Bad", "hourly", harmless, tick) },
 		"[Converges Unsafe]":    func(a *runtime.App) { runtime.OnTimer(a, "Bad", "0 * * * * *", oneCommit, tick) },
-		"[Leased SingleShot]":   func(a *runtime.App) { onJob(a, "Bad", oneCommit) },
+		"Receipt Leased Single": func(a *runtime.App) { onJob(a, "Bad", harmless) },
 		"a job has one handler": func(a *runtime.App) { onJob(a, "First", leased); onJob(a, "Bad", leased) },
 		"under /api/":           func(a *runtime.App) { runtime.OnHTTP(a, "Bad", "/orders", oneCommit, http.NotFound) },
 		"admin or runtime":      func(a *runtime.App) { runtime.OnHTTP(a, "Bad", "GET /api/administer", oneCommit, http.NotFound) },

@@ -33,7 +33,7 @@ func newApp() *runtime.App {
 	runtime.OnHTTP(app, "Place", placeRoute, idempotency.Converges("an order's id is its primary key"), placeHandler(placeInCommit))
 	runtime.OnHTTP(app, "Show", showRoute, idempotency.Converges("only reads"), showFunction)
 	runtime.OnEvent(app, "Reserve", Placed, idempotency.Receipt("one commit"), reserve)
-	runtime.OnJob(app, "Remind", Remind, idempotency.Leased("finishes in its commit"), remind)
+	runtime.OnJob(app, "Remind", Remind, idempotency.Receipt("finishes in its commit"), remind)
 	return app
 }
 

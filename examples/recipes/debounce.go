@@ -26,7 +26,7 @@ type Edit struct {
 
 func registerDebounce(app *runtime.App) {
 	runtime.OnEvent(app, "Edited", Edited, idempotency.Receipt("one commit"), edited)
-	runtime.OnJob(app, "Announce", Announce, idempotency.Leased("one event"), func(ctx context.Context, job onceward.Job[Edit]) error {
+	runtime.OnJob(app, "Announce", Announce, idempotency.Receipt("one event"), func(ctx context.Context, job onceward.Job[Edit]) error {
 		return Settled.Emit(ctx, "announce", job.Data)
 	})
 }

@@ -38,7 +38,7 @@ type Digest struct {
 func registerRecur(app *runtime.App) {
 	runtime.OnEvent(app, "Subscribe", Subscribed, idempotency.Receipt("one commit"), subscribe)
 	runtime.OnEvent(app, "Leave", Left, idempotency.Receipt("one commit"), leave)
-	runtime.OnJob(app, "SendDigest", SendDigest, idempotency.Leased("one event"), sendDigest)
+	runtime.OnJob(app, "SendDigest", SendDigest, idempotency.Receipt("one event"), sendDigest)
 }
 
 func (s Subscription) recurrence() onceward.Recurrence {

@@ -40,7 +40,7 @@ func (t Transfer) Validate() error {
 
 func registerTransfer(app *runtime.App) {
 	runtime.OnEvent(app, "Debit", TransferOrdered, idempotency.Receipt("one commit"), debit)
-	runtime.OnJob(app, "Deliver", Deliver, idempotency.Leased("each commit has a receipt"), deliver)
+	runtime.OnJob(app, "Deliver", Deliver, idempotency.Receipt("each commit has a receipt"), deliver)
 }
 
 func debit(ctx context.Context, e onceward.Event[Transfer]) error {

@@ -25,7 +25,7 @@ type Signup struct {
 }
 
 func registerUnique(app *runtime.App) {
-	runtime.OnJob(app, "CreateUser", CreateUser, idempotency.Leased("one commit"), createUser)
+	runtime.OnJob(app, "CreateUser", CreateUser, idempotency.Receipt("one commit"), createUser)
 	runtime.OnHTTP(app, "SignUp", "POST /api/names/{name}", idempotency.Receipt("one commit"), func(w http.ResponseWriter, r *http.Request) {
 		signup, err := signUp(r.Context(), r.PathValue("name"))
 		if errors.Is(err, errTaken) {

@@ -49,7 +49,7 @@ func newApp() *runtime.App {
 	app := runtime.New()
 	runtime.OnHTTP(app, "Order", "POST /api/orders", idempotency.Receipt("one commit"), order)
 	runtime.OnEvent(app, "Reserve", Placed, idempotency.Receipt("one commit"), reserve)
-	runtime.OnJob(app, "Remind", Remind, idempotency.Leased("finishes in its commit"), remind)
+	runtime.OnJob(app, "Remind", Remind, idempotency.Receipt("finishes in its commit"), remind)
 	return app
 }
 

@@ -34,9 +34,9 @@ var Event = define(manifest.Event, overEventGrid(Trigger{
 	},
 }))
 
-// Job delivers the events with which the sweep starts jobs. A job is always claimed.
+// Job delivers the events with which the sweep starts jobs. A job is always claimed, whatever its declaration.
 var Job = define(manifest.Job, overEventGrid(Trigger{
-	declarations: []idempotency.Kind{idempotency.KindLeased, idempotency.KindSingleShot},
+	declarations: []idempotency.Kind{idempotency.KindReceipt, idempotency.KindLeased, idempotency.KindSingleShot},
 	detail:       func(f manifest.Function) string { return f.JobType },
 	check: func(f manifest.Function, others []manifest.Function) error {
 		if f.JobType == "" && !f.BuiltIn {
