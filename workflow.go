@@ -20,7 +20,7 @@ var (
 )
 
 // ErrOutOfAttempts is wrapped by the final error of a [Step] or a [Once] that has failed too often.
-// Unless each of its errors was marked with [NotHappened], the step may have happened.
+// Such a Step may have happened, so never pay again in its place. Such a Once has not: one that is in doubt strands.
 var ErrOutOfAttempts = workflow.ErrOutOfAttempts
 
 // Workflow is a workflow's type name, tied to the Go types of its payload and its result.

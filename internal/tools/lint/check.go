@@ -139,7 +139,7 @@ func findingsOf(graph *checker.Graph, dir string) (findings []Finding, _ error) 
 		}
 		for _, d := range action.Diagnostics {
 			at := action.Package.Fset.PositionFor(d.Pos, false)
-			f := Finding{File: at.Filename, Line: at.Line, Column: at.Column, Check: d.Category, Message: d.Message, StopsBuild: losesWork[d.Category]}
+			f := Finding{File: at.Filename, Line: at.Line, Column: at.Column, Check: d.Category, Message: d.Message, StopsBuild: losesWork(d.Category)}
 			relative, err := filepath.Rel(dir, f.File)
 			if err == nil && filepath.IsLocal(relative) {
 				f.File = relative

@@ -69,7 +69,7 @@ func (c workflowCheck) run() {
 func firstUnreported(functions, reported []*function, hazards map[*function][]placedHazard) *hazard {
 	for _, fn := range functions {
 		for _, h := range hazards[fn] {
-			if losesWork[h.Check] && !slices.Contains(reported, fn) {
+			if losesWork(h.Check) && !slices.Contains(reported, fn) {
 				return &h.hazard
 			}
 		}
@@ -90,6 +90,7 @@ func (c workflowCheck) hazardsOf(fn *function) []placedHazard {
 		forgottenCheck{r}.run(call)
 	}
 	pathCheck{r}.run()
+	fallbackCheck{r}.run()
 	heldCheck{r}.run()
 	return r.hazards
 }

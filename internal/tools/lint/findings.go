@@ -4,52 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"go/ast"
-	"maps"
 	"slices"
 	"strings"
 
 	"golang.org/x/tools/go/analysis"
 )
-
-// These are the names of the checks, as users see them.
-const (
-	errorAfterCommit     = "error-after-commit"
-	droppedError         = "dropped-error"
-	goroutineAfterCommit = "goroutine-after-commit"
-	chainedStep          = "chained-step"
-	emptyText            = "empty-text"
-	escapingTx           = "escaping-tx"
-	effectInClosure      = "effect-in-closure"
-	unstablePartition    = "unstable-partition"
-	capturedVariable     = "captured-variable"
-	reusedName           = "reused-name"
-	unstableName         = "unstable-name"
-	effectOutsideStep    = "effect-outside-step"
-	stepAfterFinish      = "step-after-finish"
-	deferredStep         = "deferred-step"
-	stepInGoroutine      = "step-in-goroutine"
-	unstablePath         = "unstable-path"
-	ignoredStart         = "ignored-start"
-	unstorableResult     = "unstorable-result"
-	storedError          = "stored-error"
-	earlyUndo            = "early-undo"
-	outerContext         = "outer-context"
-	harmlessError        = "harmless-error"
-	unstableAnswer       = "unstable-answer"
-	strayLog             = "stray-log"
-	invalidIgnore        = "invalid-ignore"
-)
-
-// losesWork says of each check whether the mistake that it finds loses or doubles work.
-var losesWork = map[string]bool{
-	errorAfterCommit: true, droppedError: true, goroutineAfterCommit: true, escapingTx: true,
-	effectInClosure: true, unstablePartition: true, capturedVariable: true, reusedName: true,
-	unstableName: true, effectOutsideStep: true, stepAfterFinish: true,
-	deferredStep: true, stepInGoroutine: true, unstablePath: true, ignoredStart: true,
-	unstorableResult: false, storedError: false, earlyUndo: false, outerContext: false,
-	harmlessError: false, unstableAnswer: false,
-	chainedStep: false, emptyText: false, strayLog: false, invalidIgnore: false,
-}
 
 // findings collects what the checks find in one package.
 type findings struct {
@@ -86,7 +45,7 @@ func (fi *findings) applyIgnores(file *ast.File) {
 			if words[0] != IgnoreDirective {
 				continue
 			}
-			checks := slices.Sorted(maps.Keys(losesWork))
+			checks := checkNames()
 			if len(words) < 3 || !slices.Contains(checks, words[1]) {
 				fi.report(comment, invalidIgnore, "this comment suppresses nothing. Write %s, then the name of a check, then why the code is right. The checks are %s",
 					IgnoreDirective, strings.Join(checks, ", "))

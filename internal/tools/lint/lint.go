@@ -26,8 +26,8 @@
 //	loggers     which calls bypass the invocation's logger
 //
 // The checks are in the files named check_*.go. Each is a type whose fields are the parts
-// that it needs. To add one, name it in findings.go, run it in runChecks, describe it in
-// docs/reference/lint.md, and give it a case in both testdata/wrong and testdata/sensible.
+// that it needs. To add one, describe it in rules.go, run it in runChecks, and give
+// it a case in both testdata/wrong and testdata/sensible.
 package lint
 
 import (
@@ -42,7 +42,7 @@ import (
 // Analyzer reports mistakes in Onceward handlers. A diagnostic's Category names its check.
 var Analyzer = &analysis.Analyzer{
 	Name:     "onceward",
-	Doc:      "check that Onceward handlers guard, persist, notify, and only then run a best-effort tail",
+	Doc:      "check that Onceward handlers guard, persist, notify, and only then run a best-effort tail" + help(),
 	Requires: []*analysis.Analyzer{worker},
 	Run: func(pass *analysis.Pass) (any, error) {
 		for _, d := range pass.ResultOf[worker].([]analysis.Diagnostic) {

@@ -15,7 +15,7 @@ import (
 var wantComment = regexp.MustCompile("/[/*] want `(.*)`")
 
 // stopsBuild says whether the findings in a file stop the build, for the files in which they are all alike.
-var stopsBuild = map[string]bool{"resume.go": true, "held.go": false}
+var stopsBuild = map[string]bool{"resume.go": true, "fallback.go": true, "held.go": false}
 
 // TestChecks holds testdata, which uses the real API, to its "want" comments. It
 // does not use package analysistest, which would type-check every dependency from source.

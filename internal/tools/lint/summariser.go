@@ -204,7 +204,11 @@ func (sm *summariser) summariseWorkflow(fn *function, into *summary) {
 		does := sm.ofCall(call)
 		into.Workflow = into.Workflow || does.Workflow
 		into.Restarts = into.Restarts || does.Restarts
+		into.Keyed = into.Keyed || sm.isKeyed(call)
 		closures = append(closures, sm.stepClosures(call)...)
+	}
+	if some(within[ast.Node](fn.body), func(node ast.Node) bool { return sm.isCallOf(node, "errors.Is", "errors.As", "errors.AsType") }) {
+		into.Keyed = false
 	}
 	for i := range fn.sig.Params().Len() {
 		param := fn.sig.Params().At(i)
@@ -212,6 +216,21 @@ func (sm *summariser) summariseWorkflow(fn *function, into *summary) {
 			into.Closures = append(into.Closures, i)
 		}
 	}
+}
+
+// isKeyed reports whether a call takes a Step whose closure uses its provider key, which shows that a repeat would do harm.
+func (sm *summariser) isKeyed(call *ast.CallExpr) bool {
+	if !sm.isCallOf(call, "onceward.Step") || len(call.Args) != 3 {
+		does, _ := sm.ofValue(call.Fun)
+		return does.Keyed
+	}
+	return slices.ContainsFunc(sm.targets(call.Args[2]), func(closure target) bool {
+		if closure.local != nil {
+			return closure.local.sig.Params().Len() == 2 && sm.mentions(closure.local.body, closure.local.sig.Params().At(1))
+		}
+		params := closure.object.Signature().Params()
+		return params.Len() == 2 && params.At(1).Name() != "" && params.At(1).Name() != "_"
+	})
 }
 
 // stepClosures returns the arguments that a call runs inside a step. They are not run again once the step has finished.

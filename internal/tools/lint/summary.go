@@ -25,6 +25,7 @@ type summary struct {
 
 	Workflow bool    // it takes a step that only a workflow can, or notes an Undo
 	Restarts bool    // it calls Restart
+	Keyed    bool    // it takes a Step that uses its provider key, and does not tell that step's errors apart
 	Closures []int   // the parameters that it runs only inside a step
 	Hazard   *hazard // a mistake that it makes if a workflow calls it
 

@@ -2,6 +2,7 @@ package helpers
 
 import (
 	"context"
+	"errors"
 	"os"
 	"time"
 
@@ -24,6 +25,18 @@ func Fulfil(ctx context.Context, job onceward.Job[Order]) (Cart, error) {
 // Do is a Step that has no result.
 func Do(ctx context.Context, name string, do func(ctx context.Context) error) error {
 	_, err := onceward.Step(ctx, name, func(ctx context.Context, _ string) (struct{}, error) { return struct{}{}, do(ctx) })
+	return err
+}
+
+var ErrDeclined = errors.New("declined")
+
+func ChargeCard(_ context.Context, key, card string) (string, error) { return card + key, nil }
+
+func Invoice(_ context.Context, key string) (string, error) { return key, nil }
+
+// PayWith is a Step that uses its key.
+func PayWith(ctx context.Context, card string) error {
+	_, err := onceward.Step(ctx, "pay with "+card, func(ctx context.Context, key string) (string, error) { return ChargeCard(ctx, key, card) })
 	return err
 }
 
