@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	urlSetting   = "ONCEWARD_KAFKA_URL"
-	topicSetting = "ONCEWARD_KAFKA_TOPIC"
-	saslSetting  = "ONCEWARD_KAFKA_SASL"
+	urlSetting   = settings.KafkaURL
+	topicSetting = settings.KafkaTopic
+	saslSetting  = settings.KafkaSASL
 
 	eventHubsUser = "$ConnectionString"
 	// Event Hubs closes the connection on a request of over 1,046,528 bytes, and does not say why.

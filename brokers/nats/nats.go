@@ -24,12 +24,13 @@ import (
 
 	"github.com/onceward/onceward/brokers/internal/link"
 	"github.com/onceward/onceward/event"
+	"github.com/onceward/onceward/internal/config/settings"
 )
 
 const (
-	urlSetting     = "ONCEWARD_NATS_URL"
-	subjectSetting = "ONCEWARD_NATS_SUBJECT"
-	credsSetting   = "ONCEWARD_NATS_CREDS"
+	urlSetting     = settings.NATSURL
+	subjectSetting = settings.NATSSubject
+	credsSetting   = settings.NATSCreds
 
 	// maxSubject stays under the server's limit on a protocol line, past which it hangs up.
 	maxSubject = 2048

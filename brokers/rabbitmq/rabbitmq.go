@@ -21,11 +21,12 @@ import (
 
 	"github.com/onceward/onceward/brokers/internal/link"
 	"github.com/onceward/onceward/event"
+	"github.com/onceward/onceward/internal/config/settings"
 )
 
 const (
-	urlSetting      = "ONCEWARD_RABBITMQ_URL"
-	exchangeSetting = "ONCEWARD_RABBITMQ_EXCHANGE"
+	urlSetting      = settings.RabbitMQURL
+	exchangeSetting = settings.RabbitMQExchange
 
 	maxName      = 255 // bytes in an AMQP short string
 	maxInFlight  = 256 // per channel, so that its returns always fit their buffer

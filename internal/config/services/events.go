@@ -14,8 +14,6 @@ import (
 	"github.com/onceward/onceward/internal/config/settings"
 )
 
-const defaultHub = "onceward"
-
 func (o *opener) backbones(s *Services) error {
 	names := strings.Fields(strings.ToLower(strings.ReplaceAll(o.get(settings.Backbone), ",", " ")))
 	if len(names) == 0 && o.get(settings.TopicEndpoint) != "" {
@@ -86,7 +84,7 @@ func (o *opener) topic() (_ event.Publisher, err error) {
 }
 
 func (o *opener) broadcaster(s *Services) (err error) {
-	c := webpubsub.Config{Endpoint: o.get(settings.WebPubSub), Hub: cmp.Or(o.get(settings.WebPubSubHub), defaultHub), Transport: o.http}
+	c := webpubsub.Config{Endpoint: o.get(settings.WebPubSub), Hub: cmp.Or(o.get(settings.WebPubSubHub), settings.DefaultHub), Transport: o.http}
 	if c.Endpoint == "" {
 		return nil
 	}

@@ -185,7 +185,7 @@ func (o *opener) table(s *Services) error {
 }
 
 func (o *opener) timeScale(s *Services) (err error) {
-	text := cmp.Or(o.get(settings.TimeScale), "1")
+	text := cmp.Or(o.get(settings.TimeScale), settings.DefaultTimeScale)
 	s.TimeScale, err = strconv.ParseFloat(text, 64)
 	if inRange := s.TimeScale >= 1 && s.TimeScale <= 1e6; err != nil || !inRange {
 		return fmt.Errorf("%s: %q must be a number from 1 to 1000000", settings.TimeScale, text)

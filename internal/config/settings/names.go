@@ -1,77 +1,85 @@
-// Package settings names an app's settings and knows how they are spelled.
-// Its sub-package file reads them from local.settings.json.
 package settings
 
-import (
-	"cmp"
-	"os"
-	"strings"
-)
+import "strings"
 
-// The settings that Onceward reads.
+// The settings that Onceward reads. [All] describes them.
 const (
-	Port          = "FUNCTIONS_CUSTOMHANDLER_PORT" // where the app listens, on 127.0.0.1
-	Storage       = "AzureWebJobsStorage"          // a connection string, or the prefix of the identity forms
-	Store         = "ONCEWARD_STORE"               // overrides where rows live: sqlite:PATH or postgres://...
-	Blobs         = "ONCEWARD_BLOBS"               // overrides where blobs live: folder:PATH
-	Table         = "ONCEWARD_TABLE"               // the framework's own table; apps that share a store each need their own
-	Backbone      = "ONCEWARD_BACKBONE"            // where events go, comma-separated: eventgrid, native, or a broker
-	TopicEndpoint = "ONCEWARD_TOPIC_ENDPOINT"      // the Event Grid topic
-	TopicKey      = "ONCEWARD_TOPIC_KEY"           // its key; without one, managed identity is used
-	TopicSchema   = "ONCEWARD_TOPIC_SCHEMA"        // its input schema: cloudevents (default) or eventgrid
-	WebPubSub     = "ONCEWARD_WEBPUBSUB"           // a Web PubSub connection string, or an endpoint for managed identity
-	WebPubSubHub  = "ONCEWARD_WEBPUBSUB_HUB"       // its hub
-	LogLevel      = "ONCEWARD_LOG_LEVEL"           // debug, info (default), warn or error
-	TimeScale     = "ONCEWARD_TIME_SCALE"          // divides back-off waits and leases, for local runs
+	Port             = "FUNCTIONS_CUSTOMHANDLER_PORT"
+	Storage          = "AzureWebJobsStorage"
+	Store            = "ONCEWARD_STORE"
+	Blobs            = "ONCEWARD_BLOBS"
+	Table            = "ONCEWARD_TABLE"
+	Backbone         = "ONCEWARD_BACKBONE"
+	TopicEndpoint    = "ONCEWARD_TOPIC_ENDPOINT"
+	TopicKey         = "ONCEWARD_TOPIC_KEY"
+	TopicSchema      = "ONCEWARD_TOPIC_SCHEMA"
+	KafkaURL         = "ONCEWARD_KAFKA_URL"
+	KafkaTopic       = "ONCEWARD_KAFKA_TOPIC"
+	KafkaSASL        = "ONCEWARD_KAFKA_SASL"
+	NATSURL          = "ONCEWARD_NATS_URL"
+	NATSSubject      = "ONCEWARD_NATS_SUBJECT"
+	NATSCreds        = "ONCEWARD_NATS_CREDS"
+	RabbitMQURL      = "ONCEWARD_RABBITMQ_URL"
+	RabbitMQExchange = "ONCEWARD_RABBITMQ_EXCHANGE"
+	WebPubSub        = "ONCEWARD_WEBPUBSUB"
+	WebPubSubHub     = "ONCEWARD_WEBPUBSUB_HUB"
+	LogLevel         = "ONCEWARD_LOG_LEVEL"
+	TimeScale        = "ONCEWARD_TIME_SCALE"
 )
-
-// DefaultTable is the framework's own table unless Table names another.
-const DefaultTable = "onceward"
-
-// Lookup returns a setting's value, or "" if it has none. os.Getenv is one.
-type Lookup func(name string) string
-
-// From returns the Lookup that reads values.
-func From(values map[string]string) Lookup { return func(name string) string { return values[name] } }
-
-// With returns the Lookup in which values, even empty ones, take the place of those of get.
-func (get Lookup) With(values map[string]string) Lookup {
-	return func(name string) string {
-		if value, ok := values[name]; ok {
-			return value
-		}
-		return get(name)
-	}
-}
-
-// Rows returns the setting that says where rows are kept, or "" if none does.
-func (get Lookup) Rows() string {
-	return cmp.Or(get(Store), get(Storage), get(StorageAccount), get(StorageTableURI))
-}
-
-// Exported returns this process's environment.
-func Exported() map[string]string {
-	values := map[string]string{}
-	for _, pair := range os.Environ() {
-		if name, value, _ := strings.Cut(pair, "="); name != "" {
-			values[name] = value
-		}
-	}
-	return values
-}
-
-// OfStorage reports whether a name, in any letter case, is Storage or one of its identity forms.
-func OfStorage(name string) bool {
-	return strings.HasPrefix(strings.ToLower(name), strings.ToLower(Storage))
-}
-
-// Environ returns values in the form that a process's environment has.
-func Environ(values map[string]string) (env []string) {
-	for name, value := range values {
-		env = append(env, name+"="+value)
-	}
-	return env
-}
 
 // PlatformAuth is set to true by App Service when its authentication is on.
 const PlatformAuth = "WEBSITE_AUTH_ENABLED"
+
+// The values of settings that are not set.
+const (
+	DefaultTable     = "onceward"
+	DefaultHub       = "onceward"
+	DefaultTimeScale = "1"
+)
+
+// Setting describes a setting. Its texts are Markdown, since the table of docs/reference/settings.md is made from them.
+type Setting struct {
+	Name    string
+	Meaning string
+	Default string
+}
+
+// All lists the settings that a user may give an app.
+var All = []Setting{
+	{Port, "Where the app listens, on 127.0.0.1 only. The host sets it", ""},
+	{Storage, "The storage account for rows and blobs: a connection string, or `UseDevelopmentStorage=true`", ""},
+	{StorageAccount, "The same account, reached with an [identity](backbones.md#identity). `__tableServiceUri` and `__blobServiceUri` override its endpoints", ""},
+	{Store, "Keeps rows elsewhere: `sqlite:PATH`, or [`postgres://...`](postgres.md)", "Azure Tables"},
+	{Blobs, "Keeps blobs elsewhere: `folder:PATH`", "Azure Blob Storage"},
+	{Table, "Onceward's own table. [Apps that share a store](deploy.md#more-than-one-app) each need their own", "`" + DefaultTable + "`"},
+	{Backbone, "[Where events go](backbones.md): `eventgrid`, `native`, a broker, or a list", "`eventgrid`"},
+	{TopicEndpoint, "The endpoint of the [Event Grid topic](backbones.md#event-grid). Plain `http` is accepted only on loopback", ""},
+	{TopicKey, "The topic's access key", "The [identity](backbones.md#identity), which needs the EventGrid Data Sender role"},
+	{TopicSchema, "The topic's input schema: `cloudevents` or `eventgrid`", "`cloudevents`"},
+	{KafkaURL, "For [Kafka](backbones.md#kafka-and-event-hubs): `kafka://[user:password@]host:9092[,host:9092]`, `kafkas://` for TLS, or an Event Hubs connection string", ""},
+	{KafkaTopic, "The topic", "The connection string's `EntityPath`, else `onceward`"},
+	{KafkaSASL, "With a user: `plain`, `scram-sha-256` or `scram-sha-512`", "`plain`"},
+	{NATSURL, "For [NATS](backbones.md#nats-jetstream): `nats://[user:password@]host:4222`, or `tls://`. Put commas between several", ""},
+	{NATSSubject, "The prefix of every subject", "`onceward`"},
+	{NATSCreds, "The path of a credentials file, if the server wants one", ""},
+	{RabbitMQURL, "For [RabbitMQ](backbones.md#rabbitmq): `amqp://user:password@host:5672/vhost`, or `amqps://`", ""},
+	{RabbitMQExchange, "The exchange", "`amq.topic`"},
+	{WebPubSub, "Where `tx.Broadcast` goes: a Web PubSub connection string, or its endpoint to use the identity", "No broadcasts"},
+	{WebPubSubHub, "The Web PubSub hub", "`" + DefaultHub + "`"},
+	{LogLevel, "`debug`, `info`, `warn` or `error`. The status line that alerts watch is at `info`", "`info`"},
+	{"GOMEMLIMIT", "Where Go's collector [starts to work harder](overload.md#memory), such as `256MiB`. `onceward infra` sets it", "A share of the container's memory"},
+	{TimeScale, "Makes back-off waits and claims this many times shorter. `dev --time-scale` sets it; leave it unset in production", "`" + DefaultTimeScale + "`"},
+}
+
+// Prefix starts the name of each setting that is Onceward's own.
+const Prefix = "ONCEWARD_"
+
+// Own returns the names of Onceward's own settings.
+func Own() (names []string) {
+	for _, s := range All {
+		if strings.HasPrefix(s.Name, Prefix) {
+			names = append(names, s.Name)
+		}
+	}
+	return names
+}

@@ -20,7 +20,8 @@ const (
 // Canonical returns Onceward's spelling of a setting that it reads, and any other
 // name unchanged. The Functions host ignores case, so any spelling may be in use.
 func Canonical(name string) string {
-	if upper := strings.ToUpper(name); strings.HasPrefix(upper, "ONCEWARD_") {
+	upper := strings.ToUpper(name)
+	if strings.HasPrefix(upper, Prefix) {
 		return upper
 	}
 	for _, known := range [...]string{

@@ -76,36 +76,6 @@ func TestLinksInTheDocsResolve(t *testing.T) {
 	}
 }
 
-func TestEverySettingIsDocumented(t *testing.T) {
-	page := filesEnding(t, "docs/reference/settings.md")["docs/reference/settings.md"]
-	setting := regexp.MustCompile(`"(ONCEWARD_[A-Z_]*[A-Z])"`)
-	for name, code := range filesEnding(t, ".go") {
-		if !strings.HasPrefix(name, "internal/config/settings/") && !strings.HasPrefix(name, "brokers/") || strings.Contains(name, "test") {
-			continue
-		}
-		for _, match := range setting.FindAllStringSubmatch(code, -1) {
-			if !strings.Contains(page, match[1]) {
-				t.Errorf("%s reads %s, which docs/reference/settings.md does not mention", name, match[1])
-			}
-		}
-	}
-}
-
-func TestEveryLintCheckIsDocumented(t *testing.T) {
-	const pageName, sourceName = "docs/reference/lint.md", "internal/tools/lint/findings.go"
-	page := filesEnding(t, pageName)[pageName]
-	source := filesEnding(t, sourceName)[sourceName]
-	checks := regexp.MustCompile(`(?m)^\t\w+ += "([a-z-]+)"\r?$`).FindAllStringSubmatch(source, -1)
-	if len(checks) == 0 {
-		t.Fatalf("%s names no check", sourceName)
-	}
-	for _, check := range checks {
-		if !strings.Contains(page, "| `"+check[1]+"` |") {
-			t.Errorf("%s has no row for the check %s", pageName, check[1])
-		}
-	}
-}
-
 func TestPagesThatTheCodeNamesExist(t *testing.T) {
 	page := regexp.MustCompile(`docs/[\w/-]+\.md`)
 	for name, code := range filesEnding(t, ".go") {

@@ -24,15 +24,8 @@ const (
 	workerRuntime = "FUNCTIONS_WORKER_RUNTIME"
 )
 
-var (
-	knownSettings = []string{
-		settings.Store, settings.Blobs, settings.Table, settings.Backbone, settings.TopicEndpoint, settings.TopicKey,
-		settings.TopicSchema, settings.WebPubSub, settings.WebPubSubHub, settings.LogLevel, settings.TimeScale,
-	}
-	// The CLI does not link the brokers, so it can check only their names.
-	brokerName    = regexp.MustCompile(`(?i)\b(kafka|nats|rabbitmq)\b`)
-	brokerSetting = regexp.MustCompile(`^ONCEWARD_(KAFKA|NATS|RABBITMQ)_`)
-)
+// The CLI does not link the brokers, so it can check only their names.
+var brokerName = regexp.MustCompile(`(?i)\b(kafka|nats|rabbitmq)\b`)
 
 // Settings checks the environment and the local.settings.json in dir, without
 // contacting anything. It reports whether they name a store that can be tried.
@@ -105,9 +98,10 @@ func (r *Report) coreTools(dir string, values map[string]string) {
 func (r *Report) names(values map[string]string) {
 	all := settings.Exported()
 	maps.Copy(all, values)
+	known := settings.Own()
 	for _, name := range slices.Sorted(maps.Keys(all)) {
-		if strings.HasPrefix(name, "ONCEWARD_") && !slices.Contains(knownSettings, name) && !brokerSetting.MatchString(name) {
-			r.Add(settingsCheck, Warning, "Onceward has no setting "+name, "Check its spelling against "+strings.Join(knownSettings, ", ")+".")
+		if strings.HasPrefix(name, settings.Prefix) && !slices.Contains(known, name) {
+			r.Add(settingsCheck, Warning, "Onceward has no setting "+name, "Check its spelling against "+strings.Join(known, ", ")+".")
 		}
 	}
 }
