@@ -135,7 +135,7 @@ func (a *Abandoned) countOverdue(function string, more Amount) {
 	}
 	if !a.reporting {
 		a.reporting = true
-		time.AfterFunc(firstReport, a.keepReporting)
+		a.background.After(firstReport, a.keepReporting)
 	}
 	wasFull := a.report.Full
 	a.report.Full = a.overdue.Count >= Room.Count/2 || a.overdue.Bytes >= Room.Bytes/2
@@ -152,15 +152,12 @@ func (a *Abandoned) countOverdue(function string, more Amount) {
 
 // keepReporting renews the report until there is nothing to report, or the engine closes.
 func (a *Abandoned) keepReporting() {
-	if a.background.IsClosing() {
-		return
-	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.background.Go(a.reportAbandoned)
 	a.reporting = a.overdue.Count > 0
 	if a.reporting {
-		time.AfterFunc(reportEvery, a.keepReporting)
+		a.background.After(reportEvery, a.keepReporting)
 	}
 }
 

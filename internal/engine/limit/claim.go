@@ -8,10 +8,9 @@ import (
 
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/store"
 )
-
-var errSlotLost = errors.New("the slot has passed to another")
 
 // claim is this process's hold on the row of one slot. Only deadline is safe for concurrent use.
 type claim struct {
@@ -52,9 +51,10 @@ func (c *claim) write(ctx context.Context, op store.Op) error {
 	for {
 		if c.version != "" {
 			op.Version = c.version
-			versions, err := c.db.Apply(ctx, c.partition, []store.Op{op})
+			ops := []store.Op{op}
+			versions, err := c.db.Apply(ctx, c.partition, ops)
 			if err == nil {
-				c.version = versions[0]
+				c.version = db.VersionOf(c.key, ops, versions)
 			}
 			if !db.IsConflict(err) {
 				return err
@@ -66,7 +66,7 @@ func (c *claim) write(ctx context.Context, op store.Op) error {
 		}
 		stored, _ := layout.Decode[layout.Slot](row) // A row that is missing or unreadable has no owner.
 		if stored.Owner != c.owner || row.Version == c.version {
-			return errSlotLost
+			return pace.ErrNotHeld
 		}
 		c.version = row.Version
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/pace"
-	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
 )
@@ -41,14 +40,15 @@ type Slot struct {
 	started    atomic.Bool    // A handler has started.
 	shortening sync.WaitGroup // of the rate's slot
 
-	lock     pace.Slots // It is held during requests, and guards the concurrency's claim and the fields below.
-	renewal  *time.Timer
+	stopRenewing func()
+
+	lock     pace.Slots // It is held during requests, and guards the concurrency's claim and released.
 	released bool
 }
 
 // take claims a set of free slots, all or none. It returns nil if another was quicker.
 func (l *Line) take(ctx context.Context, vacancies []vacancy) (*Slot, error) {
-	s := &Slot{line: l, taken: time.Now(), lock: make(pace.Slots, 1)}
+	s := &Slot{line: l, taken: time.Now(), stopRenewing: func() {}, lock: make(pace.Slots, 1)}
 	if len(vacancies) == 0 {
 		return s, nil // The function no longer has a limit.
 	}
@@ -75,37 +75,24 @@ func (l *Line) take(ctx context.Context, vacancies []vacancy) (*Slot, error) {
 		return nil, fmt.Errorf("take a slot of %s: %w", l.wakeup.Function, err)
 	}
 
-	s.lock <- struct{}{}
-	defer s.lock.Release()
-	for i, c := range s.claims {
-		c.version = versions[i]
+	for _, c := range s.claims {
+		c.version = db.VersionOf(c.key, ops, versions)
 		if !c.pool.isRate() {
-			s.renewAfter(c, task.UntilRenewal(c.deadline()))
+			s.stopRenewing = l.background.KeepClaim(l.clock, c.deadline(), func(until time.Time) error { return s.renew(c, until) })
 		}
 	}
 	return s, nil
 }
 
-// renewAfter sets the timer for a claim's next renewal. The caller holds the lock.
-func (s *Slot) renewAfter(c *claim, wait time.Duration) {
-	s.renewal = time.AfterFunc(wait, func() {
-		s.line.background.GoAside(context.Background(), func(ctx context.Context) { s.renew(ctx, c) })
-	})
-}
-
-func (s *Slot) renew(ctx context.Context, c *claim) {
+func (s *Slot) renew(c *claim, until time.Time) error {
+	ctx, cancel := pace.Aside(context.Background())
+	defer cancel()
 	s.lock <- struct{}{}
 	defer s.lock.Release()
 	if s.released {
-		return
+		return pace.ErrNotHeld
 	}
-	err := c.holdUntil(ctx, s.line.clock.In(task.RenewFor))
-	switch {
-	case err == nil:
-		s.renewAfter(c, task.UntilRenewal(c.deadline()))
-	case !errors.Is(err, errSlotLost):
-		s.renewAfter(c, task.UntilRenewalRetry(c.deadline()))
-	}
+	return c.holdUntil(ctx, until)
 }
 
 // Use gives the slot to a handler, and returns what to call in its place. Call Release
@@ -177,9 +164,7 @@ func (s *Slot) giveBack(ctx context.Context) (freed bool) {
 	s.lock <- struct{}{}
 	defer s.lock.Release()
 	s.released = true
-	if s.renewal != nil {
-		s.renewal.Stop()
-	}
+	s.stopRenewing()
 	for _, c := range s.claims {
 		if !c.pool.isRate() || !s.started.Load() {
 			c.giveBack(ctx)

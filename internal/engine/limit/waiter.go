@@ -106,12 +106,12 @@ func (l *Line) reserve(ctx context.Context, w layout.Waiter) (*layout.Waiter, er
 		return &w, nil
 	}
 	w.Reserved = time.Now()
-	op := store.Op{Action: store.Replace, Key: w.Key, Version: w.Version, Columns: layout.Encode(&w)}
-	versions, err := l.db.Apply(ctx, l.partition, []store.Op{op})
+	ops := []store.Op{{Action: store.Replace, Key: w.Key, Version: w.Version, Columns: layout.Encode(&w)}}
+	versions, err := l.db.Apply(ctx, l.partition, ops)
 	if err != nil {
 		return nil, err
 	}
-	w.Version = versions[0]
+	w.Version = db.VersionOf(w.Key, ops, versions)
 	return &w, nil
 }
 

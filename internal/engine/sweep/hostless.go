@@ -10,14 +10,11 @@ import (
 // calls sweep now, and then at intervals.
 func (s *Sweeper) KeepSweeping(sweep func()) {
 	s.background.Go(func() {
-		tick := time.NewTicker(s.clock.Scaled(manifest.LocalSweepInterval))
-		defer tick.Stop()
-		for !s.background.IsClosing() {
-			sweep()
-			select {
-			case <-s.background.Closing():
-			case <-tick.C:
-			}
+		if s.background.IsClosing() {
+			return
 		}
+		next := s.clock.In(manifest.LocalSweepInterval)
+		sweep()
+		s.background.After(time.Until(next), func() { s.KeepSweeping(sweep) })
 	})
 }

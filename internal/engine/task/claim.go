@@ -48,12 +48,12 @@ func (ts *Tasks) Claim(ctx context.Context, call work.Call, t *layout.Task, time
 	case err == nil && t.HeldBy(l.owner):
 		l.claim = *t
 		l.Watchdog = ts.WatchdogOf(*t)
-		l.renewAfter(UntilRenewal(t.Deadline), *t)
+		l.keepRenewed()
 		return l, nil
 	case errors.Is(err, errMayHaveLanded) && l.claim.SingleShot:
 		// Only this process knows that the work never began.
 		l.ending.Store(&Ending{Outcome: work.Failed, Err: work.NotHappened(err)})
-		l.recordLater(time.Now())
+		l.recordLater()
 	default:
 		ts.leases.Delete(l.owner)
 	}

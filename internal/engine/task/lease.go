@@ -16,30 +16,23 @@ import (
 	"github.com/onceward/onceward/internal/engine/work"
 )
 
-const (
-	// renewAhead is how long before its end a claim is renewed, unless it is so short that half
-	// way comes later. A claim therefore survives an outage of that length, whenever it begins.
-	renewAhead = 15 * time.Second
-	// RenewFor is how long a renewed claim lasts.
-	RenewFor = 2 * renewAhead
-	// recordPatience is how long End waits for the outcome to be stored.
-	recordPatience = 3 * time.Second
-)
+// recordPatience is how long End waits for the outcome to be stored.
+const recordPatience = 3 * time.Second
 
 // Lease is this process's hold on a claim. It renews the claim for as long as the
 // work runs, and then keeps trying until the outcome is recorded.
 type Lease struct {
 	Watchdog layout.Wakeup // where the task's wake-up is now
 
-	ts          *Tasks
-	call        work.Call
-	owner       string
-	claim       layout.Task // as it was written
-	actedBefore bool        // an earlier run may have had an effect
+	ts           *Tasks
+	call         work.Call
+	owner        string
+	claim        layout.Task // as it was written
+	actedBefore  bool        // an earlier run may have had an effect
+	stopRenewing func()
 
 	amended atomic.Pointer[layout.Task] // as its owner last wrote it, if it has since the claim
-	renewal atomic.Pointer[time.Timer]
-	ending  atomic.Pointer[Ending] // nil while the work runs
+	ending  atomic.Pointer[Ending]      // nil while the work runs
 }
 
 // Ending is how the work under a claim ended.
@@ -52,49 +45,21 @@ type Ending struct {
 	Then     func(*layout.Task) // if set, has the last word on the row's state
 }
 
-// retryWait is the wait before the next try at a write that has been failing since
-// then. It grows with the outage, so that a long one does not end in a stampede.
-func retryWait(since time.Time) time.Duration { return max(time.Since(since)/8, 100*time.Millisecond) }
-
-// after runs a step in the background once the wait is over. No goroutine waits meanwhile.
-func (l *Lease) after(wait time.Duration, step func(context.Context)) *time.Timer {
-	return time.AfterFunc(wait, func() { l.ts.background.Go(func() { step(context.Background()) }) })
-}
-
-// UntilRenewal returns how long the owner of a claim that ends at the deadline waits to renew it.
-func UntilRenewal(deadline time.Time) time.Duration {
-	term := time.Until(deadline)
-	return max(term-renewAhead, term/2)
-}
-
-// UntilRenewalRetry returns how long that owner waits after a renewal that failed.
-// The tries come closer together as the deadline nears, and further apart once it has passed.
-func UntilRenewalRetry(deadline time.Time) time.Duration {
-	return max(time.Until(deadline)/8, retryWait(deadline))
-}
-
-func (l *Lease) renewAfter(wait time.Duration, t layout.Task) {
-	l.renewal.Store(l.after(wait, func(ctx context.Context) { l.renew(ctx, t) }))
-}
-
-// renew extends the claim. It also takes back one that expired while the store was
-// out of reach, unless another run has it by now.
-func (l *Lease) renew(ctx context.Context, t layout.Task) {
-	err := l.ts.transition(ctx, &t, func(t *layout.Task) error {
-		if l.ending.Load() != nil || !t.HeldBy(l.owner) || t.State == layout.Done {
-			return ErrUnchanged
-		}
-		t.State = layout.Claimed
-		t.Deadline = l.ts.clock.In(RenewFor)
-		t.Overran = l.claim.Deadline
-		return nil
+// keepRenewed renews the claim until End. A renewal also takes back a claim that expired
+// while the store was out of reach, unless another run has it by now.
+func (l *Lease) keepRenewed() {
+	latest := l.claim
+	l.stopRenewing = l.ts.background.KeepClaim(l.ts.clock, latest.Deadline, func(until time.Time) error {
+		return l.ts.transition(context.Background(), &latest, func(t *layout.Task) error {
+			if l.ending.Load() != nil || !t.HeldBy(l.owner) || t.State == layout.Done {
+				return pace.ErrNotHeld
+			}
+			t.State = layout.Claimed
+			t.Deadline = until
+			t.Overran = l.claim.Deadline
+			return nil
+		})
 	})
-	switch {
-	case err == nil:
-		l.renewAfter(UntilRenewal(t.Deadline), t)
-	case !errors.Is(err, ErrUnchanged):
-		l.renewAfter(UntilRenewalRetry(t.Deadline), t)
-	}
 }
 
 // End records how the work ended, and returns the task as that leaves it. If the
@@ -102,7 +67,7 @@ func (l *Lease) renew(ctx context.Context, t layout.Task) {
 func (l *Lease) End(ctx context.Context, e Ending) layout.Task {
 	ctx = context.WithoutCancel(ctx)
 	l.ending.Store(&e)
-	l.renewal.Load().Stop()
+	l.stopRenewing()
 	latest := *cmp.Or(l.amended.Load(), &l.claim)
 	ended := latest
 	l.conclude(&ended)
@@ -117,7 +82,7 @@ func (l *Lease) End(ctx context.Context, e Ending) layout.Task {
 		err := l.record(ctx, latest)
 		if err != nil {
 			l.log().Warn("an outcome is not recorded yet; this process keeps trying", zap.Error(err))
-			l.recordLater(time.Now())
+			l.recordLater()
 		}
 	})
 	patience, cancel := context.WithTimeout(ctx, recordPatience)
@@ -204,12 +169,8 @@ func (l *Lease) record(ctx context.Context, t layout.Task) (err error) {
 	return nil
 }
 
-func (l *Lease) recordLater(failingSince time.Time) {
-	l.after(retryWait(failingSince), func(ctx context.Context) {
-		if l.recordAgain(ctx) != nil {
-			l.recordLater(failingSince)
-		}
-	})
+func (l *Lease) recordLater() {
+	l.ts.background.KeepTrying(func() error { return l.recordAgain(context.Background()) })
 }
 
 func (l *Lease) recordAgain(ctx context.Context) error {

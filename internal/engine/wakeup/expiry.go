@@ -40,11 +40,8 @@ func (ws *Wakeups) noteExpiry(ctx context.Context, p store.Partition, failures i
 			return
 		}
 		ws.noted.forget(p)
-		time.AfterFunc(time.Until(ws.clock.RetryAt(failures+1)), func() {
-			if !ws.background.IsClosing() {
-				ws.noteExpiry(context.Background(), p, failures+1)
-			}
-		})
+		wait := time.Until(ws.clock.RetryAt(failures + 1))
+		ws.background.After(wait, func() { ws.noteExpiry(context.Background(), p, failures+1) })
 	})
 }
 
