@@ -19,7 +19,6 @@ import (
 	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/control"
-	"github.com/onceward/onceward/internal/engine/hold"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/host/trigger"
@@ -145,28 +144,6 @@ func TestOnlyAnUnbrokenRunOfBatchesSkipsTheReadOfTheHolds(t *testing.T) {
 		p.batch("c1@7")
 		p.batch("c2@8")
 		want(r, "after a failure of its own", r.diary("c"), "")
-	})
-}
-
-func TestAHeldKeyIsFoundPastTheFirstPage(t *testing.T) {
-	bubble(t, func(r *rig) {
-		r.notes()
-		p := r.start()
-		holds := hold.In(p.in.Engine.DB)
-		fn := p.in.Engine.Functions.ByName["Handle"]
-		var ids []string
-		for n := range 1300 {
-			key := strconv.Itoa(n)
-			ids = append(ids, layout.HoldID("Handle", key))
-			if n%10 > 0 {
-				r.must(holds.Append(r.Context(), p.in.Engine.NewCall(), fn, key, []string{"task"}))
-			}
-		}
-		found, err := holds.Among(r.Context(), ids)
-		r.must(err)
-		for n, id := range ids {
-			want(r, "held", found.Has(id), n%10 > 0)
-		}
 	})
 }
 

@@ -2,7 +2,7 @@
 // sends what that staged in one batch with a receipt and an outbox entry.
 //
 // Read commit.go and run.go first. retry.go says how one run differs from the last,
-// group.go lets the commits of a busy row share a batch, decision.go handles a commit
+// ride.go lets a commit join the batch of another, decision.go handles a commit
 // that changes nothing, and trail.go guards against a partition that changes between
 // deliveries. tx_sql.go has all that changes when the closure runs statements of its own.
 package commit
@@ -198,8 +198,7 @@ func (c *commit) awaitRerun(ctx context.Context, tx *Tx, failure error) error {
 	conflict, ok := errors.AsType[*store.ConflictError](failure)
 	if ok && !tx.lost {
 		// In a shared batch the wrong guess may have been another commit's.
-		_, guessed := tx.rows.Blame(conflict.Key)
-		if guessed || !tx.shared {
+		if tx.rows.Guessed(conflict.Key) || !tx.shared {
 			c.strategy.guessFailed()
 		}
 	}
@@ -269,7 +268,7 @@ func (c *commit) accept(ctx context.Context, last *Tx, r layout.Receipt, version
 	for token, tx := range c.sent {
 		// Another's receipt bars these runs for good, so they need no tombstone.
 		// The receipt of a decision does not, since it can be withdrawn.
-		if !c.committer.db.CommitsWhole() && !r.Unchanged && (!tx.outbox.Empty() || tx.outbox.Ahead != nil) {
+		if !c.committer.db.CommitsWhole() && !r.Unchanged && !tx.outbox.Empty() {
 			c.committer.background.GoAside(ctx, func(ctx context.Context) { _ = c.committer.outbox.Drop(ctx, &tx.outbox) }) // or the sweep does
 			delete(c.sent, token)
 		}
@@ -306,7 +305,7 @@ func (c *commit) notify(ctx context.Context, tx *Tx) invocation.Tail {
 	c.committer.wakeups.NoteExpiry(ctx, c.partition)
 	tail := invocation.TailOf(ctx, true)
 	wait := func() {}
-	if !tx.outbox.Empty() || tx.outbox.Ahead != nil {
+	if !tx.outbox.Empty() {
 		wait = c.committer.outbox.RelayNow(ctx, &tx.outbox, c.scope.Logger)
 	}
 	tx.sendBroadcasts(tail)

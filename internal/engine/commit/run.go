@@ -61,14 +61,16 @@ func (c *commit) run(ctx context.Context) (*Tx, error) {
 	}
 }
 
-// newTx begins a run, which goes on from the rows of its group if it has one.
-func (c *commit) newTx(ctx context.Context, group *rowset.Set) *Tx {
-	from := rowset.Source{Context: ctx, Partition: c.partition, Store: c.committer.db, Memory: c.committer.memory, Fresh: !c.strategy.recalls()}
-	tx := &Tx{ctx: ctx, commit: c, token: rand.Text(), shared: group != nil}
-	if group != nil {
-		tx.rows = group.Fork(from)
+// newTx begins a run. If it has a ride, it goes on from the rows of that batch.
+func (c *commit) newTx(ctx context.Context, ride *rowset.Ride) *Tx {
+	tx := &Tx{ctx: ctx, commit: c, token: rand.Text(), shared: ride != nil}
+	if ride != nil {
+		tx.rows = ride.Rows(ctx)
 	} else {
-		tx.rows = rowset.New(from)
+		tx.rows = rowset.New(ctx, c.partition, c.committer.db, c.committer.memory)
+	}
+	if !c.strategy.recalls() {
+		tx.rows.ReadAfresh()
 	}
 	return tx
 }
@@ -79,7 +81,7 @@ func (c *commit) stage(tx *Tx) error {
 	returned := false
 	defer func() {
 		if !returned { // the panic may have come from a row that was out of date
-			tx.rows.Forget("")
+			tx.rows.Forget()
 		}
 	}()
 	result, refusal := c.build(tx)
@@ -118,69 +120,61 @@ func (c *commit) prepare(ctx context.Context) (err error) {
 	return err
 }
 
-// part returns a run's share of a batch, and the batch that it would be alone. A run
-// that changes nothing has no receipt yet, and only the checks on its reads.
-func (c *commit) part(tx *Tx) (part rowset.Part, alone rowset.Batch, err error) {
-	part.Set = tx.rows
+// batch returns the batch that a run would be alone. A run that changes
+// nothing has no receipt yet, and only the checks on its reads.
+func (c *commit) batch(tx *Tx) (*rowset.Batch, error) {
 	tx.leads = c.place.Leads()
 	tx.rows.ImproveGuesses()
 	readsAll := !c.strategy.guesses()
 	if readsAll || tx.inTransaction() || tx.leads { // neither a SQL transaction nor a convoy survives a wrong guess
 		err := tx.rows.ReadGuessed(readsAll)
 		if err != nil {
-			return part, alone, err
+			return nil, err
 		}
 	}
 	tx.changed = tx.refusal == nil && (tx.rows.Changed() || !tx.outbox.Empty())
 	if !tx.changed {
-		tx.changed, err = tx.statementsChanged()
+		changed, err := tx.statementsChanged()
 		if err != nil {
-			return part, alone, err
+			return nil, err
 		}
+		tx.changed = changed
 	}
-	if tx.entry == nil && c.inv.Joined == nil {
-		c.committer.outbox.PutAhead(&tx.outbox)
-	}
-	if tx.outbox.Ahead != nil {
-		part.Wakeups = []store.Batch{c.committer.wakeups.Batch(*tx.outbox.Ahead)}
-	} else if !tx.outbox.Empty() {
-		if tx.entry == nil {
-			tx.entry = c.committer.outbox.Seal(tx.ctx, &tx.outbox, outbox.Run{Partition: c.partition, Function: c.inv.Function.Name, Token: tx.token, Repeated: len(c.sent) > 0})
-			tx.token = tx.outbox.Wakeup.ID
-		}
-		if !tx.outbox.Wakeup.Spare {
-			part.Wakeups = []store.Batch{c.committer.wakeups.Batch(tx.outbox.Wakeup)}
-		}
-	}
+
+	run := outbox.Run{Partition: c.partition, Function: c.inv.Function.Name, Token: tx.token, Repeated: len(c.sent) > 0, Joined: c.inv.Joined != nil}
+	entry, token := c.committer.outbox.Seal(tx.ctx, &tx.outbox, run)
+	tx.token = token
+	var own []store.Op
 	if tx.changed {
-		receipt := c.receipt(tx)
-		part.Heads = tx.rows.Heads(slices.Concat([]store.Op{c.insert(receipt, tx.links, tx.rows.PutKeys())}, tx.entry, tx.chunks))
+		receipt := c.insert(c.receipt(tx), tx.links, tx.rows.PutKeys())
+		own = slices.Concat([]store.Op{receipt}, entry.Ops, tx.chunks)
 	}
-	alone = tx.rows.Batch(part.Heads)
-	if len(alone.Ops) == 0 {
-		return part, alone, nil
+	batch := tx.rows.Batch(own, entry.Wakeups)
+	ops := batch.Change().Ops
+	if len(ops) == 0 {
+		return batch, nil
 	}
-	err = store.ValidateBatch(c.partition, alone.Ops)
+	err := store.ValidateBatch(c.partition, ops)
 	if err != nil {
-		return part, alone, fmt.Errorf("%w (the receipt is a row, the events together are one, and a commit that deletes, scans or finds a row absent needs one more)", err)
+		return nil, fmt.Errorf("%w (the receipt is a row, the events together are one, and a commit that deletes, scans or finds a row absent needs one more)", err)
 	}
 	if tx.changed {
 		err = c.prepare(tx.ctx)
 	}
-	return part, alone, err
+	return batch, err
 }
 
 // send waits for the run's turn at its rows, and applies its batch. Commits that
 // wait for the same rows join that batch.
 func (c *commit) send(tx *Tx) error {
-	part, batch, err := c.part(tx)
+	batch, err := c.batch(tx)
 	if err != nil {
 		return err
 	}
 	keys := batch.Contested()
 	holdsAll := c.turn.Try(keys)
 	if !holdsAll && c.strategy.queueing == notQueued {
-		if tx.rows.Looked { // and what it saw is about to change
+		if tx.rows.Looked() { // and what it saw is about to change
 			c.strategy.foundBusy(keys)
 			if tx.inTransaction() {
 				c.strategy.cannotShare()
@@ -194,51 +188,35 @@ func (c *commit) send(tx *Tx) error {
 		}
 		return c.send(tx)
 	}
-	g := &group{Part: part, batch: batch}
 	shares := tx.canShare() && c.strategy.shares()
 	if shares && tx.changed && tx.leads {
-		tx.shared = g.lead(c.place)
+		tx.shared = c.place.Lead(batch)
 	}
-	if shares && tx.rows.Looked && g.recruit(&c.turn) {
+	if shares && tx.rows.Looked() && c.turn.Recruit(batch) {
 		tx.shared = true
 	}
 	c.sending(tx)
-	versions, err := c.apply(tx, g)
-	if err == nil {
-		c.committer.tasks.Committed(c.partition, g.batch.Ops, versions)
-	}
-	outcome := rowset.Outcome{Ops: g.batch.Ops, Versions: versions, Err: err}
-	g.tell(outcome)
-	return c.hear(tx, outcome)
+	return c.hear(tx, c.apply(tx, batch))
 }
 
 // apply makes the request. The wake-ups are stored no later than the batch, so no
 // outbox entry is ever without one.
-func (c *commit) apply(tx *Tx, g *group) (versions []store.Version, err error) {
+func (c *commit) apply(tx *Tx, batch *rowset.Batch) rowset.Outcome {
 	ctx := tx.ctx
 	if tx.shared { // this invocation's deadline must not fail the others
 		var cancel context.CancelFunc
 		ctx, cancel = pace.Aside(ctx)
 		defer cancel()
 	}
-	rows := *g.Set
-	rows.Context = ctx
-	err = rows.Secure(g.batch)
-	if err == nil {
-		versions, c.pause, err = rows.Send(g.batch, func() ([]store.Version, error) {
-			return tx.write(ctx, g.change())
-		})
-	}
-	conflict, ok := errors.AsType[*store.ConflictError](err)
-	if ok {
-		tx.lost, _ = rows.Blame(conflict.Key)
-		if tx.lost {
-			rows.Forget(conflict.Key)
+	outcome, pause := batch.Send(ctx, func(ctx context.Context, change db.Change) ([]store.Version, error) {
+		versions, err := tx.write(ctx, change)
+		if err == nil { // This comes before the riders hear, since their next steps rely on it.
+			c.committer.tasks.Committed(c.partition, change.Ops, versions)
 		}
-	} else if err != nil {
-		rows.Forget("")
-	}
-	return versions, err
+		return versions, err
+	})
+	c.pause = pause
+	return outcome
 }
 
 // sending notes that a run may be about to reach storage.
@@ -251,9 +229,10 @@ func (c *commit) sending(tx *Tx) {
 
 // hear takes in how a run's batch ended.
 func (c *commit) hear(tx *Tx, outcome rowset.Outcome) error {
+	tx.lost = outcome.Lost
 	switch {
-	case outcome.Err == nil && !tx.outbox.Empty():
-		tx.outbox.Version = db.VersionOf(tx.outbox.Key(), outcome.Ops, outcome.Versions)
+	case outcome.Err == nil:
+		tx.outbox.Stored(outcome.Ops, outcome.Versions)
 	case tx.shared && db.IsLimit(outcome.Err):
 		c.strategy.cannotShare()
 		return errAgain

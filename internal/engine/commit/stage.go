@@ -12,7 +12,6 @@ import (
 
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/config/manifest"
-	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/internal/engine/wakeup"
@@ -69,9 +68,9 @@ func (c *commit) join(ctx context.Context) error {
 	if err != nil || tx.refusal != nil {
 		return cmp.Or(c.failure(err), tx.refusal)
 	}
-	part, batch, err := c.part(tx)
+	batch, err := c.batch(tx)
 	if err == nil {
-		err = tx.rows.SecureIn(joined, batch)
+		err = batch.SecureIn(ctx, joined)
 	}
 	if err != nil {
 		return c.failure(err)
@@ -85,21 +84,21 @@ func (c *commit) join(ctx context.Context) error {
 	case len(tx.broadcasts) > 0:
 		witness = c.key
 	}
-	ops := batch.Ops
+	change := batch.Change()
 	if witness != c.key {
-		ops = slices.DeleteFunc(ops, func(op store.Op) bool { return op.Key == c.key })
+		change.Ops = slices.DeleteFunc(change.Ops, func(op store.Op) bool { return op.Key == c.key })
 	}
-	if len(ops) == 0 {
+	if len(change.Ops) == 0 {
 		return nil
 	}
-	versions, err := tx.sql.Add(ctx, db.Change{Batch: store.Batch{Partition: c.partition, Ops: ops}, Wakeups: part.Wakeups})
+	versions, err := tx.sql.Add(ctx, change)
 	if err != nil {
 		return c.failure(err)
 	}
 	if witness == "" {
 		return nil
 	}
-	tx.outbox.Version = db.VersionOf(tx.outbox.Key(), ops, versions)
+	tx.outbox.Stored(change.Ops, versions)
 	c.committer.background.Go(func() {
 		ctx := context.WithoutCancel(ctx)
 		if c.appears(ctx, witness) {

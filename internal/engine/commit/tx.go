@@ -23,7 +23,6 @@ type Tx struct {
 	rows       *rowset.Set
 	chunks     []store.Op // of large job payloads
 	outbox     outbox.Entry
-	entry      []store.Op // the outbox entry's rows, once it is sealed
 	broadcasts []broadcast
 	signals    []layout.Signal // sent, and staged once the closure has returned
 	links      layout.Links
@@ -79,7 +78,7 @@ func (tx *Tx) userRows() layout.UserRows {
 	return layout.UserRows{Range: tx.scan, Exists: func(stored string) (bool, error) {
 		row, err := tx.rows.Peek(stored)
 		tx.Fail(err)
-		if layout.IsForeign(stored) && row.Stored.Version != "" {
+		if layout.IsForeign(stored) && row.Stored().Version != "" {
 			row.See() // and if it is deleted and put again, it stays where its program looks for it
 			return true, nil
 		}
@@ -161,7 +160,7 @@ func (tx *Tx) Pin(key string) {
 		return
 	}
 	_, staged := row.View()
-	if !staged && row.Stored.Version == "" {
+	if !staged && row.Stored().Version == "" {
 		tx.Fail(fmt.Errorf("pin %q: only a row that exists can be pinned", key))
 	}
 	row.Pin()

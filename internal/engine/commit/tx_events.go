@@ -47,7 +47,7 @@ func (tx *Tx) publish(ev event.Event, data any) (err error) {
 	if err != nil {
 		return err
 	}
-	ev.ID = tx.newID("event", len(tx.outbox.Events))
+	ev.ID = tx.newID("event", tx.outbox.Events())
 	ev.Source = work.Source
 	ev.Time = time.Now().UTC()
 	ev.Trace = tx.commit.inv.Onward(tx.ctx)
@@ -58,8 +58,7 @@ func (tx *Tx) publish(ev event.Event, data any) (err error) {
 	if len(encoded) > maxEventBytes {
 		return fmt.Errorf("the event is %d bytes, over the limit of %d (Event Grid's 1 MB)", len(encoded), maxEventBytes)
 	}
-	tx.outbox.Events = append(tx.outbox.Events, encoded)
-	tx.outbox.Parsed = append(tx.outbox.Parsed, ev)
+	tx.outbox.AddEvent(ev, encoded)
 	tx.links.Add(layout.Link{Act: layout.Published, ID: ev.ID, Type: ev.Type})
 	return nil
 }

@@ -57,7 +57,7 @@ func (tx *Tx) newJob(jobType string, id string, data any) (job layout.Task, _ er
 		ClaimPart: layout.ClaimPart{SingleShot: fn.Is(idempotency.KindSingleShot)},
 		JobPart:   layout.JobPart{DataVersion: codec.VersionOf(data)},
 	}
-	job.Body = layout.BodyOf(tx.stage(job.Ref.Key()).Stored)
+	job.Body = layout.BodyOf(tx.stage(job.Ref.Key()).Stored())
 	// this run may have staged the job before
 	tx.chunks = slices.DeleteFunc(tx.chunks, func(op store.Op) bool { return layout.IsChunkOf(op.Key, job.Ref.Key()) })
 	job.ReplacePayload(payload)
@@ -102,7 +102,7 @@ func (tx *Tx) stagePending(job layout.Task, at time.Time) error {
 	job.Due = roundUp(at)
 	job.Generation = rand.Text()
 	tx.stageJob(job)
-	tx.outbox.Wakeups = append(tx.outbox.Wakeups, tx.commit.committer.tasks.WatchdogOf(job))
+	tx.outbox.Watch(tx.commit.committer.tasks.WatchdogOf(job))
 	return nil
 }
 
@@ -189,7 +189,7 @@ func (tx *Tx) cancel(job layout.Task) error {
 func (tx *Tx) stageEnded(job layout.Task, listed bool) {
 	tx.stageJob(job)
 	if listed {
-		tx.outbox.Unlist = append(tx.outbox.Unlist, tx.commit.committer.tasks.WatchdogOf(job))
+		tx.outbox.Unlist(tx.commit.committer.tasks.WatchdogOf(job))
 	}
 }
 

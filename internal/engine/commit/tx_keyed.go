@@ -92,9 +92,9 @@ func (tx *Tx) isVacant(holder layout.Task) bool { return !holder.IsJob() || tx.p
 func (tx *Tx) withdrawWakeup(replaced layout.Task) {
 	switch {
 	case replaced.State.NeedsPerson():
-		tx.outbox.Unlist = append(tx.outbox.Unlist, tx.commit.committer.tasks.WatchdogOf(replaced))
+		tx.outbox.Unlist(tx.commit.committer.tasks.WatchdogOf(replaced))
 	case replaced.Waiting():
-		tx.outbox.Retired = append(tx.outbox.Retired, tx.commit.committer.tasks.WatchdogOf(replaced))
+		tx.outbox.Retire(tx.commit.committer.tasks.WatchdogOf(replaced))
 	}
 }
 

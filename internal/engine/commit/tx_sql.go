@@ -17,7 +17,6 @@ func (tx *Tx) SQL() (store.Querier, error) {
 			return nil, err
 		}
 	}
-	tx.rows.Looked = true
 	return struct{ store.Querier }{tx.sql}, nil // wrapped, so that no type assertion can commit it
 }
 
@@ -41,8 +40,7 @@ func (tx *Tx) beginSQL() error {
 // useSQL puts the run in a transaction. Its reads go there too, because a second connection could starve the pool.
 func (tx *Tx) useSQL(transaction store.Transaction) {
 	tx.sql = &db.Transaction{Transaction: transaction}
-	tx.rows.Store = transaction
-	tx.rows.InTransaction = true
+	tx.rows.ReadIn(transaction)
 }
 
 // inTransaction reports whether the run has a transaction of its own. Its batch then
@@ -85,7 +83,6 @@ func (tx *Tx) endSQL() {
 	if tx.sql != nil && tx.commit.inv.Joined == nil {
 		_ = tx.sql.Rollback() // a connection that fails to is discarded, with the same effect
 		tx.sql = nil
-		tx.rows.Store = tx.commit.committer.db
-		tx.rows.InTransaction = false
+		tx.rows.ReadIn(nil)
 	}
 }

@@ -28,9 +28,9 @@ func (tx *Tx) stop(job layout.Task) error {
 func (tx *Tx) wake(job layout.Task) error {
 	old := tx.commit.committer.tasks.WatchdogOf(job)
 	if job.State.NeedsPerson() {
-		tx.outbox.Unlist = append(tx.outbox.Unlist, old)
+		tx.outbox.Unlist(old)
 	} else {
-		tx.outbox.Retired = append(tx.outbox.Retired, old)
+		tx.outbox.Retire(old)
 	}
 	return tx.stagePending(job, time.Now().Truncate(time.Microsecond))
 }

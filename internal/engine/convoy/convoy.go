@@ -189,10 +189,10 @@ func (p *Place) Board(ctx context.Context, partition store.Partition, sociable b
 	if sociable && !p.isFirst() {
 		select {
 		case ride := <-p.invited:
-			if ride.Set.Partition == partition {
+			if ride.Partition() == partition {
 				return ride, nil
 			}
-			ride.Offer <- nil
+			ride.Decline()
 		case <-p.ahead().ended:
 		case <-ctx.Done():
 		}
@@ -215,26 +215,40 @@ func (p *Place) Leads() bool {
 	return p != nil && p.index+1 < len(p.convoy.places) && p.convoy.habit.shares() && p.isFirst()
 }
 
-// Invite offers a ride on set to the next message behind p that makes a commit. It returns
+// Lead lets the commits of the messages behind p join its batch, in their order. It reports whether any came.
+func (p *Place) Lead(b *rowset.Batch) (came bool) {
+	timeUp := time.NewTimer(rowset.GatherFor)
+	defer timeUp.Stop()
+	last := p
+	for {
+		ride := b.NewRide()
+		last = last.invite(ride, timeUp.C)
+		if last == nil {
+			return came
+		}
+		came = true
+		if !b.TakeInOrder(ride, last.declined) {
+			return true
+		}
+	}
+}
+
+// invite offers a ride to the next message behind p that makes a commit. It returns
 // that message's place, or nil if it cannot come or does not before timeUp.
-func (p *Place) Invite(set *rowset.Set, timeUp <-chan time.Time) (*Place, *rowset.Ride) {
-	ride := &rowset.Ride{Set: set, Offer: make(chan *rowset.Part, 1), Outcome: make(chan rowset.Outcome, 1)}
+func (p *Place) invite(ride *rowset.Ride, timeUp <-chan time.Time) *Place {
 	for next := p.convoy.start(p.index + 1); next != nil; next = p.convoy.start(next.index + 1) {
 		select {
 		case next.invited <- ride:
-			return next, ride
+			return next
 		case <-next.returned:
 			if next.err != nil {
-				return nil, nil
+				return nil
 			}
 		case <-next.declined:
-			return nil, nil
+			return nil
 		case <-timeUp:
-			return nil, nil
+			return nil
 		}
 	}
-	return nil, nil
+	return nil
 }
-
-// Declined is closed once the message waits for those ahead, so that they must not wait for it.
-func (p *Place) Declined() <-chan struct{} { return p.declined }

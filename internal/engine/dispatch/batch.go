@@ -45,28 +45,29 @@ func (d *Dispatcher) DeliverMessages(ctx context.Context, call work.Call, fn *wo
 	}
 	b := &batch{d: d, call: call, fn: fn, stream: d.streamOf(fn), began: began}
 	keys, loose := b.split(messages)
-	held, err := b.findHolds(ctx, keys, messages[0].Position)
+	held, noHolds, err := b.findHolds(ctx, keys, messages[0].Position)
 	if err != nil {
 		return b.logged("", err)
 	}
 	var group errgroup.Group // without a context: one failure stops no other key
 	group.SetLimit(BatchWidth)
 	for _, k := range keys {
-		group.Go(func() error { return b.logged("", k.deliver(ctx, held.Has(k.holdID))) })
+		group.Go(func() error { return b.logged("", k.deliver(ctx, held[k.holdID])) })
 	}
 	for _, m := range loose {
 		group.Go(func() error { return b.deliverLoose(ctx, m) })
 	}
 	err = group.Wait()
-	if err == nil && held.None && !b.stored.Load() {
+	if err == nil && noHolds && !b.stored.Load() {
 		b.stream.applied(messages[len(messages)-1].Position)
 	}
 	return err
 }
 
-func (b *batch) findHolds(ctx context.Context, keys []*keyRun, first Position) (hold.Found, error) {
+// findHolds returns which of the keys are held, by id, and whether the function is known to have no hold at all.
+func (b *batch) findHolds(ctx context.Context, keys []*keyRun, first Position) (held map[string]bool, none bool, err error) {
 	if b.stream.continues(first) {
-		return hold.Found{None: true}, nil
+		return nil, true, nil
 	}
 	holdIDs := make([]string, len(keys))
 	for i, k := range keys {
@@ -75,7 +76,8 @@ func (b *batch) findHolds(ctx context.Context, keys []*keyRun, first Position) (
 	if b.stream != nil && first.Partition != "" && len(keys) > 0 {
 		return hold.In(b.d.db).Survey(ctx, holdIDs)
 	}
-	return hold.In(b.d.db).Among(ctx, holdIDs)
+	held, err = hold.In(b.d.db).Among(ctx, holdIDs)
+	return held, false, err
 }
 
 // split returns the messages of each key, and those that have none.

@@ -68,7 +68,7 @@ func (d *Dispatcher) runWithinLimit(ctx context.Context, call work.Call, r *read
 // serveLine answers a line's wake-up: it runs the waiting tasks in every slot that is free.
 func (d *Dispatcher) serveLine(ctx context.Context, call work.Call, w layout.Wakeup) error {
 	fn := d.functions.ByName[w.Function]
-	slots, openErr := d.limits.WokenBy(fn, w).Open(ctx, w)
+	slots, openErr := d.limits.Open(ctx, fn, w)
 	errs := make([]error, len(slots))
 	var holders sync.WaitGroup
 	for i, slot := range slots {

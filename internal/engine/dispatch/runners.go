@@ -79,12 +79,14 @@ func (d *Dispatcher) storedEvent(call work.Call, fn *work.Function, t layout.Tas
 
 func (d *Dispatcher) unsentEvent(_ work.Call, _ *work.Function, t layout.Task, payload []byte) (runnable, error) {
 	ev, err := event.Parse(payload)
-	entry := outbox.EntryOf(ev, t.SentTo)
+	sentTo := t.SentTo
 	return runnable{
 		timeout: outbox.RelayTimeout,
 		run: func(ctx context.Context, _ layout.Task) (*invocation.Invocation, error) {
-			return nil, d.outbox.Relay(ctx, entry)
+			confirmed, err := d.outbox.Resend(ctx, ev, sentTo)
+			sentTo = confirmed
+			return nil, err
 		},
-		keep: func(t *layout.Task) { t.SentTo = entry.SentTo(0) },
+		keep: func(t *layout.Task) { t.SentTo = sentTo },
 	}, err
 }

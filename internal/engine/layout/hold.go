@@ -1,9 +1,6 @@
 package layout
 
 import (
-	"fmt"
-	"time"
-
 	"github.com/onceward/onceward/store"
 )
 
@@ -28,25 +25,4 @@ func HoldBounds(id string) (lowest, highest string) {
 // HomeOfHold returns the partition that has a hold's rows.
 func (t Table) HomeOfHold(id string) store.Partition {
 	return t.shard(Holds.Name, Spread(id[:min(len(id), functionChars)], Holds.Shards))
-}
-
-// Hold says that a key has stored messages which its later ones must not overtake.
-type Hold struct {
-	Function string    `json:"function"`
-	Key      string    `json:"key"`
-	Since    time.Time `json:"since"`
-	Next     int64     `json:"next"` // the number of the next message to be held
-}
-
-// HeldMessage is one stored message's place in a hold.
-type HeldMessage struct {
-	TaskID     string    `json:"job"`
-	Invocation string    `json:"invocation"` // the one that took the place
-	Number     int64     `json:"number"`
-	At         time.Time `json:"at"`
-}
-
-// HeldKey returns the row key of a place in a hold.
-func HeldKey(id string, number int64) string {
-	return fmt.Sprintf("%s%s|%016x", HeldPrefix, id, number)
 }

@@ -2,8 +2,6 @@ package layout
 
 import (
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // MaxResultBytes is the most that a row keeps of a result in its own column.
@@ -57,14 +55,6 @@ type OutboxHead struct {
 	Tombstone bool                `json:"tombstone,omitempty"` // the run may never commit
 	Sent      map[string]Progress `json:"sent,omitempty"`      // by destination
 	JobsSet   bool                `json:"jobsSet,omitempty"`
-}
-
-// OutboxBody is what must follow a commit. It never changes once it is stored.
-type OutboxBody struct {
-	Events  []jsontext.Value `json:"events,omitempty"`  // CloudEvents
-	Wakeups []Wakeup         `json:"wakeups,omitempty"` // to set, for jobs
-	Unlist  []Wakeup         `json:"unlist,omitempty"`  // of jobs to take off the attention list
-	Retired []Wakeup         `json:"retired,omitempty"` // to drop, because one of Wakeups takes their place
 }
 
 // Progress has one bit for each event that a destination has confirmed.

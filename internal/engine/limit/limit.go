@@ -16,6 +16,7 @@
 package limit
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 
@@ -52,16 +53,22 @@ func (ls *Limits) For(fn *work.Function, key string) *Line {
 	if fn.Trigger == manifest.Job {
 		lane = layout.JobLane
 	}
-	return ls.WokenBy(fn, layout.Wakeup{
+	return ls.wokenBy(fn, layout.Wakeup{
 		Lane: lane.Name, Shard: layout.Spread(id, lane.Shards), ID: id,
 		Table: home.Table, Partition: home.Key, TaskID: id, Function: fn.Name,
 		WatchdogPart: layout.WatchdogPart{Line: true},
 	})
 }
 
-// WokenBy returns the line that a wake-up is for. If the app has since lost the
-// function, which is then nil, or its limit, the line has room for all.
-func (ls *Limits) WokenBy(fn *work.Function, w layout.Wakeup) *Line {
+// Open answers a line's wake-up. It takes the free slots that tasks are waiting for, and leaves another
+// wake-up in that one's place. The caller must release the slots, even if there is an error too.
+// If the app has since lost the function, which is then nil, or its limit, the line has room for all.
+func (ls *Limits) Open(ctx context.Context, fn *work.Function, w layout.Wakeup) ([]*Slot, error) {
+	return ls.wokenBy(fn, w).open(ctx, w)
+}
+
+// wokenBy returns the line that a wake-up is for.
+func (ls *Limits) wokenBy(fn *work.Function, w layout.Wakeup) *Line {
 	// The line's next wake-up inherits nothing of what has happened to this one.
 	w.Since = time.Time{}
 	w.Tries = 0

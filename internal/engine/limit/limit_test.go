@@ -22,6 +22,8 @@ type rig struct {
 	*testing.T
 	db      *db.DB
 	wakeups *wakeup.Wakeups
+	fn      *work.Function
+	limits  *limit.Limits
 	line    *limit.Line
 }
 
@@ -31,8 +33,9 @@ func withLine(t *testing.T, l manifest.Limit, test func(r *rig)) {
 		clock := pace.Clock{Scale: 1, Retention: pace.DefaultRetention}
 		r := &rig{T: t, db: db.New(memory.New(), "onceward", background)}
 		r.wakeups = wakeup.New(r.db, clock, background, nil)
-		fn := &work.Function{Function: manifest.Function{Name: "Call", Trigger: manifest.Job, Limit: l}}
-		r.line = limit.New(r.db, r.wakeups, clock, background).For(fn, "key")
+		r.fn = &work.Function{Function: manifest.Function{Name: "Call", Trigger: manifest.Job, Limit: l}}
+		r.limits = limit.New(r.db, r.wakeups, clock, background)
+		r.line = r.limits.For(r.fn, "key")
 		test(r)
 		r.must(background.Close(t.Context()))
 	})
@@ -84,7 +87,7 @@ func (r *rig) open() (*limit.Slot, layout.Waiter) {
 	if len(due) == 0 {
 		r.Fatal("the line has no wake-up that is due")
 	}
-	slots, err := r.line.Open(r.Context(), due[0])
+	slots, err := r.limits.Open(r.Context(), r.fn, due[0])
 	r.must(err)
 	if len(slots) != 1 {
 		r.Fatalf("got %d slots, want 1", len(slots))
@@ -136,7 +139,7 @@ func TestLineKeepsAWakeupThatHasTheKeyOfTheOneItAnswers(t *testing.T) {
 		slot := r.enter()
 		defer slot.Release(r.Context())
 		r.join("task")
-		_, err := r.line.Open(r.Context(), r.dueWithin(time.Minute, true)[0])
+		_, err := r.limits.Open(r.Context(), r.fn, r.dueWithin(time.Minute, true)[0])
 		r.must(err)
 		time.Sleep(time.Second)
 		if len(r.dueWithin(time.Minute, true)) == 0 {

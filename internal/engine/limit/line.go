@@ -64,10 +64,8 @@ func (l *Line) Enter(ctx context.Context, id string) (*Slot, error) {
 	return nil, nil
 }
 
-// Open answers the line's wake-up. It takes the free slots that tasks are waiting for,
-// and leaves another wake-up in that one's place. The caller must release the slots,
-// even if there is an error too.
-func (l *Line) Open(ctx context.Context, w layout.Wakeup) ([]*Slot, error) {
+// open is Limits.Open.
+func (l *Line) open(ctx context.Context, w layout.Wakeup) ([]*Slot, error) {
 	ctx, cancel := context.WithTimeout(ctx, pace.RequestTimeout)
 	defer cancel()
 	v, err := l.read(ctx, l.window()+1)

@@ -28,16 +28,21 @@ const (
 	restFor        = 2 * time.Second
 )
 
-// Destination is somewhere that every event goes.
-type Destination interface {
-	// Send returns each event's outcome.
-	Send(ctx context.Context, events []event.Event) []error
-	// worthWaitingFor reports whether a reply should wait for Send.
+// destination is somewhere that every event goes.
+type destination interface {
+	// send returns each event's outcome.
+	send(ctx context.Context, events []event.Event) []error
+	// worthWaitingFor reports whether a reply should wait for send.
 	worthWaitingFor() bool
 }
 
-// Destination returns the destination that has a name, or nil.
-func (o *Outbox) Destination(name string) Destination { return o.destinations[name] }
+// Has reports whether the app has the backbone of that name.
+func (o *Outbox) Has(backbone string) bool { return o.destinations[backbone] != nil }
+
+// SendTo sends an event to one backbone, which the app must have. Nothing is stored, so nothing retries it.
+func (o *Outbox) SendTo(ctx context.Context, backbone string, ev event.Event) error {
+	return errors.Join(o.destinations[backbone].send(ctx, []event.Event{ev})...)
+}
 
 // HasDestinations reports whether the app has anywhere to send events.
 func (o *Outbox) HasDestinations() bool { return len(o.destinations) > 0 }
@@ -45,7 +50,7 @@ func (o *Outbox) HasDestinations() bool { return len(o.destinations) > 0 }
 // native is the backbone that has no broker: the app's own subscribers, run in process.
 type native func(context.Context, []event.Event) []error
 
-func (n native) Send(ctx context.Context, events []event.Event) []error { return n(ctx, events) }
+func (n native) send(ctx context.Context, events []event.Event) []error { return n(ctx, events) }
 
 // worthWaitingFor lets a reply go ahead of its subscribers.
 func (native) worthWaitingFor() bool { return false }
@@ -59,10 +64,12 @@ func (o *Outbox) Retry(ctx context.Context, w layout.Wakeup, try func()) {
 		return
 	}
 	for name := range strings.FieldsSeq(w.Awaits) {
-		if b, ok := o.destinations[name].(*backbone); !ok || !b.isDown() {
+		b, ok := o.destinations[name].(*backbone)
+		if !ok || !b.isDown() {
 			try()
 			return
-		} else if b.probe(ctx, try) {
+		}
+		if b.probe(ctx, try) {
 			return
 		}
 	}
@@ -87,7 +94,7 @@ func newBackbone(publisher event.Publisher, clock pace.Clock, background *pace.B
 	return b
 }
 
-func (b *backbone) Send(ctx context.Context, events []event.Event) []error {
+func (b *backbone) send(ctx context.Context, events []event.Event) []error {
 	err := b.resting()
 	if err != nil {
 		return slices.Repeat([]error{err}, len(events))
@@ -152,7 +159,8 @@ func (b *backbone) request(ctx context.Context, events []event.Event) []error {
 	b.failedAt = time.Now()
 	b.mu.Unlock()
 
-	if half := len(events) / 2; refused && half > 0 {
+	half := len(events) / 2
+	if refused && half > 0 {
 		return append(b.request(ctx, events[:half]), b.request(ctx, events[half:])...)
 	}
 	return slices.Repeat([]error{err}, len(events))

@@ -94,10 +94,10 @@ func (o *Outbox) inUse(ctx context.Context, block []layout.Wakeup) (found []layo
 			if w.ID != strings.TrimPrefix(row.Key, layout.OutboxPrefix) {
 				continue
 			}
-			e := &Entry{Wakeup: w}
+			e := &Entry{wakeup: w}
 			stored, err := o.read(ctx, e, row)
 			if stored {
-				found = append(found, e.Wakeup)
+				found = append(found, e.wakeup)
 			} else if err != nil && !errors.Is(err, store.ErrNotFound) { // its parts go once it is relayed
 				return found, err
 			}

@@ -13,9 +13,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward/event"
+	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/store"
 )
 
 const (
@@ -23,9 +25,6 @@ const (
 	RelayTimeout = 30 * time.Second
 	// relayPatience is how long a commit waits for its relay before leaving it to go on alone.
 	relayPatience = 2 * time.Second
-	// maxBackoff, in failures, keeps the wait to a minute, so that a backlog
-	// clears soon after an outage.
-	maxBackoff = 3
 )
 
 // RelayNow starts relaying an entry that has just been committed. The returned
@@ -36,20 +35,20 @@ func (o *Outbox) RelayNow(ctx context.Context, e *Entry, log func() *zap.Logger)
 		worthWaiting = worthWaiting && d.worthWaitingFor()
 	}
 	relayed := make(chan struct{})
-	release := o.relaying.Hold(e.Wakeup.ID, RelayTimeout)
+	release := o.relaying.Hold(e.wakeup.ID, RelayTimeout)
 	o.background.Go(func() {
 		defer release()
 		ctx := context.WithoutCancel(ctx)
-		if e.Ahead != nil {
-			o.announceAhead(ctx, e)
+		if e.loneJob != nil {
+			o.announce(ctx, e.loneJob)
 			o.retire(ctx, e)
 			close(relayed)
 			return
 		}
-		err := o.Relay(ctx, e)
+		err := o.relay(ctx, e)
 		if err != nil {
 			log().Warn("events are stored but not yet sent; the sweep will send them", zap.Error(err))
-			defer o.wakeups.Announce(ctx, e.Wakeup)
+			defer o.wakeups.Announce(ctx, e.wakeup)
 		}
 		close(relayed)
 		untidy := o.tidy(ctx, e, err == nil)
@@ -66,67 +65,25 @@ func (o *Outbox) RelayNow(ctx context.Context, e *Entry, log func() *zap.Logger)
 	}
 }
 
-// announceAhead has this process start the one job of an entry, now or at its time.
-func (o *Outbox) announceAhead(ctx context.Context, e *Entry) {
-	if e.startsNow {
-		o.wakeups.AnnounceStarted(ctx, *e.Ahead)
-		return
+// Resend sends an event that was set aside to every destination that has not confirmed
+// it. It returns those that have confirmed it by now, even if there is an error too.
+func (o *Outbox) Resend(ctx context.Context, ev event.Event, sentTo []string) ([]string, error) {
+	e := &Entry{events: []event.Event{ev}, head: layout.OutboxHead{Sent: map[string]layout.Progress{}}}
+	for _, name := range sentTo {
+		e.head.Sent[name] = layout.Progress{0}
+		e.head.Sent[name].Set(0)
 	}
-	o.wakeups.Announce(ctx, *e.Ahead)
+	err := o.relay(ctx, e)
+	return e.sentTo(0), err
 }
 
-// Recover handles a due wake-up by relaying what is left of its entry. If the
-// entry is so old that subscribers may have forgotten an earlier copy, each of
-// its unsent events goes to setAside instead.
-func (o *Outbox) Recover(ctx context.Context, w layout.Wakeup, setAside func(e *Entry, i int) error) error {
-	if o.relaying.Holds(w.ID) {
-		return nil
-	}
-	defer o.relaying.Hold(w.ID, RelayTimeout)() // an alarm and a sweep may both come for it
-	w.Awaits = ""
-	e, err := o.load(ctx, w)
-	if err == nil && e == nil {
-		return o.wakeups.Drop(ctx, w)
-	}
-	if err == nil {
-		w = e.Wakeup // no longer a spare, if it was one
-	}
-	if err == nil && o.clock.TooOld(e.Head.At) {
-		for i := range e.Events {
-			if !o.sent(e, i) {
-				err = errors.Join(err, setAside(e, i))
-			}
-		}
-		e.Parsed = nil
-	}
-	if err == nil {
-		err = o.Relay(ctx, e)
-		err = errors.Join(err, o.tidy(ctx, e, err == nil))
-		w.Awaits = e.awaits
-	}
-	if err == nil {
-		return nil
-	}
-	return o.wakeups.BackOff(ctx, w, maxBackoff, err)
-}
-
-// sent reports whether every destination has confirmed event i.
-func (o *Outbox) sent(e *Entry, i int) bool {
-	for name := range o.destinations {
-		if !e.Head.Sent[name].Has(i) {
-			return false
-		}
-	}
-	return len(o.destinations) > 0
-}
-
-// Relay sends what is left of an entry to every destination, side by side, and
+// relay sends what is left of an entry to every destination, side by side, and
 // sets its jobs' wake-ups. It records what got through in the entry's head.
-func (o *Outbox) Relay(ctx context.Context, e *Entry) (err error) {
-	span := work.Span{Kind: work.SpanPublish, Function: e.Wakeup.Function}
-	if len(e.Parsed) > 0 {
-		span.Name = e.Parsed[0].Type
-		span.Parent = e.Parsed[0].Trace
+func (o *Outbox) relay(ctx context.Context, e *Entry) (err error) {
+	span := work.Span{Kind: work.SpanPublish, Function: e.wakeup.Function}
+	if len(e.events) > 0 {
+		span.Name = e.events[0].Type
+		span.Parent = e.events[0].Trace
 	}
 	ctx, end := o.observer.Start(ctx, span)
 	defer func() { end(err) }()
@@ -142,7 +99,7 @@ func (o *Outbox) Relay(ctx context.Context, e *Entry) (err error) {
 	)
 	for name, d := range o.destinations {
 		wg.Go(func() {
-			done, err := sendRest(ctx, d, e.Parsed, e.Head.Sent[name])
+			done, err := sendRest(ctx, d, e.events, e.head.Sent[name])
 			mu.Lock()
 			defer mu.Unlock()
 			if done != nil {
@@ -154,16 +111,16 @@ func (o *Outbox) Relay(ctx context.Context, e *Entry) (err error) {
 			}
 		})
 	}
-	if !e.Head.JobsSet && len(e.Wakeups)+len(e.Unlist) > 0 {
+	if !e.head.JobsSet && len(e.contents.Wakeups)+len(e.contents.Unlist) > 0 {
 		err = o.setJobWakeups(ctx, e)
-		e.Head.JobsSet = err == nil
+		e.head.JobsSet = err == nil
 	}
 	wg.Wait()
-	e.Head.Sent = sent
+	e.head.Sent = sent
 	if err == nil {
 		e.awaits = strings.Join(failed, " ")
 	}
-	if len(o.destinations) == 0 && len(e.Parsed) > 0 {
+	if len(o.destinations) == 0 && len(e.events) > 0 {
 		errs = append(errs, errors.New("the app has no backbone to send to"))
 	}
 	return errors.Join(append(errs, err)...)
@@ -171,7 +128,7 @@ func (o *Outbox) Relay(ctx context.Context, e *Entry) (err error) {
 
 // sendRest sends the events that a destination has not confirmed. It returns
 // those that it now has, or nil for none, and the first failure.
-func sendRest(ctx context.Context, d Destination, events []event.Event, before layout.Progress) (done layout.Progress, failure error) {
+func sendRest(ctx context.Context, d destination, events []event.Event, before layout.Progress) (done layout.Progress, failure error) {
 	var rest []event.Event
 	var indexes []int
 	for i, ev := range events {
@@ -184,7 +141,7 @@ func sendRest(ctx context.Context, d Destination, events []event.Event, before l
 		return before, nil
 	}
 	done = before
-	for i, err := range d.Send(ctx, rest) {
+	for i, err := range d.send(ctx, rest) {
 		if err != nil {
 			failure = cmp.Or(failure, err)
 			continue
@@ -199,7 +156,7 @@ func sendRest(ctx context.Context, d Destination, events []event.Event, before l
 
 func (o *Outbox) setJobWakeups(ctx context.Context, e *Entry) error {
 	var writes errgroup.Group
-	for _, w := range e.Wakeups {
+	for _, w := range e.contents.Wakeups {
 		writes.Go(func() error {
 			err := o.wakeups.Set(ctx, w)
 			if err == nil {
@@ -208,7 +165,7 @@ func (o *Outbox) setJobWakeups(ctx context.Context, e *Entry) error {
 			return err
 		})
 	}
-	for _, w := range e.Unlist {
+	for _, w := range e.contents.Unlist {
 		writes.Go(func() error { return o.wakeups.Unlist(ctx, w) })
 	}
 	o.retire(ctx, e)
@@ -216,7 +173,32 @@ func (o *Outbox) setJobWakeups(ctx context.Context, e *Entry) error {
 }
 
 func (o *Outbox) retire(ctx context.Context, e *Entry) {
-	for _, w := range e.Retired {
+	for _, w := range e.contents.Retired {
 		o.wakeups.DropLater(ctx, w)
 	}
+}
+
+// tidy follows a relay. It removes an entry that is done, and otherwise records what got through.
+func (o *Outbox) tidy(ctx context.Context, e *Entry, relayed bool) error {
+	ctx, cancel := pace.Aside(ctx)
+	defer cancel()
+	if relayed {
+		return o.clear(ctx, e)
+	}
+	if e.version == "" || len(e.head.Sent) == 0 && !e.head.JobsSet {
+		return nil
+	}
+	progress := store.Op{Action: store.Replace, Key: e.Key(), Version: e.version, Columns: e.columns()}
+	return db.UnlessConflict(o.db.Writes.Write(ctx, e.wakeup.Target(), progress))
+}
+
+// clear deletes a relayed entry, and only then the wake-up by which it would be found.
+func (o *Outbox) clear(ctx context.Context, e *Entry) error {
+	// Whatever is at the key can go. A tombstone there means that the entry has
+	// already gone, and the receipt keeps its run from committing again.
+	err := o.db.Chores.Write(ctx, e.wakeup.Target(), e.body.Deletes(e.Key(), "")...)
+	if db.UnlessConflict(err) != nil {
+		return err
+	}
+	return o.Drop(ctx, e)
 }

@@ -72,7 +72,7 @@ func (o *Outbox) takeSpare(ctx context.Context, e *Entry, from source) bool {
 	left := 0
 	for _, b := range s.blocks[from] {
 		if e.block == nil && b.stored && len(b.free) > 0 && time.Now().Before(b.until) {
-			e.Wakeup = b.free[0]
+			e.wakeup = b.free[0]
 			e.block = b
 			b.free = b.free[1:]
 			b.lent++
@@ -178,10 +178,10 @@ func (s *spares) giveBack(e *Entry, used bool) bool {
 	}
 	b.lent--
 	if !used {
-		b.free = append(b.free, e.Wakeup)
+		b.free = append(b.free, e.wakeup)
 		return true
 	}
-	b.used = append(b.used, e.Wakeup)
+	b.used = append(b.used, e.wakeup)
 	if b.lent+len(b.free) == 0 {
 		close(b.spent)
 	}

@@ -72,7 +72,7 @@ func (m *Memory) recall(ref layout.RowRef, into *Row) bool {
 		time.Since(w.sharedAt) < sharedFor {
 		return false
 	}
-	into.Stored = w.row
+	into.stored = w.row
 	into.read = true
 	into.recalled = true
 	into.asOf = w.asOf
@@ -84,7 +84,7 @@ func (m *Memory) saw(ref layout.RowRef, row *Row) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	w := m.find(ref)
-	if w != nil && w.row.Version != "" && w.row.Version != row.Stored.Version && w.sending == 0 && w.asOf <= row.asOf {
+	if w != nil && w.row.Version != "" && w.row.Version != row.stored.Version && w.sending == 0 && w.asOf <= row.asOf {
 		w.overwritten(time.Since(w.at) < contestedFor/4)
 	}
 }
@@ -98,12 +98,16 @@ func (w *written) overwritten(contested bool) {
 	}
 }
 
-// Forget drops what memory holds of the set's rows. If lost is not empty, another process has written that row.
-func (s *Set) Forget(lost string) {
-	m := s.Memory
+// Forget drops what memory holds of the set's rows, because one of them may be out of date.
+func (s *Set) Forget() { s.forget("") }
+
+// forget is Forget after a conflict. If lost is not empty, another process has written that row.
+func (s *Set) forget(lost string) {
+	m := s.memory
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if row := s.rows[lost]; lost != "" {
+	if lost != "" {
+		row := s.rows[lost]
 		w := m.keep(s.ref(lost), entryBytes)
 		if w.sending > 0 || row != nil && w.asOf > row.asOf {
 			return // it was this process after all, and what it remembers is good
@@ -121,15 +125,16 @@ func (s *Set) Forget(lost string) {
 // entryBytes is roughly what an entry takes, apart from its row.
 const entryBytes = 400
 
-// Send calls apply, which applies the batch, and remembers the rows that it wrote.
+// remembering calls apply, which applies the batch, and remembers the rows that it wrote.
 // It returns for how long this process should now leave those rows to others.
-func (s *Set) Send(b Batch, apply func() ([]store.Version, error)) (versions []store.Version, pause time.Duration, err error) {
-	m := s.Memory
-	entries := make([]*written, len(b.Ops))
+func (b *Batch) remembering(apply func() ([]store.Version, error)) (versions []store.Version, pause time.Duration, err error) {
+	s := b.set
+	m := s.memory
+	entries := make([]*written, len(b.ops))
 	m.mu.Lock()
-	for i, op := range b.Ops {
+	for i, op := range b.ops {
 		if !reserved(op.Key) || op.Key == layout.GuardKey && b.guarded {
-			entries[i] = m.keep(s.ref(op.Key), entryBytes+op.Size(s.Partition))
+			entries[i] = m.keep(s.ref(op.Key), entryBytes+op.Size(s.partition))
 			entries[i].sending++
 		}
 	}
@@ -151,7 +156,7 @@ func (s *Set) Send(b Batch, apply func() ([]store.Version, error)) (versions []s
 		if err != nil {
 			continue
 		}
-		op := b.Ops[i]
+		op := b.ops[i]
 		w.streak++
 		if start.Sub(w.at) > 2*trip {
 			w.streak = 0

@@ -10,11 +10,11 @@ import (
 
 // Row is what a set knows of one row, and what it means to do to it.
 type Row struct {
-	Stored store.Row // without a version if there is none
+	stored store.Row // It has no version if there is none.
 
 	read     bool   // if not, the row is guessed to be new, which saves reading it
-	recalled bool   // Stored did not come from the store just now
-	asOf     uint64 // Memory's clock when Stored was found
+	recalled bool   // stored did not come from the store just now
+	asOf     uint64 // Memory's clock when stored was found
 	seen     bool   // a closure has looked at it, so that must run again if the row changes
 	named    bool   // a closure gave its key, and did not just meet it in a scan
 	own      bool   // it was this run's closure, and not one earlier in its group
@@ -24,6 +24,9 @@ type Row struct {
 	deleted bool // before any of the puts
 	puts    []codec.Row
 }
+
+// Stored returns the row as it was read, or as it is guessed to be. It has no version if there is none.
+func (r *Row) Stored() store.Row { return r.stored }
 
 // Put lays a value over the row.
 func (r *Row) Put(value codec.Row) {
@@ -53,7 +56,7 @@ func (r *Row) See() { r.seen = true }
 // Assume spares a read of a row that the caller believes it knows. If it is wrong, the batch fails.
 func (r *Row) Assume(stored store.Row) {
 	if !r.read {
-		r.Stored = stored
+		r.stored = stored
 		r.read = true
 		r.recalled = true
 	}
@@ -62,8 +65,8 @@ func (r *Row) Assume(stored store.Row) {
 // View returns the row as the staged writes leave it.
 func (r *Row) View() (columns store.Columns, exists bool) {
 	if !r.deleted {
-		columns = r.Stored.Columns
-		exists = r.Stored.Version != ""
+		columns = r.stored.Columns
+		exists = r.stored.Version != ""
 	}
 	for _, put := range r.puts {
 		columns = put.Over(columns)
@@ -75,20 +78,20 @@ func (r *Row) View() (columns store.Columns, exists bool) {
 // write returns the operation that changes the row. It has no action if the row stays as it is.
 func (r *Row) write(key string) store.Op {
 	columns, exists := r.View()
-	switch stored := r.Stored.Version != ""; {
+	switch stored := r.stored.Version != ""; {
 	case exists && !stored:
 		return store.Op{Action: store.Insert, Key: key, Columns: columns}
 	case !exists && stored:
-		return store.Op{Action: store.Delete, Key: key, Version: r.Stored.Version}
-	case len(r.puts) > 0 && !maps.Equal(columns, r.Stored.Columns):
-		return store.Op{Action: store.Replace, Key: key, Version: r.Stored.Version, Columns: columns}
+		return store.Op{Action: store.Delete, Key: key, Version: r.stored.Version}
+	case len(r.puts) > 0 && !maps.Equal(columns, r.stored.Columns):
+		return store.Op{Action: store.Replace, Key: key, Version: r.stored.Version, Columns: columns}
 	}
 	return store.Op{}
 }
 
 // touch returns the operation that writes the row back as it was read.
 func (r *Row) touch(key string) store.Op {
-	return store.Op{Action: store.Replace, Key: key, Version: r.Stored.Version, Columns: r.Stored.Columns}
+	return store.Op{Action: store.Replace, Key: key, Version: r.stored.Version, Columns: r.stored.Columns}
 }
 
 // stagedAs returns the row with the writes of an earlier state of it, or with none for nil.

@@ -1,8 +1,8 @@
 // Package rowset is the rows of one partition as a commit's closure sees them: what
 // it has read and what it has staged (set.go), and the batch that applies those
-// serialisably (reads.go). Two things are shared by the commits of a process: the
-// rows that it last wrote (memory.go), and the queue for a busy row (turns.go).
-// Neither affects what is stored, since every batch is conditional on what was read.
+// serialisably (batch.go), which other commits may join (ride.go). Two things are shared by the
+// commits of a process: the rows that it last wrote (memory.go), and the queue for a busy row
+// (turns.go). Neither affects what is stored, since every batch is conditional on what was read.
 package rowset
 
 import (
@@ -17,32 +17,55 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
-// Source is where a set reads.
-type Source struct {
-	Context       context.Context
-	Partition     store.Partition
-	Store         store.Reader
-	InTransaction bool // Store is an open SQL transaction
-	Memory        *Memory
-	Fresh         bool // take nothing from Memory
-}
-
-// Set is the reads and writes of one run of a closure, and of any before it in its group.
+// Set is the reads and writes of one run of a closure, and of any before it in its batch.
 type Set struct {
-	Source
-	Looked bool // the closure has read something
+	ctx       context.Context // It is the run's, and the closure's reads are made under it.
+	partition store.Partition
+	store     store.Reader
+	memory    *Memory
+
+	transaction store.Reader // It is set while the run has a SQL transaction open.
+	fresh       bool         // Nothing is taken from memory.
+	looked      bool         // The closure has read something.
 
 	rows  map[string]*Row
 	scans []scanned
-	base  map[string]*Row // as the group's earlier closures left them
+	base  map[string]*Row // These are the rows as the batch's earlier closures left them.
 }
 
-// New returns an empty set.
-func New(from Source) *Set { return &Set{Source: from, rows: map[string]*Row{}} }
+// New returns an empty set, which reads from memory where it can and otherwise from the store.
+func New(ctx context.Context, p store.Partition, from store.Reader, memory *Memory) *Set {
+	return &Set{ctx: ctx, partition: p, store: from, memory: memory, rows: map[string]*Row{}}
+}
 
-// Fork returns a set that goes on from where s has got to, and leaves s as it is.
-func (s *Set) Fork(from Source) *Set {
-	fork := &Set{Source: from, rows: make(map[string]*Row, len(s.rows)+1), scans: slices.Clip(s.scans), base: s.rows}
+// ReadAfresh has the set take nothing more from memory.
+func (s *Set) ReadAfresh() { s.fresh = true }
+
+// ReadIn has the set read in a SQL transaction, until it is called again with nil. The closure
+// then counts as having looked, because the set cannot tell what its statements have read.
+func (s *Set) ReadIn(transaction store.Reader) {
+	s.transaction = transaction
+	s.looked = true
+}
+
+// Looked reports whether the closure has read anything.
+func (s *Set) Looked() bool { return s.looked }
+
+func (s *Set) inTransaction() bool { return s.transaction != nil }
+
+func (s *Set) reader() store.Reader {
+	if s.inTransaction() {
+		return s.transaction
+	}
+	return s.store
+}
+
+// fork returns a set that goes on from where s has got to, and leaves s as it is.
+func (s *Set) fork(ctx context.Context) *Set {
+	fork := New(ctx, s.partition, s.store, s.memory)
+	fork.rows = make(map[string]*Row, len(s.rows)+1)
+	fork.scans = slices.Clip(s.scans)
+	fork.base = s.rows
 	for key, row := range s.rows {
 		next := row.stagedAs(row)
 		columns, exists := row.View()
@@ -56,18 +79,18 @@ func (s *Set) Fork(from Source) *Set {
 }
 
 // get reads from the store. An absent row has no version.
-func (s *Set) get(key string) (store.Row, error) {
-	row, err := s.Store.Get(s.Context, s.Partition, key)
+func (s *Set) get(ctx context.Context, key string) (store.Row, error) {
+	row, err := s.reader().Get(ctx, s.partition, key)
 	if errors.Is(err, store.ErrNotFound) {
 		return store.Row{}, nil
 	} else if err != nil {
-		return row, fmt.Errorf("read %q in %s: %w", key, s.Partition, err)
+		return row, fmt.Errorf("read %q in %s: %w", key, s.partition, err)
 	}
 	return row, nil
 }
 
-func (s *Set) getRange(r store.Range) (rows []store.Row, _ error) {
-	for row, err := range s.Store.Range(s.Context, s.Partition, r) {
+func (s *Set) getRange(ctx context.Context, r store.Range) (rows []store.Row, _ error) {
+	for row, err := range s.reader().Range(ctx, s.partition, r) {
 		if err != nil {
 			return nil, err
 		}
@@ -76,7 +99,7 @@ func (s *Set) getRange(r store.Range) (rows []store.Row, _ error) {
 	return rows, nil
 }
 
-func (s *Set) ref(key string) layout.RowRef { return layout.RowRef{Partition: s.Partition, Key: key} }
+func (s *Set) ref(key string) layout.RowRef { return layout.RowRef{Partition: s.partition, Key: key} }
 
 func (s *Set) row(key string) *Row {
 	row := s.rows[key]
@@ -97,7 +120,7 @@ func (s *Set) Stage(key string) *Row {
 
 // Fetch returns a row that the closure looks at. It is read only once.
 func (s *Set) Fetch(key string) (*Row, error) {
-	s.Looked = true
+	s.looked = true
 	s.Stage(key).seen = true
 	return s.Peek(key)
 }
@@ -108,19 +131,19 @@ func (s *Set) Peek(key string) (row *Row, err error) {
 	if row.read || s.recall(key, row) {
 		return row, nil
 	}
-	row.asOf = s.Memory.now()
-	row.Stored, err = s.get(key)
+	row.asOf = s.memory.now()
+	row.stored, err = s.get(s.ctx, key)
 	if err == nil {
 		row.read = true
 		row.recalled = false
-		s.Memory.saw(s.ref(key), row)
+		s.memory.saw(s.ref(key), row)
 	}
 	return row, err
 }
 
 // recall fills a row in from memory, if that has a later state of it that can be trusted.
 func (s *Set) recall(key string, row *Row) bool {
-	return !s.Fresh && !s.InTransaction && !reserved(key) && s.Memory.recall(s.ref(key), row)
+	return !s.fresh && !s.inTransaction() && !reserved(key) && s.memory.recall(s.ref(key), row)
 }
 
 func reserved(key string) bool { return strings.HasPrefix(key, layout.ReservedPrefix) }
@@ -133,17 +156,17 @@ func (s *Set) Scan(r store.Range) (found []store.Row, err error) {
 			bounds.Limit++
 		}
 	}
-	asOf := s.Memory.now()
-	rows, err := s.getRange(bounds)
+	asOf := s.memory.now()
+	rows, err := s.getRange(s.ctx, bounds)
 	if err != nil {
 		return nil, err
 	}
 	s.scans = append(s.scans, scanned{bounds, rows})
-	s.Looked = true
+	s.looked = true
 	for _, stored := range rows {
 		row := s.row(stored.Key)
 		if !row.read || !row.seen {
-			row.Stored = stored
+			row.stored = stored
 			row.read = true
 			row.recalled = false
 			row.asOf = asOf
@@ -215,23 +238,32 @@ func (s *Set) CorrectGuess(key string) (corrected bool, err error) {
 	if culprit == nil || culprit.seen || reserved(key) {
 		return false, nil
 	}
-	guess := culprit.Stored.Version
+	guess := culprit.stored.Version
 	for key, row := range s.rows {
 		row.read = row.read && (row.seen || reserved(key))
 	}
-	s.Fresh = true
+	s.fresh = true
 	err = s.ReadGuessed(false)
-	return err == nil && culprit.Stored.Version != guess, err
+	return err == nil && culprit.stored.Version != guess, err
 }
 
-// Blame says what a conflict on key shows. It was lost to another writer if the
-// set read the row, or depends on the guard. It was guessed if this run assumed it.
-func (s *Set) Blame(key string) (lost, guessed bool) {
-	row := s.rows[key]
-	if row == nil {
-		return key == layout.GuardKey, false
+// lost reports whether a batch failed because another writer changed a row that the set read, or the guard.
+func (s *Set) lost(failure error) bool {
+	conflict, ok := errors.AsType[*store.ConflictError](failure)
+	if !ok {
+		return false
 	}
-	return row.seen && !reserved(key), row.own && (!row.seen || reserved(key))
+	row := s.rows[conflict.Key]
+	if row == nil {
+		return conflict.Key == layout.GuardKey
+	}
+	return row.seen && !reserved(conflict.Key)
+}
+
+// Guessed reports whether this run assumed what a row held, so that a conflict on it may show a wrong guess.
+func (s *Set) Guessed(key string) bool {
+	row := s.rows[key]
+	return row != nil && row.own && (!row.seen || reserved(key))
 }
 
 // Recalled reports whether the closure looked at a row that did not come from the store.
@@ -242,4 +274,16 @@ func (s *Set) Recalled() bool {
 		}
 	}
 	return false
+}
+
+// PutKeys returns the keys of the user's rows that this run's closure has put, in order.
+func (s *Set) PutKeys() []string {
+	var keys []string
+	for key, row := range s.rows {
+		if row.ownPut && !reserved(key) {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
 }

@@ -50,29 +50,6 @@ type Turn struct {
 	riders    int
 }
 
-// Ride is an offer to a waiting commit to join the holder's batch. The commit runs
-// its closure on a fork of Set, and must send its part or nil on Offer. If it sent a
-// part, it then gets the batch's outcome.
-type Ride struct {
-	Set     *Set
-	Offer   chan *Part
-	Outcome chan Outcome
-}
-
-// Part is one commit's share of a batch.
-type Part struct {
-	Set     *Set
-	Heads   Heads         // its receipt and the other rows that only it writes; none if it changed nothing
-	Wakeups []store.Batch // to store no later than the batch
-}
-
-// Outcome is how a batch ended. Every commit in the batch gets the same one.
-type Outcome struct {
-	Ops      []store.Op
-	Versions []store.Version // If Err is nil, there is one for each operation.
-	Err      error
-}
-
 // Begin returns a turn that holds nothing yet.
 func (ts *Turns) Begin(p store.Partition) Turn { return Turn{turns: ts, partition: p} }
 
@@ -176,15 +153,33 @@ func (t *Turn) leave(key string, w *waiter) bool {
 	return true
 }
 
-// Recruit offers a ride on set to the first commit that waits for one of the turn's rows and can take it.
-func (t *Turn) Recruit(set *Set) *Ride {
+// Recruit lets the commits that wait for the turn's rows join its batch, while there
+// is room and time. It reports whether it called on any.
+func (t *Turn) Recruit(b *Batch) (called bool) {
+	start := time.Now()
+	for time.Since(start) < GatherFor {
+		ride := t.callNext(b)
+		if ride == nil {
+			break
+		}
+		called = true
+		offered := ride.await(nil)
+		if offered != nil && !b.admit(offered, ride) {
+			break
+		}
+	}
+	return called
+}
+
+// callNext offers a ride to the first commit that waits for one of the turn's rows and can take it.
+func (t *Turn) callNext(b *Batch) *Ride {
 	t.turns.mu.Lock()
 	defer t.turns.mu.Unlock()
 	for _, key := range t.held {
 		q := t.queue(key)
 		i := slices.IndexFunc(q.waiting, func(w *waiter) bool { return w.rides })
 		if i >= 0 {
-			ride := &Ride{Set: set, Offer: make(chan *Part, 1), Outcome: make(chan Outcome, 1)}
+			ride := b.NewRide()
 			q.waiting[i].called <- ride
 			q.waiting = slices.Delete(q.waiting, i, i+1)
 			t.riders++

@@ -36,12 +36,12 @@ func countHolds(ctx context.Context, holds hold.Holds, limit int, st *Status) er
 		oldest = oldest[:min(len(oldest), namedKeys)]
 	}
 	for _, key := range oldest {
-		front, err := holds.Front(ctx, key.ID)
+		first, err := holds.FirstID(ctx, key.ID)
 		if err != nil {
 			return err
 		}
-		if front != nil {
-			st.HeldKeys = append(st.HeldKeys, HeldKey{Function: key.Function, Key: key.Key, Since: key.Since.UTC(), First: front.TaskID})
+		if first != "" {
+			st.HeldKeys = append(st.HeldKeys, HeldKey{Function: key.Function, Key: key.Key, Since: key.Since.UTC(), First: first})
 		}
 	}
 	return nil

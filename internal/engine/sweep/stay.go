@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/outbox"
@@ -68,12 +67,11 @@ func (s *Sweeper) goBusy(work func()) {
 // handOver asks Event Grid for an invocation in which to wait for a wake-up, if
 // it is due before the next tick and this process has none that will.
 func (s *Sweeper) handOver(ctx context.Context, w layout.Wakeup) {
-	grid := s.outbox.Destination(outbox.EventGrid)
-	if s.on.MayFreeze && grid != nil && s.staying.Load() == 0 && w.Due.Before(nextTick()) {
+	if s.on.MayFreeze && s.outbox.Has(outbox.EventGrid) && s.staying.Load() == 0 && w.Due.Before(nextTick()) {
 		ctx, cancel := pace.Aside(ctx)
 		defer cancel()
 		watch := jobDue{Wakeup: layout.Wakeup{Lane: w.Lane, Shard: w.Shard, Due: w.Due}, Watch: true}
-		grid.Send(ctx, []event.Event{s.eventFor(watch)}) // if that fails, the next sweep starts the task
+		_ = s.outbox.SendTo(ctx, outbox.EventGrid, s.eventFor(watch)) // if that fails, the next sweep starts the task
 	}
 }
 

@@ -294,11 +294,11 @@ func (p *pass) glance(ctx context.Context, shard store.Partition, since time.Tim
 // recoverEntry relays an entry of the outbox. Slow native subscribers go on without the sweep.
 func (p *pass) recoverEntry(ctx context.Context, w layout.Wakeup) error {
 	relay := func(ctx context.Context, call work.Call) error {
-		return p.sweeper.outbox.Recover(ctx, w, func(e *outbox.Entry, i int) error {
-			return p.sweeper.tasks.KeepUnsent(ctx, call, w.Function, e.Parsed[i].ID, e.Events[i], e.Head.At, e.SentTo(i))
+		return p.sweeper.outbox.Recover(ctx, w, func(eventID string, encoded []byte, committed time.Time, sentTo []string) error {
+			return p.sweeper.tasks.KeepUnsent(ctx, call, w.Function, eventID, encoded, committed, sentTo)
 		})
 	}
-	if p.sweeper.outbox.Destination(outbox.Native) == nil {
+	if !p.sweeper.outbox.Has(outbox.Native) {
 		return relay(ctx, p.call)
 	}
 	done := make(chan struct{})

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/outbox"
 	"github.com/onceward/onceward/internal/engine/pace"
@@ -19,7 +18,7 @@ const firstRecheck, lastRecheck = 3, 4 // in failures, as Clock.RetryAt counts t
 // Event Grid, which spreads the work across instances.
 func (s *Sweeper) runsHere(w layout.Wakeup) bool {
 	neverComesBack := s.on.Hostless && s.functions.ByName[w.Function] != nil
-	return s.outbox.Destination(outbox.EventGrid) == nil || neverComesBack
+	return !s.outbox.Has(outbox.EventGrid) || neverComesBack
 }
 
 // mayStart reports false while a handler would run outside any invocation, in a process that may be frozen.
@@ -87,7 +86,7 @@ func (s *Sweeper) launch(ctx context.Context, call work.Call, sh *share, w layou
 		return nil
 	}
 	s.shares.sending(sh, watchdog)
-	err = s.outbox.Destination(outbox.EventGrid).Send(ctx, []event.Event{s.DueEvent(watchdog)})[0]
+	err = s.outbox.SendTo(ctx, outbox.EventGrid, s.DueEvent(watchdog))
 	if err != nil {
 		s.shares.ended(watchdog)
 		watchdog.Awaits = outbox.EventGrid

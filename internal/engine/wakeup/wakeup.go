@@ -40,11 +40,6 @@ func New(database *db.DB, clock pace.Clock, background *pace.Background, starter
 	return &Wakeups{db: database, clock: clock, background: background, starter: starter}
 }
 
-// Batch returns the write that sets a wake-up, for a caller that applies it with others.
-func (ws *Wakeups) Batch(w layout.Wakeup) store.Batch {
-	return store.Batch{Partition: ws.db.Table.Home(w), Ops: []store.Op{w.Upsert()}}
-}
-
 // Set stores a wake-up.
 func (ws *Wakeups) Set(ctx context.Context, w layout.Wakeup) error {
 	return ws.db.Writes.Write(ctx, ws.db.Table.Home(w), w.Upsert())

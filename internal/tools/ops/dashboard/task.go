@@ -99,11 +99,11 @@ func (v *visit) ahead(t layout.Task) (string, error) {
 	if t.Hold == "" || !t.Waiting() {
 		return "", nil
 	}
-	front, err := hold.In(v.Engine.DB).Front(v.ctx, t.Hold)
-	if front == nil || front.TaskID == t.Ref.ID {
-		return "", err
+	first, err := hold.In(v.Engine.DB).FirstID(v.ctx, t.Hold)
+	if first == t.Ref.ID {
+		return "", nil
 	}
-	return front.TaskID, nil
+	return first, err
 }
 
 func (page *taskView) listSteps(v *visit) {
