@@ -78,7 +78,9 @@ type JobInfo struct {
 // Job describes a job of the partition, or returns [ErrNotFound].
 func (p Partition) Job(ctx context.Context, id string) (JobInfo, error) {
 	var info JobInfo
-	err := workflow.Read(ctx, p.describe("the job", id), &info, func() (err error) {
+	from := p.describe("the job", id)
+	from.Impersonal = func() bool { return info.Type == layout.ErasureType } // or to wait for an erasure would hold it up
+	err := workflow.Read(ctx, from, &info, func() (err error) {
 		info, err = jobInfo(invocation.LookUpJob(ctx, p.stored(), id))
 		return err
 	})

@@ -53,7 +53,7 @@ func (t Table) Scan(ctx context.Context, r TableRange, row any) iter.Seq2[Place,
 	what := func() string {
 		return fmt.Sprintf("up to %d rows with the prefix %q from %q in %s", r.Limit, r.Prefix, r.After, t)
 	}
-	return workflow.Scan(ctx, what, row, func() iter.Seq2[Place, error] { return t.scan(ctx, r, row) })
+	return workflow.Scan(ctx, t.across(what), row, func() iter.Seq2[Place, error] { return t.scan(ctx, r, row) })
 }
 
 func (t Table) scan(ctx context.Context, r TableRange, row any) iter.Seq2[Place, error] {
@@ -102,7 +102,8 @@ func (p Partition) Scan(ctx context.Context, r Range, row any) iter.Seq2[string,
 	what := func() string {
 		return fmt.Sprintf("up to %d rows with the prefix %q from %q to %q in %s", r.Limit, r.Prefix, r.After, r.Before, p.stored())
 	}
-	return workflow.Scan(ctx, what, row, func() iter.Seq2[string, error] { return invocation.Scan(ctx, p.stored(), layout.Range(r), row) })
+	from := workflow.Source{Partition: p.stored(), Describe: what}
+	return workflow.Scan(ctx, from, row, func() iter.Seq2[string, error] { return invocation.Scan(ctx, p.stored(), layout.Range(r), row) })
 }
 
 func (p Partition) stored() store.Partition {
@@ -110,6 +111,12 @@ func (p Partition) stored() store.Partition {
 }
 
 // describe names a read of something in the partition. A workflow's journal finds the read by that text, so it never changes.
-func (p Partition) describe(thing, key string) func() string {
-	return func() string { return fmt.Sprintf("%s %q in %s", thing, key, p.stored()) }
+func (p Partition) describe(thing, key string) workflow.Source {
+	what := func() string { return fmt.Sprintf("%s %q in %s", thing, key, p.stored()) }
+	return workflow.Source{Partition: p.stored(), Describe: what}
+}
+
+// across names a read of all the table's partitions.
+func (t Table) across(what func() string) workflow.Source {
+	return workflow.Source{Partition: store.Partition{Table: string(t)}, Describe: what}
 }

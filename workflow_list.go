@@ -56,7 +56,7 @@ func (w Workflow[T, R]) List(ctx context.Context, table Table, filter WorkflowFi
 	}
 	var list []WorkflowInfo
 	what := func() string { return fmt.Sprintf("the workflows of type %q in %s", w, table) }
-	err := workflow.Read(ctx, what, &list, func() error {
+	err := workflow.Read(ctx, table.across(what), &list, func() error {
 		jobs, err := invocation.ListWorkflows(ctx, q)
 		for _, job := range jobs {
 			list = append(list, WorkflowInfo{

@@ -109,7 +109,7 @@ func (e *Engine) buildHandling(c Config) {
 		Clock: e.Clock, Background: e.background, Functions: e.Functions, Broadcaster: c.Broadcaster,
 	})
 	effects := effect.New(e.DB.Table, e.Tasks, e.Clock)
-	workflows := workflow.New(e.DB, e.Tasks, e.Functions, c.Probe)
+	workflows := workflow.New(e.DB, e.Wakeups, e.Tasks, e.Functions, c.Probe)
 	e.Backfills = backfill.New(e.DB, e.Tasks, e.Clock)
 	e.abandoned = invocation.NewAbandoned(e.DB, e.Clock, e.background, e.log, e.Load)
 	e.runner = invocation.New(invocation.Config{

@@ -60,7 +60,7 @@ func (b Backfill) Start(ctx context.Context, rate float64) error {
 	if err != nil {
 		return err
 	}
-	progress, err := b.update(ctx, func(p *layout.Backfill) error {
+	progress, err := b.update(ctx, func(p *Progress) error {
 		running := job.Exists() && job.Watched()
 		if !running && !p.Done && !p.Updated.IsZero() && b.clock.TooOld(p.Updated) {
 			return errors.New("it was cancelled so long ago that its receipts may have expired, so it cannot tell which rows are done: register it under a new name")
@@ -86,7 +86,7 @@ func (b Backfill) Start(ctx context.Context, rate float64) error {
 
 // Remaining calls visit with each row that is not known to be done, until it has seen
 // limit of them. With a limit of zero it sees all.
-func (b Backfill) Remaining(ctx context.Context, p layout.Backfill, limit int, visit func(layout.Found)) error {
+func (b Backfill) Remaining(ctx context.Context, p Progress, limit int, visit func(layout.Found)) error {
 	if p.Done {
 		return nil
 	}
@@ -121,7 +121,7 @@ func (b Backfill) Run(ctx context.Context, claim layout.Task, apply func([]layou
 	if err != nil {
 		return err
 	}
-	after, err := b.update(ctx, func(p *layout.Backfill) error {
+	after, err := b.update(ctx, func(p *Progress) error {
 		if p.Cursor == before.Cursor && len(page) > 0 {
 			p.Cursor = page[len(page)-1].Cursor
 			p.Rows += len(page)
@@ -154,24 +154,24 @@ func timeFor(rows int, rate float64) time.Duration {
 }
 
 // Progress reads how far the backfill has got.
-func (b Backfill) Progress(ctx context.Context) (layout.Backfill, error) {
+func (b Backfill) Progress(ctx context.Context) (Progress, error) {
 	p, _, err := b.read(ctx)
 	return p, err
 }
 
 func (b Backfill) key() string { return layout.BackfillPrefix + layout.EscapeKey(b.fn.Lineage()) }
 
-func (b Backfill) read(ctx context.Context) (layout.Backfill, store.Version, error) {
+func (b Backfill) read(ctx context.Context) (Progress, store.Version, error) {
 	row, err := b.db.Get(ctx, b.db.Table.Control(), b.key())
 	if errors.Is(err, store.ErrNotFound) {
-		return layout.Backfill{Backfill: b.fn.Backfill}, "", nil
+		return Progress{Backfill: b.fn.Backfill}, "", nil
 	}
 	if err != nil {
-		return layout.Backfill{}, "", err
+		return Progress{}, "", err
 	}
-	p, err := layout.Decode[layout.Backfill](row)
+	p, err := layout.Decode[Progress](row)
 	if err == nil && p.Done && p.Rows == 0 && p.Backfill != b.fn.Backfill {
-		return layout.Backfill{Backfill: b.fn.Backfill}, row.Version, nil // its table or prefix was mistyped
+		return Progress{Backfill: b.fn.Backfill}, row.Version, nil // its table or prefix was mistyped
 	}
 	if err == nil && p.Backfill != b.fn.Backfill {
 		err = work.Reject(fmt.Errorf("%s began on the rows of %s whose keys start with %q: to visit others, register a backfill under a new name", b.fn.Name, p.Table, p.Prefix))
@@ -180,7 +180,7 @@ func (b Backfill) read(ctx context.Context) (layout.Backfill, store.Version, err
 }
 
 // update changes the progress row, which the job and an operator both write.
-func (b Backfill) update(ctx context.Context, change func(*layout.Backfill) error) (layout.Backfill, error) {
+func (b Backfill) update(ctx context.Context, change func(*Progress) error) (Progress, error) {
 	for {
 		p, version, err := b.read(ctx)
 		if err != nil || p.Done {

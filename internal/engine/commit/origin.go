@@ -12,8 +12,12 @@ func (c *commit) insert(r layout.Receipt, links layout.Links, rows []string) sto
 		Name: layout.Clip(c.name), Key: c.inv.KeyDigest(), Invocation: layout.Clip(c.inv.Call.ID),
 	}
 	o.NameRows(rows)
+	if links.Dropped > 0 {
+		o.Table = c.partition.Table
+	}
 	if c.inv.Job == nil { // which the receipt names already
 		o.EventID = layout.ClipID(c.inv.Event.ID)
+		o.Source = layout.SourceDigest(c.inv.Event)
 		o.MessageID = layout.Clip(c.inv.Event.Headers.MessageID)
 		o.Type = layout.Clip(c.inv.Event.Type)
 	}

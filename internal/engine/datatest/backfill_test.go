@@ -33,7 +33,7 @@ func (s *site) bonus() backfill.Backfill {
 	return s.Engine.Backfills.Of(s.Engine.Functions.ByName["Bonus"])
 }
 
-func (s *site) progress() layout.Backfill {
+func (s *site) progress() backfill.Progress {
 	p, err := s.bonus().Progress(s.Context())
 	must(s, err)
 	return p

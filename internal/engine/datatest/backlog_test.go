@@ -56,7 +56,7 @@ func TestLargeBacklogIsNotReadAgainByEverySweep(t *testing.T) {
 		s.stop()
 		command := &operator.Operator{Engine: operatorOf(t, rows), App: s.Manifest}
 		queue := func(function string, events ...operator.Original) {
-			must(t, command.Reprocess(t.Context(), operator.Reprocessing{Function: function, Label: "fix"}, seq.Of(events, nil), func(operator.Reprocessed) {}))
+			must(t, command.Reprocess(t.Context(), operator.Reprocessing{Function: function, Label: "fix", Force: true}, seq.Of(events, nil), func(operator.Reprocessed) {}))
 		}
 		deposits := make([]operator.Original, backlog)
 		for n := range deposits {

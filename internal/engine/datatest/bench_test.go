@@ -18,7 +18,7 @@ import (
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/config/manifest"
-	"github.com/onceward/onceward/internal/engine/db"
+	"github.com/onceward/onceward/internal/engine/erase"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/internal/tools/ops/backup"
@@ -77,9 +77,7 @@ func fill(b *testing.B, rows store.Store, perBatch int, row func(n int) (store.P
 		for i := range ops {
 			p, ops[i] = row(first + i)
 		}
-		for _, batch := range db.Batches(p, ops) {
-			writes.Go(func() error { return writer.Write(b.Context(), p, batch...) })
-		}
+		writes.Go(func() error { return writer.Write(b.Context(), p, ops...) })
 	}
 	must(b, writes.Wait())
 }
@@ -168,7 +166,7 @@ func BenchmarkReprocess(b *testing.B) {
 		s := start(b, app, servicesOn(openStore(b, kind)))
 		events := seq.From(func(yield func(operator.Original) bool) error {
 			for n := range *size {
-				yield(operator.Original{Event: []byte(cloudEvent(fmt.Sprint(n), deposited, deposit{fmt.Sprint("a", n), 1}))})
+				yield(operator.Original{Event: []byte(cloudEvent(fmt.Sprint(n), deposited, deposit{fmt.Sprint("a", n), 1})), Published: time.Now()})
 			}
 			return nil
 		})
@@ -206,7 +204,7 @@ func BenchmarkErase(b *testing.B) {
 		timed(b, func() {
 			progress, err := s.eraseWith(operatorOf(b, rows), false, ada.ID, ada.Address)
 			must(b, err)
-			wantText(b, "erased", fmt.Sprint(progress.Erased), fmt.Sprint(layout.ErasureCounts{Rows: *size, Receipts: *size}))
+			wantText(b, "erased", fmt.Sprint(progress.Erased), fmt.Sprint(erase.Counts{Rows: *size, Receipts: *size}))
 		})
 	})
 }

@@ -17,6 +17,50 @@ import (
 	"github.com/onceward/onceward/runtime"
 )
 
+func (s *site) apply(f operator.Filter, action operator.Action) {
+	s.Helper()
+	for _, err := range s.operator().Apply(s.Context(), f, action) {
+		must(s, err)
+	}
+}
+
+func TestErasureLeavesATransferThatABugHasRejected(t *testing.T) {
+	var mended atomic.Bool
+	credit := func(ctx context.Context) error {
+		if !mended.Load() {
+			return onceward.Reject(errors.New("a bug"))
+		}
+		return commit(ctx, bo.home(), "credit", func(tx *onceward.Tx) { tx.Put("balance", balance{Cents: 5}) })
+	}
+	app := runtime.New()
+	runtime.OnEvent(app, "Debit", left, idempotency.Receipt("one commit"), func(ctx context.Context, _ onceward.Event[person]) error {
+		return commit(ctx, ada.home(), "debit", func(tx *onceward.Tx) { deposited.Publish(tx, deposit{bo.ID, 5}) })
+	})
+	runtime.OnEvent(app, "Credit", deposited, idempotency.Receipt("one commit"), func(ctx context.Context, _ onceward.Event[deposit]) error { return credit(ctx) })
+	runtime.OnEvent(app, "Both", moved, idempotency.Receipt("two commits"), func(ctx context.Context, _ onceward.Event[person]) error {
+		_, err := onceward.Commit(ctx, ada.home(), "debit", func(tx *onceward.Tx) error { return add(tx, "balance", -5) })
+		return errors.Join(err, credit(ctx))
+	})
+	for function, eventType := range map[string]onceward.EventType[person]{"Debit": left, "Both": moved} {
+		for _, room := range []int{0, 1} {
+			mended.Store(false)
+			onFakeClock(t, app, func(s *site) {
+				s.room = room
+				for n := range 5 { // With little room, their receipts make for several rounds.
+					s.deliver(function, cloudEvent(fmt.Sprint(n), eventType, person{}))
+				}
+				time.Sleep(time.Minute)
+				erased := s.erase(ada.ID)
+				wantText(s, function+": left and dropped", fmt.Sprint(len(erased.Left), erased.Erased.Events), "5 0")
+				mended.Store(true)
+				s.apply(operator.Filter{Kinds: operator.DeadLetters}, operator.Action{})
+				time.Sleep(time.Minute)
+				wantText(s, function+": the other's balance", fmt.Sprint(s.columns("customers", bo.ID, "balance")["Cents"].Int()), "5")
+			})
+		}
+	}
+}
+
 func TestErasureLeavesATransferThatHasNotArrived(t *testing.T) {
 	app := runtime.New()
 	runtime.OnEvent(app, "Debit", left, idempotency.Receipt("one commit"), func(ctx context.Context, e onceward.Event[person]) error {
@@ -56,14 +100,16 @@ func TestErasureLeavesADeadLetterThatNoFunctionHasSeen(t *testing.T) {
 func TestErasureTakesTheMentionsOfOneThatWasCancelled(t *testing.T) {
 	onFakeClock(t, newShop(), func(s *site) {
 		const damaged = "set-aside/cut.json"
-		must(s, s.on.Blobs.Put(s.Context(), manifest.ArchiveContainer, damaged, strings.NewReader(`[{"data":{"id":"cust-1",`)))
+		must(s, s.on.Blobs.Put(s.Context(), manifest.ArchiveContainer, damaged, strings.NewReader(`[{"data":{"to":"ada@example.com",`)))
 		s.deliver("Leave", cloudEvent("leave", left, ada))
 		time.Sleep(time.Minute)
 		quarantined := operator.Filter{Kinds: []layout.Kind{layout.Erasure}, States: []layout.State{layout.Quarantined}}
-		for _, err := range s.operator().Apply(s.Context(), quarantined, operator.Action{Cancel: true}) {
-			must(s, err)
-		}
+		s.apply(quarantined, operator.Action{})
+		time.Sleep(time.Minute)
+		wantText(s, "after a retry, while the file holds the mention", fmt.Sprint(s.erasures()), "[quarantined]")
+		s.apply(quarantined, operator.Action{Cancel: true})
 		wantText(s, "the first erasure", fmt.Sprint(s.erasures()), "[cancelled]")
+		must(s, s.on.Blobs.Put(s.Context(), manifest.ArchiveContainer, damaged, strings.NewReader("[]")))
 		s.erase(ada.ID, ada.Address)
 		s.wantNowhere("after the second", ada.Address)
 	})
@@ -93,9 +139,7 @@ func TestEventThatAnErasureLeftCanStillBeFinished(t *testing.T) {
 		s.deliver("Gift", cloudEvent("1", deposited, deposit{ada.ID, 5}))
 		wantText(s, "things left", fmt.Sprint(len(s.erase(ada.ID).Left)), "1")
 		mended.Store(true)
-		for _, err := range s.operator().Apply(s.Context(), operator.Filter{IDs: []string{"1"}, Kinds: operator.DeadLetters}, operator.Action{}) {
-			must(s, err)
-		}
+		s.apply(operator.Filter{IDs: []string{"1"}, Kinds: operator.DeadLetters}, operator.Action{})
 		time.Sleep(time.Minute)
 		wantText(s, "the other's balance", fmt.Sprint(s.columns("customers", bo.ID, "balance")["Cents"].Int()), "5")
 		wantText(s, "left once it has ended", fmt.Sprint(s.erase(ada.ID).Left), "map[]")

@@ -28,23 +28,23 @@ import (
 )
 
 // eraseWith does what the command does.
-func (s *site) eraseWith(e *engine.Engine, dryRun bool, key string, mentions ...string) (layout.ErasureProgress, error) {
+func (s *site) eraseWith(e *engine.Engine, dryRun bool, key string, mentions ...string) (erase.Report, error) {
 	config := erase.Config{DB: e.DB, Tasks: e.Tasks, Wakeups: e.Wakeups, Blobs: s.on.Blobs, DryRun: dryRun, Room: s.room}
 	erasure, err := erase.Begin(s.Context(), config, layout.ErasureJob{Partition: layout.UserPartition("customers", key), Mentions: mentions})
 	if err != nil {
-		return layout.ErasureProgress{}, err
+		return erase.Report{}, err
 	}
 	for {
 		done, err := erasure.Step(s.Context())
 		if errors.Is(err, erase.ErrBusy) {
 			<-time.After(time.Second)
 		} else if done || err != nil {
-			return erasure.Progress(), err
+			return erasure.Report(), err
 		}
 	}
 }
 
-func (s *site) erase(key string, mentions ...string) layout.ErasureProgress {
+func (s *site) erase(key string, mentions ...string) erase.Report {
 	s.Helper()
 	progress, err := s.eraseWith(s.Engine, false, key, mentions...)
 	must(s, err)
@@ -62,7 +62,7 @@ func (s *site) wantNowhere(when, text string) {
 // everyKindOfPlace is where the address must be before an erasure, for its absence afterwards to prove anything.
 var everyKindOfPlace = []string{
 	`customers/.*/profile`, `customers/.*/!ow:j:`, `customers/.*/!ow:c:j:`, `customers/.*/!ow:r:[0-9a-f]{32}`, `customers/.*/!ow:r:w:`,
-	`customers/.*/!ow:c:r:w:.*result`, `customers/.*/!ow:c:r:s:`, `billing/run/!ow:c:r:w:`, `onceward/job-\d+/!ow:j:`, `onceward/job-\d+/!ow:c:`,
+	`customers/.*/!ow:c:r:w:.*result`, `customers/.*/!ow:c:r:s:`, `billing/run/!ow:r:w:`, `billing/run/!ow:c:r:w:`, `onceward/job-\d+/!ow:j:`, `onceward/job-\d+/!ow:c:`,
 	`onceward/jobs-\d/w\|`, `onceward/jobs-\d/a\|`, `onceward/replays-\d/a\|`, `onceward/holds-\d/k\|`, `archive/both.json`, `archive/one.json`,
 }
 
@@ -237,7 +237,7 @@ func TestWorkThatOthersMayBeOwedIsLeftUnlessItIsMentioned(t *testing.T) {
 		s.deliver("Garble", cloudEvent("hinted", garbled, ada))
 		s.deliver("Garble", cloudEvent("another's", garbled, bo))
 		must(s, s.on.Blobs.Put(s.Context(), manifest.ArchiveContainer, "set-aside/cut.json", strings.NewReader(`[{"data":{"id":"cust-1",`)))
-		reasons := func(p layout.ErasureProgress) string { return strings.Join(slices.Sorted(maps.Values(p.Left)), "\n") }
+		reasons := func(p erase.Report) string { return strings.Join(slices.Sorted(maps.Values(p.Left)), "\n") }
 		const damaged = "it is not JSON, so one dead letter cannot be taken out of it"
 
 		first := s.erase(ada.ID)
@@ -252,6 +252,7 @@ func TestWorkThatOthersMayBeOwedIsLeftUnlessItIsMentioned(t *testing.T) {
 		s.deliver("Leave", cloudEvent("leave", left, ada))
 		time.Sleep(time.Minute)
 		wantText(s, "an erasure that has left something", fmt.Sprint(s.erasures()), "[quarantined]")
+		s.wantNowhere("while the erasure is quarantined", ada.Address)
 	})
 }
 

@@ -71,7 +71,7 @@ func TestEventRunsOnceUnderEachLabelAndRepeatsNoOnce(t *testing.T) {
 	} {
 		mails.Store(0)
 		onFakeClock(t, app, func(s *site) {
-			paid := cloudEvent("1", deposited, deposit{"a", 5})
+			paid := dated(time.Now(), cloudEvent("1", deposited, deposit{"a", 5}))
 			s.deliver("Deposit", paid)
 			fix := operator.Reprocessing{Function: "Deposit", Label: "fix", DryRun: true}
 			wantText(s, name+": dry run", s.reprocess(fix, paid), "map[queued:1]")
@@ -87,15 +87,19 @@ func TestEventRunsOnceUnderEachLabelAndRepeatsNoOnce(t *testing.T) {
 }
 
 func TestReprocessingThatCouldRepeatAnEffectNeedsForce(t *testing.T) {
-	old := strings.Replace(cloudEvent("1", deposited, deposit{"a", 5}), "{", `{"time":"1999-01-01T00:00:00Z",`, 1)
+	timeless := cloudEvent("1", deposited, deposit{"a", 5})
+	old := dated(time.Date(1999, 1, 1, 0, 0, 0, 0, time.UTC), timeless)
 	for _, c := range []struct {
 		declared idempotency.Declaration
 		event    string
+		options  []runtime.Option
 	}{
-		{idempotency.Receipt("one commit"), old},
-		{idempotency.Unsafe("it counts"), cloudEvent("1", deposited, deposit{"a", 5})},
+		{idempotency.Receipt("one commit"), old, nil},
+		{idempotency.Receipt("one commit"), old, []runtime.Option{runtime.AnyAge()}},
+		{idempotency.Receipt("one commit"), timeless, nil},
+		{idempotency.Unsafe("it counts"), dated(time.Now(), timeless), nil},
 	} {
-		onFakeClock(t, newTeller(c.declared, new(atomic.Int64)), func(s *site) {
+		onFakeClock(t, newTeller(c.declared, new(atomic.Int64), c.options...), func(s *site) {
 			fix := operator.Reprocessing{Function: "Deposit", Label: "fix"}
 			wantText(s, "unforced", s.reprocess(fix, c.event, `{"no":"event"}`)+s.runsAndEntries(), "map[refused:2]map[]")
 			fix.Force = true
@@ -129,7 +133,7 @@ func TestStoredEventIsReprocessedByItsID(t *testing.T) {
 
 func TestEventFromAFileIsRefusedWhileItsFirstRunIsOwed(t *testing.T) {
 	onFakeClock(t, newTeller(idempotency.Receipt("one commit"), new(atomic.Int64)), func(s *site) {
-		paid := cloudEvent("1", deposited, deposit{"a", 5})
+		paid := dated(time.Now(), cloudEvent("1", deposited, deposit{"a", 5}))
 		fix := operator.Reprocessing{Function: "Deposit", Label: "fix", Force: true}
 		must(s, s.operator().Pause(s.Context(), "Deposit"))
 		s.deliver("Deposit", paid)

@@ -127,6 +127,11 @@ func cloudEvent[Type ~string, T any](id string, eventType Type, data T) string {
 	return fmt.Sprintf(`{"specversion":"1.0","id":%q,"source":"/test","type":%q,"data":%s}`, id, eventType, text)
 }
 
+// dated gives an event a time.
+func dated(at time.Time, event string) string {
+	return fmt.Sprintf(`{"time":%q,%s`, at.Format(time.RFC3339), event[1:])
+}
+
 // deliver fails the test unless the event is acknowledged.
 func (s *site) deliver(function, event string) {
 	s.Helper()

@@ -84,7 +84,7 @@ func shopThatBillsIn(due time.Duration) *runtime.App {
 	app := runtime.New()
 	receipt := idempotency.Receipt("commits")
 	runtime.OnEvent(app, "Join", joined, receipt, join)
-	runtime.OnEvent(app, "Welcome", welcomed, receipt, func(_ context.Context, e onceward.Event[person]) error { return e.Data.failure() })
+	runtime.OnEvent(app, "Welcome", welcomed, receipt, move)
 	runtime.OnEvent(app, "Garble", garbled, receipt, func(_ context.Context, e onceward.Event[person]) error { return e.Data.failure() })
 	runtime.OnEvent(app, "Move", moved, receipt, move)
 	runtime.OnEventHub(app, "Meter", "readings", receipt, move)
@@ -181,9 +181,19 @@ func onboarding(ctx context.Context, job onceward.Job[person]) (person, error) {
 	return answer.Await(ctx, "second", 1000*time.Hour)
 }
 
-// billOne is a workflow of another partition, which takes a step in the customer's.
+// billOne is a workflow of another partition, which reads in the customer's and takes a step there.
 func billOne(ctx context.Context, customer string, due time.Duration) (string, error) {
-	_, _, err := onceward.CommitResult(ctx, customers.Partition(customer), "invoice", func(tx *onceward.Tx) (p person, _ error) {
+	var profile person
+	err := customers.Partition(customer).Get(ctx, "profile", &profile)
+	if err != nil {
+		return "", err
+	}
+	for _, err := range profile.home().Scan(ctx, onceward.Range{Prefix: "by/" + profile.Address}, &profile) {
+		if err != nil {
+			return "", err
+		}
+	}
+	_, _, err = onceward.CommitResult(ctx, customers.Partition(customer), "invoice", func(tx *onceward.Tx) (p person, _ error) {
 		err := errors.Join(tx.Get("profile", &p), add(tx, "invoices", 1))
 		p.Padding = strings.Repeat(p.Address+" ", 5000)
 		return p, err

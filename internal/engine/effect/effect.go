@@ -158,6 +158,7 @@ func (e effect) run(ctx context.Context, do func(context.Context) (Result, error
 			t.Created = time.Now()
 			t.Type = layout.Clip(e.inv.Event.Type)
 			t.EventID = layout.ClipID(e.inv.Event.ID)
+			t.Source = layout.SourceDigest(e.inv.Event)
 			t.MessageID = layout.Clip(e.inv.Event.Headers.MessageID)
 			t.Key = e.inv.KeyDigest()
 		} else if t.State != layout.Pending && !e.mayTakeOver(*t) {

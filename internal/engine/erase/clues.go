@@ -32,11 +32,13 @@ type clues struct {
 	key      string   // empty if it is a number, which could be anything's id
 	mentions []string // in lower case
 
-	links map[link]bool // nil until the round's receipts have been read
-	seed  maphash.Seed
+	links   map[link]bool // nil until the round's receipts have been read
+	seed    maphash.Seed
+	handled marks // the events that the round's receipts are of
+	erased  marks // the other stored events that the round has erased; nil until a later stage asks
 }
 
-// link stands for an event, a request or an invocation that a receipt names.
+// link stands for a key, an invocation or a published event that a receipt names.
 type link uint64
 
 func newClues(p store.Partition, mentions []string) clues {
@@ -60,6 +62,10 @@ func (c *clues) linkTo(id string, within ...string) link {
 
 func (c *clues) linked(id string, within ...string) bool { return c.links[c.linkTo(id, within...)] }
 
+// published reports whether an event was published from the partition. Its id alone
+// tells, since that is a hash which the commit made, and a topic may change the source.
+func (c *clues) published(eventID string) bool { return c.linked(eventID) }
+
 // readLinks reads the receipts of this round, unless it has. The first time, it chooses where the round ends.
 func (e *Erasure) readLinks(ctx context.Context) error {
 	c := &e.clues
@@ -70,11 +76,12 @@ func (e *Erasure) readLinks(ctx context.Context) error {
 	receipts.From = cmp.Or(e.progress.ReceiptsFrom, receipts.From)
 	receipts.To = cmp.Or(e.progress.ReceiptsTo, receipts.To)
 	links := map[link]bool{}
+	handled := marks{}
 	for row, err := range e.config.DB.Range(ctx, e.partition, receipts) {
 		if err != nil {
 			return err
 		}
-		if len(links) >= e.config.Room && e.progress.ReceiptsTo == "" {
+		if len(links)+len(handled) >= e.config.Room && e.progress.ReceiptsTo == "" {
 			e.progress.ReceiptsTo = row.Key
 			break
 		}
@@ -82,30 +89,32 @@ func (e *Erasure) readLinks(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		c.addLinks(links, r)
+		handled.add(markOfReceipt(r))
+		c.addLinks(links, r, layout.RowRef{Partition: e.partition, Key: row.Key})
 	}
 	delete(links, 0)
 	c.links = links
+	c.handled = handled
 	return nil
 }
 
-func (c *clues) addLinks(links map[link]bool, r layout.TracedReceipt) {
-	links[c.linkTo(r.EventOrigin())] = true
+func (c *clues) addLinks(links map[link]bool, r layout.TracedReceipt, at layout.RowRef) {
 	if r.Job == "" { // A job of another partition has effects for others too.
 		links[c.linkTo(r.Key, r.Function, r.Fingerprint)] = true
 	}
 	if r.EventOrigin() == "" && r.Job == "" { // A request may have no key. An invocation of events may carry others' too.
 		links[c.linkTo(r.Invocation, r.Function)] = true
 	}
-	for _, made := range r.Links {
-		if made.Act == layout.Published {
-			links[c.linkTo(layout.Origin(made.ID, made.Type))] = true
-		}
+	for _, id := range r.PublishedIDs(at) {
+		links[c.linkTo(id)] = true
 	}
 }
 
 // firstRound is false once everything has been searched for the mentions and the key.
 func (e *Erasure) firstRound() bool { return e.progress.ReceiptsFrom == "" }
+
+// lastRound is true once every receipt has been read.
+func (e *Erasure) lastRound() bool { return e.progress.ReceiptsTo == "" }
 
 // inEvent reports whether an event, given both raw and parsed, holds a mention.
 func (c *clues) inEvent(raw []byte, ev event.Event) bool {
@@ -173,11 +182,13 @@ func (c *clues) hints(ev event.Event) bool {
 	if c.key == "" {
 		return false
 	}
-	if ev.Headers.Key == c.key || strings.Contains("/"+ev.Subject+"/", "/"+c.key+"/") {
-		return true
-	}
-	for text := range stringsIn(ev.Data) {
-		if text == c.key {
+	return ev.Headers.Key == c.key || strings.Contains("/"+ev.Subject+"/", "/"+c.key+"/") || holdsString(ev.Data, c.key)
+}
+
+// holdsString reports whether one of the strings of a JSON value is the text.
+func holdsString(data []byte, wanted string) bool {
+	for text := range stringsIn(data) {
+		if text == wanted {
 			return true
 		}
 	}
@@ -196,6 +207,3 @@ func stringsIn(data []byte) iter.Seq[string] {
 		}
 	}
 }
-
-// spares reports whether an event was published by the commit that asked for the erasure, and so is still owed.
-func (e *Erasure) spares(eventID string) bool { return slices.Contains(e.config.Spared, eventID) }

@@ -13,15 +13,16 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
-// linksPerOrigin is how much of the room an origin takes. Origins are stored with the progress, which must fit one batch.
-const linksPerOrigin = 10
+// linksPerEvent is how much of the room an erased event takes. Those are stored with the progress, which must fit one batch.
+const linksPerEvent = 20
 
 // Why something is left for a person.
 const (
-	whyShared  = "it is unfinished work for another partition too"
-	whyUntried = "it is unfinished work that has come to no partition yet, so it may be for another"
-	whyHinted  = "it is unfinished work, and names the partition's key"
-	whyRunning = "it belongs to another partition, and needs the outcome of a commit here until it has ended"
+	whyShared   = "it is unfinished work for another partition too"
+	whyHalfDone = "it is unfinished work that has committed here, so the rest may be for another partition"
+	whyUntried  = "it is unfinished work that has come to no partition yet, so it may be for another"
+	whyHinted   = "it is unfinished work, and names the partition's key"
+	whyRunning  = "it belongs to another partition, and needs what it got from this one until it has ended"
 )
 
 // searchEvents erases the stored and unsent events that hold the partition's data.
@@ -31,93 +32,119 @@ func (e *Erasure) searchEvents(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	last, err := e.nextPage(ctx, e.config.DB.Table.Shards(layout.OwnTasks), layout.TaskPrefix, eachTask(func(t layout.Task) error {
-		if !t.Traits().HoldsEvent || e.spares(t.EventID) {
+		if !t.Traits().HoldsEvent || e.spared[t.EventID] {
 			return nil
 		}
 		return e.considerEvent(ctx, t)
 	}))
-	if err == nil && !last && len(e.progress.Origins)*linksPerOrigin >= e.config.Room {
+	if err == nil && !last && len(e.progress.Events)*linksPerEvent >= e.config.Room {
 		e.progress.MoreEvents = e.progress.At
 		return true, nil
 	}
 	return last, err
 }
 
-func (e *Erasure) considerEvent(ctx context.Context, t layout.Task) error {
-	origin := t.EventOrigin()
-	byReceipt := e.clues.linked(origin) || e.clues.linked(t.Key, t.Function, "")
-	triedHere := e.firstRound() && slices.Contains(t.Partitions, e.clues.digest)
-	var erased bool
-	var err error
-	if !t.Erased {
-		erased, err = e.eraseEvent(ctx, t, byReceipt || triedHere)
-	} else if triedHere {
-		erased = true
-		err = e.finishBlanking(ctx, t)
-	}
-	if !erased || err != nil {
-		return err
-	}
-	if origin != "" && !e.clues.linked(origin) {
-		e.note(func(p *layout.ErasureProgress) { p.Origins = append(p.Origins, origin) })
-	}
-	return nil
+// storedEvent is a task that holds an event, and what ties it to the partition.
+type storedEvent struct {
+	layout.Task
+	mark eventMark
+
+	handled   bool // a receipt of this round is of the event, or of its business key
+	linked    bool // that, or it was tried here or published from here
+	hinted    bool
+	mentioned bool
 }
 
-// eraseEvent drops unfinished work only if it is certain that nobody else is owed it, or the caller has said to.
-func (e *Erasure) eraseEvent(ctx context.Context, t layout.Task, linked bool) (erased bool, err error) {
-	if !linked && !e.firstRound() {
-		return false, nil
+func (e *Erasure) considerEvent(ctx context.Context, t layout.Task) error {
+	if t.Erased {
+		return e.finishEvent(ctx, t)
 	}
-	raw, err := e.config.Tasks.Payload(ctx, t)
-	if errors.Is(err, store.ErrNotFound) { // it has just expired
-		return false, &store.ConflictError{Key: t.Ref.Key()}
-	}
-	if err != nil {
-		return false, err
-	}
-	ev, _ := event.Parse(raw) // what is not an event can still hold a mention
-	mentioned := e.clues.inEvent(raw, ev) || e.clues.inTask(t)
-	if !mentioned && !linked && !e.clues.hints(ev) {
-		return false, nil
+	s, err := e.examine(ctx, t)
+	if err != nil || !s.linked && !s.hinted && !s.mentioned {
+		return err
 	}
 	err = e.awaitClaim(t)
 	if err != nil {
-		return false, err
+		return err
 	}
 	name := fmt.Sprintf("%s %s of %s", t.Traits().Name, t.Ref.ID, t.Function)
-	why := e.whyLeave(t, linked)
-	if why != "" && !mentioned {
+	why := e.whyLeave(s)
+	switch {
+	case s.mentioned:
+	case why != "":
 		e.leave(name, why)
 		e.owe(t.EventOrigin())
-		return false, nil
+		return nil
+	case t.Watched() && !e.lastRound(): // A later round may find its receipt.
+		return nil
 	}
+	t.Source = s.mark.Source
 	t.TriedIn(e.clues.digest) // so that a second erasure knows it
 	err = e.blank(ctx, t)
 	if err != nil {
-		return false, err
+		return err
 	}
-	e.note(func(p *layout.ErasureProgress) {
+	e.noteErased(s.mark)
+	e.note(func(p *progress) {
 		delete(p.Left, name)
 		p.Erased.Events++
 		if t.Watched() {
 			p.Erased.UnfinishedEvents++
 		}
 	})
-	return true, nil
+	return nil
 }
 
-// whyLeave returns why someone else may be owed a stored event, or nothing.
-func (e *Erasure) whyLeave(t layout.Task, linked bool) string {
+// examine reads a stored event's data, and looks for each kind of clue.
+func (e *Erasure) examine(ctx context.Context, t layout.Task) (storedEvent, error) {
+	raw, err := e.config.Tasks.Payload(ctx, t)
+	if errors.Is(err, store.ErrNotFound) { // it has just expired
+		return storedEvent{}, &store.ConflictError{Key: t.Ref.Key()}
+	}
+	if err != nil {
+		return storedEvent{}, err
+	}
+	ev, _ := event.Parse(raw) // what is not an event can still hold a mention
+	s := storedEvent{Task: t, mark: markOfEvent(ev, t.Function)}
+	s.handled = e.clues.handled.has(s.mark) || e.clues.linked(t.Key, t.Function, "")
+	s.linked = s.handled || e.clues.published(t.EventID) || slices.Contains(t.Partitions, e.clues.digest)
+	if e.firstRound() {
+		s.hinted = e.clues.hints(ev)
+		s.mentioned = e.clues.inEvent(raw, ev) || e.clues.inTask(t)
+	}
+	return s, nil
+}
+
+// finishEvent does what follows the blanking of one of the partition's events, in case an earlier erasure died in between.
+func (e *Erasure) finishEvent(ctx context.Context, blank layout.Task) error {
+	if !e.firstRound() || !slices.Contains(blank.Partitions, e.clues.digest) {
+		return nil
+	}
+	e.noteErased(markOfTask(blank))
+	return e.finishBlanking(ctx, blank)
+}
+
+// noteErased has the later stages look for an event's effects and dead letters.
+func (e *Erasure) noteErased(m eventMark) {
+	if m.Origin != "" && !e.clues.handled.has(m) {
+		e.note(func(p *progress) { p.Events = append(p.Events, m) })
+	}
+}
+
+// whyLeave returns why someone else may be owed a stored event, or nothing. An unfinished one is
+// nobody else's only if its handler came to this partition alone, and has applied none of it.
+func (e *Erasure) whyLeave(s storedEvent) string {
 	switch {
-	case !t.Watched():
+	case !s.Watched():
 		return ""
-	case !linked:
+	case !s.linked:
 		return whyHinted
-	case slices.ContainsFunc(t.Partitions, func(digest string) bool { return digest != e.clues.digest }):
+	case slices.ContainsFunc(s.Partitions, func(digest string) bool { return digest != e.clues.digest }):
 		return whyShared
-	case len(t.Partitions) == 0 && t.Outcome != work.Refused: // It may be the second half of a transfer, for a function that is paused.
+	case len(s.Partitions) == 0: // It may be the second half of a transfer, even if a bug has rejected it.
 		return whyUntried
+	case s.handled || e.owes(s.mark.Origin):
+		return whyHalfDone
 	}
 	return ""
 }
@@ -130,15 +157,16 @@ func (e *Erasure) awaitClaim(t layout.Task) error {
 	return e.busyUntil(t.Deadline, "a run of "+t.Function+" to end")
 }
 
-// cameFromHere returns a test for whether an origin is that of one of the partition's events.
-func (e *Erasure) cameFromHere() func(origin string) bool {
-	slices.Sort(e.progress.Origins)
-	e.progress.Origins = slices.Compact(e.progress.Origins)
-	origins := e.progress.Origins
-	return func(origin string) bool {
-		_, found := slices.BinarySearch(origins, origin)
-		return found || e.clues.linked(origin)
+// cameFromHere returns a test for whether an event is one of the partition's.
+func (e *Erasure) cameFromHere() func(id string, m eventMark) bool {
+	c := &e.clues
+	if c.erased == nil {
+		c.erased = marks{}
+		for _, m := range e.progress.Events {
+			c.erased.add(m)
+		}
 	}
+	return func(id string, m eventMark) bool { return c.published(id) || c.handled.has(m) || c.erased.has(m) }
 }
 
 // searchEffects erases the results of the Once calls that the partition's events, requests and jobs made.
@@ -149,7 +177,7 @@ func (e *Erasure) searchEffects(ctx context.Context) (bool, error) {
 	}
 	cameFromHere := e.cameFromHere()
 	return e.nextPage(ctx, e.config.DB.Table.Shards(layout.OwnTasks), layout.TaskPrefix, eachTask(func(t layout.Task) error {
-		if t.Kind != layout.Effect || t.Outcome == work.Erased || e.spares(t.EventID) || e.owes(t.EventOrigin()) {
+		if t.Kind != layout.Effect || t.Outcome == work.Erased || e.spared[t.EventID] || e.owes(t.EventOrigin()) {
 			return nil
 		}
 		belongs, err := e.ownsEffect(ctx, t, cameFromHere)
@@ -161,15 +189,15 @@ func (e *Erasure) searchEffects(ctx context.Context) (bool, error) {
 			err = e.blank(ctx, t)
 		}
 		if err == nil {
-			e.note(func(p *layout.ErasureProgress) { p.Erased.Effects++ })
+			e.note(func(p *progress) { p.Erased.Effects++ })
 		}
 		return err
 	}))
 }
 
-func (e *Erasure) ownsEffect(ctx context.Context, t layout.Task, cameFromHere func(string) bool) (bool, error) {
+func (e *Erasure) ownsEffect(ctx context.Context, t layout.Task, cameFromHere func(string, eventMark) bool) (bool, error) {
 	ranHere := func(attempt layout.Attempt) bool { return e.clues.linked(attempt.Invocation, t.Function) }
-	if cameFromHere(t.EventOrigin()) || e.clues.linked(t.Key, t.Function, t.Fingerprint) || slices.ContainsFunc(t.History, ranHere) {
+	if cameFromHere(t.EventID, markOfTask(t)) || e.clues.linked(t.Key, t.Function, t.Fingerprint) || slices.ContainsFunc(t.History, ranHere) {
 		return true, nil
 	}
 	if !e.firstRound() {
@@ -206,7 +234,7 @@ func (e *Erasure) searchAnswers(ctx context.Context) (bool, error) {
 }
 
 func (e *Erasure) eraseAnswer(ctx context.Context, p store.Partition, row store.Row, r layout.Request) error {
-	ops := layout.BodyOf(row).Deletes(row.Key, row.Version)
+	var parts []store.Op
 	for n := 1; n < r.Parts; n++ {
 		part, err := e.config.DB.Get(ctx, p, layout.AnswerPartKey(row.Key, r.Run, n))
 		if errors.Is(err, store.ErrNotFound) {
@@ -215,16 +243,14 @@ func (e *Erasure) eraseAnswer(ctx context.Context, p store.Partition, row store.
 		if err != nil {
 			return err
 		}
-		ops = append(ops, layout.BodyOf(part).Deletes(part.Key, "")...)
+		parts = append(parts, layout.BodyOf(part).Deletes(part.Key, "")...)
 	}
 	r.Parts = 0
 	r.Sealed = false
 	r.Until = time.Time{}
-	ops[0].Action = store.Replace
-	ops[0].Columns = layout.Encode(&r)
-	err := e.write(ctx, p, ops...)
+	err := e.write(ctx, p, append(withoutBody(row, layout.Encode(&r)), parts...)...)
 	if err == nil {
-		e.note(func(p *layout.ErasureProgress) { p.Erased.Answers++ })
+		e.note(func(p *progress) { p.Erased.Answers++ })
 	}
 	return err
 }

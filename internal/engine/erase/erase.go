@@ -4,8 +4,9 @@
 // after any page and go on later. To begin again is also safe, since what it keeps of a
 // receipt is enough to find the same copies.
 //
-// partition.go has the stages within the partition. copies.go and files.go have those
-// in the framework's table and in blobs, and clues.go says what belongs to the partition.
+// partition.go has the stages within the partition. copies.go and files.go have those in the
+// framework's table and in blobs, and journals.go those in the workflows of other partitions.
+// clues.go says what belongs to the partition, and job.go runs an erasure as a task.
 package erase
 
 import (
@@ -48,9 +49,8 @@ type Config struct {
 	Wakeups *wakeup.Wakeups
 	Blobs   blobs.Store // nil if the app has none
 
-	DryRun bool     // only count
-	Spared []string // the ids of events to leave alone
-	Room   int      // how many links to hold in memory at once; zero for the default
+	DryRun bool // only count
+	Room   int  // how many links to hold in memory at once; zero for the default
 }
 
 // Erasure is the erasing of one partition.
@@ -58,13 +58,14 @@ type Erasure struct {
 	config    Config
 	partition store.Partition // as it is stored
 	clues     clues
+	spared    map[string]bool // the ids of the events that the commit which asked for the erasure published, and that are still owed
 
 	mu        sync.Mutex // guards progress while a page's rows are dealt with
-	progress  layout.ErasureProgress
+	progress  progress
 	rewriting sync.Mutex
 }
 
-// Begin returns an erasure that goes on from the job's progress.
+// Begin returns an erasure that has yet to take its first step.
 func Begin(ctx context.Context, config Config, job layout.ErasureJob) (*Erasure, error) {
 	err := job.Check(config.DB.Table)
 	if err != nil {
@@ -75,11 +76,11 @@ func Begin(ctx context.Context, config Config, job layout.ErasureJob) (*Erasure,
 		return nil, err
 	}
 	config.Room = cmp.Or(config.Room, defaultRoom)
-	return &Erasure{config: config, partition: p, clues: newClues(p, job.Mentions), progress: job.Progress}, nil
+	return &Erasure{config: config, partition: p, clues: newClues(p, job.Mentions)}, nil
 }
 
-// Progress returns how far the erasure has got.
-func (e *Erasure) Progress() layout.ErasureProgress { return e.progress }
+// Report returns what the erasure has done so far.
+func (e *Erasure) Report() Report { return e.progress.Report }
 
 // The stages, in order. Their names are stored, and shown to a person.
 const (
@@ -92,6 +93,8 @@ const (
 	inArchive      = "searching archived dead letters"
 	inAnswers      = "searching stored answers"
 	inPartition    = "erasing the partition"
+	inReads        = "searching what workflows have read"
+	inScans        = "searching what workflows have scanned"
 	ended          = "ended"
 )
 
@@ -101,7 +104,8 @@ type stage struct {
 	page func(*Erasure, context.Context) (last bool, err error)
 }
 
-// The partition's own rows go last, so that nothing which was stored to run later brings them back.
+// The partition's own rows go after the events, so that nothing which was stored to run later brings
+// them back. What workflows have read goes last, when there is nothing left for them to read.
 var stages = []stage{
 	{awaitingOutbox, (*Erasure).awaitOutbox},
 	{stoppingJobs, (*Erasure).stopJobs},
@@ -112,6 +116,8 @@ var stages = []stage{
 	{inArchive, (*Erasure).searchArchive},
 	{inAnswers, (*Erasure).searchAnswers},
 	{inPartition, (*Erasure).erasePartition},
+	{inReads, (*Erasure).searchReads},
+	{inScans, (*Erasure).searchScans},
 	{name: ended},
 }
 
@@ -138,16 +144,17 @@ func (e *Erasure) Step(ctx context.Context) (done bool, err error) {
 // was more to look for than fits in memory.
 func (e *Erasure) advance(next string) {
 	p := &e.progress
-	p.At = layout.Cursor{}
+	p.At = cursor{}
 	p.Stage = next
+	e.clues.erased = nil
 	switch {
-	case next == inAnswers && p.MoreEvents != layout.Cursor{}:
+	case next == inAnswers && p.MoreEvents != cursor{}:
 		p.Stage = inEvents
 		p.At = p.MoreEvents
-		p.MoreEvents = layout.Cursor{}
-		p.Origins = nil
+		p.MoreEvents = cursor{}
+		p.Events = nil
 	case next == inAnswers:
-		p.Origins = nil
+		p.Events = nil
 	case next == inPartition && p.ReceiptsTo != "":
 		p.Stage = inUnreadFiles
 		p.ReceiptsFrom = p.ReceiptsTo
@@ -179,7 +186,7 @@ func (e *Erasure) nextPage(ctx context.Context, shards []store.Partition, prefix
 		e.progress.At.From = rows[len(rows)-1].Key + " " // no character in a key is lower
 		return false, nil
 	}
-	e.progress.At = layout.Cursor{Shard: at.Shard + 1}
+	e.progress.At = cursor{Shard: at.Shard + 1}
 	return at.Shard+1 == len(shards), nil
 }
 
@@ -207,7 +214,7 @@ func eachTask(deal func(layout.Task) error) func(store.Partition, []store.Row) e
 }
 
 // note changes the progress from one of a page's goroutines.
-func (e *Erasure) note(change func(*layout.ErasureProgress)) {
+func (e *Erasure) note(change func(*progress)) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	change(&e.progress)
@@ -215,7 +222,7 @@ func (e *Erasure) note(change func(*layout.ErasureProgress)) {
 
 // leave records something that may hold the partition's data, and that a person must decide about.
 func (e *Erasure) leave(name, why string) {
-	e.note(func(p *layout.ErasureProgress) {
+	e.note(func(p *progress) {
 		if p.Left == nil {
 			p.Left = map[string]string{}
 		}
@@ -228,7 +235,7 @@ func (e *Erasure) leave(name, why string) {
 // owe records an unfinished event that is left. It keeps the results of its commits and
 // effects, since without them its next run would end at ErrErased, with the rest undone.
 func (e *Erasure) owe(origin string) {
-	e.note(func(p *layout.ErasureProgress) {
+	e.note(func(p *progress) {
 		switch {
 		case origin == "" || slices.Contains(p.Owed, origin):
 		case len(p.Owed) < mostOwed:
@@ -239,8 +246,10 @@ func (e *Erasure) owe(origin string) {
 	})
 }
 
-// owes reports whether an origin may be that of an event which was left. No stage calls both this and owe.
+// owes reports whether an origin may be that of an event which was left.
 func (e *Erasure) owes(origin string) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	return origin != "" && (e.progress.AllOwed || slices.Contains(e.progress.Owed, origin))
 }
 

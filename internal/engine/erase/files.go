@@ -80,13 +80,13 @@ func (e *Erasure) nextFiles(ctx context.Context, container string, onClue func(n
 	group.SetLimit(fileWidth)
 	for _, blob := range page.Blobs {
 		f := file{container: container, name: blob.Name, drops: func(raw []byte, ev event.Event) bool {
-			if e.spares(ev.ID) {
+			if e.spared[ev.ID] {
 				return false
 			}
 			if e.clues.inEvent(raw, ev) {
 				return true
 			}
-			hasClue := cameFromHere(layout.Origin(ev.ID, ev.Type)) || e.clues.hints(ev)
+			hasClue := cameFromHere(ev.ID, markOfEvent(ev, "")) || e.clues.hints(ev)
 			return hasClue && onClue(blob.Name, ev)
 		}}
 		group.Go(func() error {
@@ -112,11 +112,7 @@ func (e *Erasure) searchFile(ctx context.Context, f file) error {
 	dropped, _, err := e.filter(ctx, f, io.Discard)
 	_, damaged := errors.AsType[*jsontext.SyntacticError](err)
 	if damaged {
-		found, err := e.searchText(ctx, f)
-		if found || dropped > 0 {
-			e.leave("blob "+f.container+"/"+f.name, "it is not JSON, so one dead letter cannot be taken out of it")
-		}
-		return err
+		return e.searchDamagedFile(ctx, f, dropped > 0)
 	}
 	if err != nil || dropped == 0 {
 		return err
@@ -125,57 +121,63 @@ func (e *Erasure) searchFile(ctx context.Context, f file) error {
 		err = e.whileRewriting(ctx, func(ctx context.Context) error { return e.rewrite(ctx, f) })
 	}
 	if err == nil {
-		e.note(func(p *layout.ErasureProgress) { p.Erased.DeadLetters += dropped })
+		e.note(func(p *progress) { p.Erased.DeadLetters += dropped })
+	}
+	return err
+}
+
+// searchDamagedFile leaves a file to a person, if it has a clue. The part that could be read may have had one.
+func (e *Erasure) searchDamagedFile(ctx context.Context, f file, hasClue bool) error {
+	mentioned, hinted, err := e.searchText(ctx, f)
+	if hasClue || mentioned || hinted {
+		e.leave("blob "+f.container+"/"+f.name, "it is not JSON, so one dead letter cannot be taken out of it")
+	}
+	if mentioned {
+		e.note(func(p *progress) { p.MentionLeft = true })
 	}
 	return err
 }
 
 // searchLargeMessage deletes a message that was never handled, so only for a mention.
 func (e *Erasure) searchLargeMessage(ctx context.Context, f file) error {
-	mentioned, err := e.anyWindow(ctx, f, e.clues.inData)
+	mentioned, hinted, err := e.searchText(ctx, f)
 	if err != nil {
 		return err
 	}
 	if !mentioned {
-		found, err := e.searchText(ctx, f)
-		if found {
+		if hinted {
 			e.leave("blob "+f.container+"/"+f.name, whyHinted)
 		}
-		return err
+		return nil
 	}
 	if !e.config.DryRun {
 		err = e.deleteFile(ctx, f)
 	}
 	if err == nil {
-		e.note(func(p *layout.ErasureProgress) { p.Erased.DeadLetters++ })
+		e.note(func(p *progress) { p.Erased.DeadLetters++ })
 	}
 	return err
 }
 
-// searchText reports whether a blob holds a mention, or the partition's key in quotes.
-func (e *Erasure) searchText(ctx context.Context, f file) (bool, error) {
-	return e.anyWindow(ctx, f, func(window []byte) bool {
-		return e.clues.inData(window) || e.clues.key != "" && holdsWord(string(window), `"`+e.clues.key+`"`)
-	})
-}
-
-func (e *Erasure) anyWindow(ctx context.Context, f file, matches func([]byte) bool) (bool, error) {
+// searchText reports whether a blob holds a mention, and if not, whether it holds the partition's key in quotes.
+func (e *Erasure) searchText(ctx context.Context, f file) (mentioned, hinted bool, err error) {
 	content, _, err := e.config.Blobs.Open(ctx, f.container, f.name)
 	if err != nil {
-		return false, err
+		return false, false, err
 	}
 	defer content.Close()
 	windows := bufio.NewReaderSize(textfile.NewReader(content), windowBytes)
 	for {
 		window, err := windows.Peek(windowBytes)
-		if matches(window) {
-			return true, nil
+		if e.clues.inData(window) {
+			return true, false, nil
 		}
+		hinted = hinted || e.clues.key != "" && holdsWord(string(window), `"`+e.clues.key+`"`)
 		if errors.Is(err, io.EOF) {
-			return false, nil
+			return false, hinted, nil
 		}
 		if err != nil {
-			return false, err
+			return false, false, err
 		}
 		_, _ = windows.Discard(windowBytes - overlapBytes) // they are buffered
 	}
@@ -268,7 +270,8 @@ func (e *Erasure) whileRewriting(ctx context.Context, rewrite func(context.Conte
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
-	versions, err := e.config.DB.Writes.Apply(ctx, control, take)
+	taking := []store.Op{take}
+	versions, err := e.config.DB.Writes.Apply(ctx, control, taking...)
 	if err != nil {
 		return err
 	}
@@ -278,6 +281,6 @@ func (e *Erasure) whileRewriting(ctx context.Context, rewrite func(context.Conte
 	}
 	releasing, stop := pace.Aside(ctx)
 	defer stop()
-	release := store.Op{Action: store.Delete, Key: layout.RewritingKey, Version: versions[0]}
+	release := store.Op{Action: store.Delete, Key: layout.RewritingKey, Version: db.VersionOf(layout.RewritingKey, taking, versions)}
 	return errors.Join(err, db.UnlessConflict(e.config.DB.Writes.Write(releasing, control, release)))
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/store"
 )
@@ -44,7 +43,7 @@ func (e *Erasure) stopJob(ctx context.Context, t layout.Task) error {
 	if err != nil {
 		return err
 	}
-	e.note(func(p *layout.ErasureProgress) {
+	e.note(func(p *progress) {
 		if t.Watched() {
 			p.Erased.UnfinishedJobs++
 		}
@@ -64,11 +63,11 @@ func (e *Erasure) awaitJobs(context.Context) (bool, error) {
 func (e *Erasure) erasePartition(ctx context.Context) (bool, error) {
 	return e.nextPage(ctx, []store.Partition{e.partition}, "", func(p store.Partition, rows []store.Row) error {
 		var ops []store.Op
-		var counts layout.ErasureCounts
+		var counts Counts
 		err := eachRow(func(_ store.Partition, row store.Row) error {
 			op, counter, err := e.opFor(ctx, row, &counts)
 			if op.Action != 0 && err == nil {
-				e.note(func(*layout.ErasureProgress) {
+				e.note(func(*progress) {
 					ops = append(ops, op)
 					*counter++
 				})
@@ -105,7 +104,7 @@ func (e *Erasure) writeGuarded(ctx context.Context, ops []store.Op) error {
 }
 
 // opFor returns the write that erases a row, or none if it is to stay, and which of the counts it adds to.
-func (e *Erasure) opFor(ctx context.Context, row store.Row, counts *layout.ErasureCounts) (store.Op, *int, error) {
+func (e *Erasure) opFor(ctx context.Context, row store.Row, counts *Counts) (store.Op, *int, error) {
 	remove := store.Op{Action: store.Delete, Key: row.Key}
 	head, isChunk := layout.HeadOfChunk(row.Key)
 	switch {
@@ -172,49 +171,4 @@ func (e *Erasure) opForReceipt(ctx context.Context, row store.Row) (store.Op, er
 func (e *Erasure) ownsJob(ref string) bool {
 	p := e.config.DB.Table.ParseRef(ref).Partition
 	return strings.EqualFold(p.Table, e.partition.Table) && p.Key == e.partition.Key
-}
-
-// eraseAtSender erases what a task of another partition keeps of a commit that it made
-// in this one: a workflow's copy of the outcome, or the signal that the task brought.
-func (e *Erasure) eraseAtSender(ctx context.Context, key string, r layout.Receipt) error {
-	hasOutcome := layout.IsStep(key) && len(r.Result)+len(r.Refusal) > 0
-	if r.Job == "" || !hasOutcome && r.Function != manifest.ReplayFunction {
-		return nil
-	}
-	sender, err := e.config.Tasks.Load(ctx, e.config.DB.Table.ParseRef(r.Job))
-	switch {
-	case err != nil:
-		return err
-	case hasOutcome && strings.HasPrefix(key, sender.ReceiptPrefix()) && sender.Workflow.On && sender.Watched():
-		e.leave("workflow "+r.Job, whyRunning)
-	case hasOutcome:
-		return e.eraseStep(ctx, sender.Ref.Partition, key)
-	case sender.Kind == layout.LooseSignal && !sender.Watched() && !sender.Erased:
-		return e.blank(ctx, sender)
-	}
-	return nil
-}
-
-// eraseStep takes the outcome of a step out of the journal of a workflow that has ended.
-func (e *Erasure) eraseStep(ctx context.Context, p store.Partition, key string) error {
-	for row, err := range e.config.DB.Range(ctx, p, layout.WithPrefix(key, 0)) {
-		if err != nil {
-			return err
-		}
-		entry, err := layout.Decode[layout.Receipt](row)
-		if err != nil {
-			return err
-		}
-		entry.Result = nil
-		entry.Refusal = nil
-		entry.Rejected = false
-		ops := layout.BodyOf(row).Deletes(row.Key, row.Version)
-		ops[0].Action = store.Replace
-		ops[0].Columns = layout.Encode(&entry)
-		err = e.write(ctx, p, ops...)
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -73,3 +73,9 @@ func (e *Erasure) finishBlanking(ctx context.Context, blank layout.Task) error {
 	listed.State = layout.Quarantined
 	return errors.Join(e.forget(ctx, pending), e.forget(ctx, listed), e.config.Tasks.PassOn(ctx, blank))
 }
+
+// withoutBody returns the writes that give a row other columns, and take its body away.
+func withoutBody(row store.Row, columns store.Columns) []store.Op {
+	head := store.Op{Action: store.Replace, Key: row.Key, Version: row.Version, Columns: columns}
+	return append(layout.BodyOf(row).ChunkDeletes(row.Key), head)
+}

@@ -123,6 +123,8 @@ func LookUpJob(ctx context.Context, p store.Partition, id string) (layout.Task, 
 	switch {
 	case err != nil:
 		return layout.Task{}, err
+	case job.Kind == layout.Erasure:
+		return job, nil
 	case !job.IsJob():
 		return layout.Task{}, job.Ref.NotFound()
 	case job.State == layout.Done:

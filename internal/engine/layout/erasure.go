@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
 )
@@ -39,13 +40,19 @@ func Origin(eventID, eventType string) string {
 	return Hash("origin", Clip(eventID), strings.ToLower(Clip(eventType)))
 }
 
-// ErasureJob is the payload of an erasure's task.
+// SourceDigest is how a row names the source of an event, within which its Origin is unique. It is empty if there is no event.
+func SourceDigest(ev event.Event) string {
+	if ev.ID == "" {
+		return ""
+	}
+	return Hash("source", ev.Source)[:16]
+}
+
+// ErasureJob is what an erasure is asked to do, and the first payload of its task.
 type ErasureJob struct {
 	Partition store.Partition `json:"partition"`
 	Mentions  []string        `json:"mentions,omitempty"`
 	Receipt   string          `json:"receipt,omitempty"` // the key of the one whose commit asked for it, beside the task
-
-	Progress ErasureProgress `json:"progress,omitzero"`
 }
 
 // The limits on an erasure's mentions. A short one would be found nearly everywhere.
@@ -72,46 +79,6 @@ func (j ErasureJob) Check(own Table) error {
 	return j.Partition.Validate()
 }
 
-// ErasureProgress is how far an erasure has got. The zero value is the beginning.
-type ErasureProgress struct {
-	Stage string `json:"stage,omitempty"`
-	At    Cursor `json:"at,omitzero"` // within the stage
-
-	Quiet time.Time `json:"quiet,omitzero"` // when the last claim on one of the partition's jobs runs out
-
-	// The receipts whose copies are being looked for. An empty To is the end.
-	ReceiptsFrom string `json:"receiptsFrom,omitempty"`
-	ReceiptsTo   string `json:"receiptsTo,omitempty"`
-
-	Origins    []string `json:"origins,omitempty"`   // of the erased events that those receipts do not name
-	MoreEvents Cursor   `json:"moreEvents,omitzero"` // where to go on looking, if Origins filled up
-
-	Owed    []string `json:"owed,omitempty"`   // the origins of the unfinished events that were left
-	AllOwed bool     `json:"allOwed,omitzero"` // there were too many to list, so any event may be one
-
-	Erased ErasureCounts     `json:"erased,omitzero"`
-	Left   map[string]string `json:"left,omitempty"` // why each of the first few things could not be erased, by its name
-}
-
-// Cursor is a place among the rows of several partitions, or in a listing of blobs.
-type Cursor struct {
-	Shard int    `json:"shard,omitzero"`
-	From  string `json:"from,omitempty"`
-}
-
-// ErasureCounts is what an erasure has dealt with. Scripts rely on its JSON.
-type ErasureCounts struct {
-	Rows             int `json:"rows"`
-	Receipts         int `json:"receipts"` // with steps and signals
-	Jobs             int `json:"jobs"`
-	UnfinishedJobs   int `json:"unfinishedJobs"`
-	Events           int `json:"events"`
-	UnfinishedEvents int `json:"unfinishedEvents"`
-	Effects          int `json:"effects"`
-	Answers          int `json:"answers"`
-	DeadLetters      int `json:"deadLetters"` // in files
-}
-
 // IsErased reports whether the receipt is all that an erasure has left of its commit.
 func (r Receipt) IsErased() bool { return r.Run == erased }
 
@@ -126,7 +93,7 @@ func (r TracedReceipt) EventOrigin() string {
 // Blank returns what is kept of a receipt. That still stops a duplicate, and lets a
 // later erasure find the same copies, but holds only hashes and the names in the code.
 func (r TracedReceipt) Blank() TracedReceipt {
-	blank := TracedReceipt{Origin: r.EventOrigin(), Key: r.Key, Invocation: r.Invocation}
+	blank := TracedReceipt{Origin: r.EventOrigin(), Source: r.Source, Key: r.Key, Invocation: r.Invocation, Unlinked: r.Unlinked, Table: r.Table}
 	blank.Receipt = Receipt{Run: erased, At: r.At, Function: r.Function, Fingerprint: r.Fingerprint, Subject: r.Subject, Job: r.Job}
 	blank.Links = slices.DeleteFunc(slices.Clone(r.Links), func(l Link) bool { return l.Act != Published })
 	if len(r.Result) > 0 || len(r.Refusal) > 0 {
@@ -153,7 +120,7 @@ func (t *Task) Blank() {
 		Generation: t.Generation, Stamp: t.Stamp, Erased: true, Chunks: t.Body.ChunkDeletes(t.Ref.Key()),
 		ClaimPart:  ClaimPart{Deadline: t.Deadline, SingleShot: t.SingleShot},
 		RunsPart:   RunsPart{Attempts: t.Attempts, Outcome: work.Erased},
-		CausePart:  CausePart{Key: t.Key, Origin: t.EventOrigin()},
+		CausePart:  CausePart{Key: t.Key, Origin: t.EventOrigin(), Source: t.Source},
 		EventPart:  EventPart{Published: t.Published, Hold: t.Hold, Partitions: t.Partitions},
 		EffectPart: EffectPart{Name: t.Name, Fingerprint: t.Fingerprint, Subject: t.Subject},
 		ResultPart: ResultPart{ResultShape: t.ResultShape},

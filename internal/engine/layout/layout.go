@@ -33,6 +33,7 @@ const (
 	ReceiptPrefix = ReservedPrefix + "r:" // + receipt key
 	GuardKey      = ReservedPrefix + "s"  // what makes the partition's commits serialisable
 	TrailPrefix   = ReservedPrefix + "t:" // + a hash of the receipt key and a number; in the framework's table
+	readPrefix    = ReservedPrefix + "u:" // + a partition's digest, ":", a hash of the step; in the framework's table
 
 	// pastReserved is the lowest key above those with ReservedPrefix.
 	pastReserved = "!ow;"

@@ -13,7 +13,7 @@ import (
 func Lifetime(row store.Row) (written time.Time, keptBy string, err error) {
 	switch {
 	case strings.HasPrefix(row.Key, signalPrefix) && lasts(row):
-	case strings.HasPrefix(row.Key, ReceiptPrefix), strings.HasPrefix(row.Key, TrailPrefix), row.Key == GuardKey:
+	case strings.HasPrefix(row.Key, ReceiptPrefix), strings.HasPrefix(row.Key, TrailPrefix), strings.HasPrefix(row.Key, readPrefix), row.Key == GuardKey:
 		r, err := Decode[Receipt](row) // the others name these two columns alike
 		return r.At, r.Job, err
 	case strings.HasPrefix(row.Key, RequestPrefix):

@@ -1,5 +1,12 @@
 package layout
 
+import (
+	"cmp"
+	"strconv"
+
+	"github.com/onceward/onceward/store"
+)
+
 // TracedReceipt is a receipt as a commit writes it. Its key is a hash, so without the further
 // columns nobody could tell what it is of. Only a trace reads them, and older receipts have none.
 type TracedReceipt struct {
@@ -9,6 +16,7 @@ type TracedReceipt struct {
 	EventID    string `json:"eventId,omitempty"`
 	MessageID  string `json:"messageId,omitempty"` // see event.Headers
 	Type       string `json:"type,omitempty"`      // of the event
+	Source     string `json:"source,omitempty"`    // see SourceDigest
 	Key        string `json:"key,omitempty"`       // see KeyDigest
 	Attempt    int    `json:"attempt,omitzero"`
 	Invocation string `json:"invocation,omitempty"`
@@ -17,9 +25,32 @@ type TracedReceipt struct {
 
 	Links    []Link `json:"links,omitempty"`
 	Unlinked int    `json:"unlinked,omitzero"` // how many more there was no room for
+	Table    string `json:"table,omitempty"`   // as the commit spelt it, if there are more, since their ids derive from that
 
 	Rows     []string `json:"rows,omitempty"`    // the stored keys of the user's rows that the commit put
 	MoreRows int      `json:"moreRows,omitzero"` // how many more there was no room for
+}
+
+// MadeID returns the id of the nth event or job of the commit that has the receipt key.
+// Only one run ever commits, so the runs can share their ids.
+func MadeID(receiptKey string, p store.Partition, what string, n int) string {
+	return Hash(receiptKey, p.String(), what, strconv.Itoa(n))
+}
+
+// PublishedIDs returns the ids of all the events that the receipt's commit published. If some of
+// what it did not link were jobs, there is an id too many for each, which no event has.
+func (r TracedReceipt) PublishedIDs(at RowRef) []string {
+	var ids []string
+	for _, link := range r.Links {
+		if link.Act == Published {
+			ids = append(ids, link.ID)
+		}
+	}
+	at.Partition.Table = cmp.Or(r.Table, at.Partition.Table)
+	for range r.Unlinked {
+		ids = append(ids, MadeID(at.Key, at.Partition, "event", len(ids)))
+	}
+	return ids
 }
 
 // maxRowBytes is how much of a receipt the keys of its commit's rows may take.

@@ -106,6 +106,8 @@ type JobPart struct {
 type CausePart struct {
 	// EventID is the id of the event.
 	EventID string `json:"eventId,omitempty"`
+	// Source is the SourceDigest of the event.
+	Source string `json:"source,omitempty"`
 	// MessageID is the id that the sender gave the message, as in event.Headers.
 	MessageID string `json:"messageId,omitempty"`
 	// Key is the KeyDigest of the work's business key or idempotency key.

@@ -106,7 +106,7 @@ func (ts *Tasks) newStoredEvent(function string, raw []byte) layout.Task {
 	t := layout.Task{
 		Ref: ts.db.Table.StoredEvent(lineage, ev), Kind: layout.Replay, State: layout.Pending, Function: layout.Clip(function),
 		Type: layout.Clip(ev.Type), Created: now, Due: now,
-		CausePart: layout.CausePart{EventID: layout.ClipID(ev.ID), MessageID: layout.Clip(ev.Headers.MessageID)},
+		CausePart: layout.CausePart{EventID: layout.ClipID(ev.ID), Source: layout.SourceDigest(ev), MessageID: layout.Clip(ev.Headers.MessageID)},
 		EventPart: layout.EventPart{Published: now},
 	}
 	if fn != nil && fn.Decode != nil && err == nil {

@@ -17,13 +17,16 @@ var ErrSingleShot = errors.New("the function is declared SingleShot, so it never
 // ErrNotHandled reports an event whose first run is still owed. To reprocess it as well would apply it twice.
 var ErrNotHandled = errors.New("it has yet to be handled for the first time: replay it or discard it")
 
+// ErrAgeUnknown reports an event that may be older than the record of its effects.
+var ErrAgeUnknown = errors.New("it has no time, so it may be older than its receipts, and running it could repeat a Once")
+
 // Rerun is an event that a person wants a function to handle once more.
 type Rerun struct {
 	Function  *work.Function
 	Event     []byte
 	Label     string    // names the occasion; the event runs once under each
 	Published time.Time // when it first came, if that is known better than from its own time
-	Force     bool      // run it although it is too old, or its function is Unsafe
+	Force     bool      // run it although it may be too old, or its function is Unsafe
 	DryRun    bool
 }
 
@@ -48,12 +51,14 @@ func (ts *Tasks) Reprocess(ctx context.Context, r Rerun) (stored layout.Task, ad
 	fresh.AllowOld = r.Force
 	fresh.AllowUnsafe = r.Force && r.Function.Is(idempotency.KindUnsafe)
 	// The record of a Once expires with the receipts, and without it the effect would be repeated.
-	if !r.Published.IsZero() {
-		fresh.Published = r.Published
-	} else if ev.Time.Year() > 1970 && !r.Function.AnyAge {
+	fresh.Published = r.Published
+	if r.Published.IsZero() && ev.Time.Year() > 1970 {
 		fresh.Published = ev.Time
 	}
 	obstacle := ts.Obstacle(fresh)
+	if errors.Is(obstacle, ErrTooOld) && fresh.Published.IsZero() {
+		obstacle = ErrAgeUnknown
+	}
 	if obstacle == nil && !r.DryRun {
 		return ts.Add(ctx, fresh)
 	}

@@ -162,7 +162,7 @@ func (w *await) oldest(ctx context.Context, s *step) (mail, layout.Message, erro
 		return mail{}, layout.Message{}, err
 	}
 	inv := s.run.inv
-	message, err := layout.LoadMessage(ctx, s.run.workflows.rows, inv.Job.Ref.Partition, first.row)
+	message, err := layout.LoadMessage(ctx, s.run.workflows.db, inv.Job.Ref.Partition, first.row)
 	return first, message, err
 }
 
@@ -171,7 +171,7 @@ func (w *await) peek(ctx context.Context, s *step) (mail, error) {
 	inv := s.run.inv
 	var first mail
 	for _, choice := range w.choices {
-		rows, err := seq.Collect(s.run.workflows.rows.Range(ctx, inv.Job.Ref.Partition, layout.WithPrefix(inv.Job.SignalPrefix(choice.Signal), 1)))
+		rows, err := seq.Collect(s.run.workflows.db.Range(ctx, inv.Job.Ref.Partition, layout.WithPrefix(inv.Job.SignalPrefix(choice.Signal), 1)))
 		if err != nil {
 			return mail{}, fmt.Errorf("read the workflow's signals: %w", err)
 		}

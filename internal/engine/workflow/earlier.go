@@ -81,7 +81,7 @@ func (r *run) keepEarlierSignals(ctx context.Context) error {
 	if !job.MayHaveSignals() {
 		return nil
 	}
-	for row, err := range r.workflows.rows.Range(ctx, job.Ref.Partition, layout.WithPrefix(job.InboxPrefix(), 0)) {
+	for row, err := range r.workflows.db.Range(ctx, job.Ref.Partition, layout.WithPrefix(job.InboxPrefix(), 0)) {
 		if err != nil {
 			return err
 		}

@@ -52,7 +52,7 @@ func (j *journal) load(ctx context.Context) error {
 	entries := j.workflows.journals.Take(*job)
 	if entries == nil {
 		var err error
-		entries, err = layout.LoadJournal(ctx, j.workflows.rows, *job)
+		entries, err = layout.LoadJournal(ctx, j.workflows.db, *job)
 		if err != nil {
 			return err
 		}

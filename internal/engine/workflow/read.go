@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
@@ -17,7 +18,18 @@ import (
 // A read between a workflow's steps is recorded, so that a resume sees what the first run
 // saw. It is known by what it reads, and by the step that it follows. Its entry goes
 // with the next write, so it costs no request. Until the handler has acted on it nothing is
-// recorded, so code that fails or snoozes because of what it read will read again.
+// recorded, so code that fails or snoozes because of what it read will read again. A read of
+// another partition does cost one write, of the note by which an erasure finds the entry.
+
+// Source is what a read reads.
+type Source struct {
+	// Partition has no key if the read goes across its table.
+	Partition store.Partition
+	// Describe names the read. A journal finds it by that text, so the text never changes.
+	Describe func() string
+	// Impersonal, if set, reports whether what has been read is none of the partition's data.
+	Impersonal func() bool
+}
 
 // answers are the errors that are a read's outcome, and no failure.
 var answers = []error{store.ErrNotFound, ErrRunning, ErrFailed, ErrCancelled}
@@ -32,7 +44,7 @@ func betweenSteps(ctx context.Context) *branch {
 }
 
 // Read calls read, which fills the variable that into points to. Between a workflow's steps, it does so only once.
-func Read(ctx context.Context, what func() string, into any, read func() error) error {
+func Read(ctx context.Context, from Source, into any, read func() error) error {
 	b := betweenSteps(ctx)
 	if b == nil {
 		return read()
@@ -41,15 +53,15 @@ func Read(ctx context.Context, what func() string, into any, read func() error) 
 	if err != nil {
 		return err
 	}
-	s := b.lookUp(b.nextPlace(what()))
+	s := b.lookUp(b.nextPlace(from.Describe()))
 	b.pass.replay.meet(s.key)
 	s.version = codec.VersionOf(into)
 	if s.entry.Step.Kind == "" {
-		s.entry = s.run.journal.newEntry(b.describe(layout.ReadStep, what()))
+		s.entry = s.run.journal.newEntry(b.describe(layout.ReadStep, from.Describe()))
 		if b.hasPassed() {
 			b.pass.replay.oweReads(s.entry.Step.Name)
 		}
-		err = s.read(into, read)
+		err = s.read(ctx, from, into, read)
 		if err != nil {
 			return b.halt(err)
 		}
@@ -58,7 +70,7 @@ func Read(ctx context.Context, what func() string, into any, read func() error) 
 	return s.give(into)
 }
 
-func (s *step) read(into any, read func() error) error {
+func (s *step) read(ctx context.Context, from Source, into any, read func() error) error {
 	answer := read()
 	if answer != nil && !slices.ContainsFunc(answers, func(known error) bool { return errors.Is(answer, known) }) {
 		return work.PartOfMore(answer)
@@ -70,9 +82,27 @@ func (s *step) read(into any, read func() error) error {
 	if err != nil {
 		return s.branch.pass.hold(fmt.Errorf("the read of %s cannot be recorded: %w: read inside a Step, and return only what you need", s.entry.Step.Name, err))
 	}
+	err = s.noteRead(ctx, from)
+	if err != nil {
+		return work.PartOfMore(err)
+	}
 	s.setOutcome(result, answer)
 	s.branch.addSeen(s)
 	return nil
+}
+
+// noteRead stores the note of a read in another partition, ahead of the read's entry.
+func (s *step) noteRead(ctx context.Context, from Source) error {
+	job := s.run.inv.Job.Ref
+	isOwn := layout.PartitionDigest(from.Partition) == layout.PartitionDigest(job.Partition)
+	if isOwn || s.run.journal.rehearsal || from.Impersonal != nil && from.Impersonal() {
+		return nil
+	}
+	workflows := s.run.journal.workflows
+	note := layout.ReadNote{At: time.Now(), Job: job.String(), Read: s.key}
+	at := workflows.db.Table.ReadNote(from.Partition, note)
+	workflows.wakeups.NoteExpiry(ctx, at.Partition)
+	return workflows.db.Writes.Write(ctx, at.Partition, store.Op{Action: store.Upsert, Key: at.Key, Columns: layout.Encode(&note)})
 }
 
 // nextPlace returns a name for what the branch is about to do between two steps, which is new each time that it asks.
@@ -117,14 +147,14 @@ type scanned[K any] struct {
 
 // Scan is Read for a scan, which decodes each row into the variable that row points to.
 // Between a workflow's steps, it reads the whole range before it yields the first row.
-func Scan[K any](ctx context.Context, what func() string, row any, scan func() iter.Seq2[K, error]) iter.Seq2[K, error] {
+func Scan[K any](ctx context.Context, from Source, row any, scan func() iter.Seq2[K, error]) iter.Seq2[K, error] {
 	b := betweenSteps(ctx)
 	if b == nil {
 		return scan()
 	}
 	return func(yield func(K, error) bool) {
 		var rows []scanned[K]
-		err := Read(ctx, what, &rows, func() (err error) {
+		err := Read(ctx, from, &rows, func() (err error) {
 			rows, err = collect(scan(), row)
 			return err
 		})
@@ -135,7 +165,7 @@ func Scan[K any](ctx context.Context, what func() string, row any, scan func() i
 		for _, found := range rows {
 			err := codec.ReadStored(codec.Stored{JSON: []byte(found.Row), Version: found.Version}, b.scope.Invocation.Function.Upcasts, row)
 			if err != nil {
-				err = b.misfit(what(), err)
+				err = b.misfit(from.Describe(), err)
 			}
 			if !yield(found.Key, err) || err != nil {
 				return

@@ -48,7 +48,7 @@ func ReadResult(ctx context.Context, job layout.Task, into any) error {
 	if err != nil {
 		return err
 	}
-	result, err := Result(ctx, workflows.rows, job)
+	result, err := Result(ctx, workflows.db, job)
 	if err != nil {
 		return err
 	}

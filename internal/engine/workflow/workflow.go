@@ -30,13 +30,14 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/recent"
 	"github.com/onceward/onceward/internal/engine/task"
+	"github.com/onceward/onceward/internal/engine/wakeup"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/storage/codec"
-	"github.com/onceward/onceward/store"
 )
 
 // Code is a workflow as the user wrote it, bound to its job's payload.
@@ -51,7 +52,8 @@ type Code struct {
 
 // Workflows is what an app's workflows share. Run finds it in the handler's context.
 type Workflows struct {
-	rows      store.Reader
+	db        *db.DB
+	wakeups   *wakeup.Wakeups
 	tasks     *task.Tasks
 	functions work.Functions
 	probe     Probe
@@ -60,8 +62,8 @@ type Workflows struct {
 }
 
 // New returns an app's workflows. The probe is nil outside the test kit. It does no I/O.
-func New(rows store.Reader, tasks *task.Tasks, functions work.Functions, probe Probe) *Workflows {
-	return &Workflows{rows: rows, tasks: tasks, functions: functions, probe: probe}
+func New(database *db.DB, wakeups *wakeup.Wakeups, tasks *task.Tasks, functions work.Functions, probe Probe) *Workflows {
+	return &Workflows{db: database, wakeups: wakeups, tasks: tasks, functions: functions, probe: probe}
 }
 
 // Run runs a workflow as far as it can go, for the job that ctx has claimed.

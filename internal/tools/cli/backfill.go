@@ -67,7 +67,7 @@ func (c *backfillCmd) say(con *console, format string, args ...any) error {
 	return err
 }
 
-func (c *backfillCmd) rate(progress layout.Backfill) float64 {
+func (c *backfillCmd) rate(progress backfill.Progress) float64 {
 	switch {
 	case c.Rate != nil:
 		return *c.Rate
@@ -77,7 +77,7 @@ func (c *backfillCmd) rate(progress layout.Backfill) float64 {
 	return progress.Rate
 }
 
-func (c *backfillCmd) count(ctx context.Context, con *console, b backfill.Backfill, progress layout.Backfill) error {
+func (c *backfillCmd) count(ctx context.Context, con *console, b backfill.Backfill, progress backfill.Progress) error {
 	working := con.progress("Counting")
 	left := 0
 	err := b.Remaining(ctx, progress, 0, func(layout.Found) {

@@ -87,6 +87,8 @@ func TestReprocessReadsEitherSchemaAndDeadLetters(t *testing.T) {
 		{"deadLetterProperties":{"deadletterreason":"expired"},"event":{"id":"3","source":"/a","type":"credited","data":{}}}
 		{"id":"4","source":"/a","type":"debited"}`), 0o600))
 	command := []string{"reprocess", "Credit", "--label", "fix", "--events", file}
+	wantOutput(t, folder, exitFailure, "it has no time", command...)
+	command = append(command, "--force")
 	wantOutput(t, folder, exitOK, "nothing changed: 1 not for this function, 3 queued.", append(command, "--dry-run")...)
 	wantOutput(t, folder, exitOK, "Done: 1 queued.", append(command, "2")...)
 	wantOutput(t, folder, exitOK, "2 queued, 1 queued before.", command...)

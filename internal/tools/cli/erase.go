@@ -26,7 +26,7 @@ type eraseCmd struct {
 
 // erased is the command's result. Scripts rely on its JSON.
 type erased struct {
-	layout.ErasureCounts
+	erase.Counts
 	Left map[string]string `json:"left"`
 }
 
@@ -46,7 +46,7 @@ func (c *eraseCmd) Run(ctx context.Context, con *console) error {
 		if err != nil {
 			return fmt.Errorf("the erasure has not ended, so run it again: %w", err)
 		}
-		result := erased{ErasureCounts: e.Progress().Erased, Left: e.Progress().Left}
+		result := erased{Counts: e.Report().Erased, Left: e.Report().Left}
 		err = con.print(c.JSON, result, c.describe(result))
 		if err == nil && len(result.Left) > 0 && !c.DryRun {
 			return errReported
@@ -74,8 +74,8 @@ func (c *eraseCmd) work(ctx context.Context, con *console, e *erase.Erasure) err
 		if err != nil || done {
 			return err
 		}
-		counts := e.Progress().Erased
-		working.Set("%s: %d rows, %d receipts, %d stored events", e.Progress().Stage, counts.Rows, counts.Receipts, counts.Events)
+		counts := e.Report().Erased
+		working.Set("%s: %d rows, %d receipts, %d stored events", e.Report().Stage, counts.Rows, counts.Receipts, counts.Events)
 	}
 }
 
@@ -83,7 +83,7 @@ func (c *eraseCmd) describe(r erased) string {
 	var text strings.Builder
 	name := terminal.Line(string(c.Table) + "/" + string(c.Partition))
 	switch {
-	case r.ErasureCounts == layout.ErasureCounts{}:
+	case r.Counts == erase.Counts{}:
 		fmt.Fprintf(&text, "Found nothing to erase in %s.\n", name)
 	case c.DryRun:
 		fmt.Fprintf(&text, "Dry run, nothing changed. Erasing %s would remove:\n", name)
@@ -95,7 +95,7 @@ func (c *eraseCmd) describe(r erased) string {
 		what              string
 	}{
 		{r.Rows, 0, "rows"},
-		{r.Receipts, 0, "results of commits, steps and signals"},
+		{r.Receipts, 0, "results of commits, steps, reads and signals"},
 		{r.Jobs, r.UnfinishedJobs, "jobs and workflows"},
 		{r.Events, r.UnfinishedEvents, "stored events"},
 		{r.Effects, 0, "results of effects"},

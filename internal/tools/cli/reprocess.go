@@ -22,7 +22,7 @@ type reprocessCmd struct {
 	idFlags
 	Label  given   `required:"" placeholder:"TEXT" help:"Names this occasion, such as the bug's number. An event runs once under each label."`
 	Events given   `placeholder:"FILE" help:"Take the events from this file, or from standard input for -: JSON in either schema, or dead letters. With ids, take only those (default: the stored events that the ids name)."`
-	Force  bool    `help:"Also those that are too old for a Once to be remembered, and those of an Unsafe function."`
+	Force  bool    `help:"Also those that have no time or are too old for a Once to be remembered, and those of an Unsafe function."`
 	Rate   float64 `placeholder:"N" help:"At most N a second."`
 	DryRun bool    `help:"Say what would become of each event. Change nothing."`
 	storeFlags

@@ -55,7 +55,7 @@ func (l *loader) flush(ctx context.Context, n int) error {
 	writes.SetLimit(loadWidth)
 	room := semaphore.NewWeighted(rowsInFlight)
 	for p, ops := range l.wave {
-		for _, batch := range db.Batches(p, slices.Collect(maps.Values(ops))) {
+		for _, batch := range batchesOf(p, slices.Collect(maps.Values(ops))) {
 			writes.Go(func() error {
 				err := room.Acquire(writing, int64(len(batch)))
 				if err != nil {
@@ -79,4 +79,24 @@ func (l *loader) flush(ctx context.Context, n int) error {
 func (l *loader) mark(ctx context.Context, n int) error {
 	l.progress(n)
 	return roster.Import{File: l.file, Rows: n}.Record(ctx, l.into)
+}
+
+// batchesOf splits writes that need not be atomic together into batches that a store accepts.
+func batchesOf(p store.Partition, ops []store.Op) [][]store.Op {
+	var batches [][]store.Op
+	first := 0
+	size := 0
+	for i, op := range ops {
+		own := op.Size(p)
+		if i > first && (i-first == store.MaxBatchOps || size+own > store.MaxBatchBytes) {
+			batches = append(batches, ops[first:i])
+			first = i
+			size = 0
+		}
+		size += own
+	}
+	if first < len(ops) {
+		batches = append(batches, ops[first:])
+	}
+	return batches
 }

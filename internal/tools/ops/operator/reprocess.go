@@ -156,7 +156,7 @@ func (o *Operator) reprocess(ctx context.Context, r Reprocessing, fn *work.Funct
 		Function: fn, Event: original.Event, Published: original.Published, Label: r.Label, Force: r.Force, DryRun: r.DryRun,
 	})
 	switch {
-	case errors.Is(err, task.ErrTooOld), errors.Is(err, task.ErrUnsafe):
+	case errors.Is(err, task.ErrTooOld), errors.Is(err, task.ErrAgeUnknown), errors.Is(err, task.ErrUnsafe):
 		result.Why = err.Error() + "; --force runs it anyway"
 	case errors.Is(err, task.ErrNotHandled):
 		result.Why = err.Error()

@@ -1,0 +1,69 @@
+package erase
+
+// This file is part of the stored format: what an erasure's task keeps in its payload between runs.
+
+import (
+	"time"
+
+	"github.com/onceward/onceward/internal/engine/layout"
+)
+
+// payload is what the erasure was asked to do, and how far it has got.
+type payload struct {
+	layout.ErasureJob
+	Progress progress `json:"progress,omitzero"`
+}
+
+// progress is how far an erasure has got. The zero value is the beginning.
+type progress struct {
+	Report
+	At cursor `json:"at,omitzero"` // within the stage
+
+	Quiet time.Time `json:"quiet,omitzero"` // when the last claim on one of the partition's jobs runs out
+
+	// The receipts whose copies are being looked for. An empty To is the end.
+	ReceiptsFrom string `json:"receiptsFrom,omitempty"`
+	ReceiptsTo   string `json:"receiptsTo,omitempty"`
+
+	Events     []eventMark `json:"events,omitempty"`    // those that were erased, and that those receipts do not name
+	MoreEvents cursor      `json:"moreEvents,omitzero"` // where to go on looking, if Events filled up
+
+	Owed    []string `json:"owed,omitempty"`   // the origins of the unfinished events that were left
+	AllOwed bool     `json:"allOwed,omitzero"` // there were too many to list, so any event may be one
+
+	MentionLeft bool `json:"mentionLeft,omitzero"` // a file that was left holds a mention
+}
+
+// Report is what an erasure has done so far.
+type Report struct {
+	Stage  string            `json:"stage,omitempty"`
+	Erased Counts            `json:"erased,omitzero"`
+	Left   map[string]string `json:"left,omitempty"` // why each of the first few things could not be erased, by its name
+}
+
+// Counts is what an erasure has dealt with. Scripts rely on its JSON.
+type Counts struct {
+	Rows             int `json:"rows"`
+	Receipts         int `json:"receipts"` // with steps, recorded reads and signals
+	Jobs             int `json:"jobs"`
+	UnfinishedJobs   int `json:"unfinishedJobs"`
+	Events           int `json:"events"`
+	UnfinishedEvents int `json:"unfinishedEvents"`
+	Effects          int `json:"effects"`
+	Answers          int `json:"answers"`
+	DeadLetters      int `json:"deadLetters"` // in files
+}
+
+// cursor is a place among the rows of several partitions, or in a listing of blobs.
+type cursor struct {
+	Shard int    `json:"shard,omitzero"`
+	From  string `json:"from,omitempty"`
+}
+
+// eventMark is what a row knows of the event that it is about.
+type eventMark struct {
+	Origin      string `json:"origin"`
+	Source      string `json:"source,omitempty"`
+	Fingerprint string `json:"fingerprint,omitempty"`
+	Function    string `json:"function,omitempty"`
+}

@@ -1,0 +1,25 @@
+package layout
+
+import (
+	"time"
+
+	"github.com/onceward/onceward/store"
+)
+
+// ReadNote says that a workflow's journal holds what it read in another partition. A read leaves
+// no receipt there, so an erasure of that partition has nothing else to find the copy by.
+type ReadNote struct {
+	At   time.Time `json:"at"`
+	Job  string    `json:"job"`  // the workflow, which keeps the row while it lives
+	Read string    `json:"read"` // the key of the entry in its journal
+}
+
+// ReadNotePrefix starts the key of each note of a read in a partition. With an empty
+// key, the partition stands for reads across its whole table.
+func ReadNotePrefix(p store.Partition) string { return readPrefix + PartitionDigest(p) + ":" }
+
+// ReadNote locates the note of a read in a partition.
+func (t Table) ReadNote(in store.Partition, note ReadNote) RowRef {
+	id := Hash(note.Job, note.Read)
+	return RowRef{t.Task(id).Partition, ReadNotePrefix(in) + id}
+}
