@@ -73,7 +73,7 @@ func TestOnceShrugsOffAStorageErrorAtAnyStep(t *testing.T) {
 			bubble(t, func(r *rig) {
 				card := r.charges()
 				p := r.start()
-				p.always(nth(n+1), f)
+				p.always(nth(n+1, anyRequest), f)
 				if !p.send("e1", keyA) {
 					p.deliver("e1", keyA)
 				}
