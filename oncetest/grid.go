@@ -13,7 +13,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/event"
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
@@ -209,7 +209,7 @@ func (w *World) push(d *delivery) {
 		d.Time, d.due = cmp.Or(d.Time, time.Now()), time.Now()
 	}
 	// An Unsafe function makes no promise about duplicates, so it gets none that a fault has caused.
-	if d.Deliveries == 0 && idempotency.Kind(d.function.Declaration) == idempotency.KindUnsafe {
+	if d.Deliveries == 0 && declaration.Kind(d.function.Declaration) == declaration.Unsafe {
 		key := d.function.Name + d.ID + string(d.Body)
 		if w.ledger.sentUnsafe[key] && w.recovering {
 			return

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/event"
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
@@ -83,7 +83,7 @@ func (w *World) promiseAt(ctx context.Context) promise {
 	at, h := placeOf(ctx), handlingOf(ctx)
 	return promise{
 		mayLose:   at.tail != "" || w.promiseOf(h.id).mayLose,
-		mayRepeat: at.once == "" && (h.declared == idempotency.KindConverges || h.declared == idempotency.KindLeased),
+		mayRepeat: at.once == "" && (h.declared == declaration.Converges || h.declared == declaration.Leased),
 	}
 }
 
@@ -131,7 +131,7 @@ func (w *World) noteBlob(ctx context.Context, eventID, container, name string, c
 
 // commit applies a commit's batch, and notes which parts of it a fault may lose or repeat.
 func (w *World) commit(ctx context.Context, p store.Partition, ops []store.Op) ([]store.Version, error) {
-	made := promise{mayLose: w.promiseAt(ctx).mayLose, mayRepeat: handlingOf(ctx).declared == idempotency.KindConverges}
+	made := promise{mayLose: w.promiseAt(ctx).mayLose, mayRepeat: handlingOf(ctx).declared == declaration.Converges}
 	before := make([]store.Row, len(ops))
 	for i, op := range ops {
 		before[i], _ = w.rows.Get(ctx, p, op.Key) // an absent row has no columns
@@ -186,7 +186,7 @@ type outcome struct {
 	soft           map[column]bool
 	tails          map[string]int
 	held           int // how many tasks wait for a person because they are stranded, or failed their only attempt
-	declared       map[string]idempotency.Kind
+	declared       map[string]declaration.Kind
 
 	isWorkflow    map[string]bool // by function
 	heldWorkflows []Held
@@ -196,12 +196,12 @@ type outcome struct {
 
 func (w *World) takeStock() outcome {
 	l := &w.ledger
-	o := outcome{trimmed: l.trimmed, soft: l.soft, tails: l.tails, held: len(w.Stranded()), declared: map[string]idempotency.Kind{}}
+	o := outcome{trimmed: l.trimmed, soft: l.soft, tails: l.tails, held: len(w.Stranded()), declared: map[string]declaration.Kind{}}
 	o.endings = map[layout.TaskRef]string{}
 	o.isWorkflow = map[string]bool{}
 	for _, fn := range w.functions {
 		o.isWorkflow[fn.Name] = fn.Workflow
-		o.declared[fn.Name] = idempotency.Kind(fn.Declaration)
+		o.declared[fn.Name] = declaration.Kind(fn.Declaration)
 	}
 	for _, p := range w.rows.Partitions() {
 		if p.Table != settings.DefaultTable {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
@@ -100,7 +100,7 @@ func scheduledIn(row store.Row) (layout.Task, bool) {
 
 // handling is what the running handler works on. Outside a handler it is the zero value.
 type handling struct {
-	declared idempotency.Kind
+	declared declaration.Kind
 	id       string // of its event or job
 	identity string // what is the same on every delivery
 	item     string // its key in a fan-out

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/event"
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/store"
 )
@@ -33,7 +33,7 @@ func (x *explorer) rival(c *call) *call {
 			continue
 		case c.delivery.keepsAheadOf(next.delivery):
 			return nil
-		case next.once || x.clean.outcome.declared[next.function] == idempotency.KindUnsafe:
+		case next.once || x.clean.outcome.declared[next.function] == declaration.Unsafe:
 			return nil
 		}
 		return next

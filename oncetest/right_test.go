@@ -206,7 +206,7 @@ func TestAnAnswerThatListsEachItem(t *testing.T) {
 func TestEachDeclarationGetsItsOwnPromise(t *testing.T) {
 	justEmail := func(ctx context.Context, e onceward.Event[order]) error { return email(ctx, e.Data) }
 	for _, declared := range []idempotency.Declaration{converges, leased, singleShot} {
-		t.Run(string(declared.Kind()), func(t *testing.T) {
+		t.Run(declared.String(), func(t *testing.T) {
 			report := oncetest.Examine(t, onPlaced(declared, justEmail), oneOrder)
 			if report.Failure != "" || (report.Stranded > 0) != (declared == singleShot) {
 				t.Errorf("%d runs left it stranded; %s", report.Stranded, report.Failure)

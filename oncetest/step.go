@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/store"
 )
 
@@ -260,15 +260,15 @@ func (w *World) strike(s *step) fault {
 }
 
 // faultsAt returns what can go wrong at a step of a function with that declaration.
-func faultsAt(s *step, declared idempotency.Kind) []fault {
+func faultsAt(s *step, declared declaration.Kind) []fault {
 	switch {
-	case s.call.once || declared == idempotency.KindUnsafe:
+	case s.call.once || declared == declaration.Unsafe:
 		return nil
 	case s.commits:
 		return []fault{deathAfter, deathBefore, errorBefore, lostReply, duplicate, rerun}
 	case s.what != replyStep:
 		return []fault{deathAfter, deathBefore, errorBefore, lostReply, duplicate}
-	case declared == idempotency.KindConverges && s.call.delivery != nil:
+	case declared == declaration.Converges && s.call.delivery != nil:
 		return []fault{deathAfter, deathBefore, lostReply, duplicate, lateDuplicate}
 	}
 	return []fault{deathAfter, deathBefore, lostReply, duplicate}

@@ -80,7 +80,7 @@ func TestAFailedTickIsTriedAgainUnlessItIsUnsafe(t *testing.T) {
 		oncetest.Run(t, newApp, func(t testing.TB, w *oncetest.World) {
 			w.Tick("Report")
 			if w.Advance(time.Hour); ticks != wanted {
-				t.Errorf("%s: it ran %d times, want %d", declared.Kind(), ticks, wanted)
+				t.Errorf("%s: it ran %d times, want %d", declared, ticks, wanted)
 			}
 		})
 	}

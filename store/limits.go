@@ -6,6 +6,8 @@ import (
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/onceward/onceward/internal/storage/naming"
 )
 
 // Azure Table Storage's limits, which every backend enforces.
@@ -47,17 +49,12 @@ func (p Partition) Validate() error {
 	return ValidateKey(p.Key)
 }
 
-// ForbiddenInKey reports whether a key may not hold r.
-func ForbiddenInKey(r rune) bool {
-	return r == '/' || r == '\\' || r == '#' || r == '?' || unicode.IsControl(r)
-}
-
 // ValidateKey checks a partition or row key. Other programs write rows whose key is empty.
 func ValidateKey(key string) error {
 	switch {
 	case textLength(key) > MaxKeyLength:
 		return limitf("key %.40q... is longer than the limit of %d characters", key, MaxKeyLength)
-	case !utf8.ValidString(key) || strings.ContainsFunc(key, ForbiddenInKey):
+	case !utf8.ValidString(key) || strings.ContainsFunc(key, naming.ForbiddenInKey):
 		return limitf(`key %q must be UTF-8 without / \ # ? or control characters`, key)
 	}
 	return nil
@@ -102,7 +99,7 @@ func (op Op) Validate() error {
 	size := 4 + 4*MaxKeyLength
 	for name, v := range op.Columns {
 		stored, problem := v.storedSize()
-		if !ValidColumnName(name) {
+		if !naming.ValidColumnName(name) {
 			problem = "needs a name of letters, digits and _, other than PartitionKey, RowKey and Timestamp"
 		}
 		if problem != "" {
@@ -160,7 +157,7 @@ func (v Value) storedSize() (size int, problem string) {
 		}
 		return 4 + len(v.text), ""
 	case KindGUID:
-		if !ValidGUID(v.text) {
+		if !naming.ValidGUID(v.text) {
 			return 0, "is not a GUID in its 36-character form"
 		}
 	case KindTime:
@@ -169,27 +166,6 @@ func (v Value) storedSize() (size int, problem string) {
 		}
 	}
 	return 16, ""
-}
-
-// ValidColumnName reports whether a column may have the name.
-func ValidColumnName(name string) bool {
-	for i, r := range name {
-		if r != '_' && !unicode.IsLetter(r) && (i == 0 || !unicode.IsDigit(r)) {
-			return false
-		}
-	}
-	return name != "" && len(name) <= 255 && name != "PartitionKey" && name != "RowKey" && name != "Timestamp"
-}
-
-// ValidGUID reports whether s is a GUID in its 36-character form.
-func ValidGUID(s string) bool {
-	shape := strings.Map(func(r rune) rune {
-		if unicode.Is(unicode.ASCII_Hex_Digit, r) {
-			return '0'
-		}
-		return r
-	}, s)
-	return shape == "00000000-0000-0000-0000-000000000000"
 }
 
 // textLength counts UTF-16 units, as Azure does.

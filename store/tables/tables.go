@@ -23,6 +23,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/onceward/onceward/internal/storage/naming"
 	"github.com/onceward/onceward/internal/storage/rowjson"
 	"github.com/onceward/onceward/store"
 )
@@ -149,8 +150,8 @@ func escape(text string) string { return strings.ReplaceAll(text, "'", "''") }
 // same rows, and has no control character to upset a filter.
 func keyAtOrAfter(bound string) string {
 	for i, r := range bound {
-		if store.ForbiddenInKey(r) {
-			for store.ForbiddenInKey(r) {
+		if naming.ForbiddenInKey(r) {
+			for naming.ForbiddenInKey(r) {
 				r++
 			}
 			return bound[:i] + string(r)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/onceward/onceward/event"
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/commit"
 	"github.com/onceward/onceward/internal/engine/invocation"
@@ -21,7 +21,7 @@ import (
 const signalsPerRun = 25
 
 // carrier stands in for a function when a task moves signals.
-var carrier = &work.Function{Function: manifest.Function{Name: manifest.ReplayFunction, Declaration: string(idempotency.KindLeased)}}
+var carrier = &work.Function{Function: manifest.Function{Name: manifest.ReplayFunction, Declaration: string(declaration.Leased)}}
 
 // carrying returns the runnable of a task whose work is to make commits.
 func (d *Dispatcher) carrying(call work.Call, do func(ctx context.Context, claim layout.Task) error) runnable {

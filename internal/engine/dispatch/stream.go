@@ -3,7 +3,7 @@ package dispatch
 import (
 	"sync"
 
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/engine/convoy"
 	"github.com/onceward/onceward/internal/engine/work"
 )
@@ -29,7 +29,7 @@ type stream struct {
 
 // streamOf returns nil unless the function's handlers can safely run again.
 func (d *Dispatcher) streamOf(fn *work.Function) *stream {
-	if !fn.Is(idempotency.KindReceipt) || fn.Limit.IsSet() || fn.BatchSize == 1 {
+	if !fn.Is(declaration.Receipt) || fn.Limit.IsSet() || fn.BatchSize == 1 {
 		return nil
 	}
 	s, _ := d.streams.LoadOrStore(fn, &stream{shares: fn.Source.OneCommit})

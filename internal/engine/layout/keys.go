@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/onceward/onceward/internal/storage/naming"
 	"github.com/onceward/onceward/store"
 )
 
@@ -49,7 +50,7 @@ func needsEscape(before string, r rune) bool {
 	case '=':
 		return strings.HasSuffix(strings.ToLower(before), "rowkey")
 	}
-	return store.ForbiddenInKey(r)
+	return naming.ForbiddenInKey(r)
 }
 
 // UnescapeKey reverses EscapeKey. A key that EscapeKey would not have written is returned as it is.

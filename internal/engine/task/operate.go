@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
@@ -49,9 +49,9 @@ func (ts *Tasks) Obstacle(t layout.Task) error {
 	fn, _ := t.HandlerIn(ts.functions)
 	switch {
 	case !t.Traits().HoldsEvent:
-	case fn.Is(idempotency.KindUnsafe) && !t.AllowUnsafe:
+	case fn.Is(declaration.Unsafe) && !t.AllowUnsafe:
 		return ErrUnsafe
-	case !fn.Is(idempotency.KindConverges) && !t.AllowOld && ts.clock.TooOld(t.Published):
+	case !fn.Is(declaration.Converges) && !t.AllowOld && ts.clock.TooOld(t.Published):
 		return ErrTooOld
 	}
 	return nil

@@ -7,7 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
 )
@@ -28,7 +28,7 @@ var ErrFinished = errors.New("its handler has finished, and is not one that can 
 // CanReopen reports whether a task has finished, and can run again without repeating anything.
 func (ts *Tasks) CanReopen(t layout.Task) bool {
 	fn, _ := t.HandlerIn(ts.functions)
-	return t.State == layout.Done && t.Kind == layout.Replay && (fn.Is(idempotency.KindReceipt) || fn.Is(idempotency.KindConverges))
+	return t.State == layout.Done && t.Kind == layout.Replay && (fn.Is(declaration.Receipt) || fn.Is(declaration.Converges))
 }
 
 // checkRerun returns ErrFinished if nothing would run an effect that is said to have

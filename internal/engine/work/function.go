@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/event"
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/storage/codec"
 )
@@ -71,10 +71,10 @@ func (f *Function) Timeout() time.Duration {
 }
 
 // Declared returns the function's declaration.
-func (f *Function) Declared() idempotency.Kind { return idempotency.Kind(f.Declaration) }
+func (f *Function) Declared() declaration.Kind { return declaration.Kind(f.Declaration) }
 
 // Is reports whether the function exists and has the declaration.
-func (f *Function) Is(kind idempotency.Kind) bool { return f != nil && f.Declared() == kind }
+func (f *Function) Is(kind declaration.Kind) bool { return f != nil && f.Declared() == kind }
 
 // Functions is an app's functions. Looking up one that the app lacks gives nil.
 type Functions struct {

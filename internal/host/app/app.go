@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/internal/engine/work"
@@ -21,7 +22,7 @@ import (
 type App struct {
 	functions []*Function
 	described []manifest.Function // the same functions
-	registry  idempotency.Registry
+	registry  declaration.Registry
 	retention time.Duration
 	retired   []string
 	observer  work.Observer
@@ -46,13 +47,14 @@ type Function struct {
 func New() *App {
 	a := &App{retention: pace.DefaultRetention}
 	for _, name := range []string{manifest.SweepFunction, manifest.ReplayFunction, manifest.SlowReplayFunction, manifest.DeadLettersFunction} {
-		a.Refuse(name, a.registry.Declare(name, idempotency.Converges("the name is Onceward's own")))
+		a.Refuse(name, a.registry.Declare(name, declaration.New(declaration.Converges, "the name is Onceward's own")))
 	}
 	return a
 }
 
 // Register adds a function. What is wrong with it is kept for Err.
-func (a *App) Register(fn *Function, declared idempotency.Declaration) {
+func (a *App) Register(fn *Function, given idempotency.Declaration) {
+	declared := declaration.Declaration(given)
 	fn.Declaration = string(declared.Kind())
 	fn.Reason = declared.Reason()
 	if fn.TimeoutSeconds == 0 {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/event"
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/work"
@@ -17,17 +17,17 @@ import (
 
 // builtIns returns the functions that an app has beside its own. With no instance they can only be described.
 func builtIns(in *Instance, own []manifest.Function) []*Function {
-	sweep := builtIn(manifest.SweepFunction, manifest.Timer, idempotency.KindConverges, "sweeps may overlap or die")
+	sweep := builtIn(manifest.SweepFunction, manifest.Timer, declaration.Converges, "sweeps may overlap or die")
 	sweep.Schedule = manifest.SweepSchedule
 	sweep.TimeoutSeconds = manifest.SweepInterval.Seconds() // it may stay open until its next tick
 	sweep.Timer = in.sweep
 
 	// The engine takes job-due events from any function, so this one needs no handler.
-	replay := builtIn(manifest.ReplayFunction, manifest.Job, idempotency.KindLeased, "claims a stored event, and runs its function under that one's declaration")
+	replay := builtIn(manifest.ReplayFunction, manifest.Job, declaration.Leased, "claims a stored event, and runs its function under that one's declaration")
 	replay.Filter = manifest.JobDueFilter(replay.Name)
 	replay.BatchSize = 10 // replays come in floods, and a request from the host costs about as much as running one
 
-	deadLetters := builtIn(manifest.DeadLettersFunction, manifest.Event, idempotency.KindConverges, "an event that has a job keeps it, and its file is removed last")
+	deadLetters := builtIn(manifest.DeadLettersFunction, manifest.Event, declaration.Converges, "an event that has a job keeps it, and its file is removed last")
 	deadLetters.Filter = deadletter.Filter()
 	if in != nil { // a guest watches a container of its own
 		deadLetters.Filter, _ = manifest.GuestOf(in.services.Table).Filter(deadLetters.Function.Function)
@@ -38,7 +38,7 @@ func builtIns(in *Instance, own []manifest.Function) []*Function {
 
 	all := []*Function{sweep, replay, deadLetters}
 	if slices.ContainsFunc(own, replaysSlowly) {
-		slowReplay := builtIn(manifest.SlowReplayFunction, manifest.Job, idempotency.KindLeased, replay.Reason)
+		slowReplay := builtIn(manifest.SlowReplayFunction, manifest.Job, declaration.Leased, replay.Reason)
 		slowReplay.Filter = manifest.JobDueFilter(slowReplay.Name)
 		all = append(all, slowReplay)
 	}
@@ -76,7 +76,7 @@ func (in *Instance) describe(ctx context.Context) error {
 	return err
 }
 
-func builtIn(name string, on manifest.Trigger, declared idempotency.Kind, reason string) *Function {
+func builtIn(name string, on manifest.Trigger, declared declaration.Kind, reason string) *Function {
 	return &Function{Function: work.Function{Function: manifest.Function{
 		Name: name, Trigger: on, Declaration: string(declared), Reason: reason,
 		TimeoutSeconds: work.DefaultTimeout.Seconds(), BuiltIn: true,

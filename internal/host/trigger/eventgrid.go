@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/host/wire"
 	"github.com/onceward/onceward/internal/storage/codec"
@@ -36,7 +36,7 @@ var Event = define(manifest.Event, overEventGrid(Trigger{
 
 // Job delivers the events with which the sweep starts jobs. A job is always claimed, whatever its declaration.
 var Job = define(manifest.Job, overEventGrid(Trigger{
-	declarations: []idempotency.Kind{idempotency.KindReceipt, idempotency.KindLeased, idempotency.KindSingleShot},
+	declarations: []declaration.Kind{declaration.Receipt, declaration.Leased, declaration.SingleShot},
 	detail:       func(f manifest.Function) string { return f.JobType },
 	check: func(f manifest.Function, others []manifest.Function) error {
 		if f.JobType == "" && !f.BuiltIn {

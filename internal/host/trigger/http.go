@@ -3,7 +3,7 @@ package trigger
 import (
 	"strings"
 
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/host/route"
 )
@@ -11,7 +11,7 @@ import (
 // HTTP passes requests on as they are, with no envelope. A failure is the caller's
 // to retry, and a caller cannot be made to wait for a claim.
 var HTTP = define(manifest.HTTP, Trigger{
-	declarations: []idempotency.Kind{idempotency.KindReceipt, idempotency.KindConverges, idempotency.KindUnsafe},
+	declarations: []declaration.Kind{declaration.Receipt, declaration.Converges, declaration.Unsafe},
 	detail:       func(f manifest.Function) string { return f.Method + " " + f.Path },
 	check:        route.Check,
 })

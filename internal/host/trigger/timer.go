@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/event"
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/schedule"
 	"github.com/onceward/onceward/internal/host/wire"
@@ -14,7 +14,7 @@ import (
 
 // Timer fires on a schedule. A tick has no identity, so it can have no receipts.
 var Timer = define(manifest.Timer, Trigger{
-	declarations: []idempotency.Kind{idempotency.KindConverges, idempotency.KindUnsafe},
+	declarations: []declaration.Kind{declaration.Converges, declaration.Unsafe},
 	detail: func(f manifest.Function) string {
 		if f.Zone != "" {
 			return f.Schedule + " in " + f.Zone
@@ -70,7 +70,7 @@ func timerConfig(f manifest.Function) Config {
 	return input("timerTrigger", "timer", binding).retried(tickRetry(f))
 }
 
-func isUnsafe(f manifest.Function) bool { return f.Declaration == string(idempotency.KindUnsafe) }
+func isUnsafe(f manifest.Function) bool { return f.Declaration == string(declaration.Unsafe) }
 
 func tickRetry(f manifest.Function) Retry {
 	if f.BuiltIn || isUnsafe(f) { // A sweep needs no retry, because the next one does its work.

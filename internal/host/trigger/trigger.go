@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/event"
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/schedule"
 	"github.com/onceward/onceward/internal/engine/dispatch"
@@ -23,7 +23,7 @@ import (
 
 // Trigger is one way of starting a function.
 type Trigger struct {
-	declarations []idempotency.Kind             // what it can promise; nil for all five
+	declarations []declaration.Kind             // what it can promise; nil for all five
 	detail       func(manifest.Function) string // for a person
 	check        func(f manifest.Function, others []manifest.Function) error
 
@@ -226,7 +226,7 @@ func Check(f manifest.Function, others []manifest.Function) error {
 		return errors.New(`a name is 3 to 64 letters, digits, _ and -, starts with a letter, and is not "host"`)
 	case strings.HasSuffix(strings.ToLower(f.Name), strings.ToLower(RescueSuffix)):
 		return errors.New("names that end in " + RescueSuffix + " are Onceward's own")
-	case t.declarations != nil && !slices.Contains(t.declarations, idempotency.Kind(f.Declaration)):
+	case t.declarations != nil && !slices.Contains(t.declarations, declaration.Kind(f.Declaration)):
 		return fmt.Errorf("%s does not apply to %s functions: declare one of %v", f.Declaration, f.Trigger, t.declarations)
 	}
 	if f.Trigger == manifest.Timer || len(SettingsOf(f)) == 0 {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/onceward/onceward/internal/storage/naming"
 	"github.com/onceward/onceward/store"
 )
 
@@ -121,7 +122,7 @@ func convert(v store.Value, to store.Kind) store.Value {
 		return store.Int64(n)
 	case to == store.KindFloat && whole && -1<<53 <= n && n <= 1<<53:
 		return store.Float(float64(n))
-	case to == store.KindGUID && v.Kind() == store.KindString && store.ValidGUID(v.Text()):
+	case to == store.KindGUID && v.Kind() == store.KindString && naming.ValidGUID(v.Text()):
 		return store.GUID(v.Text())
 	case to != store.KindString:
 	case whole:

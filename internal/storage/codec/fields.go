@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/onceward/onceward/internal/storage/naming"
 	"github.com/onceward/onceward/store"
 )
 
@@ -56,7 +57,7 @@ func newShape(t reflect.Type, spreadPointers bool) (*shape, error) {
 		if s.columns[f.column] {
 			return nil, fmt.Errorf("%s has two fields for column %q", t, f.column)
 		}
-		if len(s.pointers) > 0 && !store.ValidColumnName(f.column) {
+		if len(s.pointers) > 0 && !naming.ValidColumnName(f.column) {
 			return nil, fmt.Errorf("%s has a field named %q, which no column can be", t, f.column)
 		}
 		s.columns[f.column] = true

@@ -14,6 +14,7 @@ import (
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/services"
 	"github.com/onceward/onceward/internal/config/settings"
@@ -117,7 +118,7 @@ type work func(ctx context.Context, tx *onceward.Tx, db store.Querier) error
 
 // commit is one delivery of the do with that id. It reports whether the tail was live.
 func (r *rig) commit(id string, do work) (changed bool, err error) {
-	fn := &enginework.Function{Function: manifest.Function{Name: "Place", Declaration: string(idempotency.KindReceipt)}}
+	fn := &enginework.Function{Function: manifest.Function{Name: "Place", Declaration: string(declaration.Receipt)}}
 	err = r.in.Engine.Invoke(r.Context(), r.in.Engine.NewCall(), fn, dispatch.Request{Identity: []string{id}}, func(ctx context.Context) error {
 		tail, err := onceward.Commit(ctx, shop, "place", func(tx *onceward.Tx) error {
 			db, err := tx.SQL()

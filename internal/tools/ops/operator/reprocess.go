@@ -13,7 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/onceward/onceward/event"
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
@@ -135,7 +135,7 @@ func (o *Operator) reprocessor(r Reprocessing) (*work.Function, error) {
 		return nil, fmt.Errorf("the label must be plain text of 1 to %d bytes", maxLabelBytes)
 	case !trigger.Storable(described) || fn.Trigger == manifest.Job:
 		return nil, fmt.Errorf("%s takes no events or messages: its trigger is %s", fn.Name, fn.Trigger)
-	case fn.Is(idempotency.KindSingleShot):
+	case fn.Is(declaration.SingleShot):
 		return nil, task.ErrSingleShot
 	}
 	return fn, nil

@@ -1,4 +1,4 @@
-package idempotency
+package declaration
 
 import (
 	"errors"
@@ -7,7 +7,7 @@ import (
 )
 
 // Registry records each function's declaration, and which names are taken.
-// Package runtime fills one as handlers are registered. The zero value is empty.
+// An app fills one as handlers are registered. The zero value is empty.
 type Registry struct {
 	owners map[string]string // by folded name, former names included
 }
@@ -28,7 +28,8 @@ func (r *Registry) Declare(function string, d Declaration, formerly ...string) e
 	for _, name := range append([]string{function}, formerly...) {
 		// The host ignores case, and a subscription's name has "-" for "_".
 		folded := strings.ToLower(strings.ReplaceAll(name, "_", "-"))
-		if owner, taken := r.owners[folded]; taken {
+		owner, taken := r.owners[folded]
+		if taken {
 			return fmt.Errorf("the name %q is taken by function %q: choose another", name, owner)
 		}
 		r.owners[folded] = function
