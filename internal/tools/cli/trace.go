@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/onceward/onceward/internal/tools/ops/operator"
 	"github.com/onceward/onceward/internal/tools/ops/trace"
 	"github.com/onceward/onceward/internal/tools/terminal"
 )
@@ -60,13 +61,12 @@ func (o *outline) line(depth int, format string, args ...any) {
 func (o *outline) work(depth int, w *trace.Work) {
 	o.line(depth, "%s %s %s", w.Heading(), w.ID, parenthesised(w.Type))
 	if c := w.CausedBy; c != nil {
-		o.line(depth+1, "%s  %s  caused it in commit %q, for %s %s", trace.Stamp(c.At), c.Function, c.Commit, c.Kind, c.ID)
+		o.line(depth+1, "%s  %s  caused it in commit %q, for %s %s", trace.Stamp(c.At), c.Function, c.Commit, c.For(), c.ID)
 	}
 	for _, e := range w.Entries {
 		o.line(depth+1, "%s  %s  %s: %s", trace.Stamp(e.At), e.Function, e.Summary, e.Status())
-		if e.Error != "" {
-			first, _, _ := strings.Cut(e.Error, "\n") // a panic's stack follows
-			o.line(depth+2, "error: %s", first)
+		for text := range strings.Lines(operator.WithoutStack(e.Error)) {
+			o.line(depth+2, "error: %s", strings.TrimSpace(text))
 		}
 		if len(e.Rows)+e.MoreRows > 0 {
 			o.line(depth+2, "wrote: %s", rowsOf(e))

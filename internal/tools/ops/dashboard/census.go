@@ -32,24 +32,26 @@ type census struct {
 	entries []*entry // in the order that lists show them
 	counts  map[layout.State]int
 	groups  []operator.Group
-	asOf    time.Time // the latest change to any of them, by the app's clock, for Filter.AsOf
-	partial bool      // there were more than censusLimit
+	undoes  map[string]bool // by a group's example: whether to cancel the group is to undo steps
+	asOf    time.Time       // the latest change to any of them, by the app's clock, for Filter.AsOf
+	partial bool            // there were more than censusLimit
 }
 
 // entry is a task in a list.
 type entry struct {
 	operator.Row
-	Data  string // the start of its data, by which a person tells it from others
-	Loose bool   // a search has found its text only inside a longer word
-	words string // what a search looks in, in lower case
-	group *operator.Group
+	Data   string // the start of its data, by which a person tells it from others
+	Loose  bool   // a search has found its text only inside a longer word
+	words  string // what a search looks in, in lower case
+	group  *operator.Group
+	parent string // of an effect: the task that waits for it
 }
 
 // counter returns the function that takes a shelf's census.
 func (d *dashboard) counter(s shelf) reader[*census] {
 	return func(ctx context.Context, work *meter) (*census, error) {
 		o := d.meteredOperator(work)
-		c := &census{counts: map[layout.State]int{}}
+		c := &census{counts: map[layout.State]int{}, undoes: map[string]bool{}}
 		groups := operator.Groups{}
 		for found, err := range o.Tasks(ctx, operator.Filter{States: shelves[s]}) {
 			if err != nil {
@@ -58,15 +60,18 @@ func (d *dashboard) counter(s shelf) reader[*census] {
 			if c.partial = len(c.entries) == censusLimit; c.partial {
 				break
 			}
-			e := &entry{Row: operator.RowOf(found)}
+			e := &entry{Row: operator.RowOf(found), parent: found.Parent}
 			if s != waiting { // whose entries have no payloads
 				e.Data, _ = dataOf(ctx, o, found) // If this fails, the task's own page shows why.
 			}
 			e.words = strings.ToLower(strings.Join([]string{
-				e.ID, e.Key, e.Partition, e.EventID, found.MessageID, found.Work, found.Item, e.Function, e.Type, e.Effect, withoutStack(e.Reason), e.Data,
+				e.ID, e.Key, e.Partition, e.EventID, found.MessageID, found.Work, found.Item, e.Function, e.Type, e.Effect, operator.WithoutStack(e.Reason), e.Data,
 			}, "\n"))
 			if s == waiting {
 				e.group = groups.Add(e.Row)
+				if found.MustUndo() && !found.Workflow.NoReturn {
+					c.undoes[e.group.Example] = true
+				}
 			}
 			if c.counts[e.State]++; e.Updated.After(c.asOf) {
 				c.asOf = e.Updated

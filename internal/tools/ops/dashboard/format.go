@@ -32,18 +32,15 @@ var formats = template.FuncMap{
 	"visible":  terminal.Lines, // spells out characters that would hide or reorder text
 	"brief":    brief,
 	"line":     line,
+	"tone":     tone,
 	"rowsOf":   rowsOf,
+	"rowOf":    rowOf,
 	"token":    rand.Text,
 }
 
 // line returns all of a name, an id or an error on one line. Two of those may differ only at their ends.
 func line(text string) string {
-	return terminal.Line(strings.ReplaceAll(withoutStack(text), "\n", " "))
-}
-
-func withoutStack(text string) string {
-	text, _, _ = strings.Cut(text, "\ngoroutine ")
-	return text
+	return terminal.Line(strings.ReplaceAll(operator.WithoutStack(text), "\n", " "))
 }
 
 // rowsOf returns the address of the rows of a partition that is written as table/key.
@@ -51,6 +48,9 @@ func rowsOf(partition string) string {
 	table, key, _ := strings.Cut(partition, "/")
 	return "/rows?" + url.Values{"table": {table}, "partition": {key}}.Encode()
 }
+
+// rowOf returns the address of one of those rows.
+func rowOf(partition, key string) string { return rowsOf(partition) + "&key=" + url.QueryEscape(key) }
 
 // brief returns the start of some data, on one line.
 func brief(text string) string {

@@ -39,6 +39,7 @@ func apply(ctx context.Context, o *operator.Operator, form *submission, action o
 	}
 	tally := operator.Tally{}
 	var last, refused operator.Result
+	undoing := 0
 	for result, err := range o.Apply(ctx, f, action) {
 		if err != nil && len(tally) > 0 {
 			return "", fmt.Errorf("stopped after %s: %w", tally, err)
@@ -49,6 +50,9 @@ func apply(ctx context.Context, o *operator.Operator, form *submission, action o
 			refused = result
 		}
 		tally[result.Verdict]++
+		if result.Undoes {
+			undoing++
+		}
 		form.progress(fmt.Sprintf("Working: %s so far…", tally))
 	}
 	switch {
@@ -60,6 +64,8 @@ func apply(ctx context.Context, o *operator.Operator, form *submission, action o
 		return "These have already been replayed or discarded, so nothing changed.", nil
 	case len(f.IDs) == 1 && last.Verdict != operator.Queued:
 		return fmt.Sprintf("Done: %s. %s", tally, sentence(last.Why)), nil
+	case undoing > 0:
+		return fmt.Sprintf("Done: %s. Workflows that first undo their steps: %d.", tally, undoing), nil
 	}
 	return fmt.Sprintf("Done: %s.", tally), nil
 }

@@ -174,6 +174,12 @@ func TestTheOutboxIsListedWholeWithItsOldestFirst(t *testing.T) {
 	})
 }
 
+func TestAStoreThatNoAppHasUsedIsNotCalledHealthy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		quarantined(t, memory.New(), 0).says("/", "No app has swept this store", "not:Nothing needs a person")
+	})
+}
+
 func TestANoticeOfAPauseEndsWithThePause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := quarantined(t, memory.New(), 0)

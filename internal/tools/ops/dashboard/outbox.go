@@ -15,7 +15,11 @@ type backlog struct {
 }
 
 func outboxPage(v *visit) (backlog, error) {
-	all, err := v.outbox()
+	var all []layout.Wakeup
+	err := v.lookFor(func() (_ bool, err error) {
+		all, err = v.outbox()
+		return len(all) > 0, err
+	})
 	page := backlog{Counted: !v.Counting}
 	page.Entries, page.Pager = paged(v, all, len(all) == censusLimit)
 	return page, err

@@ -25,6 +25,8 @@ func TestPagesOnEveryStore(t *testing.T) {
 				{"a commit's rows", shop.rowsOfACommit},
 				{"resolving", shop.resolving},
 				{"a held key", shop.heldKey},
+				{"held workflows", shop.heldWorkflows},
+				{"a job's own outcome", shop.ownOutcome},
 			} {
 				t.Run(part.name, func(t *testing.T) {
 					same := *s
@@ -63,7 +65,8 @@ func (s shop) runningWorkflows() {
 	s.place("o-4", "ship")
 	s.awaits(workflowPage("o-4"), "Fulfil o-4 waiting")
 	s.says(workflowPage("o-4"), "transit Sleep waiting", "past its point of no return", `gift "a red ribbon"`, "not:Run now", "not:Cancel")
-	s.says("/workflows", "o-4 workflow", "o-3 workflow", "not:o-1 workflow")
+	s.says(workflowPage("o-4"), "waited", "not:snoozed")
+	s.says("/workflows", "o-4 workflow", "o-3 workflow", "not:o-1 workflow", "retrying 0", "succeeded failed cancelled")
 }
 
 func (s shop) cancelledWorkflow() {
@@ -89,7 +92,7 @@ func (s shop) search() {
 	s.deliver("Place", placed, "bad-10", order{"o-8", "reject 140"})
 	s.says("/jobs?id=+bad-1+", `commit "place" in orders/o-7`, "bad-10 stored event; only part of a word matches")
 	s.says("/trace?id=+bad-1%09", `commit "place" in orders/o-7`)
-	s.says("/jobs?id=never-sent", "Found nothing", "No task mentions it")
+	s.says("/jobs?id=never-sent", "Found nothing", "No task mentions it", "the first 1,000 bytes")
 
 	s.place("14", "sleep")
 	s.deliver("Place", placed, "aisle", order{"o-9", "reject aisle 14"})
@@ -103,6 +106,9 @@ func (s shop) search() {
 	s.place("o-10", "remind "+strings.Repeat("x", 300)+" Zanzibar")
 	s.awaits("/quarantine", "no address")
 	s.says("/jobs?id=zanzibar", "Remind quarantined", `{"id":"o-10"`)
+
+	s.invoke("Place", `{"Data":{"event":{"specversion":"1.0","id":"escaped","source":"/test","type":"order.placed","data":{"id":"zo\u00eb\u002Bshop","note":"reject"}}}}`)
+	s.awaits("/jobs?id="+url.QueryEscape("Zoë+shop"), "escaped stored event")
 }
 
 func (s shop) longTexts() {
@@ -118,10 +124,11 @@ func (s shop) longTexts() {
 }
 
 func (s shop) rowsOfACommit() {
-	s.place("o'13", "")
-	page := s.says("/trace?id=placed-o'13", "Wrote order/o'13")
-	s.says(s.linkOn(page, "order/o'13"), `"id": "o'13"`)
-	s.says(s.linkOn(page, "among the partition’s rows"), "order/o'13")
+	const id = "o'13+a#b%41&c"
+	s.place(id, "")
+	page := s.says("/trace?id=placed-"+url.QueryEscape(id), "Wrote order/"+id)
+	s.says(s.linkOn(page, "order/"+id), `"id": "`+id+`"`)
+	s.says(s.linkOn(page, "among the partition’s rows"), "order/"+id)
 }
 
 func (s shop) resolving() {
@@ -154,4 +161,32 @@ func (s shop) heldKey() {
 	s.says(s.linkOn(overview, "Its first message"), "no such account")
 	second := s.says("/job?id=m-2", "It waits behind", "not:Run now")
 	s.says(s.linkOn(second, "an earlier message of its key"), "Post m-1 quarantined")
+}
+
+func (s shop) heldWorkflows() {
+	s.place("o-14", "charge")
+	s.awaits(workflowPage("o-14"), "once you resolve deposit")
+	s.says(s.linkOn(s.settled(workflowPage("o-14")), "resolve deposit"), "Did it happen?")
+
+	s.place("o-15", "lose")
+	s.awaits(workflowPage("o-15"), "Fulfil o-15 held")
+	s.says(workflowPage("o-15"), "Undo its steps, though it is past its point of no return")
+
+	s.place("o-16", "misfit")
+	s.awaits("/quarantine", "Cancel 1, and undo their steps")
+	s.says(workflowPage("o-16"), "Go on without any step or signal")
+	_, row, _ := strings.Cut(s.settled("/quarantine"), "deploy code that reads it")
+	s.says(s.post("/discard", url.Values{"group": {field(row, "group")}, "asof": {field(row, "asof")}}), "first undo their steps: 1")
+	s.says("/jobs?group="+field(row, "group"), "No task with that cause")
+}
+
+func (s shop) ownOutcome() {
+	s.place("o-17", "remind and finish as not done")
+	s.awaits("/trace?id=placed-o-17", "run not done")
+	trace := s.settled("/trace?id=placed-o-17")
+	for _, page := range []string{trace, s.settled(s.linkOn(trace, "job"))} {
+		if !strings.Contains(page, `class="badge plain">not done<`) {
+			s.t.Errorf("the outcome has a colour:\n%s", page)
+		}
+	}
 }

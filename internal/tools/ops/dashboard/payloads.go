@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward/event"
@@ -95,5 +96,16 @@ func dataOf(ctx context.Context, o *operator.Operator, t layout.Task) (string, e
 			data = stored.Data
 		}
 	}
+	data = asTyped(data)
 	return strings.ToValidUTF8(string(data[:min(len(data), searchedBytes)]), ""), err
+}
+
+// asTyped returns JSON without its layout, and with its text as a person would type it.
+// Publishers in .NET and Python write ë as \u00eb, and the first also escapes + and '.
+func asTyped(data []byte) []byte {
+	plain, err := jsontext.AppendFormat(nil, data, jsontext.PreserveRawStrings(false), jsontext.AllowDuplicateNames(true))
+	if err != nil {
+		return data
+	}
+	return plain
 }

@@ -3,6 +3,7 @@ package dashboard
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -43,8 +44,9 @@ func rowsPage(v *visit) (page rowList, _ error) {
 		return page, err
 	case key != "":
 		row, err := inspect.GetRow(v.ctx, v.Engine, page.Table, page.Partition, key)
-		if page.Row = &row; errors.Is(err, store.ErrNotFound) {
-			err = &operator.NotFoundError{ID: key}
+		page.Row = &row
+		if errors.Is(err, store.ErrNotFound) {
+			err = fmt.Errorf("%w: if a commit wrote that row, it has been deleted since", &operator.NotFoundError{ID: key})
 		}
 		return page, err
 	}

@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"unicode"
@@ -34,6 +35,15 @@ type search struct {
 	found    [unfit][]*entry
 	payloads payloads
 	partial  bool
+}
+
+// Reach says what the search has looked at, so that nobody takes a miss for more than it is.
+func (s *search) Reach() string {
+	tasks := "each task"
+	if s.partial {
+		tasks = "only some of the tasks, since there are more than " + atLeast(censusLimit, false)
+	}
+	return fmt.Sprintf("The search covers the ids, the error and the first %s bytes of data of %s.", atLeast(searchedBytes, false), tasks)
 }
 
 func searchPage(v *visit, text string) (taskList, error) {

@@ -78,7 +78,7 @@ func openShop(t *testing.T, values map[string]string) *shop {
 	receipt := idempotency.Receipt("a test")
 	runtime.OnEvent(app, "Place", placed, receipt, place)
 	runtime.OnEvent(app, "Pay", paying, receipt, pay)
-	runtime.OnJob(app, "Remind", remind, idempotency.Leased("a test"), refuse)
+	runtime.OnJob(app, "Remind", remind, idempotency.Leased("a test"), sendReminder)
 	runtime.OnWorkflow(app, "Fulfil", fulfil, s.fulfil)
 	runtime.OnWorkflow(app, "Pack", pack, func(ctx context.Context, _ onceward.Job[order]) (int, error) {
 		packed.Report(ctx, 3)
@@ -111,6 +111,9 @@ func place(ctx context.Context, e onceward.Event[order]) error {
 			fulfil.Start(tx, o.ID, o)
 			gift.Send(tx, orders.Partition(o.ID), o.ID, "a red ribbon")
 		}
+		if o.Note == "misfit" {
+			onceward.Signal[string](shipped).Send(tx, orders.Partition(o.ID), o.ID, "not a number")
+		}
 		return nil
 	})
 	return err
@@ -128,8 +131,16 @@ func pay(ctx context.Context, e onceward.Event[order]) error {
 	return err
 }
 
-func refuse(context.Context, onceward.Job[order]) error {
-	return onceward.Reject(errors.New("no address"))
+func sendReminder(ctx context.Context, job onceward.Job[order]) error {
+	outcome, finishes := strings.CutPrefix(job.Data.Note, "remind and finish as ")
+	if !finishes {
+		return onceward.Reject(errors.New("no address"))
+	}
+	_, err := onceward.Commit(ctx, job.Partition, "finish", func(tx *onceward.Tx) error {
+		job.Finish(tx, outcome)
+		return nil
+	})
+	return err
 }
 
 func (s shop) fulfil(ctx context.Context, job onceward.Job[order]) (int, error) {
@@ -155,6 +166,12 @@ func (s shop) fulfil(ctx context.Context, job onceward.Job[order]) (int, error) 
 		_, err = pack.Call(ctx, "boxing", job.Data)
 	case "ship":
 		err = errors.Join(onceward.PointOfNoReturn(ctx), onceward.Sleep(ctx, "transit", time.Hour))
+	case "lose":
+		err = errors.Join(onceward.PointOfNoReturn(ctx), onceward.Reject(errors.New("lost in transit")))
+	case "misfit":
+		_, err = shipped.Await(ctx, "courier", time.Hour)
+	case "charge":
+		_, err = onceward.Once(ctx, "deposit", func(context.Context, string) (int, error) { return 0, errors.New("no answer") })
 	case "sleep":
 		err = onceward.Sleep(ctx, "cool off", time.Hour)
 	}

@@ -26,7 +26,8 @@ type taskView struct {
 
 	Signals     []layout.Message // that wait in its mailbox
 	MoreSignals bool
-	Behind      string // the stored message that it may not overtake
+	Behind      string   // the stored message that it may not overtake
+	Awaited     []*entry // the effects that it waits for a person to resolve
 
 	// A button is offered only if it would change something.
 	Runs    bool
@@ -51,6 +52,10 @@ func taskPage(v *visit) (taskView, error) {
 	}
 	page.Signals = signals[:min(len(signals), pageRows)]
 	page.MoreSignals = len(signals) > pageRows
+	page.Awaited, err = v.awaitedBy(t)
+	if err != nil {
+		return page, err
+	}
 	page.Behind, err = v.ahead(t)
 	page.listSteps(v)
 	page.offerActions(v, t)
@@ -106,6 +111,21 @@ func (v *visit) ahead(t layout.Task) (string, error) {
 	return first, err
 }
 
+// awaitedBy returns the first few of the stranded effects that hold a task up.
+func (v *visit) awaitedBy(t layout.Task) ([]*entry, error) {
+	if !t.Waiting() || t.Outcome != work.AwaitsAPerson {
+		return nil, nil
+	}
+	c, err := v.census(waiting)
+	var effects []*entry
+	for _, e := range c.entries {
+		if e.parent == t.Ref.String() && e.Kind.Traits().Passive && len(effects) < pageRows {
+			effects = append(effects, e)
+		}
+	}
+	return effects, err
+}
+
 func (page *taskView) listSteps(v *visit) {
 	all := page.Detail.Steps
 	if !v.query.Has("steps") {
@@ -150,6 +170,26 @@ func (page taskView) Heading() string {
 		return strings.TrimSuffix(sentence(page.Noun()), ".")
 	}
 	return page.Function
+}
+
+// Forcing says what a forced retry would do to a workflow that is quarantined.
+func (page taskView) Forcing() string {
+	w := page.Journal
+	switch {
+	case w.Stopping():
+		return "Try each Undo once more, and give up any that fails"
+	case w.NoReturn && w.Failure != "":
+		return "Undo its steps, though it is past its point of no return"
+	}
+	return "Go on without any step or signal that holds it: a renamed step runs again"
+}
+
+// OutcomeOf names how a run ended. The engine records a workflow's wait as a snooze.
+func (page taskView) OutcomeOf(a layout.Attempt) string {
+	if page.Journal.On && a.Outcome == work.Snoozed {
+		return "waited"
+	}
+	return string(a.Outcome)
 }
 
 // ShowsReason reports whether the reason is still of concern.

@@ -13,6 +13,7 @@ type taskList struct {
 	States  []stateTab
 	State   string // empty in a search
 	Search  *search
+	Grouped bool // the list is of one group, which may have gone
 	Group   *operator.Group
 	Actions *groupActions
 	Counted bool // nothing is missing from Entries
@@ -55,6 +56,7 @@ func listTasks(v *visit, c *census, state layout.State, counted []layout.State) 
 		page.States = append(page.States, tab)
 	}
 	key := v.query.Get("group")
+	page.Grouped = key != ""
 	i := slices.IndexFunc(c.groups, func(g operator.Group) bool { return g.Key() == key })
 	if i >= 0 {
 		page.Group = &c.groups[i]

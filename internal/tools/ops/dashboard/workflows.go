@@ -35,12 +35,14 @@ func listWorkflows(v *visit, state string, from []shelf) (taskList, error) {
 	var found []*entry
 	counts := map[layout.Phase]int{}
 	partial := false
+	counted := true
 	for _, on := range from {
 		c, err := v.census(on)
 		if err != nil {
 			return taskList{}, err
 		}
 		partial = partial || c.partial
+		counted = counted && c.Counted()
 		for _, e := range c.entries {
 			counts[e.Workflow]++
 			if e.Workflow != "" && (state == unfinished || state == string(e.Workflow)) {
@@ -52,7 +54,7 @@ func listWorkflows(v *visit, state string, from []shelf) (taskList, error) {
 	page := taskList{State: state, States: []stateTab{{State: unfinished}}, Counted: !v.Counting}
 	for _, phase := range slices.Concat(layout.UnfinishedPhases, layout.EndedPhases) {
 		tab := stateTab{State: string(phase)}
-		if counts[phase] > 0 {
+		if counted && slices.Contains(layout.EndedPhases, phase) == slices.Contains(from, ended) {
 			tab.Count = atLeast(counts[phase], partial)
 		}
 		page.States = append(page.States, tab)

@@ -14,14 +14,19 @@ var codeWords = []string{"status", "statuscode", "code", "http", "sqlstate", "er
 // CauseOf drops what differs between two failures of one kind: the stack, ids and
 // numbers, and lines that then repeat. It keeps a status or an error's code.
 func CauseOf(reason string) string {
-	reason, _, _ = strings.Cut(reason, "\ngoroutine ")
 	var lines []string
-	for line := range strings.Lines(reason) {
+	for line := range strings.Lines(WithoutStack(reason)) {
 		if line = withoutIDs(strings.TrimSpace(line)); line != "" && !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}
 	}
 	return strings.Join(lines, "; ")
+}
+
+// WithoutStack returns an error's text without the stack that follows a panic.
+func WithoutStack(reason string) string {
+	reason, _, _ = strings.Cut(reason, "\ngoroutine ")
+	return reason
 }
 
 // withoutIDs puts # in place of each word that has a digit, unless it is a code.

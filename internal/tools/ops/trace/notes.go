@@ -3,6 +3,7 @@ package trace
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/onceward/onceward/internal/config/manifest"
@@ -27,6 +28,21 @@ func (t *tracer) gaps(w *Work) (notes []string) {
 		notes = append(notes, t.silentSubscribers(w)...)
 	}
 	return notes
+}
+
+// mixedTypes returns a note if events of several types have the work's id, since its heading names only one.
+func mixedTypes(w *Work, records []record) []string {
+	var types []string
+	for _, r := range records {
+		name := r.workType()
+		if name != "" && !slices.ContainsFunc(types, func(other string) bool { return strings.EqualFold(name, other) }) {
+			types = append(types, name)
+		}
+	}
+	if w.Kind != Event || len(types) < 2 {
+		return nil
+	}
+	return []string{"Several events have this id, and are shown together. Their types are " + strings.Join(types, ", ") + "."}
 }
 
 func (t *tracer) silentSubscribers(w *Work) (notes []string) {

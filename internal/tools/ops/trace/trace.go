@@ -65,7 +65,18 @@ type Cause struct {
 	Function string    `json:"function"`
 	Commit   string    `json:"commit"`
 	Kind     Kind      `json:"kind"`
-	ID       string    `json:"id,omitempty"` // to trace next
+	ID       string    `json:"id,omitempty"` // to trace next; for a request, its invocation's
+}
+
+// For says what the commit was made for, in words that its ID follows.
+func (c *Cause) For() string {
+	switch c.Kind {
+	case Request:
+		return "a request, in invocation"
+	case Run:
+		return "invocation"
+	}
+	return string(c.Kind)
 }
 
 // Progress is told the table that is being scanned, and how many rows have been read in all.
@@ -180,7 +191,7 @@ func (t *tracer) fill(ctx context.Context, generation []*Work, depth int) (next 
 			}
 		}
 		slices.SortStableFunc(w.Entries, func(a, b *Entry) int { return a.At.Compare(b.At) })
-		w.Notes = t.gaps(w)
+		w.Notes = append(mixedTypes(w, owned[w.owner.label()]), t.gaps(w)...)
 	}
 	return next, nil
 }
@@ -194,7 +205,7 @@ func (t *tracer) findCause(ctx context.Context, w *Work, records []record) (err 
 				continue
 			}
 			w.Type = link.Type
-			w.CausedBy = &Cause{At: r.at.UTC(), Function: r.receipt.Function, Commit: r.receipt.Name, Kind: r.owner.kind, ID: r.owner.work().ID}
+			w.CausedBy = &Cause{At: r.at.UTC(), Function: r.receipt.Function, Commit: r.receipt.Name, Kind: r.owner.kind, ID: cmp.Or(r.owner.work().ID, r.receipt.Invocation)}
 			if w.unsent, err = t.inOutbox(ctx, r); err != nil {
 				return err
 			}
@@ -252,4 +263,10 @@ func (w *Work) began() time.Time {
 }
 
 // Heading says what the work is to the commit above it, as in "published event".
-func (w *Work) Heading() string { return strings.TrimSpace(string(w.Act) + " " + string(w.Kind)) }
+func (w *Work) Heading() string {
+	noun := string(w.Kind)
+	if slices.ContainsFunc(w.Entries, func(e *Entry) bool { return e.Workflow != "" || e.Kind == "step" }) {
+		noun = "workflow"
+	}
+	return strings.TrimSpace(string(w.Act) + " " + noun)
+}

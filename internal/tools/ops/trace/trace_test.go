@@ -147,6 +147,38 @@ event placed
 	})
 }
 
+func TestARequestIsReachedFromWhatItCaused(t *testing.T) {
+	inShop(t, func(s *shop) {
+		runtime.OnHTTP(s.app, "Order", "POST /api/orders", receipt, func(_ http.ResponseWriter, r *http.Request) {
+			must(s, commit(r.Context(), order{"o"}, "order", func(tx *onceward.Tx) { fulfil.Start(tx, "o-1", order{"o"}) }))
+		})
+		runtime.OnWorkflow(s.app, "Fulfil", fulfil, func(context.Context, onceward.Job[order]) (int, error) { return 1, nil })
+		s.start()
+		s.post("/api/orders", "", "Idempotency-Key", "a secret")
+		cause := s.trace("o-1").Work[0].CausedBy
+		got := sketch(s.trace(cause.ID).Work, "")
+		if !strings.HasPrefix(got, "request\n  Order commit order") || cause.For() != "a request, in invocation" {
+			s.Errorf("%s %q leads to\n%s", cause.For(), cause.ID, got)
+		}
+	})
+}
+
+func TestEventsThatShareAnIDAreNotTakenForOne(t *testing.T) {
+	inShop(t, func(s *shop) {
+		s.commits("Reserve", placed, nil)
+		s.commits("Ship", reserved, nil)
+		s.start()
+		s.deliver("Reserve", placed, "14", "o")
+		s.deliver("Ship", reserved, "14", "p")
+		s.want("14", `
+event placed
+  Reserve commit reserve orders/o applied
+  Ship commit ship orders/p applied
+  Several events have this
+`)
+	})
+}
+
 func TestWorkflowIsFoundByItsKey(t *testing.T) {
 	inShop(t, func(s *shop) {
 		s.commits("Begin", placed, func(tx *onceward.Tx, o order) { fulfil.Start(tx, "o'1", o, onceward.ReuseKey()) })
@@ -163,7 +195,7 @@ func TestWorkflowIsFoundByItsKey(t *testing.T) {
 		s.deliver("Begin", placed, "e1", "o")
 		s.pass(1, time.Minute)
 		for _, id := range []string{"o'1", "orders/o/o'1"} {
-			if got := sketch(s.trace(id).Work, ""); !strings.HasPrefix(got, `job fulfil
+			if got := sketch(s.trace(id).Work, ""); !strings.HasPrefix(got, `workflow fulfil
   caused by Begin begin event
   Fulfil scheduled pending
   Fulfil commit hold orders/elsewhere applied
@@ -174,7 +206,7 @@ func TestWorkflowIsFoundByItsKey(t *testing.T) {
 		}
 		s.deliver("Ship", reserved, "e2", "depot")
 		s.pass(2, time.Minute)
-		if got := sketch(s.trace("e2").Work, ""); !strings.Contains(got, "changed job fulfil") || !strings.Contains(got, "Fulfil step shipping done") {
+		if got := sketch(s.trace("e2").Work, ""); !strings.Contains(got, "changed workflow fulfil") || !strings.Contains(got, "Fulfil step shipping done") {
 			s.Errorf("the signal does not lead to its workflow:\n%s", got)
 		}
 
@@ -184,7 +216,7 @@ func TestWorkflowIsFoundByItsKey(t *testing.T) {
 		s.want("e1", `
 event placed
   Begin commit begin orders/o applied
-    scheduled job fulfil
+    scheduled workflow fulfil
       Fulfil commit hold orders/elsewhere applied
       Fulfil step shipping done
       It has no row
