@@ -33,13 +33,7 @@ func StableID(ctx context.Context, name string) string { return workflow.StableI
 //
 // Use it for logs, or to choose a fallback. It cannot tell whether the work has been
 // done before, because a duplicate may be a first attempt too. It returns 0 outside a handler.
-func Attempt(ctx context.Context) (n int, known bool) {
-	s, err := invocation.Of(ctx)
-	if err != nil {
-		return 0, false
-	}
-	return s.Invocation.Attempt()
-}
+func Attempt(ctx context.Context) (n int, known bool) { return invocation.Attempt(ctx) }
 
 // Reject marks cause as an error that no retry can help. Returned from a handler, it
 // quarantines the event or job at once, whole, for a person to read. A business

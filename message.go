@@ -34,10 +34,10 @@ type Message struct {
 // or Cosmos DB is running for. A replay gets the same. Anywhere else it returns the zero Message.
 func MessageOf(ctx context.Context) Message {
 	s, err := invocation.Of(ctx)
-	if err != nil || s.Invocation.Job != nil || s.Invocation.Function.Trigger == manifest.Event {
+	if err != nil || s.Invocation().Job() != nil || s.Invocation().Function().Trigger == manifest.Event {
 		return Message{}
 	}
-	ev := s.Invocation.Event
+	ev := s.Invocation().Event()
 	return Message{
 		ID:            cmp.Or(ev.Headers.MessageID, ev.ID),
 		Source:        ev.Source,

@@ -112,13 +112,19 @@ func handlingOf(ctx context.Context) handling {
 	if err != nil {
 		return handling{}
 	}
-	return handling{s.Invocation.Function.Declared(), s.Invocation.Event.ID, s.Invocation.Identity, s.Key, s.Invocation.Function.Workflow}
+	inv := s.Invocation()
+	_, item := s.Item()
+	return handling{inv.Function().Declared(), inv.Event().ID, inv.Identity(), item, inv.Function().Workflow}
 }
 
 // hasKey reports whether the running handler's request has an idempotency key.
 func hasKey(ctx context.Context) bool {
 	s, err := invocation.Of(ctx)
-	return err == nil && s.Invocation.Fingerprint() != ""
+	if err != nil {
+		return false
+	}
+	fingerprint, _ := s.Invocation().Fingerprint()
+	return fingerprint != ""
 }
 
 // nextWakeup returns when a sweep will next have work, or the zero time.

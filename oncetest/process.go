@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward/internal/config/services"
 	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/internal/engine/workflow"
 	"github.com/onceward/onceward/internal/host/logs"
 	"github.com/onceward/onceward/internal/testkit/inprocess"
 	"github.com/onceward/onceward/runtime"
@@ -184,6 +185,7 @@ func (o observer) Start(ctx context.Context, span work.Span) (context.Context, f
 	}
 	switch span.Kind {
 	case work.SpanInvocation:
+		ctx = workflow.Probing(ctx, o)
 		at.function = span.Function
 		w.locked(func() { at.call.function = span.Function })
 		end = func(err error) { w.noteFailure(span.Function, err) }

@@ -59,8 +59,6 @@ func (log workflowLog) inOrder() []stride {
 	return strides
 }
 
-var _ workflow.Probe = observer{}
-
 // Taken implements workflow.Probe.
 func (o observer) Taken(ctx context.Context, name string) workflow.Sequel {
 	w := o.world
@@ -69,14 +67,14 @@ func (o observer) Taken(ctx context.Context, name string) workflow.Sequel {
 		return workflow.Proceed
 	}
 	planned := w.plan.interruption
-	if w.noteStride(scope.Invocation.Function.Name, name) != planned.after {
+	if w.noteStride(scope.Invocation().Function().Name, name) != planned.after {
 		return workflow.Proceed
 	}
 	// Meanwhile the other items of an Each go as far as they can, so what follows is the same in every run.
-	time.Sleep(min(pause, scope.Invocation.Function.Timeout()/10))
-	cancelled := planned.cancels && w.cancelFromTheTop(*scope.Invocation.Job)
+	time.Sleep(min(pause, scope.Invocation().Function().Timeout()/10))
+	cancelled := planned.cancels && w.cancelFromTheTop(*scope.Invocation().Job())
 	w.locked(func() {
-		w.workflows.interrupted = scope.Invocation.Job.Ref
+		w.workflows.interrupted = scope.Invocation().Job().Ref
 		w.workflows.calls = len(w.calls)
 		w.workflows.cancelled = cancelled
 	})
@@ -117,7 +115,7 @@ func (w *World) cancelFromTheTop(job layout.Task) bool {
 // isInterrupted reports whether ctx is that of the workflow which the plan has interrupted. The caller holds w.mu.
 func (w *World) isInterrupted(ctx context.Context) bool {
 	scope, err := invocation.Of(ctx)
-	return err == nil && scope.Invocation.Job.Ref == w.workflows.interrupted
+	return err == nil && scope.Invocation().Job().Ref == w.workflows.interrupted
 }
 
 // Sleeps implements workflow.Probe.

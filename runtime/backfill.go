@@ -51,7 +51,7 @@ func backfillPage[Row any](ctx context.Context, table onceward.Table, change fun
 		return err
 	}
 	itemKey := func(row layout.Found) string { return layout.EscapeKey(row.Partition) + "/" + row.Key }
-	return backfills.Of(s.Invocation.Function).Run(ctx, *s.Invocation.Job, func(page []layout.Found) error {
+	return backfills.Of(s.Invocation().Function()).Run(ctx, *s.Invocation().Job(), func(page []layout.Found) error {
 		return onceward.Each(ctx, page, itemKey, func(ctx context.Context, row layout.Found) error {
 			at := onceward.Place{Partition: table.Partition(row.Partition), Key: row.Key, Cursor: row.Cursor}
 			_, err := onceward.Commit(ctx, at.Partition, "backfill", func(tx *onceward.Tx) error { return backfillRow(tx, at, change) })

@@ -99,7 +99,7 @@ func claimedJob[T any](ctx context.Context, data T) (onceward.Job[T], error) {
 	if err != nil {
 		return onceward.Job[T]{}, err
 	}
-	job := scope.Invocation.Job
+	job := scope.Invocation().Job()
 	partition := onceward.Table(job.Ref.Partition.Table).Partition(layout.UnescapeKey(job.Ref.Partition.Key))
 	return onceward.Job[T]{ID: layout.UnescapeKey(job.Ref.ID), Partition: partition, Due: job.Due, Tick: job.Tick.Local(), Attempt: job.Attempts, Data: data}, nil
 }

@@ -20,7 +20,6 @@
 //	request     whose an HTTP request's key is, and its first answer
 //	commit      Commit and Tx
 //	effect      Once, and the claim on a Leased or SingleShot event
-//	recent      the long journals that this process remembers between a workflow's runs
 //	workflow    a job of many steps, which waits and can be undone
 //	backfill    a job that visits every row of a table once
 //	erase       removing a partition, and the copies of its data
@@ -82,7 +81,7 @@
 //
 // # The way of one event
 //
-// Start at [Engine.Deliver]. The dispatcher makes an [invocation.Invocation] and runs
+// Start at [Engine.Deliver]. The dispatcher has [invocation.Runner.RunEvent] run
 // the handler, which calls [commit.Commit], which ends in [outbox.Outbox.RelayNow].
 package engine
 
@@ -168,8 +167,8 @@ func (e *Engine) DeliverMessages(ctx context.Context, call work.Call, fn *work.F
 }
 
 // Invoke runs a handler whose caller does its own retrying: an HTTP function or a timer.
-func (e *Engine) Invoke(ctx context.Context, call work.Call, fn *work.Function, req dispatch.Request, handler func(context.Context) error) error {
-	return e.dispatcher.Invoke(ctx, call, fn, req, handler)
+func (e *Engine) Invoke(ctx context.Context, call work.Call, fn *work.Function, req invocation.Request, handler func(context.Context) error) error {
+	return e.runner.RunRequest(ctx, call, fn, req, handler)
 }
 
 // Rehearse calls a workflow's handler with the steps that it has taken, and lets it take no other.
@@ -177,9 +176,9 @@ func (e *Engine) Rehearse(ctx context.Context, call work.Call, job layout.Task, 
 	return e.dispatcher.Rehearse(ctx, call, job, payload)
 }
 
-// NewInvocation returns an invocation for work that has no duplicates, and that the caller runs itself.
-func (e *Engine) NewInvocation(call work.Call, fn *work.Function) *invocation.Invocation {
-	return e.runner.New(call, fn, event.Event{})
+// Enter returns a handler's context for code that has no duplicates, and that the caller runs itself.
+func (e *Engine) Enter(ctx context.Context, call work.Call, fn *work.Function) context.Context {
+	return e.runner.Enter(ctx, call, fn)
 }
 
 // Stage calls do with a context whose commits go into a transaction that the caller will end.

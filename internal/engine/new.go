@@ -46,8 +46,7 @@ type Config struct {
 	Observer    work.Observer
 	Build       func() string // names the running build in a task's history
 	Retention   time.Duration
-	TimeScale   float64        // divides back-off waits and leases
-	Probe       workflow.Probe // only the test kit has one
+	TimeScale   float64 // divides back-off waits and leases
 	Platform    sweep.Platform
 }
 
@@ -109,11 +108,11 @@ func (e *Engine) buildHandling(c Config) {
 		Clock: e.Clock, Background: e.background, Functions: e.Functions, Broadcaster: c.Broadcaster,
 	})
 	effects := effect.New(e.DB.Table, e.Tasks, e.Clock)
-	workflows := workflow.New(e.DB, e.Wakeups, e.Tasks, e.Functions, c.Probe)
+	workflows := workflow.New(e.DB, e.Wakeups, e.Tasks, e.Functions)
 	e.Backfills = backfill.New(e.DB, e.Tasks, e.Clock)
 	e.abandoned = invocation.NewAbandoned(e.DB, e.Clock, e.background, e.log, e.Load)
 	e.runner = invocation.New(invocation.Config{
-		DB: e.DB, Tasks: e.Tasks, Roster: e.Roster, Census: e.Census, Observer: c.Observer, Blobs: c.Blobs, Abandoned: e.abandoned,
+		DB: e.DB, Wakeups: e.Wakeups, Tasks: e.Tasks, Roster: e.Roster, Census: e.Census, Observer: c.Observer, Blobs: c.Blobs, Abandoned: e.abandoned,
 		Equip: func(ctx context.Context) context.Context {
 			ctx = invocation.With(ctx, e.Backfills)
 			ctx = invocation.With(ctx, workflows)

@@ -2,9 +2,8 @@
 // sends what that staged in one batch with a receipt and an outbox entry.
 //
 // Read commit.go and run.go first. retry.go says how one run differs from the last,
-// ride.go lets a commit join the batch of another, decision.go handles a commit
-// that changes nothing, and trail.go guards against a partition that changes between
-// deliveries. tx_sql.go has all that changes when the closure runs statements of its own.
+// ride.go lets a commit join the batch of another, and decision.go handles a commit
+// that changes nothing. tx_sql.go has all that changes when the closure runs statements of its own.
 package commit
 
 import (
@@ -33,16 +32,22 @@ type commit struct {
 	committer *Committer
 	scope     *invocation.Scope
 	inv       *invocation.Invocation // It is the one that the scope belongs to.
+	callID    string
+	attempt   int
 
 	partition store.Partition
 	name      string
 	key       string // of the receipt
 	build     func(*Tx) ([]byte, error)
 
-	afterRead bool                        // the handler read outside a commit before it chose the partition
-	prepared  bool                        // prepare has succeeded
-	sent      map[string]*Tx              // the runs that may have reached storage, by token
-	wait      func(context.Context) error // between tries that failed
+	as      layout.Step                            // It is empty unless the commit is a workflow's step.
+	decided func(keep func(context.Context) error) // It is nil unless the commit is a workflow's step.
+
+	visit    *invocation.Visit
+	retries  int                         // The handler has tried the commit so often before, and got a decision.
+	prepared bool                        // prepare has succeeded
+	sent     map[string]*Tx              // the runs that may have reached storage, by token
+	wait     func(context.Context) error // between tries that failed
 
 	strategy strategy // It holds what earlier runs have shown.
 
@@ -59,24 +64,27 @@ var (
 // Commit runs build and applies what it stages, once for the invocation's
 // identity. It returns the result of the run that was applied, which for a
 // duplicate was another invocation's.
-func Commit(ctx context.Context, p store.Partition, name string, build func(*Tx) ([]byte, error)) (result []byte, tail invocation.Tail, err error) {
+func Commit(ctx context.Context, p store.Partition, name string, build func(*Tx) ([]byte, error)) ([]byte, invocation.Tail, error) {
+	return Step(ctx, p, name, layout.Step{}, nil, build)
+}
+
+// Step is Commit for a step of a workflow, which its receipt describes as given. If the commit changes nothing,
+// it calls decided, and the workflow calls keep once that outcome is to be final. If it is so already, keep is nil.
+func Step(ctx context.Context, p store.Partition, name string, as layout.Step, decided func(keep func(context.Context) error),
+	build func(*Tx) ([]byte, error),
+) (result []byte, tail invocation.Tail, err error) {
 	s, committer, err := invocation.Using[Committer](ctx)
 	if err != nil {
 		return nil, tail, err
 	}
-	inv := s.Invocation
-	keyOf := func(identity string) string { return s.ReceiptKey(identity, name) }
+	inv := s.Invocation()
 	c := &commit{
-		committer: committer, scope: s, inv: inv,
-		partition: p, name: name, build: build,
-		key:       keyOf(inv.Receipts),
-		afterRead: inv.HasRead.Load(), sent: map[string]*Tx{}, wait: pace.Backoff(),
+		committer: committer, scope: s, inv: inv, callID: invocation.CallOf(ctx).ID,
+		partition: p, name: name, build: build, as: as, decided: decided,
+		sent: map[string]*Tx{}, wait: pace.Backoff(),
 	}
-	if inv.Joined != nil {
-		err = inv.AwaitTurn(ctx)
-		if err != nil {
-			return nil, tail, c.failure(err)
-		}
+	c.attempt, _ = invocation.Attempt(ctx)
+	if committer.joined != nil {
 		return nil, tail, c.join(ctx)
 	}
 	c.place, err = inv.BeginCommit(ctx)
@@ -88,22 +96,12 @@ func Commit(ctx context.Context, p store.Partition, name string, build func(*Tx)
 	if err != nil {
 		return nil, tail, err
 	}
-	if !committer.db.Table.Holds(p) {
-		inv.Steps.Try(p)
-	}
-	if s.SharesTables() {
-		c.partition, err = layout.SettlePartition(ctx, committer.db, p)
-		if err != nil {
-			return nil, tail, c.failure(err)
-		}
-	}
-	identity, err := inv.BeginStep(ctx, inv.Receipts, func(identity string) (store.Partition, string) { return c.partition, keyOf(identity) })
+	receipt, err := s.LocateCommit(ctx, p, name)
 	if err != nil {
 		return nil, tail, c.failure(err)
 	}
-	if identity != inv.Receipts {
-		c.key = keyOf(identity)
-	}
+	c.partition = receipt.Partition
+	c.key = receipt.Key
 	release, ok := s.Reserve(c.step())
 	if !ok {
 		return nil, tail, c.failure(work.CodeStepReused.New("the invocation has already made a commit of that name there: give each its own, or use Each"))
@@ -151,12 +149,36 @@ func (c *commit) failure(err error) error {
 	return fmt.Errorf("commit %q in %s: %w", c.name, c.partition, err)
 }
 
+// settleAnywhere is settle for a commit whose receipt may be elsewhere: under a name that
+// it had before, or in the partition of an earlier event with the same business key.
+func (c *commit) settleAnywhere(ctx context.Context) (result []byte, applied *Tx, err error) {
+	err = c.scope.RefuseRenamedCommit(ctx, c.partition, c.name)
+	if err != nil {
+		return nil, nil, c.failure(err)
+	}
+	result, applied, err = c.settle(ctx)
+	elsewhere, taken := invocation.TakenTo(err)
+	if !taken {
+		return result, applied, err
+	}
+	first := &commit{committer: c.committer, scope: c.scope, inv: c.inv, partition: elsewhere, name: c.name, key: c.key}
+	r, version, readErr := first.readReceipt(ctx)
+	if readErr != nil {
+		return nil, nil, err // The earlier event may still be on its way, so this one is tried again.
+	}
+	return first.accept(ctx, &Tx{}, r, version)
+}
+
 // settle runs the closure until the commit has an outcome, or time runs out. If a
 // run of this invocation changed something, it returns that run.
 func (c *commit) settle(ctx context.Context) (result []byte, applied *Tx, err error) {
 	c.turn = c.committer.turns.Begin(c.partition)
 	defer func() { c.turn.Release(c.pause) }()
-	err = cmp.Or(c.scope.Reconsider(ctx, c.step()), c.visit(ctx))
+	c.visit, err = c.inv.Visit(ctx, layout.RowRef{Partition: c.partition, Key: c.key})
+	if err != nil {
+		return nil, nil, c.failure(err)
+	}
+	c.retries, err = c.scope.Reconsider(ctx, c.step())
 	if err != nil {
 		return nil, nil, c.failure(err)
 	}
@@ -213,12 +235,10 @@ func (c *commit) awaitRerun(ctx context.Context, tx *Tx, failure error) error {
 
 // receipt returns the receipt of a run.
 func (c *commit) receipt(tx *Tx) layout.Receipt {
-	r := layout.Receipt{Run: tx.token, At: time.Now(), Function: c.inv.Function.Name, Fingerprint: c.inv.Fingerprint(), Subject: c.inv.Subject(), Result: tx.result}
-	if c.inv.Job != nil {
-		r.Job = c.inv.Job.Ref.String()
-	}
-	if c.inv.Workflow != nil {
-		r.Step = c.inv.Workflow.Describe(c.key)
+	r := layout.Receipt{Run: tx.token, At: time.Now(), Function: c.inv.Function().Name, Result: tx.result, Step: c.as}
+	r.Fingerprint, r.Subject = c.inv.Fingerprint()
+	if c.inv.Job() != nil {
+		r.Job = c.inv.Job().Ref.String()
 	}
 	return r
 }
@@ -232,31 +252,16 @@ func (c *commit) readReceipt(ctx context.Context) (layout.Receipt, store.Version
 	return r, row.Version, err
 }
 
-// receiptIn returns the receipt that a row of the commit's partition holds, unless it has expired.
+// receiptIn returns the receipt that a row of the commit's partition holds. If that has expired, it deletes it and returns errExpired.
 func (c *commit) receiptIn(ctx context.Context, row store.Row) (layout.Receipt, error) {
-	err := c.checkCurrent(ctx, c.partition, row)
+	expired, err := c.committer.tasks.DropIfExpired(ctx, c.partition, row)
+	if expired {
+		return layout.Receipt{}, errExpired
+	}
 	if err != nil {
 		return layout.Receipt{}, err
 	}
 	return layout.LoadReceipt(ctx, c.committer.db, c.partition, row)
-}
-
-// readCurrent reads a row that expires, and checks that it has not.
-func (c *commit) readCurrent(ctx context.Context, p store.Partition, key string) (store.Row, error) {
-	row, err := c.committer.db.Get(ctx, p, key)
-	if err != nil {
-		return row, err
-	}
-	return row, c.checkCurrent(ctx, p, row)
-}
-
-// checkCurrent deletes a row that has expired, and then returns errExpired.
-func (c *commit) checkCurrent(ctx context.Context, p store.Partition, row store.Row) error {
-	dropped, err := c.committer.tasks.DropIfExpired(ctx, p, row)
-	if dropped {
-		return errExpired
-	}
-	return err
 }
 
 // accept ends a commit whose receipt was found in storage after the last run.
@@ -278,7 +283,7 @@ func (c *commit) accept(ctx context.Context, last *Tx, r layout.Receipt, version
 		return nil, nil, c.failure(err)
 	}
 	if r.IsErased() {
-		return nil, nil, c.failure(c.inv.Steps.MeetErased(r.Result))
+		return nil, nil, c.failure(c.inv.MeetErased(r.Result))
 	}
 	if r.Unchanged {
 		return r.Result, nil, c.recall(last, r, version)
@@ -298,9 +303,9 @@ func (c *commit) abandon(ctx context.Context, applied *Tx) {
 
 // notify does what follows an applied run, none of which can fail it.
 func (c *commit) notify(ctx context.Context, tx *Tx) invocation.Tail {
-	c.inv.Applied.Add(1)
+	c.inv.NoteApplied()
 	if tx.finishes {
-		c.inv.Finished.Store(true)
+		c.inv.NoteFinished()
 	}
 	c.committer.wakeups.NoteExpiry(ctx, c.partition)
 	tail := invocation.TailOf(ctx, true)

@@ -1,6 +1,8 @@
 package commit
 
 import (
+	"database/sql"
+
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/outbox"
@@ -36,6 +38,7 @@ type Committer struct {
 
 	turns  *rowset.Turns
 	memory *rowset.Memory
+	joined *sql.Tx // It is nil except in the copy that Stage makes for one transaction of the caller's.
 }
 
 // New returns a Committer. It does no I/O.

@@ -21,13 +21,14 @@ var errOvertaken = errors.New("another delivery decided otherwise in the meantim
 
 // decide hands the invocation a run that changed nothing, and that no receipt contradicts.
 func (c *commit) decide(tx *Tx) error {
-	if c.inv.Workflow != nil && c.inv.Workflow.Decide(c.key, c.keeper(tx)) {
+	if c.decided != nil {
+		c.decided(c.keeper(tx))
 		return nil
 	}
-	if !c.inv.Function.Declared().Deduplicates() || tx.ctx.Err() != nil || !work.VerdictOf(tx.refusal).Until.IsZero() {
+	if !c.inv.Function().Declared().Deduplicates() || tx.ctx.Err() != nil || !work.VerdictOf(tx.refusal).Until.IsZero() {
 		return nil //nolint:nilerr // a refusal that came of running out of time is no decision
 	}
-	err := c.lookForFirstEvent(tx.ctx)
+	err := c.visit.Check(tx.ctx)
 	if err != nil {
 		return c.failure(err)
 	}
@@ -36,7 +37,7 @@ func (c *commit) decide(tx *Tx) error {
 	d := &invocation.Decision{
 		Step: c.step(), Refusal: tx.refusal, Try: r.Try,
 		Keep: func(ctx context.Context) (err error) {
-			err = c.recordPartition(ctx)
+			err = c.visit.Record(ctx)
 			if err == nil {
 				version, err = c.keep(ctx, r)
 			}
@@ -44,7 +45,7 @@ func (c *commit) decide(tx *Tx) error {
 		},
 		Withdraw: func(ctx context.Context) error { return c.withdraw(ctx, version) },
 	}
-	if c.inv.Function.Declared().Claims() && (tx.refusal != nil || len(tx.result) > 0) {
+	if c.inv.Function().Declared().Claims() && (tx.refusal != nil || len(tx.result) > 0) {
 		return c.scope.DecideNow(tx.ctx, d) // such a handler has outside effects of its own
 	}
 	c.scope.Decide(d)
@@ -54,7 +55,7 @@ func (c *commit) decide(tx *Tx) error {
 func (c *commit) decisionReceipt(tx *Tx) layout.Receipt {
 	r := c.receipt(tx)
 	r.Unchanged = true
-	r.Try = c.scope.Retries(c.step())
+	r.Try = c.retries
 	Refuse(&r, tx.refusal)
 	return r
 }
@@ -94,7 +95,8 @@ func (c *commit) withdraw(ctx context.Context, version store.Version) error {
 
 // recall makes an earlier delivery's decision this invocation's. It returns the refusal, if it was one.
 func (c *commit) recall(last *Tx, r layout.Receipt, version store.Version) error {
-	if c.inv.Workflow != nil && c.inv.Workflow.Decide(c.key, nil) {
+	if c.decided != nil {
+		c.decided(nil)
 		return RefusalIn(r)
 	}
 	d := &invocation.Decision{

@@ -9,21 +9,20 @@ import (
 func (c *commit) insert(r layout.Receipt, links layout.Links, rows []string) store.Op {
 	o := layout.TracedReceipt{
 		Receipt: r, Links: links.Kept, Unlinked: links.Dropped,
-		Name: layout.Clip(c.name), Key: c.inv.KeyDigest(), Invocation: layout.Clip(c.inv.Call.ID),
+		Name: layout.Clip(c.name), Key: c.inv.KeyDigest(), Invocation: layout.Clip(c.callID),
 	}
 	o.NameRows(rows)
 	if links.Dropped > 0 {
 		o.Table = c.partition.Table
 	}
-	if c.inv.Job == nil { // which the receipt names already
-		o.EventID = layout.ClipID(c.inv.Event.ID)
-		o.Source = layout.SourceDigest(c.inv.Event)
-		o.MessageID = layout.Clip(c.inv.Event.Headers.MessageID)
-		o.Type = layout.Clip(c.inv.Event.Type)
+	if c.inv.Job() == nil { // which the receipt names already
+		o.EventID = layout.ClipID(c.inv.Event().ID)
+		o.Source = layout.SourceDigest(c.inv.Event())
+		o.MessageID = layout.Clip(c.inv.Event().Headers.MessageID)
+		o.Type = layout.Clip(c.inv.Event().Type)
 	}
-	n, _ := c.inv.Attempt()
-	if n > 1 {
-		o.Attempt = n
+	if c.attempt > 1 {
+		o.Attempt = c.attempt
 	}
 	if len(r.Result) <= layout.MaxResultBytes {
 		return store.Op{Action: store.Insert, Key: c.key, Columns: layout.Encode(&o)}

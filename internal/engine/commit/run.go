@@ -110,10 +110,10 @@ func (c *commit) stage(tx *Tx) error {
 
 // prepare stores what must be in place before the commit changes anything.
 func (c *commit) prepare(ctx context.Context) (err error) {
-	if !c.prepared && c.inv.Joined == nil {
+	if !c.prepared && c.committer.joined == nil {
 		err = c.scope.Act(ctx)
 		if err == nil {
-			err = c.recordPartition(ctx)
+			err = c.visit.Record(ctx)
 		}
 		c.prepared = err == nil
 	}
@@ -141,7 +141,7 @@ func (c *commit) batch(tx *Tx) (*rowset.Batch, error) {
 		tx.changed = changed
 	}
 
-	run := outbox.Run{Partition: c.partition, Function: c.inv.Function.Name, Token: tx.token, Repeated: len(c.sent) > 0, Joined: c.inv.Joined != nil}
+	run := outbox.Run{Partition: c.partition, Function: c.inv.Function().Name, Token: tx.token, Repeated: len(c.sent) > 0, Joined: c.committer.joined != nil}
 	entry, token := c.committer.outbox.Seal(tx.ctx, &tx.outbox, run)
 	tx.token = token
 	var own []store.Op
@@ -223,7 +223,7 @@ func (c *commit) apply(tx *Tx, batch *rowset.Batch) rowset.Outcome {
 func (c *commit) sending(tx *Tx) {
 	if tx.changed {
 		c.sent[tx.token] = tx
-		c.inv.Acted.Store(true)
+		c.inv.NoteActed()
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"github.com/cenkalti/backoff/v7"
 
-	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/pace"
@@ -39,15 +38,21 @@ func (cr *Committer) Stage(ctx context.Context, runner *invocation.Runner, call 
 			spoil(ctx, database, theirs)
 		}
 	}()
-	inv := runner.New(call, stager, event.Event{})
-	inv.Joined = theirs
-	err = do(inv.Enter(ctx))
+	err = do(invocation.With(runner.Enter(ctx, call, stager), cr.joining(theirs)))
 	staged = err == nil
 	return err
 }
 
+// joining returns a Committer like this one, whose commits are staged in the caller's transaction.
+func (cr *Committer) joining(theirs *sql.Tx) *Committer {
+	joining := *cr
+	joining.joined = theirs
+	return &joining
+}
+
 // join is a commit inside the caller's transaction.
 func (c *commit) join(ctx context.Context) error {
+	c.key = c.scope.ReceiptKey(c.name)
 	c.strategy.onlyOneRun() // a job's id cannot be corrected in a second run
 	err := c.validate()
 	if err != nil {
@@ -59,7 +64,7 @@ func (c *commit) join(ctx context.Context) error {
 	if err != nil {
 		return c.failure(err)
 	}
-	joined, err := database.Join(ctx, c.inv.Joined)
+	joined, err := database.Join(ctx, c.committer.joined)
 	if err != nil {
 		return c.failure(err)
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/work"
@@ -217,7 +218,7 @@ func (tx *Tx) FinishJob(id, outcome string) {
 }
 
 func (tx *Tx) finishJob(id, outcome string) error {
-	claim := tx.commit.inv.Job
+	claim := tx.commit.inv.Job()
 	if claim == nil || claim.Ref.ID != layout.EscapeKey(id) {
 		return errors.New("only the invocation that is running a job can finish it")
 	}
@@ -241,7 +242,7 @@ func (tx *Tx) finishJob(id, outcome string) error {
 	// The row keeps its owner, who reopens the job if the rest of the handler fails.
 	job.State = layout.Done
 	job.Finished = work.Outcome(layout.Clip(cmp.Or(outcome, string(work.Applied))))
-	job.Record(tx.commit.committer.tasks.Attempt(tx.commit.inv.Call, work.Outcome(outcome), nil))
+	job.Record(tx.commit.committer.tasks.Attempt(invocation.CallOf(tx.ctx), work.Outcome(outcome), nil))
 	tx.stageEnded(job, listed)
 	tx.finishes = true
 	return nil

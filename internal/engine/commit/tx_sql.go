@@ -52,7 +52,7 @@ func (tx *Tx) statementsChanged() (bool, error) {
 	if tx.sql == nil {
 		return false, nil
 	}
-	if tx.commit.inv.Joined != nil { // the caller's statements came before the commit began
+	if tx.commit.committer.joined != nil { // the caller's statements came before the commit began
 		return tx.refusal == nil, nil
 	}
 	return tx.sql.Changed(tx.ctx)
@@ -80,7 +80,7 @@ func (tx *Tx) write(ctx context.Context, change db.Change) ([]store.Version, err
 
 // endSQL rolls the user's statements back, unless they were committed.
 func (tx *Tx) endSQL() {
-	if tx.sql != nil && tx.commit.inv.Joined == nil {
+	if tx.sql != nil && tx.commit.committer.joined == nil {
 		_ = tx.sql.Rollback() // a connection that fails to is discarded, with the same effect
 		tx.sql = nil
 		tx.rows.ReadIn(nil)

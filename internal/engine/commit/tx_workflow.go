@@ -44,7 +44,7 @@ func (tx *Tx) newWorkflow(id string) (layout.Workflow, error) {
 // Fence makes the commit depend on the claim of the workflow that is making it, and has its batch
 // store some rows of that workflow's journal too. It returns the job as the commit finds it.
 func (tx *Tx) Fence(journal []store.Op) layout.Task {
-	claim := tx.commit.inv.Job
+	claim := tx.commit.inv.Job()
 	known := tx.commit.committer.tasks.Held(*claim)
 	row := tx.stage(claim.Ref.Key())
 	if tx.commit.strategy.guesses() {
@@ -73,13 +73,13 @@ func (tx *Tx) StartChild(workflowType, id string, data any) {
 		tx.Fail(err)
 		return
 	}
-	child.Parent = tx.commit.inv.Job.Ref.String()
+	child.Parent = tx.commit.inv.Job().Ref.String()
 	tx.stage(child.Ref.Key()).Replace(child.Columns())
 }
 
 // maxResultBytes is the most that the commit's closure may return.
 func (c *commit) maxResultBytes() int {
-	if c.inv.Workflow != nil {
+	if c.inv.Function().Workflow {
 		return layout.MaxWorkflowResultBytes
 	}
 	return layout.MaxResultBytes

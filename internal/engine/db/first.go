@@ -2,6 +2,7 @@ package db
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -19,20 +20,23 @@ type Winner struct {
 	Refused error
 }
 
-// InsertOrRead inserts a row together with the chunks of its body, or else reads the row
-// that has its key. If there is none to be read, it returns the insert's error.
-func (d *DB) InsertOrRead(ctx context.Context, p store.Partition, head store.Op, chunks ...store.Op) (Winner, error) {
-	ops := append([]store.Op{head}, chunks...)
+// InsertOrRead writes a row together with those that go with it, or else reads the row that has its
+// key. The write may also replace a version of the row. If there is no row to be read, it returns the write's error.
+func (d *DB) InsertOrRead(ctx context.Context, p store.Partition, head store.Op, with ...store.Op) (Winner, error) {
+	ops := append([]store.Op{head}, with...)
 	versions, refused := d.Writes.Apply(ctx, p, ops...)
 	if refused == nil {
 		return Winner{Row: store.Row{Key: head.Key, Columns: head.Columns, Version: VersionOf(head.Key, ops, versions)}}, nil
 	}
 	row, err := d.Get(ctx, p, head.Key)
-	if err != nil {
-		// The read's error is left out, so that nobody takes a failed write for store.ErrNotFound.
-		return Winner{}, refused
+	switch {
+	case err == nil:
+		return Winner{Row: row, Refused: refused}, nil
+	case IsConflict(refused) && !errors.Is(err, store.ErrNotFound):
+		return Winner{}, err // A conflict would tell the caller that the row has gone, which is not known.
 	}
-	return Winner{Row: row, Refused: refused}, nil
+	// The read's error is left out, so that nobody takes a failed write for store.ErrNotFound.
+	return Winner{}, refused
 }
 
 // First returns the first value that any instance offered under a name. The row is

@@ -12,6 +12,7 @@ import (
 
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/engine/convoy"
 	"github.com/onceward/onceward/internal/engine/hold"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
@@ -106,14 +107,14 @@ func (b *batch) callFor(m Message) work.Call {
 }
 
 // attempt runs a message that is here for the first time. It returns the reason to store it, if there is one.
-func (b *batch) attempt(ctx context.Context, m Message, ev event.Event, decode work.Decoder) error {
+func (b *batch) attempt(ctx context.Context, m Message, ev event.Event, place *convoy.Place) error {
 	if m.Refusal != nil {
 		return work.Reject(m.Refusal)
 	}
 	if time.Since(b.began) > BatchPatience {
 		return work.WaitFor(now(), errOutOfTime)
 	}
-	err := b.d.deliver(ctx, b.callFor(m), b.fn, ev, decode)
+	err := b.d.deliver(ctx, b.callFor(m), b.fn, ev, b.fn.Decode, place)
 	if work.OutcomeOf(err) != work.Failed {
 		return err
 	}

@@ -16,10 +16,10 @@ import (
 	"github.com/onceward/onceward/blobs"
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/engine/control"
+	"github.com/onceward/onceward/internal/engine/convoy"
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/effect"
 	"github.com/onceward/onceward/internal/engine/invocation"
-	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/limit"
 	"github.com/onceward/onceward/internal/engine/outbox"
 	"github.com/onceward/onceward/internal/engine/pace"
@@ -100,7 +100,7 @@ func (d *Dispatcher) Deliver(ctx context.Context, call work.Call, fn *work.Funct
 	if ev.Type == validationType {
 		return nil
 	}
-	return d.answer(ctx, call, fn, raw, ev, d.deliver(ctx, call, fn, ev, decode))
+	return d.answer(ctx, call, fn, raw, ev, d.deliver(ctx, call, fn, ev, decode, nil))
 }
 
 // Refuse is Deliver for what could not be read as an event. It quarantines that, and ev is as much as was read.
@@ -108,7 +108,8 @@ func (d *Dispatcher) Refuse(ctx context.Context, call work.Call, fn *work.Functi
 	return d.answer(ctx, call, fn, raw, ev, work.Reject(cause))
 }
 
-func (d *Dispatcher) deliver(ctx context.Context, call work.Call, fn *work.Function, ev event.Event, decode work.Decoder) error {
+// deliver runs an event's handler, unless something stands in its way. The place is nil unless the event is one of a key's messages in a batch.
+func (d *Dispatcher) deliver(ctx context.Context, call work.Call, fn *work.Function, ev event.Event, decode work.Decoder, place *convoy.Place) error {
 	if !fn.Filter.MatchesSubject(ev.Subject) {
 		call.Logger(fn.Name, ev.ID).Info("ignored: the subject is outside the function's filter", zap.String("subject", ev.Subject))
 		return nil
@@ -139,9 +140,9 @@ func (d *Dispatcher) deliver(ctx context.Context, call work.Call, fn *work.Funct
 		return err
 	}
 	if fn.Limit.IsSet() {
-		return d.handleWithinLimit(ctx, call, fn, ev, unit)
+		return d.handleWithinLimit(ctx, call, fn, ev, unit, place)
 	}
-	_, err = d.handle(ctx, call, fn, ev, unit)
+	_, err = d.handle(ctx, call, fn, ev, unit, place)
 	return err
 }
 
@@ -158,38 +159,15 @@ func decodeEvent(fn *work.Function, ev event.Event, decode work.Decoder) (work.U
 
 // handle runs an event's handler as its declaration demands. A live delivery
 // and a replay both end here, so they share their receipts.
-func (d *Dispatcher) handle(ctx context.Context, call work.Call, fn *work.Function, ev event.Event, unit work.Unit) (*invocation.Invocation, error) {
+func (d *Dispatcher) handle(ctx context.Context, call work.Call, fn *work.Function, ev event.Event, unit work.Unit, place *convoy.Place) (*invocation.Invocation, error) {
 	if !unit.Forced && d.outlivedItsReceipts(fn, ev) {
 		return nil, work.Reject(task.ErrEventTooOld)
 	}
-	var inv *invocation.Invocation
-	if unit.BusinessKey != "" {
-		var err error
-		inv, err = d.byBusinessKey(ctx, call, fn, ev, unit.BusinessKey)
-		if err != nil {
-			return nil, err
-		}
-	} else {
-		inv = d.runner.New(call, fn, ev, "event", ev.Source, ev.ID)
-		if !fn.SureIDs {
-			inv.Fingerprint = sync.OnceValue(func() string { return layout.ReceiptFingerprint(ev) })
-		}
-	}
-	inv.Forced = unit.Forced
-	if unit.Apart {
-		inv.SetApart()
-	}
-	run := unit.Run
 	if fn.Declared().Claims() && call.Reprocess == "" { // a run that a person asked for has only its task's claim
-		run = func(ctx context.Context) error { return effect.Claimed(ctx, unit.Run) }
+		handler := unit.Run
+		unit.Run = func(ctx context.Context) error { return effect.Claimed(ctx, handler) }
 	}
-	return inv, inv.Run(ctx, func(ctx context.Context) error {
-		err := run(ctx)
-		if err == nil && inv.IDReused.Load() {
-			err = work.Reject(work.ErrIDReused) // even if the handler swallowed it
-		}
-		return afterErasure(inv, err)
-	})
+	return d.runner.RunEvent(ctx, call, fn, ev, unit, place)
 }
 
 // outlivedItsReceipts reports whether an event, by its own time, may have been applied

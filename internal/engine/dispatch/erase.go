@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/erase"
-	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
 )
@@ -27,13 +26,4 @@ func (d *Dispatcher) erasure(call work.Call, _ *work.Function, _ layout.Task, pa
 	})
 	r.keep = job.Keep
 	return r, err
-}
-
-// afterErasure is how an event's handler has ended, given that its data may have been erased.
-// A duplicate that needs an erased result has nothing left to do, and must not be stored.
-func afterErasure(inv *invocation.Invocation, err error) error {
-	if err == nil || work.OnlyErased(err) {
-		return nil
-	}
-	return work.AfterTrying(inv.Steps.Tried(), err)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/event"
+	"github.com/onceward/onceward/internal/engine/convoy"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/limit"
 	"github.com/onceward/onceward/internal/engine/task"
@@ -17,7 +18,7 @@ var errAtLimit = errors.New("the function is at its limit")
 
 // handleWithinLimit runs a delivered event if its function has room. Otherwise it
 // asks for the event to be stored, and the stored event joins the line.
-func (d *Dispatcher) handleWithinLimit(ctx context.Context, call work.Call, fn *work.Function, ev event.Event, unit work.Unit) error {
+func (d *Dispatcher) handleWithinLimit(ctx context.Context, call work.Call, fn *work.Function, ev event.Event, unit work.Unit, place *convoy.Place) error {
 	slot, err := d.limits.For(fn, unit.LimitKey).Enter(ctx, ev.ID)
 	if err != nil {
 		return err
@@ -26,13 +27,13 @@ func (d *Dispatcher) handleWithinLimit(ctx context.Context, call work.Call, fn *
 		return work.WaitFor(time.Now(), errAtLimit)
 	}
 	unit.Run = slot.Use(unit.Run)
-	inv, err := d.handle(ctx, call, fn, ev, unit)
-	if inv == nil || inv.Late == nil {
+	inv, err := d.handle(ctx, call, fn, ev, unit, place)
+	if inv.Late() == nil {
 		slot.Release(ctx)
 		return err
 	}
 	go func() {
-		<-inv.Late
+		<-inv.Late()
 		slot.Release(ctx)
 	}()
 	return err

@@ -39,7 +39,7 @@ func (b *batch) deliverLoose(ctx context.Context, m Message) error {
 	if m.Repeated && m.Refusal == nil {
 		return b.logged(ev.ID, b.d.runStored(ctx, b.callFor(m), b.fn, raw, ev))
 	}
-	cause := b.attempt(ctx, m, ev, b.fn.Decode)
+	cause := b.attempt(ctx, m, ev, nil)
 	if cause == nil {
 		return nil
 	}

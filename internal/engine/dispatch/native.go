@@ -82,7 +82,7 @@ func (d *Dispatcher) sendTo(ctx context.Context, s subscriber, events []event.Ev
 				defer s.running.Release()
 				ctx := context.WithoutCancel(ctx)
 				call := work.NewCall(d.log)
-				errs[i] = d.keepOnError(ctx, call, s.fn, ev, d.deliver(ctx, call, s.fn, ev, s.fn.Decode))
+				errs[i] = d.keepOnError(ctx, call, s.fn, ev, d.deliver(ctx, call, s.fn, ev, s.fn.Decode, nil))
 			})
 			continue
 		}

@@ -12,7 +12,6 @@ import (
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/engine/convoy"
 	"github.com/onceward/onceward/internal/engine/hold"
-	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/wakeup"
@@ -76,19 +75,7 @@ func (k *keyRun) run(ctx context.Context, m Message, place *convoy.Place) error 
 	if err != nil {
 		return work.Reject(err)
 	}
-	return k.batch.attempt(ctx, m, ev, func(ev event.Event) (work.Unit, error) {
-		unit, err := k.batch.fn.Decode(ev)
-		handler := unit.Run
-		unit.Run = func(ctx context.Context) error {
-			scope, err := invocation.Of(ctx)
-			if err != nil {
-				return err
-			}
-			scope.Invocation.Place = place
-			return handler(ctx)
-		}
-		return unit, err
-	})
+	return k.batch.attempt(ctx, m, ev, place)
 }
 
 // store holds the key and stores the messages. The cause is why the first did not succeed.

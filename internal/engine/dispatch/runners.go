@@ -56,10 +56,8 @@ func (d *Dispatcher) job(call work.Call, fn *work.Function, t layout.Task, paylo
 	unit, err := fn.Decode.Call(ev)
 	singleShot := fn.Is(idempotency.KindSingleShot)
 	return runnable{timeout: fn.Timeout(), unit: &unit, singleShot: singleShot, run: func(ctx context.Context, claim layout.Task) (*invocation.Invocation, error) {
-		inv := d.runner.New(call, fn, ev, claim.Identity()...)
-		inv.Job = &claim
-		inv.Forced = claim.AllowOld
-		return inv, inv.Run(ctx, unit.Run)
+		unit.Forced = claim.AllowOld
+		return d.runner.RunJob(ctx, call, fn, ev, unit, claim)
 	}}, err
 }
 
@@ -73,7 +71,7 @@ func (d *Dispatcher) storedEvent(call work.Call, fn *work.Function, t layout.Tas
 	return runnable{timeout: fn.Timeout(), unit: &unit, run: func(ctx context.Context, claim layout.Task) (*invocation.Invocation, error) {
 		unit.Forced = claim.AllowOld
 		unit.Apart = claim.Apart
-		return d.handle(ctx, call, fn, ev, unit)
+		return d.handle(ctx, call, fn, ev, unit, nil)
 	}}, err
 }
 

@@ -26,9 +26,8 @@ var carrier = &work.Function{Function: manifest.Function{Name: manifest.ReplayFu
 // carrying returns the runnable of a task whose work is to make commits.
 func (d *Dispatcher) carrying(call work.Call, do func(ctx context.Context, claim layout.Task) error) runnable {
 	return runnable{timeout: carrier.Timeout(), run: func(ctx context.Context, claim layout.Task) (*invocation.Invocation, error) {
-		inv := d.runner.New(call, carrier, event.Event{ID: claim.Ref.ID, Trace: claim.Trace}, claim.Identity()...)
-		inv.Job = &claim
-		return inv, inv.Run(ctx, func(ctx context.Context) error { return do(ctx, claim) })
+		unit := work.Unit{Run: func(ctx context.Context) error { return do(ctx, claim) }}
+		return d.runner.RunJob(ctx, call, carrier, event.Event{ID: claim.Ref.ID, Trace: claim.Trace}, unit, claim)
 	}}
 }
 

@@ -159,7 +159,7 @@ func (d *Dispatcher) runClaimed(ctx context.Context, call work.Call, lease *task
 		}
 	}
 	logFailure(cause)
-	if inv == nil || inv.Late == nil {
+	if inv.Late() == nil {
 		ending := prepared.ending(inv, cause)
 		if claim.Traits().HoldsEvent || cause != nil && !claim.Workflow.On { // the host sees only that a job-due event was taken
 			call.Logger(claim.Function, claim.EventID).Info(work.LogTaskRan, zap.Stringer("job", claim.Ref), zap.String("outcome", string(ending.Outcome)))
@@ -168,7 +168,7 @@ func (d *Dispatcher) runClaimed(ctx context.Context, call work.Call, lease *task
 		return true
 	}
 	go func() {
-		cause := <-inv.Late
+		cause := <-inv.Late()
 		logFailure(cause)
 		on.ended(func() { record(context.Background(), prepared.ending(inv, cause)) })
 	}()
@@ -185,18 +185,9 @@ func logWorkflow(call work.Call, t layout.Task) {
 }
 
 func (r runnable) ending(inv *invocation.Invocation, cause error) task.Ending {
-	e := task.Ending{Outcome: work.OutcomeOf(cause), Err: cause, Keep: r.keep}
-	if inv != nil {
-		e.Outcome = inv.Outcome(cause)
-		e.Finished = inv.Finished.Load()
-		e.Acted = inv.Acted.Load()
-		if w := inv.Workflow; w != nil {
-			e.Keep = w.Keep
-			e.Then = w.Then
-		}
-		if inv.Job == nil && cause == nil && inv.Steps.MetErased() {
-			e.Then = (*layout.Task).Blank // a late duplicate was stored, and with it the data
-		}
+	e := inv.Ending(cause)
+	if e.Keep == nil {
+		e.Keep = r.keep
 	}
 	return e
 }

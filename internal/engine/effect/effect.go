@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -19,7 +17,6 @@ import (
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/storage/codec"
-	"github.com/onceward/onceward/store"
 )
 
 // strandedRecheck is how often work that waits on a stranded effect looks at it.
@@ -55,24 +52,13 @@ func Once(ctx context.Context, name string, shape codec.ResultShape, do func(ctx
 	if name == "" {
 		return Result{}, errors.New("onceward.Once needs a name")
 	}
-	err = s.Invocation.AwaitTurn(ctx)
+	ref, err := s.LocateOnce(ctx, name)
 	if err != nil {
 		return Result{}, fmt.Errorf("once %q: %w", name, err)
 	}
-	e := effect{effects: effects, scope: s, inv: s.Invocation, name: name, shape: shape, singleShot: true}
-	err = e.locate(ctx, "once", s.Item, name)
-	if err != nil {
-		return Result{}, fmt.Errorf("once %q: %w", name, err)
-	}
-	err = s.Invocation.RefuseRenamedOnce(ctx, name, func(name string) (store.Partition, string) {
-		ref := e.ref(e.identity, "once", s.Item, name)
-		return ref.Partition, ref.Key()
-	})
-	if err != nil {
-		return Result{}, fmt.Errorf("once %q: %w", name, err)
-	}
-	defer func() { s.StepEnded(e.id, err) }()
-	release, ok := s.Reserve(e.id)
+	e := effect{effects: effects, scope: s, inv: s.Invocation(), ref: ref, name: name, shape: shape, singleShot: true}
+	defer func() { s.StepEnded(e.ref.ID, err) }()
+	release, ok := s.Reserve(e.ref.ID)
 	if !ok {
 		return Result{}, fmt.Errorf("once %q: %w", name, errNameTaken)
 	}
@@ -82,13 +68,13 @@ func Once(ctx context.Context, name string, shape codec.ResultShape, do func(ctx
 		return Result{}, err
 	}
 	result, err := e.run(ctx, func(ctx context.Context) (result Result, err error) {
-		ctx, end := s.Invocation.Start(ctx, work.Span{Kind: work.SpanOnce, Name: name})
+		ctx, end := s.Invocation().Start(ctx, work.Span{Kind: work.SpanOnce, Name: name})
 		defer func() { end(err) }()
-		result, err = do(ctx, e.id)
+		result, err = do(ctx, e.ref.ID)
 		if err != nil {
 			return Result{}, err
 		}
-		s.Invocation.Applied.Add(1)
+		s.Invocation().NoteApplied()
 		if size := len(result.JSON); size > layout.MaxEffectResultBytes {
 			result = Result{Lost: fmt.Errorf("it is %d bytes, over the limit of %d", size, layout.MaxEffectResultBytes)}
 		}
@@ -111,11 +97,11 @@ func Claimed(ctx context.Context, handler func(context.Context) error) error {
 	if err != nil {
 		return err
 	}
-	e := effect{effects: effects, scope: s, inv: s.Invocation, singleShot: s.Invocation.Function.Is(idempotency.KindSingleShot)}
-	err = e.locate(ctx, "claim")
+	ref, err := s.LocateClaim(ctx)
 	if err != nil {
 		return err
 	}
+	e := effect{effects: effects, scope: s, inv: s.Invocation(), ref: ref, singleShot: s.Invocation().Function().Is(idempotency.KindSingleShot)}
 	_, err = e.run(ctx, func(ctx context.Context) (Result, error) { return Result{}, handler(ctx) })
 	return err
 }
@@ -125,41 +111,27 @@ type effect struct {
 	scope   *invocation.Scope
 	inv     *invocation.Invocation // It is the one that the scope belongs to.
 
-	id, name   string
-	identity   string // under which its row is kept
+	ref        layout.TaskRef // Its id is also the key for the provider.
+	name       string         // It is empty for the claim on an event.
 	shape      codec.ResultShape
 	singleShot bool
-}
-
-// locate gives the effect its id. The step tells it from the others of its identity.
-func (e *effect) locate(ctx context.Context, step ...string) error {
-	identity, err := e.inv.BeginStep(ctx, e.inv.Identity, func(identity string) (store.Partition, string) {
-		ref := e.ref(identity, step...)
-		return ref.Partition, ref.Key()
-	})
-	e.identity = identity
-	e.id = e.ref(identity, step...).ID
-	return err
-}
-
-func (e *effect) ref(identity string, step ...string) layout.TaskRef {
-	return e.effects.table.Task(layout.Hash(append([]string{identity}, step...)...))
 }
 
 // run claims the effect's row, calls do and records the outcome. It tries the
 // claim without reading, so a new effect costs no read.
 func (e effect) run(ctx context.Context, do func(context.Context) (Result, error)) (result Result, err error) {
-	claim := layout.Task{Ref: e.effects.table.Task(e.id)}
-	lease, err := e.effects.tasks.Claim(ctx, e.inv.Call, &claim, e.inv.Function.Timeout(), func(t *layout.Task) error {
+	call := invocation.CallOf(ctx)
+	claim := layout.Task{Ref: e.ref}
+	lease, err := e.effects.tasks.Claim(ctx, call, &claim, e.inv.Function().Timeout(), func(t *layout.Task) error {
 		if !t.Exists() {
 			t.Kind = layout.Effect
-			t.Function = e.inv.Function.Name
+			t.Function = e.inv.Function().Name
 			t.Name = layout.Clip(e.name)
 			t.Created = time.Now()
-			t.Type = layout.Clip(e.inv.Event.Type)
-			t.EventID = layout.ClipID(e.inv.Event.ID)
-			t.Source = layout.SourceDigest(e.inv.Event)
-			t.MessageID = layout.Clip(e.inv.Event.Headers.MessageID)
+			t.Type = layout.Clip(e.inv.Event().Type)
+			t.EventID = layout.ClipID(e.inv.Event().ID)
+			t.Source = layout.SourceDigest(e.inv.Event())
+			t.MessageID = layout.Clip(e.inv.Event().Headers.MessageID)
 			t.Key = e.inv.KeyDigest()
 		} else if t.State != layout.Pending && !e.mayTakeOver(*t) {
 			return task.ErrUnchanged
@@ -167,12 +139,12 @@ func (e effect) run(ctx context.Context, do func(context.Context) (Result, error
 		t.State = layout.Claimed
 		t.SingleShot = e.singleShot
 		t.Parent = e.continuation()
-		t.Fingerprint = e.inv.Fingerprint()
-		t.Subject = e.inv.Subject()
+		t.Fingerprint, t.Subject = e.inv.Fingerprint()
 		if e.singleShot { // what a person needs, should it strand
 			t.ResultShape = string(e.shape)
-			t.Work = layout.Clip(e.describeWork())
-			t.Item = layout.Clip(e.scope.Item)
+			t.Work = layout.Clip(e.inv.Describe())
+			item, _ := e.scope.Item()
+			t.Item = layout.Clip(item)
 		}
 		return nil
 	})
@@ -189,14 +161,15 @@ func (e effect) run(ctx context.Context, do func(context.Context) (Result, error
 		return Result{}, err
 	}
 
-	if e.name == "" && claim.Attempts >= e.inv.Call.Attempt.N { // the claim on an event counts what its source may not
-		e.inv.Call.Attempt = work.Counted(claim.Attempts)
+	if e.name == "" && claim.Attempts >= call.Attempt.N { // The claim on an event counts what its source may not.
+		attempts := claim.Attempts
+		ctx = e.inv.Counting(ctx, func() int { return attempts })
 	}
 
 	cause := errors.New("the handler's goroutine exited")
 	defer func() { // also for runtime.Goexit, or the claim would be renewed for ever
 		if !work.VerdictOf(cause).NothingHappened {
-			e.inv.Acted.Store(true)
+			e.inv.NoteActed()
 		}
 		ended := lease.End(ctx, task.Ending{Outcome: work.OutcomeOf(cause), Err: cause, Keep: result.keep})
 		if ended.State == layout.Stranded {
@@ -220,17 +193,6 @@ func (e effect) run(ctx context.Context, do func(context.Context) (Result, error
 	return result, cause
 }
 
-// describeWork says what the effect is part of. A key may be a secret, so it is left out.
-func (e effect) describeWork() string {
-	words := slices.Clone(e.inv.Work)
-	for i, word := range words {
-		if i > 0 && word != "" && word == e.inv.Call.Key {
-			words[i] = "(hidden)"
-		}
-	}
-	return strings.Join(words, " ")
-}
-
 // mayTakeOver reports whether a claim has expired on an effect that may be repeated.
 func (e effect) mayTakeOver(t layout.Task) bool {
 	return e.effects.tasks.ClaimExpired(t) && !t.SingleShot
@@ -247,10 +209,10 @@ func (r Result) keep(t *layout.Task) {
 // is stored as one when it meets a stranded effect. An HTTP caller has to come back itself.
 func (e effect) continuation() string {
 	switch {
-	case e.inv.Job != nil:
-		return e.inv.Job.Ref.String()
-	case e.inv.Event.ID != "":
-		return e.effects.table.StoredEvent(e.inv.Function.Lineage(), e.inv.Event).String()
+	case e.inv.Job() != nil:
+		return e.inv.Job().Ref.String()
+	case e.inv.Event().ID != "":
+		return e.effects.table.StoredEvent(e.inv.Function().Lineage(), e.inv.Event()).String()
 	}
 	return ""
 }
@@ -259,7 +221,7 @@ func (e effect) continuation() string {
 func (e effect) meet(ctx context.Context, t layout.Task) (Result, error) {
 	if t.SingleShot && e.effects.tasks.ClaimExpired(t) {
 		watchdog := e.effects.tasks.WatchdogOf(t)
-		err := e.effects.tasks.ExpireClaim(ctx, e.inv.Call, &t)
+		err := e.effects.tasks.ExpireClaim(ctx, invocation.CallOf(ctx), &t)
 		if err != nil {
 			return Result{}, err
 		}
@@ -281,7 +243,7 @@ func (e effect) meet(ctx context.Context, t layout.Task) (Result, error) {
 func (e effect) resultOf(ctx context.Context, t layout.Task) (Result, error) {
 	switch {
 	case t.Outcome == work.Erased:
-		return Result{}, e.inv.Steps.MeetErased(t.Result)
+		return Result{}, e.inv.MeetErased(t.Result)
 	case t.ResultLost:
 		return Result{}, work.Reject(fmt.Errorf("it happened, but its result was %s; give it one with: onceward jobs resolve %s --happened RESULT", t.Result, t.Ref.ID))
 	case t.ResultIsPayload:

@@ -71,7 +71,7 @@ func Begin(ctx context.Context, config Config, job layout.ErasureJob) (*Erasure,
 	if err != nil {
 		return nil, err
 	}
-	p, err := layout.LocatePartition(ctx, config.DB, job.Partition)
+	p, err := config.DB.LocatePartition(ctx, job.Partition)
 	if err != nil {
 		return nil, err
 	}

@@ -39,7 +39,7 @@ const logFull = "the instance is full of handlers that ignore their deadlines"
 // ErrNoRoom reports that a handler was not started.
 var ErrNoRoom = errors.New("too many of the function's handlers are still running after their deadlines")
 
-// Abandoned is the handlers that Run has left running.
+// Abandoned is the handlers that have been left running.
 type Abandoned struct {
 	db         *db.DB
 	clock      pace.Clock
@@ -82,13 +82,13 @@ func (a *Abandoned) checkRoom(function string) error {
 // add counts a handler until it ends, and then passes its error on.
 func (a *Abandoned) add(inv *Invocation, deadline time.Time, done <-chan error) <-chan error {
 	hold := func(more Amount) {
-		a.process.Add(inv.Function.Name, more)
-		a.load.Add(inv.Function.Name, more)
+		a.process.Add(inv.fn.Name, more)
+		a.load.Add(inv.fn.Name, more)
 		a.count.Add(more.Count)
 	}
 	// The handler has its own decoded data. The request's body is shared by a whole batch.
-	own := Amount{Count: 1, Bytes: int64(len(inv.Event.Data))}
-	body := cmp.Or(inv.Call.Body, new(work.Body))
+	own := Amount{Count: 1, Bytes: int64(len(inv.event.Data))}
+	body := cmp.Or(inv.call.Body, new(work.Body))
 	count := func(in func(Amount), sharers *atomic.Int32) (undo func()) {
 		in(own.Plus(Amount{Bytes: when(sharers.Add(1) == 1, body.Bytes)}))
 		return func() { in(own.Plus(Amount{Bytes: when(sharers.Add(-1) == 0, body.Bytes)}).Negated()) }
@@ -102,7 +102,7 @@ func (a *Abandoned) add(inv *Invocation, deadline time.Time, done <-chan error) 
 		select {
 		case err = <-done: // its caller hung up, and it finished in its own time
 		case <-time.After(grace):
-			undo := count(func(more Amount) { a.countOverdue(inv.Function.Name, more) }, &body.Overdue)
+			undo := count(func(more Amount) { a.countOverdue(inv.fn.Name, more) }, &body.Overdue)
 			err = <-done
 			undo()
 		}

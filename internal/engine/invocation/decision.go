@@ -56,7 +56,7 @@ func (s *Scope) DecideNow(ctx context.Context, d *Decision) error {
 func (s *Scope) Decide(d *Decision) {
 	d.storing = make(pace.Slots, 1)
 	// An earlier delivery under a claim stored it at once, and may have died before it could withdraw it.
-	d.early = d.Keep == nil && s.Invocation.Function.Declared().Claims()
+	d.early = d.Keep == nil && s.inv.fn.Declared().Claims()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.decisions = append(s.decisions, d)
@@ -82,12 +82,13 @@ func (s *Scope) StepEnded(step string, err error) {
 // Reconsider forgets the decision of a commit that the handler is trying again. One that is stored is
 // withdrawn only if the handler has done something since, and has come further than the run that stored it.
 // Otherwise a duplicate's retry would overturn what the first delivery announced after its own.
-func (s *Scope) Reconsider(ctx context.Context, step string) error {
+// It returns how often the handler has now tried the commit again after a decision.
+func (s *Scope) Reconsider(ctx context.Context, step string) (retries int, err error) {
 	s.mu.Lock()
 	i := slices.IndexFunc(s.decisions, func(d *Decision) bool { return d.Step == step })
 	if i < 0 {
-		s.mu.Unlock()
-		return nil
+		defer s.mu.Unlock()
+		return s.retries[step], nil
 	}
 	d := s.decisions[i]
 	s.decisions = slices.Concat(s.decisions[:i], s.decisions[i+1:])
@@ -95,17 +96,11 @@ func (s *Scope) Reconsider(ctx context.Context, step string) error {
 		s.retries = map[string]int{}
 	}
 	s.retries[step]++
-	further := s.retries[step] > d.Try
+	retries = s.retries[step]
+	further := retries > d.Try
 	followed := d.followed
 	s.mu.Unlock()
-	return d.withdrawIf(ctx, func() bool { return further && (followed || d.early) })
-}
-
-// Retries returns how often the handler has tried a commit again after a decision.
-func (s *Scope) Retries(step string) int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.retries[step]
+	return retries, d.withdrawIf(ctx, func() bool { return further && (followed || d.early) })
 }
 
 // Act stores the decisions that the scope's next step may rest on: its own, and
@@ -161,13 +156,13 @@ func (s *Scope) end(err error) {
 // conclude settles the decisions of a handler that has returned err, and returns the invocation's error.
 func (s *Scope) conclude(ctx context.Context, err error) error {
 	if err == nil {
-		if s.Invocation.Function.Declared().Claims() {
+		if s.inv.fn.Declared().Claims() {
 			return nil // its claim keeps it from running again
 		}
 		return s.Act(ctx)
 	}
 	s.end(err)
-	code := s.Invocation.failedCheck.Load()
+	code := s.inv.failedCheck.Load()
 	if code != nil {
 		err = code.Mark(err)
 	}
@@ -179,7 +174,7 @@ func (s *Scope) conclude(ctx context.Context, err error) error {
 		asks := d.snoozed || !d.handled // for another decision
 		wantsAnother := (d.Outdated && (asks || !d.followed)) || (d.Copied && !d.handled)
 		return d.withdrawIf(ctx, func() bool {
-			if (d.early && (asks || verdict.NothingHappened)) || (wantsAnother && s.Invocation.Forced) {
+			if (d.early && (asks || verdict.NothingHappened)) || (wantsAnother && s.inv.forced) {
 				return true
 			}
 			stuck.CompareAndSwap(false, wantsAnother)
@@ -202,7 +197,7 @@ func (s *Scope) conclude(ctx context.Context, err error) error {
 // explainStanding adds to the error of a handler that waits in vain for another decision. Its snooze
 // becomes a failure, which in the end a person sees. The caller of an HTTP function has its own patience.
 func (s *Scope) explainStanding(err error) error {
-	if errors.Is(err, work.ErrSnoozed) && s.Invocation.Function.Trigger != manifest.HTTP {
+	if errors.Is(err, work.ErrSnoozed) && s.inv.fn.Trigger != manifest.HTTP {
 		failure := fmt.Errorf("%s (%s)", err.Error(), whyItStands)
 		if work.VerdictOf(err).NothingHappened {
 			return work.NotHappened(failure)

@@ -33,7 +33,7 @@ func Each(ctx context.Context, keys []string, most int, do func(ctx context.Cont
 			errs[i] = context.Cause(ctx)
 		default:
 			seen[key] = true
-			item := parent.ItemScope(key)
+			item := parent.ItemScope(key, key)
 			items[i] = item
 			group.Go(func() error {
 				errs[i] = work.Recovered(func() error { return do(item.In(ctx), i) })
@@ -50,9 +50,9 @@ func Each(ctx context.Context, keys []string, most int, do func(ctx context.Cont
 	return errs
 }
 
-// ItemScope returns the scope for one item of a fan-out.
-func (s *Scope) ItemScope(key string) *Scope {
-	return &Scope{Invocation: s.Invocation, Item: layout.Hash(s.Item, key), Key: key, parent: s}
+// ItemScope returns the scope for one item of a fan-out. The key tells it from the others, and people are shown the label.
+func (s *Scope) ItemScope(key, label string) *Scope {
+	return &Scope{inv: s.inv, parent: s, item: layout.Hash(s.item, key), label: label}
 }
 
 // RepeatedKey returns the error for an item whose key an earlier one has.

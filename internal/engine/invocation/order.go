@@ -15,21 +15,21 @@ import (
 var errNotOneCommit = errors.New("the function is registered with runtime.OneCommit, but its handler goes on after its commit: " +
 	"do everything in the one commit, or remove that option")
 
-// AwaitTurn is called before a handler reads or acts in any way that cannot share a batch.
-func (inv *Invocation) AwaitTurn(ctx context.Context) error {
-	if inv.Function.Source.OneCommit && inv.commitMade.Load() {
+// awaitTurn is called before a handler reads or acts in any way that cannot share a batch.
+func (inv *Invocation) awaitTurn(ctx context.Context) error {
+	if inv.fn.Source.OneCommit && inv.commitMade.Load() {
 		return work.Reject(errNotOneCommit)
 	}
-	return inv.Place.Step(ctx)
+	return inv.place.Step(ctx)
 }
 
-// BeginCommit is AwaitTurn for a commit. It returns the message's place if the commit may share a batch.
+// BeginCommit is awaitTurn for a commit. It returns the message's place if the commit may share a batch.
 // Unless it fails, the caller must call EndCommit.
 func (inv *Invocation) BeginCommit(ctx context.Context) (*convoy.Place, error) {
-	if inv.Function.Source.OneCommit && inv.commitBegun.Swap(true) {
+	if inv.fn.Source.OneCommit && inv.commitBegun.Swap(true) {
 		return nil, work.Reject(errNotOneCommit)
 	}
-	return inv.Place.BeginCommit(ctx)
+	return inv.place.BeginCommit(ctx)
 }
 
 // EndCommit follows BeginCommit. A commit that failed or refused does not count as the handler's one.

@@ -8,6 +8,7 @@ import (
 	"iter"
 
 	"github.com/onceward/onceward/blobs"
+	"github.com/onceward/onceward/internal/engine/census"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/storage/codec"
 	"github.com/onceward/onceward/store"
@@ -22,15 +23,15 @@ func reading(ctx context.Context) (*Scope, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Invocation.HasRead.Store(true)
-	return s, s.Invocation.AwaitTurn(ctx)
+	s.inv.hasRead.Store(true)
+	return s, s.inv.awaitTurn(ctx)
 }
 
 // readingIn is reading, and also returns where the user's partition is stored.
 func readingIn(ctx context.Context, p store.Partition) (*Scope, store.Partition, error) {
 	s, err := reading(ctx)
-	if err == nil && s.SharesTables() {
-		p, err = layout.LocatePartition(ctx, s.Invocation.runner.db, p)
+	if err == nil && s.inv.runner.db.SharesTables() {
+		p, err = s.inv.runner.db.LocatePartition(ctx, p)
 	}
 	return s, p, err
 }
@@ -41,7 +42,7 @@ func Get(ctx context.Context, p store.Partition, key string, into any) error {
 	if err != nil {
 		return err
 	}
-	row, err := layout.GetUserRow(ctx, s.Invocation.runner.db, p, key)
+	row, err := layout.GetUserRow(ctx, s.inv.runner.db, p, key)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return readError(p, key, err)
 	}
@@ -64,18 +65,18 @@ func Scan(ctx context.Context, p store.Partition, r layout.Range, into any) iter
 	if err != nil {
 		return func(yield func(string, error) bool) { yield("", err) }
 	}
-	return DecodeRows(p, layout.UserRowsIn(ctx, s.Invocation.runner.db, p).Scan(r), into)
+	return DecodeRows(p, layout.UserRowsIn(ctx, s.inv.runner.db, p).Scan(r), into)
 }
 
 // ScanTable reads the user's rows in all of a table's partitions. It decodes each into the same value.
 func ScanTable(ctx context.Context, table string, r layout.TableRange, into any) iter.Seq2[layout.Found, error] {
 	return func(yield func(layout.Found, error) bool) {
 		s, err := reading(ctx)
-		if err == nil && s.Invocation.runner.db.Table.Holds(store.Partition{Table: table}) {
+		if err == nil && s.inv.runner.db.Table.Holds(store.Partition{Table: table}) {
 			err = errors.New("that table is Onceward's own")
 		}
 		if err == nil {
-			err = layout.ScanTable(ctx, s.Invocation.runner.db.Store, table, r, func(row layout.Found) bool {
+			err = layout.ScanTable(ctx, s.inv.runner.db.Store, table, r, func(row layout.Found) bool {
 				err := readError(layout.UserPartition(table, row.Partition), row.Key, codec.DecodeRow(row.Columns, into))
 				return yield(row, err) && err == nil
 			})
@@ -84,11 +85,6 @@ func ScanTable(ctx context.Context, table string, r layout.TableRange, into any)
 			yield(layout.Found{}, fmt.Errorf("scan table %s: %w", table, err))
 		}
 	}
-}
-
-// SharesTables reports whether other programs may write the user's partitions.
-func (s *Scope) SharesTables() bool {
-	return s.Invocation.runner.db.SharesTables()
 }
 
 // DecodeRows decodes each row into the same value, and yields its key. It stops after an error.
@@ -119,7 +115,7 @@ func LookUpJob(ctx context.Context, p store.Partition, id string) (layout.Task, 
 	if err != nil {
 		return layout.Task{}, err
 	}
-	job, err := s.Invocation.runner.tasks.Load(ctx, layout.TaskRef{Partition: p, ID: layout.EscapeKey(id)})
+	job, err := s.inv.runner.tasks.Load(ctx, layout.TaskRef{Partition: p, ID: layout.EscapeKey(id)})
 	switch {
 	case err != nil:
 		return layout.Task{}, err
@@ -128,9 +124,32 @@ func LookUpJob(ctx context.Context, p store.Partition, id string) (layout.Task, 
 	case !job.IsJob():
 		return layout.Task{}, job.Ref.NotFound()
 	case job.State == layout.Done:
-		return s.Invocation.runner.tasks.CurrentRun(ctx, job)
+		return s.inv.runner.tasks.CurrentRun(ctx, job)
 	}
 	return job, nil
+}
+
+// LookUpRun is LookUpJob, except that a key which debounces or recurs means its current run.
+// If that has not begun, it returns the key's plan, which is pending or was cancelled.
+func LookUpRun(ctx context.Context, p store.Partition, key string) (layout.Task, error) {
+	s, err := Of(ctx)
+	if err != nil {
+		return layout.Task{}, err
+	}
+	holder, err := LookUpJob(ctx, p, key)
+	if err != nil {
+		return layout.Task{}, err
+	}
+	return s.inv.runner.tasks.CurrentRun(ctx, holder)
+}
+
+// ListWorkflows reads the workflows that a query selects.
+func ListWorkflows(ctx context.Context, q census.Query) ([]layout.Task, error) {
+	s, err := reading(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.inv.runner.census.Workflows(ctx, q)
 }
 
 // Blobs returns the app's blob store.
@@ -139,10 +158,10 @@ func Blobs(ctx context.Context) (blobs.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.Invocation.runner.blobs == nil {
+	if s.inv.runner.blobs == nil {
 		return nil, errors.New("the app has no blob store: set AzureWebJobsStorage")
 	}
-	return s.Invocation.runner.blobs, nil
+	return s.inv.runner.blobs, nil
 }
 
 // Pool returns the pool of the app's SQL store.
@@ -151,7 +170,7 @@ func Pool(ctx context.Context) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	database, err := s.Invocation.runner.db.UserSQL()
+	database, err := s.inv.runner.db.UserSQL()
 	if err != nil {
 		return nil, err
 	}

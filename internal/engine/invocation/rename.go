@@ -12,27 +12,24 @@ import (
 )
 
 // stepRow locates the row that proves a step of the invocation's work, given the step's name.
-type stepRow func(name string) (store.Partition, string)
+type stepRow func(name string) layout.RowRef
 
 // RefuseRenamedCommit refuses a commit that an earlier build may have made for this work under another name.
-func (inv *Invocation) RefuseRenamedCommit(ctx context.Context, name string, rowOf stepRow) error {
-	if !inv.Function.Declared().Deduplicates() {
+func (s *Scope) RefuseRenamedCommit(ctx context.Context, p store.Partition, name string) error {
+	if !s.inv.fn.Declared().Deduplicates() {
 		return nil
 	}
-	return inv.refuseRenamed(ctx, name, false, rowOf)
-}
-
-// RefuseRenamedOnce is RefuseRenamedCommit for a Once.
-func (inv *Invocation) RefuseRenamedOnce(ctx context.Context, name string, rowOf stepRow) error {
-	return inv.refuseRenamed(ctx, name, true, rowOf)
+	return s.inv.refuseRenamed(ctx, name, false, func(name string) layout.RowRef {
+		return layout.RowRef{Partition: p, Key: s.ReceiptKey(name)}
+	})
 }
 
 func (inv *Invocation) refuseRenamed(ctx context.Context, name string, once bool, rowOf stepRow) error {
-	if inv.unique || inv.Workflow != nil { // a workflow's journal checks its steps
+	if inv.identity.unique() || inv.fn.Workflow { // A workflow's journal checks its steps.
 		return nil
 	}
-	for _, former := range inv.runner.roster.TakeStep(inv.Function, name, once) {
-		if inv.Forced || inv.beganAfter(former.TakenBy) {
+	for _, former := range inv.runner.roster.TakeStep(inv.fn, name, once) {
+		if inv.forced || inv.beganAfter(former.TakenBy) {
 			continue
 		}
 		taken, err := inv.hasTaken(ctx, former.Name, rowOf)
@@ -46,7 +43,7 @@ func (inv *Invocation) refuseRenamed(ctx context.Context, name string, once bool
 		if err != nil || settled {
 			return err
 		}
-		return inv.FailCheck(fmt.Errorf("%w: an earlier build took the step %q for this work, and this build has not. "+
+		return inv.failCheck(fmt.Errorf("%w: an earlier build took the step %q for this work, and this build has not. "+
 			"If that is the same step, give it its old name back or discard this. If %q is a new step, replay this with --force",
 			work.ErrStepRenamed, former.Name, name))
 	}
@@ -56,23 +53,23 @@ func (inv *Invocation) refuseRenamed(ctx context.Context, name string, once bool
 // beganAfter reports whether the invocation's work is known not to have existed at a time.
 func (inv *Invocation) beganAfter(t time.Time) bool {
 	switch {
-	case inv.Job != nil:
-		return inv.Job.Created.After(t)
-	case inv.Event.ID != "":
-		return !inv.HasBusinessKey() && inv.Event.Time.After(t)
+	case inv.job != nil:
+		return inv.job.Created.After(t)
+	case inv.event.ID != "":
+		return !inv.hasBusinessKey() && inv.event.Time.After(t)
 	}
-	return inv.Call.Attempt == work.Counted(1) // the first try at a request
+	return inv.call.Attempt == work.Counted(1) // the first try at a request
 }
 
 func (inv *Invocation) hasTaken(ctx context.Context, name string, rowOf stepRow) (bool, error) {
-	p, key := rowOf(name)
-	row, err := inv.runner.db.Get(ctx, p, key)
+	at := rowOf(name)
+	row, err := inv.runner.db.Get(ctx, at.Partition, at.Key)
 	if errors.Is(err, store.ErrNotFound) {
 		return false, nil
 	}
 	if err != nil {
 		return false, err
 	}
-	expired, err := inv.runner.tasks.DropIfExpired(ctx, p, row)
+	expired, err := inv.runner.tasks.DropIfExpired(ctx, at.Partition, row)
 	return !expired && layout.StateOf(row.Columns) != layout.Pending, err
 }

@@ -9,12 +9,14 @@ import (
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/roster"
 	"github.com/onceward/onceward/internal/engine/task"
+	"github.com/onceward/onceward/internal/engine/wakeup"
 	"github.com/onceward/onceward/internal/engine/work"
 )
 
 // Config is what a Runner is built from.
 type Config struct {
 	DB        *db.DB
+	Wakeups   *wakeup.Wakeups
 	Tasks     *task.Tasks
 	Roster    *roster.Roster
 	Census    *census.Census
@@ -24,9 +26,10 @@ type Config struct {
 	Equip     func(context.Context) context.Context // It adds to a handler's context, using With, the parts that its calls need.
 }
 
-// Runner makes an app's invocations.
+// Runner runs an app's handlers.
 type Runner struct {
 	db        *db.DB
+	wakeups   *wakeup.Wakeups
 	tasks     *task.Tasks
 	roster    *roster.Roster
 	census    *census.Census
@@ -40,6 +43,7 @@ type Runner struct {
 func New(c Config) *Runner {
 	return &Runner{
 		db:        c.DB,
+		wakeups:   c.Wakeups,
 		tasks:     c.Tasks,
 		roster:    c.Roster,
 		census:    c.Census,

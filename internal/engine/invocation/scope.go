@@ -3,7 +3,6 @@ package invocation
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 
 	"go.uber.org/zap"
@@ -14,16 +13,14 @@ import (
 
 // Scope is an invocation, or one item of a fan-out within it.
 type Scope struct {
-	Invocation *Invocation
-
-	Item string // identifies the item, and those it is nested in
-	Key  string // the item's own key, for people
-
-	parent *Scope // of an item
+	inv    *Invocation
+	parent *Scope // It is nil unless this is an item.
+	item   string
+	label  string
 
 	mu          sync.Mutex
 	decisions   []*Decision
-	retries     map[string]int // how often each commit has been tried again after a decision
+	retries     map[string]int // It counts how often each commit has been tried again after a decision.
 	itemSnoozed bool
 }
 
@@ -43,31 +40,22 @@ func Of(ctx context.Context) (*Scope, error) {
 	return nil, errNoInvocation
 }
 
-// Reserve takes a step's key for this invocation, until release is called.
-// A second step under the same key would be mistaken for a duplicate of the first.
-// If the request has been answered, every key counts as taken.
-func (s *Scope) Reserve(key string) (release func(), ok bool) {
-	s.Invocation.Steps.begun.Store(true)
-	_, taken := s.Invocation.names.LoadOrStore(key, true)
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if !slices.ContainsFunc(s.decisions, func(d *Decision) bool { return d.Step == key }) { // a refusal is no failure
-			s.Invocation.Steps.failed.Store(true)
-		}
-		s.Invocation.names.Delete(key)
-	}, !taken && !s.Invocation.Steps.Barred
-}
+// Invocation returns the invocation that the scope belongs to.
+func (s *Scope) Invocation() *Invocation { return s.inv }
+
+// Item returns an id for the scope's item and those that it is nested in, and the
+// item's own label, which is for people. Both are empty outside a fan-out.
+func (s *Scope) Item() (id, label string) { return s.item, s.label }
 
 // Logger returns the invocation's logger, with the item if there is one.
 func (s *Scope) Logger() *zap.Logger {
-	if s.Invocation.Steps.Barred && s.Invocation.Steps.Begun() {
-		return zap.NewNop() // the handler would report a failure that is none
+	if s.inv.answered && s.inv.BeganStep() {
+		return zap.NewNop() // The handler would report a failure that is none.
 	}
-	if s.Item == "" {
-		return s.Invocation.log()
+	if s.item == "" {
+		return s.inv.log()
 	}
-	return s.Invocation.log().With(zap.String("item", s.Key))
+	return s.inv.log().With(zap.String("item", s.label))
 }
 
 // Logger returns the logger of a handler's context, or zap's global one for any other.
@@ -85,19 +73,15 @@ func CallOf(ctx context.Context) work.Call {
 	if err != nil {
 		return work.Call{Log: zap.L()}
 	}
-	return s.Invocation.Call
+	return s.inv.call
 }
 
-// StableID returns an id that is the same on every delivery of the invocation's work.
-func StableID(ctx context.Context, name string) string {
-	s, err := Of(ctx)
-	if err != nil {
-		panic("onceward.StableID: " + err.Error())
+// StableID returns an id that is the same on every delivery of the work, for a name within the item that has the id.
+func (inv *Invocation) StableID(item, name string) string {
+	inv.steps.named.Store(true)
+	id := layout.Hash(inv.identity.id, "id", item, name)
+	if inv.identity.untyped != "" {
+		inv.untypedIDs.Store(id, layout.Hash(inv.identity.untyped, "id", item, name))
 	}
-	s.Invocation.Steps.named.Store(true)
-	under := func(identity string) string { return layout.Hash(identity, "id", s.Item, name) }
-	if s.Invocation.Untyped != "" {
-		s.Invocation.untypedIDs.Store(under(s.Invocation.Identity), under(s.Invocation.Untyped))
-	}
-	return under(s.Invocation.Identity)
+	return id
 }

@@ -33,7 +33,7 @@ func (t Tail) Do(name, cost string, step func(context.Context) error) bool {
 	end := func(error) {}
 	s, _ := Of(ctx)
 	if s != nil {
-		ctx, end = s.Invocation.Start(ctx, work.Span{Kind: work.SpanTail, Name: name})
+		ctx, end = s.inv.Start(ctx, work.Span{Kind: work.SpanTail, Name: name})
 	}
 	err := work.Recovered(func() error {
 		if s != nil {
@@ -50,7 +50,7 @@ func (t Tail) Do(name, cost string, step func(context.Context) error) bool {
 	}
 	Logger(ctx).Error(work.LogTailFailed, zap.String("step", name), zap.String("cost", cost), zap.Error(err))
 	if s != nil {
-		s.Invocation.count(ctx, work.MetricTailFailure, name)
+		s.inv.count(ctx, work.MetricTailFailure, name)
 	}
 	return false
 }
@@ -65,5 +65,5 @@ func (t Tail) Detach(name, cost string, step func(context.Context) error) {
 		t.Do(name, cost, step) // there is no reply to drain it before
 		return
 	}
-	s.Invocation.detached.Go(func() { t.Do(name, cost, step) })
+	s.inv.detached.Go(func() { t.Do(name, cost, step) })
 }

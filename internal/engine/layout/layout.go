@@ -26,7 +26,7 @@ const (
 	// ReservedPrefix starts the key of every row that Onceward keeps beside the user's.
 	ReservedPrefix = "!ow:"
 
-	spellingKey   = ReservedPrefix + "0"  // the lowest of these keys
+	SpellingKey   = ReservedPrefix + "0"  // the lowest of these keys
 	chunkPrefix   = ReservedPrefix + "c:" // + the head's key after ReservedPrefix, ":", a number
 	TaskPrefix    = ReservedPrefix + "j:" // + task id
 	OutboxPrefix  = ReservedPrefix + "o:" // + run token; also its tombstone

@@ -41,14 +41,6 @@ type Guard struct {
 	At time.Time `json:"at"`
 }
 
-// TrailStep names a partition in which a commit was made, or was about to be.
-type TrailStep struct {
-	At        time.Time `json:"at"`
-	Partition string    `json:"partition"`
-	Job       string    `json:"job,omitempty"`   // keeps the row while this job lives
-	Event     string    `json:"event,omitempty"` // under a business key: a hash of the event that came here
-}
-
 // OutboxHead is the row at a run's outbox key.
 type OutboxHead struct {
 	At        time.Time           `json:"at"`

@@ -128,14 +128,14 @@ func (w *await) receive(ctx context.Context, s *step) error {
 		if message.Name == "" {
 			message.DataVersion = codec.VersionOf(next.choice.Into) // it was stored with neither
 		}
-		misfit := codec.ReadStored(codec.Stored{JSON: message.Data, Version: message.DataVersion}, inv.Function.Upcasts, next.choice.Into)
+		misfit := codec.ReadStored(codec.Stored{JSON: message.Data, Version: message.DataVersion}, inv.Function().Upcasts, next.choice.Into)
 		if misfit == nil {
 			misfit = work.Recovered(next.choice.Validate)
 		}
 		if misfit == nil {
 			return w.take(ctx, s, next, message)
 		}
-		if !inv.Forced {
+		if !inv.Forced() {
 			return fmt.Errorf("%w: deploy code that reads it, or set it aside with jobs retry --force: %.100q: %w", errUnreadableSignal, next.choice.Signal, misfit)
 		}
 		err = setAside(ctx, s, next, message, misfit)
@@ -162,7 +162,7 @@ func (w *await) oldest(ctx context.Context, s *step) (mail, layout.Message, erro
 		return mail{}, layout.Message{}, err
 	}
 	inv := s.run.inv
-	message, err := layout.LoadMessage(ctx, s.run.workflows.db, inv.Job.Ref.Partition, first.row)
+	message, err := layout.LoadMessage(ctx, s.run.workflows.db, inv.Job().Ref.Partition, first.row)
 	return first, message, err
 }
 
@@ -171,7 +171,7 @@ func (w *await) peek(ctx context.Context, s *step) (mail, error) {
 	inv := s.run.inv
 	var first mail
 	for _, choice := range w.choices {
-		rows, err := seq.Collect(s.run.workflows.db.Range(ctx, inv.Job.Ref.Partition, layout.WithPrefix(inv.Job.SignalPrefix(choice.Signal), 1)))
+		rows, err := seq.Collect(s.run.workflows.db.Range(ctx, inv.Job().Ref.Partition, layout.WithPrefix(inv.Job().SignalPrefix(choice.Signal), 1)))
 		if err != nil {
 			return mail{}, fmt.Errorf("read the workflow's signals: %w", err)
 		}
@@ -209,7 +209,7 @@ func (w *await) take(ctx context.Context, s *step, m mail, message layout.Messag
 
 // setAside moves a signal to a task of its own, which lists it for a person.
 func setAside(ctx context.Context, s *step, m mail, message layout.Message, why error) error {
-	job := s.run.inv.Job
+	job := s.run.inv.Job()
 	ref := layout.TaskRef{Partition: job.Ref.Partition, ID: rand.Text()}
 	loose, err := layout.NewLooseSignal(ref, layout.Signal{Recipient: job.Recipient(), Message: message}, "the workflow could not read it: "+why.Error())
 	if err != nil {

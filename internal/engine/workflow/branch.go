@@ -58,7 +58,7 @@ type branchKey struct{}
 func branchOf(ctx context.Context) *branch {
 	b, _ := ctx.Value(branchKey{}).(*branch)
 	scope, _ := invocation.Of(ctx)
-	if b == nil || scope.Invocation != b.scope.Invocation {
+	if b == nil || scope.Invocation() != b.scope.Invocation() {
 		return nil
 	}
 	return b
@@ -179,19 +179,24 @@ func (b *branch) stopping() bool { return !b.inner && b.pass.run.journal.state()
 func (b *branch) closure(name string) *branch {
 	key := "(" + name + ")"
 	return &branch{
-		pass: b.pass, outer: b, scope: b.scope.ItemScope(key), id: b.id, path: b.path + key + "/",
+		pass: b.pass, outer: b, scope: b.scope.ItemScope(key, key), id: b.id, path: b.path + key + "/",
 		items: b.items, inner: true, alone: b.alone, doubt: b.doubt,
 	}
 }
 
-// StableID is invocation.StableID, except that it is the same in a workflow's steps and Undos as around them.
+// StableID returns an id that is the same on every delivery of the work. It
+// differs in each item of an Each, and is the same in a workflow's steps and Undos as around them.
 func StableID(ctx context.Context, name string) string {
-	b := branchOf(ctx)
-	if b == nil || idsDifferInEachStep(b.pass.run.journal.state()) {
-		return invocation.StableID(ctx, name)
+	scope, err := invocation.Of(ctx)
+	if err != nil {
+		panic("onceward.StableID: " + err.Error())
 	}
-	around := &invocation.Scope{Invocation: b.scope.Invocation, Item: b.items}
-	return invocation.StableID(around.In(ctx), name)
+	item, _ := scope.Item()
+	b := branchOf(ctx)
+	if b != nil && !idsDifferInEachStep(b.pass.run.journal.state()) {
+		item = b.items
+	}
+	return scope.Invocation().StableID(item, name)
 }
 
 // describe returns the start of the entry for a step of the branch.

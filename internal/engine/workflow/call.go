@@ -69,9 +69,9 @@ func tooLarge(result []byte) error {
 func (s *step) enter(ctx context.Context, closure *branch, do func(ctx context.Context, key string) error) error {
 	inv := s.run.inv
 	ctx, end := inv.Start(ctx, work.Span{Kind: work.SpanStep, Name: s.name})
-	err := closure.call(ctx, func(ctx context.Context) error { return do(ctx, layout.Hash(inv.Identity, "step", s.key)) })
+	err := closure.call(ctx, func(ctx context.Context) error { return do(ctx, layout.Hash(inv.Identity(), "step", s.key)) })
 	if err == nil {
-		inv.Applied.Add(1)
+		inv.NoteApplied()
 	}
 	end(err)
 	return err

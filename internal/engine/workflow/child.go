@@ -62,7 +62,7 @@ func (s *step) startChild(ctx context.Context, child Child) error {
 	if err != nil {
 		return err
 	}
-	id := layout.Hash(inv.Identity, "child", s.key)
+	id := layout.Hash(inv.Identity(), "child", s.key)
 	err = s.commitForChild(ctx, "start", func(tx *commit.Tx) error {
 		tx.StartChild(child.Type, id, child.Data)
 		if s.branch.stopping() {
@@ -81,7 +81,7 @@ func (s *step) startChild(ctx context.Context, child Child) error {
 
 func (s *step) commitForChild(ctx context.Context, act string, write func(*commit.Tx) error) error {
 	name := fmt.Sprintf("%s (%s the child)", s.name, act)
-	_, _, err := commit.Commit(ctx, s.run.inv.Job.Ref.Partition, name, func(tx *commit.Tx) ([]byte, error) { return nil, write(tx) })
+	_, _, err := commit.Commit(ctx, s.run.inv.Job().Ref.Partition, name, func(tx *commit.Tx) ([]byte, error) { return nil, write(tx) })
 	if work.VerdictOf(err).Poison {
 		return s.branch.pass.hold(err)
 	}
@@ -142,7 +142,7 @@ func (s *step) keepResult(result codec.Stored) {
 
 func (s *step) loadChild(ctx context.Context) (layout.Task, error) {
 	inv := s.run.inv
-	child, err := s.run.workflows.tasks.Get(ctx, layout.TaskRef{Partition: inv.Job.Ref.Partition, ID: s.entry.Step.Child})
+	child, err := s.run.workflows.tasks.Get(ctx, layout.TaskRef{Partition: inv.Job().Ref.Partition, ID: s.entry.Step.Child})
 	if err != nil {
 		return child, s.fail(err)
 	}

@@ -64,7 +64,7 @@ type attempt struct {
 func (a *attempt) make(ctx context.Context, build Build) error {
 	s := a.step
 	cargo, fits := s.run.journal.cargo()
-	if fits && s.branch.alone && !s.wasUnsure && a.partition == s.run.inv.Job.Ref.Partition {
+	if fits && s.branch.alone && !s.wasUnsure && a.partition == s.run.inv.Job().Ref.Partition {
 		err := a.makeFenced(ctx, build, cargo)
 		if !db.IsLimit(err) {
 			return err
@@ -121,11 +121,25 @@ func (a *attempt) makeBegun(ctx context.Context, build Build) error {
 }
 
 func (a *attempt) send(ctx context.Context, build Build) {
-	r := a.step.run
-	r.mu.Lock()
-	r.commits[a.step.key] = a
-	r.mu.Unlock()
-	a.result, a.tail, a.err = commit.Commit(ctx, a.partition, a.step.name, build)
+	a.result, a.tail, a.err = commit.Step(ctx, a.partition, a.step.name, a.describe(), a.decide, build)
+}
+
+// describe returns what the commit's receipt is to say of its step.
+func (a *attempt) describe() layout.Step {
+	if a.probe {
+		return layout.Step{}
+	}
+	step := a.step.entry.Step
+	step.Open = false
+	step.Unsure = false
+	step.Version = a.step.version
+	return step
+}
+
+// decide is told that the commit has changed nothing.
+func (a *attempt) decide(keep func(context.Context) error) {
+	a.decided = true
+	a.keep = keep
 }
 
 // bar ends a commit that a cancellation has overtaken. Its refusal's receipt keeps out a try that is still on its way.
@@ -176,34 +190,4 @@ func (a *attempt) keepReceipt(ctx context.Context) error {
 		return a.step.fail(err)
 	}
 	return nil
-}
-
-func (r *run) attemptAt(receiptKey string) *attempt {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.commits[receiptKey]
-}
-
-// Describe implements invocation.Workflow.
-func (r *run) Describe(receiptKey string) layout.Step {
-	a := r.attemptAt(receiptKey)
-	if a == nil || a.probe {
-		return layout.Step{}
-	}
-	step := a.step.entry.Step
-	step.Open = false
-	step.Unsure = false
-	step.Version = a.step.version
-	return step
-}
-
-// Decide implements invocation.Workflow.
-func (r *run) Decide(receiptKey string, keep func(context.Context) error) bool {
-	a := r.attemptAt(receiptKey)
-	if a == nil {
-		return false
-	}
-	a.decided = true
-	a.keep = keep
-	return true
 }

@@ -70,7 +70,7 @@ func newFanOut(parent *branch, keys []string, most int, do func(ctx context.Cont
 func (b *branch) item(key string) *branch {
 	const enoughDigits = 16
 	return &branch{
-		pass: b.pass, outer: b, scope: b.scope.ItemScope(key), id: b.id + layout.Hash(key)[:enoughDigits] + "/", path: b.path + key + "/",
+		pass: b.pass, outer: b, scope: b.scope.ItemScope(key, key), id: b.id + layout.Hash(key)[:enoughDigits] + "/", path: b.path + key + "/",
 		items: layout.Hash(b.items, key), inner: b.inner, doubt: b.doubt, reached: b.furthest(),
 		last: b.nextPlace("the item " + key), // so that its reads are not those of another Each with the same keys
 	}

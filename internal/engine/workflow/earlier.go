@@ -13,7 +13,7 @@ import (
 
 // adoptJournal marks where the earlier steps of a workflow end, the first time that it resumes.
 func (r *run) adoptJournal(ctx context.Context) error {
-	job := r.inv.Job
+	job := r.inv.Job()
 	if !r.journal.state().Due.IsZero() {
 		return nil
 	}
@@ -77,7 +77,7 @@ func sleptEarlier(step layout.Step, state layout.Workflow) bool {
 // keepEarlierSignals is for a workflow that restarts. A signal used to last only as
 // long as the job that it was sent to, and a restart begins another.
 func (r *run) keepEarlierSignals(ctx context.Context) error {
-	job := r.inv.Job
+	job := r.inv.Job()
 	if !job.MayHaveSignals() {
 		return nil
 	}

@@ -35,7 +35,7 @@ func (r *run) succeed() error {
 	}
 	r.ending.result = codec.Stored{JSON: result, Version: codec.VersionOf(r.code.Result)}
 	if len(result) > layout.MaxResultBytes {
-		job := r.inv.Job
+		job := r.inv.Job()
 		row := layout.Receipt{At: time.Now(), Job: cmp.Or(job.Parent, job.Ref.String()), Result: result}
 		r.journal.queue(layout.JournalRows(job.ResultKey(), row))
 	}
@@ -58,20 +58,20 @@ func (r *run) end(ctx context.Context, err error) error {
 	r.ending.outcome = work.OutcomeOf(err)
 	r.ending.waits = r.ending.outcome == work.Snoozed && !errors.Is(err, errYielded)
 	if r.ending.outcome == work.Snoozed && r.ending.restart == nil && r.matched && !r.hasFailures() {
-		r.workflows.journals.Keep(r.inv.Job.Owner, r.journal.snapshot())
+		r.workflows.journals.keep(r.inv.Job().Owner, r.journal.snapshot())
 	}
 	return err
 }
 
-// Keep implements invocation.Workflow.
-func (r *run) Keep(t *layout.Task) {
+// keep adds what the run has done to its job's row, in the write that ends the run.
+func (r *run) keep(t *layout.Task) {
 	r.journal.attachRest(t)
 	t.AllowOld = false // a person forces one run
 	if r.ending.outcome == work.Failed && r.tries > 0 {
 		t.Attempts = r.tries
 	}
 	w := &t.Workflow
-	w.LastRun = r.inv.Job.Owner
+	w.LastRun = r.inv.Job().Owner
 	w.Listening = r.ending.listening.Load() && r.ending.outcome == work.Snoozed
 	w.Undone = w.Undone || r.ending.undone
 	if !w.Undoing {
@@ -91,10 +91,10 @@ func (r *run) Keep(t *layout.Task) {
 	}
 }
 
-// Then implements invocation.Workflow. It sees to what came for the job while it ran.
-func (r *run) Then(t *layout.Task) {
+// then has the last word on the job's state. It sees to what came for the job while it ran.
+func (r *run) then(t *layout.Task) {
 	w := t.Workflow
-	claimed := r.inv.Job.Workflow
+	claimed := r.inv.Job().Workflow
 	cancelled := w.Cancelled && !claimed.Cancelled && !w.Undoing
 	signalled := w.Listening && w.Signals != claimed.Signals
 	childEnded := w.Nudged && r.ending.outcome == work.Snoozed

@@ -21,7 +21,7 @@ func (s *step) giveUp(cause error) {
 	s.finish(nil, s.wrap(fmt.Errorf("%w: %w", ErrOutOfAttempts, cause)))
 	s.branch.doubt = false
 	s.branch.scope.Logger().Error("a step has run out of attempts",
-		zap.Stringer("job", s.run.inv.Job.Ref), zap.String("step", s.entry.Step.Name),
+		zap.Stringer("job", s.run.inv.Job().Ref), zap.String("step", s.entry.Step.Name),
 		zap.Bool("mayHaveHappened", s.entry.Step.Unsure), zap.Error(cause))
 }
 

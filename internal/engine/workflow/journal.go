@@ -39,17 +39,17 @@ type journal struct {
 
 func newJournal(workflows *Workflows, inv *invocation.Invocation, rehearsal bool) *journal {
 	return &journal{
-		workflows: workflows, inv: inv, rehearsal: rehearsal, turn: make(chan struct{}, 1), job: *inv.Job,
+		workflows: workflows, inv: inv, rehearsal: rehearsal, turn: make(chan struct{}, 1), job: *inv.Job(),
 		entries: map[string]layout.Receipt{}, reports: map[string]layout.Report{},
 	}
 }
 
 func (j *journal) load(ctx context.Context) error {
-	job := j.inv.Job
+	job := j.inv.Job()
 	if len(job.History) == 0 {
 		return nil // it has never run
 	}
-	entries := j.workflows.journals.Take(*job)
+	entries := j.workflows.journals.take(*job)
 	if entries == nil {
 		var err error
 		entries, err = layout.LoadJournal(ctx, j.workflows.db, *job)
@@ -96,7 +96,7 @@ func (j *journal) newEntry(step layout.Step) layout.Receipt {
 	}
 	step.Order = j.order
 	step.Open = true
-	return layout.Receipt{Function: j.inv.Function.Name, Job: j.job.Ref.String(), Step: step}
+	return layout.Receipt{Function: j.inv.Function().Name, Job: j.job.Ref.String(), Step: step}
 }
 
 // note adds an entry that is stored already.
@@ -203,7 +203,7 @@ func (j *journal) write(ctx context.Context, change func(*layout.Task)) error {
 	j.mu.Lock()
 	next := j.backlog.next()
 	j.mu.Unlock()
-	job, err := j.workflows.tasks.Amend(ctx, *j.inv.Job, func(t *layout.Task) {
+	job, err := j.workflows.tasks.Amend(ctx, *j.inv.Job(), func(t *layout.Task) {
 		j.attach(t, next)
 		if change != nil {
 			change(t)
@@ -278,7 +278,7 @@ func (j *journal) attempts() int {
 func (j *journal) advanced() bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.finished > j.inv.Job.Workflow.Progress
+	return j.finished > j.inv.Job().Workflow.Progress
 }
 
 func (j *journal) state() layout.Workflow {

@@ -56,7 +56,7 @@ func (b *branch) adoptNoReturn(ctx context.Context) error {
 		return nil
 	}
 	if b.stopping() {
-		r.inv.Log().Warn("the workflow had passed a point of no return that is new, so its cancellation is dropped", zap.Stringer("job", r.inv.Job.Ref))
+		r.inv.Log().Warn("the workflow had passed a point of no return that is new, so its cancellation is dropped", zap.Stringer("job", r.inv.Job().Ref))
 	}
 	err := r.journal.amend(ctx, func(t *layout.Task) {
 		t.Workflow.NoReturn = true
@@ -80,7 +80,7 @@ func (r *run) holdPastNoReturn(p *pass, cause error) error {
 // for that. A retry that was forced for any other reason is no consent to it.
 func (r *run) undoIfForced(ctx context.Context) error {
 	state := r.journal.state()
-	if !r.inv.Forced || state.Undoing || state.Failure == "" {
+	if !r.inv.Forced() || state.Undoing || state.Failure == "" {
 		return nil
 	}
 	return r.journal.amend(ctx, func(t *layout.Task) { t.Workflow.Undoing = true })

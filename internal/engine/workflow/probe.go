@@ -16,6 +16,18 @@ type Probe interface {
 	Sleeps(ctx context.Context, wait time.Duration) time.Duration
 }
 
+type probeKey struct{}
+
+// Probing returns a context in which Run lets the probe interfere.
+func Probing(ctx context.Context, probe Probe) context.Context {
+	return context.WithValue(ctx, probeKey{}, probe)
+}
+
+func probeIn(ctx context.Context) Probe {
+	probe, _ := ctx.Value(probeKey{}).(Probe)
+	return probe
+}
+
 // Sequel is what a Probe asks for after a step.
 type Sequel int
 
@@ -31,7 +43,7 @@ func (b *branch) probe() Probe {
 	if b.inner {
 		return nil
 	}
-	return b.pass.run.workflows.probe
+	return b.pass.run.probe
 }
 
 // probeTaken does what the probe asks for after a step that has just been taken.

@@ -93,7 +93,7 @@ func (s *step) read(ctx context.Context, from Source, into any, read func() erro
 
 // noteRead stores the note of a read in another partition, ahead of the read's entry.
 func (s *step) noteRead(ctx context.Context, from Source) error {
-	job := s.run.inv.Job.Ref
+	job := s.run.inv.Job().Ref
 	isOwn := layout.PartitionDigest(from.Partition) == layout.PartitionDigest(job.Partition)
 	if isOwn || s.run.journal.rehearsal || from.Impersonal != nil && from.Impersonal() {
 		return nil
@@ -163,7 +163,7 @@ func Scan[K any](ctx context.Context, from Source, row any, scan func() iter.Seq
 			return
 		}
 		for _, found := range rows {
-			err := codec.ReadStored(codec.Stored{JSON: []byte(found.Row), Version: found.Version}, b.scope.Invocation.Function.Upcasts, row)
+			err := codec.ReadStored(codec.Stored{JSON: []byte(found.Row), Version: found.Version}, b.scope.Invocation().Function().Upcasts, row)
 			if err != nil {
 				err = b.misfit(from.Describe(), err)
 			}

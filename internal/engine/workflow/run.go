@@ -22,6 +22,7 @@ type run struct {
 	scope     *invocation.Scope // the outermost
 	code      Code
 	journal   *journal
+	probe     Probe // It is nil outside the test kit.
 	began     time.Time
 	ending    ending
 
@@ -33,13 +34,12 @@ type run struct {
 	mu       sync.Mutex
 	failures map[string]error // of the steps that have failed in this run, by key
 	tries    int              // the fewest tries that any of those has had
-	commits  map[string]*attempt
 }
 
-func newRun(workflows *Workflows, scope *invocation.Scope, code Code, journal *journal) *run {
+func newRun(workflows *Workflows, scope *invocation.Scope, code Code, journal *journal, probe Probe) *run {
 	return &run{
-		workflows: workflows, inv: scope.Invocation, scope: scope, code: code, journal: journal, began: time.Now(),
-		failures: map[string]error{}, commits: map[string]*attempt{},
+		workflows: workflows, inv: scope.Invocation(), scope: scope, code: code, journal: journal, probe: probe, began: time.Now(),
+		failures: map[string]error{},
 	}
 }
 
@@ -77,7 +77,7 @@ func (r *run) match(p *pass, outcome error) error {
 	case r.matched || len(missed) == 0:
 	case work.OutcomeOf(outcome) == work.Failed && !r.forcedToUndo():
 		return outcome // another try may get further
-	case r.inv.Forced:
+	case r.inv.Forced():
 		r.waive(missed)
 		p.repeat()
 	default:
@@ -88,7 +88,7 @@ func (r *run) match(p *pass, outcome error) error {
 }
 
 // forcedToUndo reports whether a person wants what can be undone to be, however the handler ends.
-func (r *run) forcedToUndo() bool { return r.inv.Forced && r.journal.state().Stopping() }
+func (r *run) forcedToUndo() bool { return r.inv.Forced() && r.journal.state().Stopping() }
 
 // waive lets the workflow go on without steps that the handler no longer comes to.
 func (r *run) waive(keys []string) {
@@ -97,7 +97,7 @@ func (r *run) waive(keys []string) {
 		entry.Step.Waived = true
 		r.journal.put(key, entry)
 	}
-	r.inv.Log().Warn("a forced retry has let the workflow go on without some of its steps", zap.Stringer("job", r.inv.Job.Ref), zap.Int("steps", len(keys)))
+	r.inv.Log().Warn("a forced retry has let the workflow go on without some of its steps", zap.Stringer("job", r.inv.Job().Ref), zap.Int("steps", len(keys)))
 }
 
 // conclude follows a call of the handler that has met the journal.
@@ -121,7 +121,7 @@ func (r *run) conclude(ctx context.Context, p *pass, outcome error) error {
 		return r.fail(ctx, p, outcome)
 	case state.Cancelled:
 		return r.unwind(ctx, p, "") // the handler has not reached its end, and is not tried again
-	case verdict == work.Failed && len(p.top.refusals) > 0 && r.Attempts() >= r.maxAttempts():
+	case verdict == work.Failed && len(p.top.refusals) > 0 && r.journal.attempts() >= r.maxAttempts():
 		return r.giveUpOnRefusals(ctx, p, outcome)
 	}
 	return outcome
@@ -149,7 +149,7 @@ func (r *run) fail(ctx context.Context, p *pass, cause error) error {
 		r.reopen(p.top.gaveUp)
 		return cause
 	}
-	r.inv.Log().Warn("the workflow has failed, and will be undone", zap.Stringer("job", r.inv.Job.Ref), zap.Error(cause))
+	r.inv.Log().Warn("the workflow has failed, and will be undone", zap.Stringer("job", r.inv.Job().Ref), zap.Error(cause))
 	return r.unwind(ctx, p, layout.Clip(cause.Error()))
 }
 
@@ -157,7 +157,7 @@ func (r *run) fail(ctx context.Context, p *pass, cause error) error {
 // can act on its child's failure, but not on a step of the child's that may have happened.
 func (r *run) needsPerson(gaveUp []string) bool {
 	return slices.ContainsFunc(gaveUp, func(key string) bool {
-		return r.inv.Job.Parent == "" || r.journal.entry(key).Step.Unsure
+		return r.inv.Job().Parent == "" || r.journal.entry(key).Step.Unsure
 	})
 }
 
@@ -173,11 +173,11 @@ func (r *run) reopen(keys []string) {
 	}
 }
 
-func (r *run) maxAttempts() int { return r.workflows.tasks.MaxAttempts(r.inv.Job) }
+func (r *run) maxAttempts() int { return r.workflows.tasks.MaxAttempts(r.inv.Job()) }
 
 // shortOfTime reports whether the next step had better begin a run of its own, with a whole deadline.
 func (r *run) shortOfTime() bool {
-	return r.journal.advanced() && time.Since(r.began) > r.inv.Function.Timeout()/2
+	return r.journal.advanced() && time.Since(r.began) > r.inv.Function().Timeout()/2
 }
 
 // noteFailure records that a step has failed. If it counts its own tries, they are given too.
@@ -202,6 +202,3 @@ func (r *run) hasFailures() bool {
 	defer r.mu.Unlock()
 	return len(r.failures) > 0
 }
-
-// Attempts implements invocation.Workflow.
-func (r *run) Attempts() int { return r.journal.attempts() }

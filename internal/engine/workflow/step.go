@@ -88,7 +88,7 @@ func (b *branch) meet(kind layout.StepKind, name string) (*step, error) {
 
 // lookUp returns the branch's step of that name as the journal has it, which may be not at all.
 func (b *branch) lookUp(name string) *step {
-	key := b.scope.ReceiptKey(b.scope.Invocation.Receipts, name)
+	key := b.scope.ReceiptKey(name)
 	return &step{branch: b, run: b.pass.run, key: key, name: name, entry: b.pass.run.journal.entry(key)}
 }
 
@@ -118,7 +118,7 @@ func (s *step) give(into any) error {
 		return nil
 	}
 	version := versionOf(s.entry.Step, s.run.journal.state(), s.version)
-	err := codec.ReadStored(codec.Stored{JSON: s.entry.Result, Version: version}, s.run.inv.Function.Upcasts, into)
+	err := codec.ReadStored(codec.Stored{JSON: s.entry.Result, Version: version}, s.run.inv.Function().Upcasts, into)
 	if err != nil {
 		return s.branch.misfit(s.entry.Step.Name, err)
 	}

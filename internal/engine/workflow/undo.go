@@ -104,14 +104,14 @@ func (r *run) beginUndoing(ctx context.Context, p *pass, failure string) error {
 
 // undoSteps returns the Undo steps that are due, as a person's retry leaves them.
 func (r *run) undoSteps(p *pass) ([]*step, error) {
-	retried := r.inv.Job.Outcome == task.Retried
+	retried := r.inv.Job().Outcome == task.Retried
 	var steps []*step
 	for _, key := range r.journal.openUndos() {
 		entry := r.journal.entry(key)
 		s := &step{branch: p.top, run: r, key: key, name: entry.Step.Name, entry: entry}
 		_, reached := p.undos[key]
 		switch {
-		case !reached && !entry.Step.Waived && !r.inv.Forced:
+		case !reached && !entry.Step.Waived && !r.inv.Forced():
 			return nil, mismatch(entry.Step, 1)
 		case !reached:
 			s.giveUpUndo()
@@ -131,7 +131,7 @@ func (r *run) undoSteps(p *pass) ([]*step, error) {
 func (s *step) retryUndo() {
 	s.entry.Refusal = nil
 	s.entry.Step.Tries = 0
-	s.entry.Step.Waived = s.run.inv.Forced
+	s.entry.Step.Waived = s.run.inv.Forced()
 	s.save()
 }
 
@@ -140,7 +140,7 @@ func (s *step) giveUpUndo() {
 	s.entry.Step.GaveUp = true
 	s.entry.Step.Open = false
 	s.save()
-	s.run.inv.Log().Warn("a forced retry has given up an Undo", zap.Stringer("job", s.run.inv.Job.Ref), zap.String("undo", s.name))
+	s.run.inv.Log().Warn("a forced retry has given up an Undo", zap.Stringer("job", s.run.inv.Job().Ref), zap.String("undo", s.name))
 }
 
 // undo runs an Undo. If that has failed for good, the entry stays open and holds its error.
@@ -161,8 +161,7 @@ func (s *step) undo(ctx context.Context, u undo) error {
 	}
 	closure := s.branch.closure(s.name)
 	if !isEarlier(s.entry.Step, s.run.journal.state()) {
-		closure.scope = s.branch.scope.ItemScope(s.key) // its stored name may have been clipped, and so be another's too
-		closure.scope.Key = "(" + s.name + ")"
+		closure.scope = s.branch.scope.ItemScope(s.key, "("+s.name+")") // its stored name may have been clipped, and so be another's too
 	}
 	closure.items = u.notedIn.items
 	closure.doubt = false

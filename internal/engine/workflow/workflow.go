@@ -33,7 +33,6 @@ import (
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
-	"github.com/onceward/onceward/internal/engine/recent"
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/wakeup"
 	"github.com/onceward/onceward/internal/engine/work"
@@ -56,14 +55,13 @@ type Workflows struct {
 	wakeups   *wakeup.Wakeups
 	tasks     *task.Tasks
 	functions work.Functions
-	probe     Probe
 
-	journals recent.Journals
+	journals recentJournals
 }
 
-// New returns an app's workflows. The probe is nil outside the test kit. It does no I/O.
-func New(database *db.DB, wakeups *wakeup.Wakeups, tasks *task.Tasks, functions work.Functions, probe Probe) *Workflows {
-	return &Workflows{db: database, wakeups: wakeups, tasks: tasks, functions: functions, probe: probe}
+// New returns an app's workflows. It does no I/O.
+func New(database *db.DB, wakeups *wakeup.Wakeups, tasks *task.Tasks, functions work.Functions) *Workflows {
+	return &Workflows{db: database, wakeups: wakeups, tasks: tasks, functions: functions}
 }
 
 // Run runs a workflow as far as it can go, for the job that ctx has claimed.
@@ -72,8 +70,9 @@ func Run(ctx context.Context, code Code) error {
 	if err != nil {
 		return err
 	}
-	r := newRun(workflows, scope, code, newJournal(workflows, scope.Invocation, isRehearsal(ctx)))
-	scope.Invocation.Workflow = r
+	r := newRun(workflows, scope, code, newJournal(workflows, scope.Invocation(), isRehearsal(ctx)), probeIn(ctx))
+	r.inv.AtEnd(r.keep, r.then)
+	ctx = r.inv.Counting(ctx, r.journal.attempts)
 	err = r.load(ctx)
 	if err == nil {
 		err = r.drive(ctx)
@@ -114,11 +113,11 @@ func (r *run) load(ctx context.Context) error {
 
 // adoptJob makes a workflow of a job that was scheduled while its type was an ordinary job's.
 func (r *run) adoptJob(ctx context.Context) error {
-	job := r.inv.Job
+	job := r.inv.Job()
 	if job.Workflow.On {
 		return nil
 	}
-	if len(job.History) > 0 && !r.inv.Forced {
+	if len(job.History) > 0 && !r.inv.Forced() {
 		return work.Reject(errors.New("the job ran before its type became a workflow, so its commits would be made again: retry it with --force if that is safe"))
 	}
 	job.Workflow.On = true

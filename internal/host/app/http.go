@@ -13,7 +13,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/onceward/onceward/internal/engine/dispatch"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/request"
 	"github.com/onceward/onceward/internal/engine/work"
@@ -93,8 +92,8 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	// Middleware can log and read as a handler does, but it is no part of the work that the key names.
-	outer := e.in.Engine.NewInvocation(call, &e.fn.Function)
-	ctx, cancel := context.WithTimeout(outer.Enter(context.WithValue(r.Context(), exchangeKey{}, x)), e.fn.Timeout())
+	ctx := e.in.Engine.Enter(context.WithValue(r.Context(), exchangeKey{}, x), call, &e.fn.Function)
+	ctx, cancel := context.WithTimeout(ctx, e.fn.Timeout())
 	defer cancel()
 	answer := newResponse()
 	err = work.Recovered(func() error { e.chain.ServeHTTP(answer, r.Clone(ctx)); return nil })
@@ -124,7 +123,7 @@ func (x *exchange) serve(w http.ResponseWriter, r *http.Request) {
 	keeps := x.fn.Declared().Deduplicates()
 	if !keeps {
 		if r.Method == http.MethodGet || r.Method == http.MethodHead {
-			x.run(r, dispatch.Request{}).answer.sendTo(w) // a plain read has no use for its key
+			x.run(r, invocation.Request{}).answer.sendTo(w) // a plain read has no use for its key
 			return
 		}
 		keyed.Content = ""
@@ -140,7 +139,7 @@ func (x *exchange) serve(w http.ResponseWriter, r *http.Request) {
 		x.repeat(r, try, keyed.NamedBy == byFunction).sendTo(w)
 	default:
 		x.call.Attempt = try.Attempt()
-		ran := x.run(r, dispatch.Request{Identity: try.Identity(), Fingerprint: cmp.Or(try.Fingerprint(), fingerprint)})
+		ran := x.run(r, invocation.Request{Identity: try.Identity(), Fingerprint: cmp.Or(try.Fingerprint(), fingerprint)})
 		x.conclude(try, ran)
 		ran.answer.sendTo(w)
 	}
@@ -150,11 +149,11 @@ func (x *exchange) serve(w http.ResponseWriter, r *http.Request) {
 type result struct {
 	answer   *response // the handler's own, or one that stands for err
 	err      error
-	steps    *invocation.Steps // nil unless the answer is the handler's own
-	cutShort bool              // its context ended first
+	inv      *invocation.Invocation // nil unless the answer is the handler's own
+	cutShort bool                   // its context ended first
 }
 
-func (x *exchange) run(r *http.Request, req dispatch.Request) result {
+func (x *exchange) run(r *http.Request, req invocation.Request) result {
 	own := result{answer: newResponse()}
 	err := x.in.Engine.Invoke(r.Context(), x.call, &x.fn.Function, req, func(ctx context.Context) error {
 		s, err := invocation.Of(ctx)
@@ -162,9 +161,9 @@ func (x *exchange) run(r *http.Request, req dispatch.Request) result {
 			return err
 		}
 		panicked := work.Recovered(func() error { x.fn.HTTP.ServeHTTP(own.answer, r.WithContext(ctx)); return nil })
-		own.steps = &s.Invocation.Steps
+		own.inv = s.Invocation()
 		own.cutShort = ctx.Err() != nil
-		if req.Answered && s.Invocation.Steps.Begun() && !own.answer.deniesAccess() {
+		if req.Answered && own.inv.BeganStep() && !own.answer.deniesAccess() {
 			return nil // it was let in, and what it made of the barred step does not matter
 		}
 		return cmp.Or(panicked, own.answer.err(x.fn.Key != nil))
@@ -179,8 +178,8 @@ func (x *exchange) run(r *http.Request, req dispatch.Request) result {
 
 // runUnprotected runs a request that has no key, and warns at most once an hour if it wrote.
 func (x *exchange) runUnprotected(r *http.Request) *response {
-	ran := x.run(r, dispatch.Request{})
-	if ran.steps != nil && ran.steps.Begun() && x.fn.Declared().Deduplicates() {
+	ran := x.run(r, invocation.Request{})
+	if ran.inv != nil && ran.inv.BeganStep() && x.fn.Declared().Deduplicates() {
 		hour := time.Now().Unix() / 3600
 		if x.warned.Swap(hour) != hour {
 			x.log().Warn(work.LogNoKey)
@@ -196,14 +195,14 @@ func (x *exchange) conclude(try *request.Try, ran result) {
 	switch {
 	case errors.Is(ran.err, work.ErrIDReused): // by a request that left receipts but no row
 		try.Forget()
-	case ran.steps == nil:
+	case ran.inv == nil:
 		try.Release()
-	case !ran.steps.UsedIdentity() && (ran.err != nil || status == http.StatusBadRequest):
+	case !ran.inv.UsedIdentity() && (ran.err != nil || status == http.StatusBadRequest):
 		// Turned away at the door, as with an expired token or a bad signature. The mended request may use the key.
 		try.Forget()
-	case !ran.steps.UsedIdentity() && !keeps:
+	case !ran.inv.UsedIdentity() && !keeps:
 		try.Forget()
-	case ran.err != nil, ran.steps.Failed(), !keeps:
+	case ran.err != nil, ran.inv.FailedStep(), !keeps:
 		try.Release()
 	case ran.cutShort && (status == 0 || status >= http.StatusBadRequest): // it gave up
 		try.Release()
@@ -222,7 +221,7 @@ func (x *exchange) repeat(r *http.Request, try *request.Try, authenticated bool)
 	if err != nil {
 		return x.turnAway(err)
 	}
-	req := dispatch.Request{Identity: try.Identity(), Fingerprint: try.Fingerprint(), Answered: true}
+	req := invocation.Request{Identity: try.Identity(), Fingerprint: try.Fingerprint(), Answered: true}
 	if lacksItsCookies(kept) {
 		delete(kept.header, setCookie)
 		if kept.status < http.StatusBadRequest {

@@ -21,7 +21,6 @@ import (
 	"github.com/onceward/onceward/internal/engine/roster"
 	"github.com/onceward/onceward/internal/engine/sweep"
 	"github.com/onceward/onceward/internal/engine/work"
-	"github.com/onceward/onceward/internal/engine/workflow"
 	"github.com/onceward/onceward/internal/host/deadletter"
 	"github.com/onceward/onceward/internal/host/logs"
 	"github.com/onceward/onceward/internal/host/route"
@@ -58,7 +57,6 @@ func (a *App) start(on *services.Services, console *logs.Console, get settings.L
 		Log:      console.Logger(), Observer: a.observer, Build: buildID, Retention: a.retention,
 		Deployment: roster.Deployment{Program: program(), Retired: a.retired, Development: on.Development},
 	}
-	config.Probe, _ = a.observer.(workflow.Probe) // The test kit has no other way into an app.
 	if on.Build != "" {
 		config.Build = func() string { return on.Build }
 	}

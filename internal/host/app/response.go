@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/onceward/onceward/internal/engine/dispatch"
+	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/work"
 )
 
@@ -72,9 +72,9 @@ func (r *response) err(webhook bool) error {
 	case r.status >= http.StatusInternalServerError:
 		return answeredError{status: r.status}
 	case r.asksForPatience():
-		return answeredError{r.status, fmt.Errorf("%w: %w", dispatch.ErrNotYet, work.Snooze(time.Second))}
+		return answeredError{r.status, fmt.Errorf("%w: %w", invocation.ErrNotYet, work.Snooze(time.Second))}
 	case r.deniesAccess(), webhook && r.status >= http.StatusBadRequest:
-		return answeredError{r.status, work.WaitFor(time.Now(), dispatch.ErrNotYet)}
+		return answeredError{r.status, work.WaitFor(time.Now(), invocation.ErrNotYet)}
 	}
 	return nil
 }

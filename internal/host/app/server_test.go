@@ -18,7 +18,6 @@ import (
 	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/services"
-	"github.com/onceward/onceward/internal/engine/dispatch"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store/memory"
@@ -344,7 +343,7 @@ func TestFunctionFullOfAbandonedHandlersWaits(t *testing.T) {
 		defer func() { s.equal("closing", s.in.Close(s.Context()), nil) }()
 		released := make(chan struct{})
 		run := func(function string, handler func(context.Context) error) error {
-			return s.in.Engine.Invoke(s.Context(), s.in.Engine.NewCall(), s.in.Engine.Functions.ByName[function], dispatch.Request{}, handler)
+			return s.in.Engine.Invoke(s.Context(), s.in.Engine.NewCall(), s.in.Engine.Functions.ByName[function], invocation.Request{}, handler)
 		}
 		for range share {
 			go run("stuck", func(context.Context) error { <-released; return nil }) //nolint:errcheck // it is abandoned

@@ -14,6 +14,7 @@ import (
 
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/engine/dispatch"
+	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/host/trigger"
 	"github.com/onceward/onceward/internal/host/wire"
@@ -120,7 +121,7 @@ func (in *Instance) bind(call work.Call, fn *Function, body []byte) (func(contex
 	}
 	if fn.Timer != nil {
 		return func(ctx context.Context) error {
-			return in.Engine.Invoke(ctx, call, &fn.Function, dispatch.Request{}, fn.Timer)
+			return in.Engine.Invoke(ctx, call, &fn.Function, invocation.Request{}, fn.Timer)
 		}, nil
 	}
 	invoke := in.bindDecoded(call, fn, body)

@@ -12,7 +12,7 @@ import (
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/internal/engine/db"
-	"github.com/onceward/onceward/internal/engine/dispatch"
+	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/store"
 )
 
@@ -32,9 +32,9 @@ func (a *App) StartWorker(ctx context.Context, env Environment) (*Worker, error)
 	if err != nil {
 		return nil, err
 	}
-	database, ok := in.services.Store.(store.SQL)
-	if !ok {
-		return nil, errors.Join(db.ErrNotSQL, in.services.Close())
+	database, err := in.Engine.DB.SQL()
+	if err != nil {
+		return nil, errors.Join(err, in.services.Close())
 	}
 	// First use creates the schema and learns which database this is, without
 	// which a transaction on another could not be refused.
@@ -58,7 +58,7 @@ func (a *App) StartWorker(ctx context.Context, env Environment) (*Worker, error)
 	}
 	sweep := in.triggers[manifest.SweepFunction]
 	in.Engine.Sweeper.KeepSweeping(func() {
-		_ = in.Engine.Invoke(context.Background(), in.Engine.NewCall(), &sweep.Function, dispatch.Request{}, sweep.Timer) // it logs its failure
+		_ = in.Engine.Invoke(context.Background(), in.Engine.NewCall(), &sweep.Function, invocation.Request{}, sweep.Timer) // it logs its failure
 	})
 	return &Worker{in: in, store: database}, nil
 }

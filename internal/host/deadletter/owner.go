@@ -27,7 +27,7 @@ func (in *Inbox) owns(ctx context.Context, n notice) (bool, error) {
 	}
 	match := pathEnd.FindStringSubmatch(n.name)
 	begun := n.Skip > 0 || n.container == in.guest().Archive()
-	if match == nil || begun || s.Invocation.Forced {
+	if match == nil || begun || s.Invocation().Forced() {
 		return true, nil
 	}
 	file, info, err := in.Blobs.Open(ctx, n.container, n.name)
@@ -45,7 +45,7 @@ func (in *Inbox) owns(ctx context.Context, n notice) (bool, error) {
 	if refused || err != nil {
 		return false, err
 	}
-	if s.Invocation.Event.Source != work.Source {
+	if s.Invocation().Event().Source != work.Source {
 		return false, nil // if the file stays, the listing makes a notice for it
 	}
 	wait := time.Duration(float64(ownersTime)/max(in.TimeScale, 1)) - time.Since(info.Modified)

@@ -18,7 +18,7 @@ import (
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/services"
 	"github.com/onceward/onceward/internal/config/settings"
-	"github.com/onceward/onceward/internal/engine/dispatch"
+	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
 	enginework "github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/testkit/inprocess"
@@ -119,7 +119,7 @@ type work func(ctx context.Context, tx *onceward.Tx, db store.Querier) error
 // commit is one delivery of the do with that id. It reports whether the tail was live.
 func (r *rig) commit(id string, do work) (changed bool, err error) {
 	fn := &enginework.Function{Function: manifest.Function{Name: "Place", Declaration: string(declaration.Receipt)}}
-	err = r.in.Engine.Invoke(r.Context(), r.in.Engine.NewCall(), fn, dispatch.Request{Identity: []string{id}}, func(ctx context.Context) error {
+	err = r.in.Engine.Invoke(r.Context(), r.in.Engine.NewCall(), fn, invocation.Request{Identity: []string{id}}, func(ctx context.Context) error {
 		tail, err := onceward.Commit(ctx, shop, "place", func(tx *onceward.Tx) error {
 			db, err := tx.SQL()
 			if err != nil {

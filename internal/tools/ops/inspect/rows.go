@@ -33,13 +33,15 @@ type catalog interface {
 var reserved = layout.WithPrefix(layout.ReservedPrefix, 0)
 
 func catalogOf(e *engine.Engine) (catalog, error) {
-	switch s := e.DB.Store.(type) {
-	case catalog:
-		return s, nil
-	case store.SQL:
-		return sqlCatalog{s.DB()}, nil
+	own, lists := e.DB.Store.(catalog)
+	if lists {
+		return own, nil
 	}
-	return nil, errors.New("this store cannot list its tables or partitions: name both")
+	database, err := e.DB.SQL()
+	if err != nil {
+		return nil, errors.New("this store cannot list its tables or partitions: name both")
+	}
+	return sqlCatalog{database.DB()}, nil
 }
 
 // sqlCatalog queries the table in which both SQL stores keep every row.
@@ -112,7 +114,7 @@ func locate(ctx context.Context, e *engine.Engine, table, partition string) (sto
 	if err := checkTable(e, table); err != nil {
 		return store.Partition{}, err
 	}
-	return layout.LocatePartition(ctx, e.DB, layout.UserPartition(table, partition))
+	return e.DB.LocatePartition(ctx, layout.UserPartition(table, partition))
 }
 
 // Rows yields a partition's rows as a handler's Scan would.

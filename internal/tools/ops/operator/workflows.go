@@ -10,6 +10,7 @@ import (
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/census"
 	"github.com/onceward/onceward/internal/engine/commit"
+	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/tools/ops/inspect"
@@ -58,8 +59,7 @@ func (o *Operator) Signal(ctx context.Context, id string, m layout.Message) (lay
 	}
 	to := job.Recipient()
 	to.Key = layout.UnescapeKey(job.Ref.ID) // a run that is named gets the signal, whether or not it is its series' current one
-	inv := o.Engine.NewInvocation(work.NewCall(zap.NewNop()), sender)
-	err = inv.Run(ctx, func(ctx context.Context) error {
+	err = o.Engine.Invoke(ctx, work.NewCall(zap.NewNop()), sender, invocation.Request{}, func(ctx context.Context) error {
 		_, _, err := commit.Commit(ctx, to.Home(), "signal", func(tx *commit.Tx) ([]byte, error) {
 			return nil, tx.Deliver(layout.Signal{Recipient: to, Message: m})
 		})

@@ -1,8 +1,4 @@
-// Package recent holds the long journals of workflows that this process has left waiting.
-//
-// A fan-out resumes once for each item that ends its wait. If each resume read the
-// whole journal, the rows read would grow with the square of the items.
-package recent
+package workflow
 
 import (
 	"sync"
@@ -17,8 +13,12 @@ const (
 	entryBytes   = 600      // about what an entry takes, without its result
 )
 
-// Journals is a bounded set of journals. The zero value is empty, and is safe for concurrent use.
-type Journals struct {
+// recentJournals holds the long journals of workflows that this process has left waiting.
+// The zero value is empty, and is safe for concurrent use.
+//
+// A fan-out resumes once for each item that ends its wait. If each resume read the
+// whole journal, the rows read would grow with the square of the items.
+type recentJournals struct {
 	mu    sync.Mutex
 	byRun map[string]keptJournal // by the claim of the run that left it
 	bytes int
@@ -29,8 +29,8 @@ type keptJournal struct {
 	bytes   int
 }
 
-// Keep remembers the journal as a run leaves it. Others make room for it, in no particular order.
-func (r *Journals) Keep(run string, entries map[string]layout.Receipt) {
+// keep remembers the journal as a run leaves it. Others make room for it, in no particular order.
+func (r *recentJournals) keep(run string, entries map[string]layout.Receipt) {
 	kept := keptJournal{entries: entries}
 	for _, entry := range entries {
 		kept.bytes += entryBytes + len(entry.Result)
@@ -53,9 +53,9 @@ func (r *Journals) Keep(run string, entries map[string]layout.Receipt) {
 	r.bytes += kept.bytes
 }
 
-// Take returns a job's journal if nothing can have changed it since this process kept it, and otherwise nil.
+// take returns a job's journal if nothing can have changed it since this process kept it, and otherwise nil.
 // A run that has died since then has left the job with another outcome.
-func (r *Journals) Take(job layout.Task) map[string]layout.Receipt {
+func (r *recentJournals) take(job layout.Task) map[string]layout.Receipt {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	entries := r.remove(job.Workflow.LastRun)
@@ -65,7 +65,7 @@ func (r *Journals) Take(job layout.Task) map[string]layout.Receipt {
 	return entries
 }
 
-func (r *Journals) remove(run string) map[string]layout.Receipt {
+func (r *recentJournals) remove(run string) map[string]layout.Receipt {
 	kept := r.byRun[run]
 	delete(r.byRun, run)
 	r.bytes -= kept.bytes

@@ -15,18 +15,18 @@ var errTypeUnknown = errors.New("an earlier version of Onceward handled this bus
 
 // refuseUntyped refuses a step that an earlier version took for the same business
 // key. That may or may not have been for this event's type, and only a person can tell.
-func (inv *Invocation) refuseUntyped(ctx context.Context, own string, rowOf func(identity string) (store.Partition, string)) error {
-	if inv.Untyped == "" || inv.Forced {
+func (inv *Invocation) refuseUntyped(ctx context.Context, own string, rowUnder func(identity string) layout.RowRef) error {
+	if inv.identity.untyped == "" || inv.forced {
 		return nil
 	}
 	step := func(identity string) (taken, typed bool, err error) {
-		p, key := rowOf(identity)
-		if identity == inv.Untyped { // a partition may be named after a stable id, which has changed too
+		at := rowUnder(identity)
+		if identity == inv.identity.untyped { // a partition may be named after a stable id, which has changed too
 			for id, untyped := range inv.untypedIDs.Range {
-				p.Key = strings.ReplaceAll(p.Key, id.(string), untyped.(string))
+				at.Partition.Key = strings.ReplaceAll(at.Partition.Key, id.(string), untyped.(string))
 			}
 		}
-		row, err := inv.runner.db.Get(ctx, p, key)
+		row, err := inv.runner.db.Get(ctx, at.Partition, at.Key)
 		if errors.Is(err, store.ErrNotFound) {
 			return false, false, nil
 		} else if err != nil {
@@ -36,7 +36,7 @@ func (inv *Invocation) refuseUntyped(ctx context.Context, own string, rowOf func
 		state := layout.StateOf(row.Columns)
 		return state != layout.Pending && state != layout.Cancelled, r.Subject != "", err
 	}
-	taken, typed, err := step(inv.Untyped)
+	taken, typed, err := step(inv.identity.untyped)
 	if err != nil || !taken || typed {
 		return err
 	}
@@ -44,6 +44,6 @@ func (inv *Invocation) refuseUntyped(ctx context.Context, own string, rowOf func
 	if err != nil || decided { // a person has had it run
 		return err
 	}
-	inv.IDReused.Store(true) // so that it is quarantined even if the handler drops the error
+	inv.idReused.Store(true) // so that it is quarantined even if the handler drops the error
 	return work.Reject(errTypeUnknown)
 }
