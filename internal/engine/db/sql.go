@@ -39,9 +39,12 @@ func (d *DB) SQL() (store.SQL, error) {
 
 // SharesTables reports whether other programs may write the user's partitions.
 // In a SQL database they have tables of their own.
-func (d *DB) SharesTables() bool {
-	_, err := d.UserSQL()
-	return err != nil
+func (d *DB) SharesTables() bool { return !HasUserSQL(d.Store) }
+
+// HasUserSQL reports whether a handler can run statements of its own on a store.
+func HasUserSQL(s store.Store) bool {
+	_, has := s.(UserSQL)
+	return has
 }
 
 // Transaction is an open transaction that holds a user's statements, and takes a commit's change.

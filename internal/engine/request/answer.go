@@ -29,8 +29,8 @@ func (t *Try) Keep(answer []byte) {
 	t.end <- func(ctx context.Context) error {
 		// The first part goes last, with the record that counts the others.
 		for ; stored < len(parts); stored++ {
-			ops := withBody(store.Op{Action: store.Upsert, Key: t.partKey(stored)}, layout.Request{At: time.Now()}, parts[stored])
-			_, err := t.requests.db.Apply(ctx, t.partition, ops)
+			head, chunks := withBody(store.Op{Action: store.Upsert, Key: t.partKey(stored)}, layout.Request{At: time.Now()}, parts[stored])
+			_, err := t.requests.db.Apply(ctx, t.partition, append([]store.Op{head}, chunks...))
 			if err != nil {
 				return err
 			}

@@ -19,7 +19,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -141,28 +140,15 @@ func (t *Try) claim(ctx context.Context) error {
 	giveUp := time.Now().Add(2 * t.lease)
 	pause := pace.Backoff()
 	t.reset(false)
-	for free, waited := true, false; ; {
-		var writeErr error
+	free := true
+	for waited := false; ; waited = true {
+		learn := t.look
 		if free {
-			t.inserted = t.row.Version == ""
-			t.record.Run = t.token
-			t.record.Until = time.Now().Add(t.lease)
-			t.record.Function = t.function
-			t.record.Key = layout.KeyDigest(t.request.Key)
-			t.record.Tries++
-			writeErr = t.write(ctx, nil)
-			if writeErr == nil {
-				return nil
-			}
+			learn = t.offer
 		}
-		found, err := t.look(ctx)
-		switch {
-		case err != nil:
-			return fmt.Errorf("read the request's row: %w", err)
-		case found.Run == t.token: // the write's reply was lost
-			return nil
-		case writeErr != nil && !db.IsConflict(writeErr):
-			return fmt.Errorf("claim the request: %w", writeErr)
+		found, err := learn(ctx)
+		if err != nil || found.Run == t.token {
+			return err
 		}
 		// The running try may yet give the key up, so it is too soon to compare with it.
 		free = !time.Now().Before(found.Until)
@@ -178,8 +164,33 @@ func (t *Try) claim(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		waited = true
 	}
+}
+
+// offer writes the try's claim, and returns the record that has won. That is the try's own even if the reply was lost.
+func (t *Try) offer(ctx context.Context) (layout.Request, error) {
+	t.inserted = t.row.Version == ""
+	t.record.Run = t.token
+	t.record.Until = time.Now().Add(t.lease)
+	t.record.Function = t.function
+	t.record.Key = layout.KeyDigest(t.request.Key)
+	t.record.Tries++
+	own, with := t.writes(nil)
+	winner, err := t.requests.db.InsertOrRead(ctx, t.partition, own, with...)
+	switch {
+	case db.IsConflict(err): // The caller has no row, so the conflict may have been with the first user's.
+		return t.lookAtFirst(ctx)
+	case err != nil:
+		return layout.Request{}, fmt.Errorf("claim the request: %w", err)
+	case winner.Refused == nil:
+		t.row.Version = winner.Version
+		return t.record, nil
+	}
+	found, err := t.adopt(ctx, winner.Row)
+	if err == nil && found.Run != t.token && !db.IsConflict(winner.Refused) {
+		return found, fmt.Errorf("claim the request: %w", winner.Refused)
+	}
+	return found, err
 }
 
 // reset makes the try one at a request that has no row yet.
@@ -192,36 +203,67 @@ func (t *Try) reset(apart bool) {
 // look returns the record that decides what the try may do. That is the caller's own
 // if there is one, and else the first user's, unless the two can be told apart.
 func (t *Try) look(ctx context.Context) (layout.Request, error) {
-	for _, key := range slices.Compact([]string{t.ownKey, t.firstKey}) {
-		row, found, err := t.read(ctx, key)
-		switch {
-		case errors.Is(err, store.ErrNotFound):
-			continue
-		case err != nil:
-		case key == t.ownKey:
-			t.row = row
-			t.record = found
-		case found.NamedBy == t.request.NamedBy:
-			t.reset(true)
-			found = t.record
-		}
-		return found, err
+	row, err := t.requests.db.Get(ctx, t.partition, t.ownKey)
+	if errors.Is(err, store.ErrNotFound) {
+		return t.lookAtFirst(ctx)
 	}
-	t.reset(false)
-	return t.record, nil
+	if err != nil {
+		return layout.Request{}, readError(err)
+	}
+	return t.adopt(ctx, row)
 }
+
+// adopt is look, given the caller's own row.
+func (t *Try) adopt(ctx context.Context, row store.Row) (layout.Request, error) {
+	found, err := t.recordIn(ctx, row)
+	if errors.Is(err, store.ErrNotFound) {
+		return t.lookAtFirst(ctx)
+	}
+	if err != nil {
+		return found, readError(err)
+	}
+	t.row = row
+	t.record = found
+	return found, nil
+}
+
+// lookAtFirst is look for a caller who has no row.
+func (t *Try) lookAtFirst(ctx context.Context) (layout.Request, error) {
+	t.reset(false)
+	if t.firstKey == t.ownKey {
+		return t.record, nil
+	}
+	_, first, err := t.read(ctx, t.firstKey)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return t.record, nil
+	case err != nil:
+		return first, readError(err)
+	case first.NamedBy == t.request.NamedBy:
+		t.reset(true)
+		return t.record, nil
+	}
+	return first, nil
+}
+
+func readError(err error) error { return fmt.Errorf("read the request's row: %w", err) }
 
 func (t *Try) read(ctx context.Context, key string) (store.Row, layout.Request, error) {
 	row, err := t.requests.db.Get(ctx, t.partition, key)
 	if err != nil {
 		return row, layout.Request{}, err
 	}
+	record, err := t.recordIn(ctx, row)
+	return row, record, err
+}
+
+// recordIn returns the record that a row holds. If that has expired, it deletes it and returns store.ErrNotFound.
+func (t *Try) recordIn(ctx context.Context, row store.Row) (layout.Request, error) {
 	dropped, err := t.requests.tasks.DropIfExpired(ctx, t.partition, row)
 	if dropped || err != nil {
-		return store.Row{}, layout.Request{}, cmp.Or(err, store.ErrNotFound)
+		return layout.Request{}, cmp.Or(err, store.ErrNotFound)
 	}
-	record, err := layout.Decode[layout.Request](row)
-	return row, record, err
+	return layout.Decode[layout.Request](row)
 }
 
 func (r Request) match(first layout.Request) error {
@@ -242,31 +284,38 @@ func (t *Try) marksFirst() bool { return t.ownKey != t.firstKey && !t.record.Apa
 
 // write stores the record, on the condition that its row is as the try last saw it.
 func (t *Try) write(ctx context.Context, body []byte) error {
-	own := store.Replace
-	mark := store.Upsert
-	if t.row.Version == "" {
-		own = store.Insert
-		mark = store.Insert
-	}
-	t.record.At = time.Now()
-	ops := withBody(store.Op{Action: own, Key: t.ownKey, Version: t.row.Version}, t.record, body)
-	if t.marksFirst() {
-		ops = append(ops, store.Op{Action: mark, Key: t.firstKey, Columns: layout.Encode(&layout.Request{At: t.record.At, NamedBy: t.record.NamedBy})})
-	}
+	own, with := t.writes(body)
+	ops := append([]store.Op{own}, with...)
 	versions, err := t.requests.db.Writes.Apply(ctx, t.partition, ops...)
 	if err == nil {
-		t.row.Version = versions[0]
+		t.row.Version = db.VersionOf(t.ownKey, ops, versions)
 	}
 	return err
 }
 
-// withBody fills in a write with a record and its body, and adds the writes of the body's chunks.
-func withBody(head store.Op, record layout.Request, body []byte) []store.Op {
+// writes returns the write of the caller's own row, and those that go in its batch.
+func (t *Try) writes(body []byte) (own store.Op, with []store.Op) {
+	action := store.Replace
+	mark := store.Upsert
+	if t.row.Version == "" {
+		action = store.Insert
+		mark = store.Insert
+	}
+	t.record.At = time.Now()
+	own, with = withBody(store.Op{Action: action, Key: t.ownKey, Version: t.row.Version}, t.record, body)
+	if t.marksFirst() {
+		with = append(with, store.Op{Action: mark, Key: t.firstKey, Columns: layout.Encode(&layout.Request{At: t.record.At, NamedBy: t.record.NamedBy})})
+	}
+	return own, with
+}
+
+// withBody fills in a write with a record and its body, and also returns the writes of the body's chunks.
+func withBody(head store.Op, record layout.Request, body []byte) (store.Op, []store.Op) {
 	head.Columns = layout.Encode(&record)
 	if body == nil {
-		return []store.Op{head}
+		return head, nil
 	}
 	inHead, chunks := layout.SplitBody(head.Key, body)
 	head.Columns = inHead.In(head.Columns)
-	return append([]store.Op{head}, chunks...)
+	return head, chunks
 }

@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue"
+
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/services"
 	"github.com/onceward/onceward/internal/config/settings"
@@ -45,7 +47,7 @@ type Instance struct {
 	warnedOfBase64 sync.Map // the names of the functions
 }
 
-func (a *App) start(on *services.Services, console *logs.Console, get settings.Lookup) *Instance {
+func (a *App) start(on *services.Services, queues map[string]*azqueue.ServiceClient, console *logs.Console, get settings.Lookup) *Instance {
 	in := &Instance{
 		services: on, observer: a.observer, console: console,
 		triggers: map[string]*Function{}, endpoints: map[string]http.Handler{}, routes: route.NewTable(a.described),
@@ -71,7 +73,7 @@ func (a *App) start(on *services.Services, console *logs.Console, get settings.L
 	in.Engine = engine.New(config)
 	described := a.Manifest()
 	described.Functions = trigger.ResolveAll(described.Functions, get)
-	in.inbox = &deadletter.Inbox{Engine: in.Engine, Blobs: on.Blobs, App: described, TimeScale: on.TimeScale}
+	in.inbox = &deadletter.Inbox{Engine: in.Engine, Blobs: on.Blobs, App: described, TimeScale: on.TimeScale, Poison: deadletter.Poison{Accounts: queues}}
 	return in
 }
 

@@ -77,15 +77,14 @@ func (a *App) Open(env Environment, hostless bool) (*Instance, error) {
 		return nil, err
 	}
 	on.Hostless = hostless
-	in := a.start(on, logs.NewConsole(env.Stdout, env.Stderr, level), get)
-	if hostless {
-		return in, nil
+	var queues map[string]*azqueue.ServiceClient
+	if !hostless {
+		queues, err = a.openQueues(on, get)
+		if err != nil {
+			return nil, errors.Join(err, on.Close())
+		}
 	}
-	in.inbox.Poison.Accounts, err = a.openQueues(on, get)
-	if err != nil {
-		return nil, errors.Join(err, on.Close())
-	}
-	return in, nil
+	return a.start(on, queues, logs.NewConsole(env.Stdout, env.Stderr, level), get), nil
 }
 
 // openQueues returns the queue service of each connection that a queue function has.

@@ -30,8 +30,7 @@ func failedRead(err error) error {
 // readOnly returns a store that reads as the given one does, and refuses every write.
 func readOnly(s store.Store) store.Store {
 	rows := readOnlyRows{s}
-	_, isSQL := s.(db.UserSQL)
-	if isSQL {
+	if db.HasUserSQL(s) {
 		return readOnlySQL{rows, sql.OpenDB(noConnection{})}
 	}
 	return rows
