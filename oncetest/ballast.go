@@ -8,7 +8,8 @@ import "runtime"
 // They also start many short goroutines, whose stacks would be copied several times as they grow.
 // Go makes a new stack as large as the average one in use, so one deep stack spares them that.
 func holdBallast() (release func()) {
-	heap, released := make([]byte, 16<<20), make(chan struct{})
+	heap := make([]byte, 16<<20)
+	released := make(chan struct{})
 	var descend func(frames int)
 	descend = func(frames int) {
 		var frame [8 << 10]byte

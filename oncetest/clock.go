@@ -43,7 +43,8 @@ func (w *World) advance(d time.Duration) {
 		if w.recovering {
 			// The scenario goes on from where it would have been, only later.
 			w.settle()
-			w.recovering, end = false, end.Add(time.Since(began))
+			w.recovering = false
+			end = end.Add(time.Since(began))
 			continue
 		}
 		if next.IsZero() || next.After(end) {
@@ -83,7 +84,8 @@ func (w *World) doWhatIsDue() time.Time {
 			w.deliver(d)
 			continue
 		}
-		if nextSweep := w.nextSweep(); nextSweep.IsZero() || nextSweep.After(time.Now()) {
+		nextSweep := w.nextSweep()
+		if nextSweep.IsZero() || nextSweep.After(time.Now()) {
 			return earlier(nextDelivery, nextSweep)
 		}
 		w.sweep()
@@ -116,7 +118,8 @@ func (w *World) sweep() {
 // fault changes the order of deliveries as little as possible.
 func (w *World) retryAfter(d time.Duration, how string) {
 	time.Sleep(d)
-	if next := w.nextSweep(); !next.IsZero() && !next.After(time.Now()) {
+	next := w.nextSweep()
+	if !next.IsZero() && !next.After(time.Now()) {
 		w.sweep()
 	}
 	w.tell(how)

@@ -61,7 +61,10 @@ func (w *World) noteMeasurement(ctx context.Context, m work.Measurement) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	switch c, identity, commit := &w.clues, handlingOf(ctx).identity, placeOf(ctx).commit; {
+	c := &w.clues
+	identity := handlingOf(ctx).identity
+	commit := placeOf(ctx).commit
+	switch {
 	case m.Metric == work.MetricOutcome && m.Label == string(work.Snoozed):
 		c.snoozed[identity] = true
 	case m.Metric == work.MetricDuplicate && commit != "" && c.snoozed[identity]:
@@ -76,7 +79,8 @@ func (c *clues) noteRepeat(function string, first, second effect) {
 }
 
 func (c *clues) noteCommit(name, receipt string, p store.Partition) {
-	if first, ok := c.partitions[receipt]; ok && first != p {
+	first, ok := c.partitions[receipt]
+	if ok && first != p {
 		c.moved = fmt.Sprintf(movedPartition, name, first, p)
 	}
 	c.partitions[receipt] = p
@@ -91,8 +95,10 @@ func (c clues) mistake(later clues, ignored []string) string {
 	for i, r := range c.repeats[:min(len(c.repeats), len(later.repeats))] {
 		again := later.repeats[i]
 		s := newStandard(ignored, outcome{facts: []fact{r.first, r.second}}, outcome{facts: []fact{again.first, again.second}})
-		r.first.promise, r.second.promise = promise{}, promise{}
-		if difference := s.differs([]fact{r.second}, []fact{r.first}); difference != "" {
+		r.first.promise = promise{}
+		r.second.promise = promise{}
+		difference := s.differs([]fact{r.second}, []fact{r.first})
+		if difference != "" {
 			return fmt.Sprintf(reusedKey, r.function, r.first.group.name, difference)
 		}
 	}

@@ -37,7 +37,8 @@ func newStandard(ignored []string, clean outcome, others ...outcome) standard {
 		theirs := other.cells()
 		for c := range own {
 			if !theirs[c] {
-				s.volatile[c.column], s.constant[c] = true, false
+				s.volatile[c.column] = true
+				s.constant[c] = false
 			}
 		}
 		for c := range theirs {
@@ -51,7 +52,8 @@ func newStandard(ignored []string, clean outcome, others ...outcome) standard {
 // facts, as happens with sequence numbers. Those groups are compared value by value.
 func (s *standard) allowForOrder(others []outcome) {
 	keepAll := func(column) bool { return false }
-	own, shuffled := s.shapes(s.facts, keepAll), map[group]bool{}
+	own := s.shapes(s.facts, keepAll)
+	shuffled := map[group]bool{}
 	for _, other := range others {
 		for g, theirs := range s.shapes(other.facts, keepAll) {
 			shuffled[g] = shuffled[g] || len(theirs) == len(own[g]) && len(unmatched(theirs, own[g])) > 0
@@ -100,9 +102,11 @@ func (s standard) shapes(facts []fact, dropped func(column) bool) map[group][]sh
 		if s.ignores(f.group, "") {
 			continue
 		}
-		kept, namesVary := make([]field, 0, len(f.fields)), s.volatile[column{f.group, varies}]
+		kept := make([]field, 0, len(f.fields))
+		namesVary := s.volatile[column{f.group, varies}]
 		for _, fd := range f.fields {
-			switch c := (column{f.group, fd.name}); {
+			c := column{f.group, fd.name}
+			switch {
 			case dropped(c) || s.ignores(f.group, fd.name):
 			case namesVary && !s.constant[cell{column{f.group, varies}, fd.name}]:
 				kept = append(kept, field{varies, varies})
@@ -152,7 +156,9 @@ func (s standard) judge(run transcript) string {
 		lostTail = lostTail || got.tails[name] < n
 	}
 	dropped := func(c column) bool { return lostTail && (s.soft[c] || got.soft[c]) }
-	wants, gots, trimmed := s.shapes(s.facts, dropped), s.shapes(got.facts, dropped), s.shapes(s.trimmed, dropped)
+	wants := s.shapes(s.facts, dropped)
+	gots := s.shapes(got.facts, dropped)
+	trimmed := s.shapes(s.trimmed, dropped)
 
 	judged := map[group]bool{}
 	for _, f := range slices.Concat(s.facts, got.facts) {
@@ -161,7 +167,8 @@ func (s standard) judge(run transcript) string {
 			continue
 		}
 		judged[g] = true
-		missing, extra := unmatched(wants[g], gots[g]), unmatched(gots[g], wants[g])
+		missing := unmatched(wants[g], gots[g])
+		extra := unmatched(gots[g], wants[g])
 		missing = slices.DeleteFunc(missing, func(m shape) bool {
 			return lostTail && m.promise.mayLose || m.promise.mayRepeat && has(gots[g], m)
 		})
@@ -170,7 +177,8 @@ func (s standard) judge(run transcript) string {
 		})
 		if got.held > s.held {
 			// Work is waiting for a person, so anything may be missing. Nothing may be doubled.
-			missing, extra = nil, slices.DeleteFunc(extra, func(x shape) bool { return !has(wants[g], x) })
+			missing = nil
+			extra = slices.DeleteFunc(extra, func(x shape) bool { return !has(wants[g], x) })
 		}
 		if len(missing) > 0 && len(extra) == 0 {
 			extra = unmatched(gots[g], wants[g]) // what may repeat still shows what came in its place
@@ -198,7 +206,8 @@ func unmatched(a, b []shape) (rest []shape) {
 			if exact != (s.promise == promise{}) {
 				continue
 			}
-			if counts[s.key]--; counts[s.key] < 0 {
+			counts[s.key]--
+			if counts[s.key] < 0 {
 				rest = append(rest, s)
 			}
 		}

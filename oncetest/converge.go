@@ -76,7 +76,8 @@ func (w *World) stopIfConverged() {
 	}
 	text := fmt.Appendln(w.describe(), len(w.spans), time.Since(w.began), w.struck.call.process.dead(), w.struck.inTail)
 	w.recovered = sha256.Sum256(numberIDs(text, w.earlier.fixedIDs))
-	if _, w.converged = w.earlier.passed.get(w.recovered); w.converged {
+	_, w.converged = w.earlier.passed.get(w.recovered)
+	if w.converged {
 		panic(stop{})
 	}
 }
@@ -134,7 +135,8 @@ func appendRow(to []byte, row store.Row) []byte {
 func idsIn(text []byte) iter.Seq2[int, int] {
 	const shortestID = 26 // that of crypto/rand.Text
 	return func(yield func(start, end int) bool) {
-		start, letters := 0, false
+		start := 0
+		letters := false
 		for i, c := range text {
 			isLetter := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
 			if isLetter || '0' <= c && c <= '9' || c == '-' {
@@ -144,14 +146,16 @@ func idsIn(text []byte) iter.Seq2[int, int] {
 			if letters && i-start >= shortestID && !yield(start, i) {
 				return
 			}
-			start, letters = i+1, false
+			start = i + 1
+			letters = false
 		}
 	}
 }
 
 // sharedIDs returns the ids that two runs have in common.
 func sharedIDs(a, b []byte) map[string]bool {
-	inA, shared := map[string]bool{}, map[string]bool{}
+	inA := map[string]bool{}
+	shared := map[string]bool{}
 	for start, end := range idsIn(a) {
 		inA[string(a[start:end])] = true
 	}
@@ -164,7 +168,9 @@ func sharedIDs(a, b []byte) map[string]bool {
 // numberIDs replaces each id that is not fixed by a number. Two runs then read the
 // same if they drew different random ids, but only if they use them in the same places.
 func numberIDs(text []byte, fixed map[string]bool) []byte {
-	numbered, numbers, done := make([]byte, 0, len(text)), map[string]int{}, 0
+	numbered := make([]byte, 0, len(text))
+	numbers := map[string]int{}
+	done := 0
 	for start, end := range idsIn(text) {
 		id := text[start:end]
 		if fixed[string(id)] {

@@ -104,7 +104,8 @@ func (w *World) Blobs(container string) (names []string) {
 		for _, info := range page.Blobs {
 			names = append(names, info.Name)
 		}
-		if query.Marker = page.Next; page.Next == "" {
+		query.Marker = page.Next
+		if page.Next == "" {
 			return names
 		}
 	}
@@ -123,9 +124,13 @@ func (w *World) blobChanged(ctx context.Context, container, name string, content
 	address := url.URL{Scheme: "https", Host: "oncetest.invalid", Path: container + "/" + name}
 	data := onceward.Blob{API: "DeleteBlob", URL: address.String(), BlobType: "BlockBlob", ContentType: "application/octet-stream"}
 	eventType := onceward.BlobDeleted
-	if reader, info, err := w.blobs.Open(context.Background(), container, name); err == nil {
+	reader, info, err := w.blobs.Open(context.Background(), container, name)
+	if err == nil {
 		defer reader.Close()
-		eventType, data.API, data.ETag, data.ContentLength = onceward.BlobCreated, "PutBlob", info.ETag, info.Size
+		eventType = onceward.BlobCreated
+		data.API = "PutBlob"
+		data.ETag = info.ETag
+		data.ContentLength = info.Size
 	}
 	w.locked(func() {
 		w.blobEvents++

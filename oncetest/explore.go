@@ -65,7 +65,8 @@ func Parallel() ExploreOption {
 // Each fault is a subtest. A failure tells the shortest story and how to run it alone.
 func Explore(t *testing.T, newApp func() *runtime.App, scenario Scenario, options ...ExploreOption) {
 	t.Helper()
-	if failure := explore(t, newApp, scenario, options...).failure(); failure != "" {
+	failure := explore(t, newApp, scenario, options...).failure()
+	if failure != "" {
 		t.Error(failure)
 	}
 }
@@ -111,7 +112,8 @@ func explore(t *testing.T, newApp func() *runtime.App, scenario Scenario, option
 	for _, option := range options {
 		option.apply(x)
 	}
-	if x.refusal = x.playCleanly(t); x.refusal != "" {
+	x.refusal = x.playCleanly(t)
+	if x.refusal != "" {
 		return x
 	}
 	tried := 0
@@ -152,7 +154,8 @@ func (x *explorer) playCleanly(t *testing.T) string {
 	x.earlier = hindsight{x.clean.answers, sharedIDs(x.clean.description, later.description), new(memo[state, verdict])}
 	x.standard = newStandard(x.ignored, x.clean.outcome, later.outcome)
 	x.answers = newStandard(x.ignored, outcome{facts: x.clean.answerFacts()}, outcome{facts: later.answerFacts()})
-	if mistake := x.clean.clues.mistake(later.clues, x.ignored); mistake != "" {
+	mistake := x.clean.clues.mistake(later.clues, x.ignored)
+	if mistake != "" {
 		return mistake
 	}
 	held := slices.Concat(x.clean.outcome.heldWorkflows, later.outcome.heldWorkflows)
@@ -238,8 +241,11 @@ func (x *explorer) reference(t *testing.T, p plan) []standard {
 	if known {
 		return standards
 	}
-	byDelivery, byStep := p, p
-	byDelivery.reverseDeliveries, byStep.reverseSteps, byStep.shift = true, true, clockShift
+	byDelivery := p
+	byStep := p
+	byDelivery.reverseDeliveries = true
+	byStep.reverseSteps = true
+	byStep.shift = clockShift
 	ends := []outcome{x.play(t, p).outcome, x.play(t, byDelivery).outcome, x.play(t, byStep).outcome}
 	for _, end := range ends {
 		s := newStandard(x.ignored, end, ends...)

@@ -132,7 +132,8 @@ func without[T comparable](a, b []T) (rest []T) {
 		counts[v]++
 	}
 	for _, v := range a {
-		if counts[v]--; counts[v] < 0 {
+		counts[v]--
+		if counts[v] < 0 {
 			rest = append(rest, v)
 		}
 	}

@@ -92,7 +92,8 @@ func (w *World) Deliver(function, eventJSON string) {
 // Messages of one [Session], one [PartitionKey] or one item keep their order.
 func (w *World) Enqueue(name string, message any, options ...EventOption) {
 	w.t.Helper()
-	about, body := event.Event{ID: w.newID(), Time: now()}, w.encode(message)
+	about := event.Event{ID: w.newID(), Time: now()}
+	body := w.encode(message)
 	for _, option := range options {
 		option.apply(&about)
 	}
@@ -130,7 +131,8 @@ func (w *World) Tick(function string) {
 		return fn.Name == function && fn.Trigger == manifest.Timer
 	})
 	w.act(func() {
-		e, retry := errandTo(fn.Name, trigger.Of(fn).Write(fn)), trigger.Of(fn).Retry(fn)
+		e := errandTo(fn.Name, trigger.Of(fn).Write(fn))
+		retry := trigger.Of(fn).Retry(fn)
 		e.once = retry.Spent(1)
 		c := w.invoke(e)
 		if w.spoilt(c) {
@@ -206,7 +208,8 @@ func (w *World) push(d *delivery) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if d.Deliveries == 0 {
-		d.Time, d.due = cmp.Or(d.Time, time.Now()), time.Now()
+		d.Time = cmp.Or(d.Time, time.Now())
+		d.due = time.Now()
 	}
 	// An Unsafe function makes no promise about duplicates, so it gets none that a fault has caused.
 	if d.Deliveries == 0 && declaration.Kind(d.function.Declaration) == declaration.Unsafe {
@@ -243,7 +246,8 @@ func (w *World) pop() (_ *delivery, next time.Time) {
 // errand returns the host's call for the delivery's current attempt.
 func (d *delivery) errand() errand {
 	e := errandTo(d.function.Name, trigger.Of(d.function).Write(d.function, d.Message))
-	e.delivery, e.sent = d, d.sent
+	e.delivery = d
+	e.sent = d.sent
 	return e
 }
 
@@ -265,7 +269,8 @@ func (w *World) deliver(d *delivery) {
 		c = try()
 		d.Deliveries-- // a fault costs no attempt
 	}
-	switch retry := on.Retry(d.function); {
+	retry := on.Retry(d.function)
+	switch {
 	case c.succeeded():
 	case !retry.Spent(d.Deliveries):
 		d.due = time.Now().Add(retry.Wait(d.Deliveries))

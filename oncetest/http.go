@@ -60,7 +60,8 @@ func (w *World) Do(r *http.Request) Response {
 	body, again, err := repeatable(r)
 	w.must(err)
 	e := errand{once: r.Header.Get(idempotencyKey) == "" && !isRead(r), request: again, public: true}
-	e.content, e.sent = r.Method+" "+r.URL.String()+" "+r.Header.Get(idempotencyKey)+" "+string(body), true
+	e.content = r.Method + " " + r.URL.String() + " " + r.Header.Get(idempotencyKey) + " " + string(body)
+	e.sent = true
 	var c *call
 	w.act(func() {
 		c = w.invoke(e)
@@ -136,7 +137,8 @@ func Decode[T any](r Response) T {
 
 func decode[T any](w *World, data []byte) (value T) {
 	w.t.Helper()
-	if err := codec.Unmarshal(data, &value); err != nil {
+	err := codec.Unmarshal(data, &value)
+	if err != nil {
 		w.t.Fatalf("oncetest: %v, in %.200q", err, data)
 	}
 	return value

@@ -80,7 +80,8 @@ func (w *World) promiseOf(id string) promise {
 
 // promiseAt returns the promise for an outside effect made with ctx.
 func (w *World) promiseAt(ctx context.Context) promise {
-	at, h := placeOf(ctx), handlingOf(ctx)
+	at := placeOf(ctx)
+	h := handlingOf(ctx)
 	return promise{
 		mayLose:   at.tail != "" || w.promiseOf(h.id).mayLose,
 		mayRepeat: at.once == "" && (h.declared == declaration.Converges || h.declared == declaration.Leased),
@@ -88,7 +89,8 @@ func (w *World) promiseAt(ctx context.Context) promise {
 }
 
 func (w *World) noteEffect(ctx context.Context, e effect) {
-	if e.promise = w.promiseAt(ctx); e.kind == published {
+	e.promise = w.promiseAt(ctx)
+	if e.kind == published {
 		e.promise = w.promiseOf(e.id) // the sweep may be the one to send it
 	} else if handlingOf(ctx).workflow && (!placeOf(ctx).inStep || strings.HasPrefix(e.name, http.MethodPost+" ")) {
 		e.promise.mayRepeat = false // only a Step may repeat, and its key must keep a POST from counting twice
@@ -102,7 +104,8 @@ func (w *World) noteEffect(ctx context.Context, e effect) {
 		w.clues.outsideSteps = e.fact().group.count(1)
 	}
 	id := e.name + " " + e.id
-	if first, repeated := w.ledger.effectIDs[id]; repeated && e.id != "" {
+	first, repeated := w.ledger.effectIDs[id]
+	if repeated && e.id != "" {
 		w.clues.noteRepeat(placeOf(ctx).function, w.ledger.effects[first], e)
 		return
 	}
@@ -117,7 +120,8 @@ func (w *World) noteBlob(ctx context.Context, eventID, container, name string, c
 	}}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.ledger.blobs[f.label] = f; !exists {
+	w.ledger.blobs[f.label] = f
+	if !exists {
 		delete(w.ledger.blobs, f.label)
 	}
 	if p.mayLose {
@@ -167,13 +171,15 @@ func (w *World) commit(ctx context.Context, p store.Partition, ops []store.Op) (
 
 func (l *ledger) noteRow(p store.Partition, before store.Row, op store.Op, inTail bool) {
 	after := store.Row{Key: op.Key, Columns: op.Columns}
-	switch id := rowLabel(p, op.Key); {
+	id := rowLabel(p, op.Key)
+	switch {
 	case op.Action == store.Insert:
 		l.tailRows[id] = inTail
 	case op.Action == store.Delete && inTail:
 		l.trimmed = append(l.trimmed, rowFact(p, before))
 	case op.Action != store.Delete && (inTail || l.tailRows[id]):
-		was, is := rowFact(p, before), rowFact(p, after)
+		was := rowFact(p, before)
+		is := rowFact(p, after)
 		for _, f := range slices.Concat(without(was.fields, is.fields), without(is.fields, was.fields)) {
 			l.soft[column{is.group, f.name}] = true
 		}

@@ -28,7 +28,8 @@ func (w *World) Logs() (all []Log) {
 		fields := make(map[string]string, len(members))
 		for name, value := range members {
 			fields[name] = string(value)
-			if text, err := jsontext.AppendUnquote(nil, value); err == nil {
+			text, err := jsontext.AppendUnquote(nil, value)
+			if err == nil {
 				fields[name] = string(text)
 			}
 		}
@@ -51,7 +52,8 @@ type LostStep struct {
 func (w *World) LostSteps() (lost []LostStep) {
 	w.t.Helper()
 	for _, log := range w.Logs() {
-		if f := log.Fields; log.Message == work.LogTailFailed {
+		f := log.Fields
+		if log.Message == work.LogTailFailed {
 			lost = append(lost, LostStep{Function: f["function"], Step: f["step"], Cost: f["cost"], Error: f["error"]})
 		}
 	}

@@ -47,7 +47,8 @@ func describeWrite(e *engine.Engine, p store.Partition, ops []store.Op) step {
 			deletes++
 		}
 	}
-	switch key := ops[0].Key; {
+	key := ops[0].Key
+	switch {
 	case p == e.DB.Table.Control(), strings.HasPrefix(key, layout.RequestPrefix):
 		return step{}
 	case strings.HasPrefix(key, layout.LimitPrefix) && strings.Contains(key, layout.WaiterMark):
@@ -139,9 +140,11 @@ func (w *World) nextWakeup() (next time.Time) {
 // awaitsSweep reports whether work has been started and waits for a sweep: an
 // outbox entry, a claim or a retry. Work that waits for its time or a person does not count.
 func (w *World) awaitsSweep() bool {
-	ctx, shards := context.Background(), w.office.DB.Table.Shards(layout.OutboxLane, layout.JobLane, layout.ReplayLane)
+	ctx := context.Background()
+	shards := w.office.DB.Table.Shards(layout.OutboxLane, layout.JobLane, layout.ReplayLane)
 	for wakeup, err := range w.office.Wakeups.In(ctx, shards, time.Time{}, 0) {
-		if w.must(err); wakeup.Lane == layout.OutboxLane.Name {
+		w.must(err)
+		if wakeup.Lane == layout.OutboxLane.Name {
 			return true
 		}
 		job, err := w.office.Tasks.Load(ctx, wakeup.Task())

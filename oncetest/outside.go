@@ -33,7 +33,8 @@ func Effect(ctx context.Context, name string, data any) error {
 	}
 	what := fmt.Sprintf("effect %q", name)
 	return c.process.do(ctx, step{what: what, detail: string(encoded), outside: true}, func() error {
-		if err := ctx.Err(); err != nil {
+		err := ctx.Err()
+		if err != nil {
 			return err
 		}
 		c.process.world.noteEffect(ctx, effect{kind: ownEffect, name: name, data: encoded})
@@ -74,14 +75,16 @@ func (transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if c == nil {
 		return nil, errNoWorld
 	}
-	w, name := c.process.world, r.Method+" "+r.URL.Host
+	w := c.process.world
+	name := r.Method + " " + r.URL.Host
 	return fetch(ctx, c.process, step{what: name, detail: r.URL.Path, on: r.URL.Host, outside: true}, func() (*http.Response, error) {
 		var fake http.Handler
 		w.locked(func() { fake = w.fakes[r.URL.Host] })
 		if fake == nil {
 			return nil, fmt.Errorf("oncetest: nothing answers for %s: call World.Fake", r.URL.Host)
 		}
-		if err := ctx.Err(); err != nil {
+		err := ctx.Err()
+		if err != nil {
 			return nil, err
 		}
 		answer := httptest.NewRecorder()
@@ -89,7 +92,8 @@ func (transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		if !isRead(r) && answer.Code < http.StatusBadRequest {
 			w.noteEffect(ctx, effect{kind: request, name: name, id: r.Header.Get(idempotencyKey), subject: r.URL.RequestURI(), data: body})
 		}
-		if err := ctx.Err(); err != nil {
+		err = ctx.Err()
+		if err != nil {
 			return nil, err // the fake was too slow
 		}
 		response := answer.Result()

@@ -59,7 +59,8 @@ func (x *explorer) racesAt(s *step) []trial {
 	if rival == nil {
 		return nil
 	}
-	own, theirs := x.clean.stepsOf(s.call), x.clean.stepsOf(rival)
+	own := x.clean.stepsOf(s.call)
+	theirs := x.clean.stepsOf(rival)
 	shared := func(s *step) bool {
 		return s.on != "" && slices.ContainsFunc(theirs, func(their *step) bool { return their.on == s.on })
 	}
@@ -85,7 +86,8 @@ func (e errand) identity() string {
 	if e.delivery == nil {
 		return e.content
 	}
-	if ev, err := event.Parse(e.delivery.Body); err == nil {
+	ev, err := event.Parse(e.delivery.Body)
+	if err == nil {
 		return fmt.Sprint(e.delivery.function.Name, " ", ev.ID, " ", string(ev.Data))
 	}
 	return fmt.Sprint(e.delivery.function.Name, " ", e.delivery.ID, " ", string(e.delivery.Body))
@@ -129,7 +131,8 @@ func happenedLater(body, earlierBody []byte) []byte {
 		return body
 	}
 	ev.Time = ev.Time.Add(time.Second)
-	if later, err := ev.MarshalJSON(); err == nil {
+	later, err := ev.MarshalJSON()
+	if err == nil {
 		return later
 	}
 	return body
@@ -175,8 +178,10 @@ func (x *explorer) tryRace(t *testing.T, tr trial) (transcript, verdict) {
 
 	// The scenario's checks may stop it at different points, so all three runs stop after the two calls.
 	end := tr.ahead.action + 1
-	raced.stopAt, swapped.stopAt = end, end
-	run, problem := x.play(t, raced), ""
+	raced.stopAt = end
+	swapped.stopAt = end
+	run := x.play(t, raced)
+	problem := ""
 	for _, s := range slices.Concat(x.reference(t, plan{stopAt: end}), x.reference(t, swapped)) {
 		found := s.judge(run)
 		if found != "" && !failsAlone {
@@ -229,14 +234,16 @@ func (x *explorer) tryReorder(t *testing.T, tr trial) (transcript, verdict) {
 	if !run.faithful(tr.ahead) {
 		return run, verdict{}
 	}
-	if rejected := run.outcome.rejections(); len(rejected) > len(x.clean.outcome.rejections()) {
+	rejected := run.outcome.rejections()
+	if len(rejected) > len(x.clean.outcome.rejections()) {
 		return run, verdict{problem: x.standard.differs(rejected, x.clean.outcome.rejections()), advice: rejectedEarly}
 	}
 	if run.failedIn < tr.ahead.action || !x.anyOrder && !x.overwritten(tr, run) {
 		return run, verdict{}
 	}
 	problem := "the scenario's checks fail"
-	if difference := x.standard.judge(run); difference != "" && run.stopAt == 0 {
+	difference := x.standard.judge(run)
+	if difference != "" && run.stopAt == 0 {
 		problem = difference + ", and " + problem
 	}
 	return run, verdict{problem: problem, advice: dependsOnOrder}
@@ -249,7 +256,8 @@ func (o outcome) rejections() []fact {
 // overwritten reports whether the late event wiped out every row that the early one
 // had written, by writing just what it writes when it comes first.
 func (x *explorer) overwritten(tr trial, run transcript) bool {
-	early, late := run.early.writes, run.struck.call.writes
+	early := run.early.writes
+	late := run.struck.call.writes
 	survives := func(f fact) bool {
 		return !slices.ContainsFunc(late, func(over fact) bool { return over.label == f.label })
 	}

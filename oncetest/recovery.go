@@ -13,8 +13,9 @@ import (
 func (x *explorer) tryFault(t *testing.T, tr trial) (run transcript, v verdict) {
 	t.Helper()
 	died, isDeath := tr.death()
-	if v, known := x.deaths.get(died); isDeath && known && !tr.step.commits {
-		return run, v
+	sameDeath, known := x.deaths.get(died)
+	if isDeath && known && !tr.step.commits {
+		return run, sameDeath
 	}
 	p := plan{settles: true, fault: tr.fault, at: tr.step.id}
 	run = play(t, x.newApp, x.scenario, p, x.earlier)
@@ -23,15 +24,18 @@ func (x *explorer) tryFault(t *testing.T, tr trial) (run transcript, v verdict) 
 	}
 	if run.converged {
 		v, _ = x.earlier.passed.get(run.recovered)
-	} else if problem := x.judge(t, run); problem != "" {
-		return run, verdict{problem: problem, advice: adviceFor(tr.fault, run, x.clean)}
 	} else {
+		problem := x.judge(t, run)
+		if problem != "" {
+			return run, verdict{problem: problem, advice: adviceFor(tr.fault, run, x.clean)}
+		}
 		v.stranded = run.outcome.held > x.clean.outcome.held
 		if run.recovered != (state{}) {
 			x.earlier.passed.put(run.recovered, v)
 		}
 	}
-	if wrong := x.judgeAnswer(t, p, run); wrong.problem != "" {
+	wrong := x.judgeAnswer(t, p, run)
+	if wrong.problem != "" {
 		return run, wrong
 	}
 	if isDeath {
@@ -50,8 +54,10 @@ func (x *explorer) judge(t *testing.T, run transcript) (problem string) {
 	if run.stuck != "" {
 		return run.stuck
 	}
-	if cutShort := run.stopAt != 0 && run.stopAt < len(x.clean.spans); !cutShort {
-		if problem = x.standard.judge(run); problem == "" {
+	cutShort := run.stopAt != 0 && run.stopAt < len(x.clean.spans)
+	if !cutShort {
+		problem = x.standard.judge(run)
+		if problem == "" {
 			return ""
 		}
 	}
@@ -89,7 +95,8 @@ func (x *explorer) judgeAnswer(t *testing.T, p plan, run transcript) verdict {
 		return verdict{}
 	}
 	action := run.struckIn
-	got, clean := run.answerTo(action), x.clean.answerTo(action)
+	got := run.answerTo(action)
+	clean := x.clean.answerTo(action)
 	if x.answers.differs(got, clean) == "" {
 		return verdict{}
 	}
@@ -103,7 +110,8 @@ func (x *explorer) judgeAnswer(t *testing.T, p plan, run transcript) verdict {
 		problem = x.answers.differs(got, answerIn(p).facts)
 	} else {
 		p.stall = max(x.delay(run), time.Nanosecond)
-		late, slow := answerIn(plan{slowed: action, before: p.stall, shift: clockShift}), answerIn(p)
+		late := answerIn(plan{slowed: action, before: p.stall, shift: clockShift})
+		slow := answerIn(p)
 		problem = newStandard(x.ignored, outcome{facts: clean}, late, slow).differs(got, clean)
 	}
 	return verdict{problem: problem, advice: fmt.Sprintf(capturedAnswer, run.struck.commit)}
@@ -125,7 +133,8 @@ func (run transcript) answerFacts() (facts []fact) {
 
 // answerTo returns the answer to an action, or nothing if that was not a request.
 func (run transcript) answerTo(action int) []fact {
-	if i := slices.IndexFunc(run.answers, func(a answer) bool { return a.action == action }); i >= 0 {
+	i := slices.IndexFunc(run.answers, func(a answer) bool { return a.action == action })
+	if i >= 0 {
 		return []fact{run.answers[i].fact()}
 	}
 	return nil

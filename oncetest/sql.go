@@ -88,7 +88,8 @@ func (d *database) close() error {
 
 // abort rolls back the open transaction, if there is one.
 func (d *database) abort() {
-	if tx := d.open.Load(); tx != nil {
+	tx := d.open.Load()
+	if tx != nil {
 		_ = tx.Rollback() // a connection that fails to is discarded, with the same effect
 	}
 }
@@ -107,7 +108,8 @@ func (w *World) noteTables(ctx context.Context) error {
 		gone[rowLabel(r.table, r.Key)] = r
 	}
 	for _, r := range rows {
-		op, label := store.Op{Action: store.Insert, Key: r.Key, Columns: r.Columns}, rowLabel(r.table, r.Key)
+		op := store.Op{Action: store.Insert, Key: r.Key, Columns: r.Columns}
+		label := rowLabel(r.table, r.Key)
 		before, existed := gone[label]
 		if existed {
 			op.Action = store.Replace

@@ -98,15 +98,18 @@ func readAll(ctx context.Context, on store.Querier, query string, args ...any) (
 	}
 	defer rows.Close()
 	r := &result{}
-	if r.columns, err = rows.Columns(); err != nil {
+	r.columns, err = rows.Columns()
+	if err != nil {
 		return nil, err
 	}
 	for rows.Next() {
-		values, targets := make([]driver.Value, len(r.columns)), make([]any, len(r.columns))
+		values := make([]driver.Value, len(r.columns))
+		targets := make([]any, len(r.columns))
 		for i := range values {
 			targets[i] = (*any)(&values[i])
 		}
-		if err := rows.Scan(targets...); err != nil {
+		err := rows.Scan(targets...)
+		if err != nil {
 			return nil, err
 		}
 		r.rows = append(r.rows, values)

@@ -76,14 +76,17 @@ func (t *transaction) Range(ctx context.Context, p store.Partition, r store.Rang
 
 // ApplyAll commits the statements with a commit's batch and its wake-up, all in one step.
 func (t *transaction) ApplyAll(ctx context.Context, batches []store.Batch) ([][]store.Version, error) {
-	w, own := t.rows.world, batches[0]
+	w := t.rows.world
+	own := batches[0]
 	commit := commitStep(ctx, own.Partition)
 	commit.on = onSQL
 	return fetch(ctx, t.rows.process, commit, func() (versions [][]store.Version, err error) {
-		if err := w.conflictIn(ctx, own); err != nil {
+		err = w.conflictIn(ctx, own)
+		if err != nil {
 			return nil, err
 		}
-		if err := t.keep(ctx); err != nil {
+		err = t.keep(ctx)
+		if err != nil {
 			return nil, err
 		}
 		ctx := context.WithoutCancel(ctx) // the SQL is committed, so the rest must follow
@@ -111,10 +114,12 @@ func (t *transaction) keep(ctx context.Context) error {
 	if !w.db.open.CompareAndSwap(t, nil) {
 		return overtaken{}
 	}
-	if _, err := t.Changed(ctx); err != nil { // which closes a result that was left open
+	_, err := t.Changed(ctx) // which closes a result that was left open
+	if err != nil {
 		return err
 	}
-	if err := t.Transaction.Commit(); err != nil {
+	err = t.Transaction.Commit()
+	if err != nil {
 		return err
 	}
 	return w.noteTables(ctx)
@@ -127,7 +132,8 @@ func (w *World) conflictIn(ctx context.Context, b store.Batch) error {
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
-		exists, stale := err == nil, op.Version != "" && op.Version != row.Version
+		exists := err == nil
+		stale := op.Version != "" && op.Version != row.Version
 		if op.Action != store.Upsert && (exists == (op.Action == store.Insert) || stale) {
 			return &store.ConflictError{Key: op.Key}
 		}

@@ -93,7 +93,8 @@ func (p *process) do(ctx context.Context, s step, io func() error) error {
 	if p.dead() {
 		return errDead
 	}
-	at, w := placeOf(ctx), p.world
+	at := placeOf(ctx)
+	w := p.world
 	if s.what == "" || at.call == nil {
 		return io()
 	}
@@ -101,7 +102,10 @@ func (p *process) do(ctx context.Context, s step, io func() error) error {
 		s.what += fmt.Sprintf(" in tail step %q", at.tail)
 	}
 	s.item = handlingOf(ctx).item
-	s.call, s.commit, s.inTail, s.turn = at.call, at.commit, w.promiseAt(ctx).mayLose, make(chan fault, 1)
+	s.call = at.call
+	s.commit = at.commit
+	s.inTail = w.promiseAt(ctx).mayLose
+	s.turn = make(chan fault, 1)
 	w.locked(func() {
 		s.function = at.call.function
 		w.waiting = append(w.waiting, &s)
@@ -145,7 +149,8 @@ func (w *World) drive(c *call) {
 		if c.process.dead() {
 			return
 		}
-		if s := w.nextStep(c.process); s != nil {
+		s := w.nextStep(c.process)
+		if s != nil {
 			s.turn <- w.admit(s)
 			continue
 		}
@@ -210,7 +215,8 @@ func (w *World) admit(s *step) fault {
 	if s.outside {
 		w.reached = append(w.reached, s.what+s.detail+string(f))
 	}
-	switch broken := w.broken(s); {
+	broken := w.broken(s)
+	switch {
 	case broken && (f == deathBefore || f == deathAfter):
 		return deathBefore
 	case broken, s.what == replyStep && f == lostReply: // a reply that is lost never arrives
@@ -230,7 +236,8 @@ func (w *World) broken(s *step) bool {
 
 // strike makes the planned fault happen.
 func (w *World) strike(s *step) fault {
-	w.struck, w.struckIn = s, len(w.spans)
+	w.struck = s
+	w.struckIn = len(w.spans)
 	if w.plan.fault == race || w.plan.fault == reorder {
 		w.goAhead()
 		return noFault

@@ -50,7 +50,8 @@ func (s rowStore) read(p store.Partition, r store.Range) step {
 
 // source returns the rows that a read sees. They are the present ones, unless the plan rewinds the reading commit.
 func (s rowStore) source(ctx context.Context, read step) store.Reader {
-	if w := s.world; w.past != nil && read.on == w.struck.on && placeOf(ctx).commit == w.struck.commit {
+	w := s.world
+	if w.past != nil && read.on == w.struck.on && placeOf(ctx).commit == w.struck.commit {
 		return w.past
 	}
 	return s.world.rows
@@ -96,7 +97,8 @@ func (s rowStore) yieldWakeups(ctx context.Context, rows []store.Row, yield func
 	slices.SortFunc(rows, func(a, b store.Row) int { return cmp.Compare(age(a), age(b)) })
 	for _, row := range rows {
 		read := step{what: "read a due wake-up", detail: fmt.Sprintf("%09d", age(row)), rank: rankNextWakeup, reads: true}
-		if row, err := fetch(ctx, s.process, read, func() (store.Row, error) { return row, nil }); !yield(row, err) || err != nil {
+		fetched, err := fetch(ctx, s.process, read, func() (store.Row, error) { return row, nil })
+		if !yield(fetched, err) || err != nil {
 			return
 		}
 	}
@@ -113,7 +115,8 @@ func (s rowStore) Apply(ctx context.Context, p store.Partition, ops []store.Op) 
 	}
 	// Chance decides which writes share a request. One step for each write gives every run the same steps.
 	for range write.parts - 1 {
-		if err := s.do(ctx, write, func() error { return nil }); err != nil {
+		err := s.do(ctx, write, func() error { return nil })
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -140,7 +143,8 @@ func (w *World) noteWakeups(ops []store.Op) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, op := range ops {
-		if id := wakeupID(op.Key); id != "" && w.wakeups[id] == 0 {
+		id := wakeupID(op.Key)
+		if id != "" && w.wakeups[id] == 0 {
 			w.wakeups[id] = len(w.wakeups) + 1
 		}
 	}
@@ -186,7 +190,8 @@ func (s blobStore) Delete(ctx context.Context, container string, targets []blobs
 }
 
 func (w *World) putBlob(ctx context.Context, container, name string, content []byte) error {
-	if err := w.blobs.Put(ctx, container, name, bytes.NewReader(content)); err != nil {
+	err := w.blobs.Put(ctx, container, name, bytes.NewReader(content))
+	if err != nil {
 		return err
 	}
 	w.blobChanged(ctx, container, name, content, true)
@@ -200,7 +205,8 @@ func (w *World) deleteBlobs(ctx context.Context, container string, targets []blo
 		if err != nil {
 			return nil, err
 		}
-		if _, exists := w.Blob(container, target.Name); existed && !exists {
+		_, exists := w.Blob(container, target.Name)
+		if existed && !exists {
 			w.blobChanged(ctx, container, target.Name, content, false)
 		}
 		outcomes = append(outcomes, outcome...)

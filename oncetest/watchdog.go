@@ -13,18 +13,22 @@ var patience = time.Minute
 // watch ends the test binary if progress stops rising. A bubble whose goroutine
 // waits for a mutex or a socket can be neither advanced nor left.
 func watch(test string) (progress *atomic.Int64, release func()) {
-	progress, released := new(atomic.Int64), make(chan struct{})
+	progress = new(atomic.Int64)
+	released := make(chan struct{})
 	go func() {
 		// The wait is counted in short intervals, so that a long pause in a debugger counts as only one.
 		const looks = 60
-		for last, idle := progress.Load(), 0; idle < looks; idle++ {
+		last := progress.Load()
+		for idle := 0; idle < looks; idle++ {
 			select {
 			case <-released:
 				return
 			case <-time.After(patience / looks):
 			}
-			if now := progress.Load(); now != last {
-				last, idle = now, 0
+			now := progress.Load()
+			if now != last {
+				last = now
+				idle = 0
 			}
 		}
 		debug.SetTraceback("all")

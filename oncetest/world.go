@@ -143,7 +143,8 @@ func play(t *testing.T, newApp func() *runtime.App, scenario Scenario, p plan, e
 			poison: map[string][]string{}, arrived: make(chan struct{}, 1), progress: progress,
 			breaks: map[*string]bool{}, fakes: map[string]http.Handler{}, wakeups: map[string]int{}, ledger: newLedger(),
 		}
-		w.seen, w.clues = map[stepID]int{}, clues{partitions: map[string]store.Partition{}, snoozed: map[string]bool{}}
+		w.seen = map[stepID]int{}
+		w.clues = clues{partitions: map[string]store.Partition{}, snoozed: map[string]bool{}}
 		w.workflows.counts = map[stepID]int{}
 		if p.shift != 0 {
 			w.skipETags()
@@ -158,7 +159,8 @@ func play(t *testing.T, newApp func() *runtime.App, scenario Scenario, p plan, e
 		if !w.attempt(func() { scenario(w.t, w) }) {
 			w.stopAt = len(w.spans) + 1
 		}
-		if w.plan.stopAt = 0; p.settles && w.stuck == "" && !w.converged {
+		w.plan.stopAt = 0
+		if p.settles && w.stuck == "" && !w.converged {
 			w.attempt(w.finish)
 		}
 		if p.checked || p.interruption.cancels {
@@ -176,7 +178,8 @@ func play(t *testing.T, newApp func() *runtime.App, scenario Scenario, p plan, e
 func (w *World) attempt(part func()) (ended bool) {
 	if !w.plan.checked {
 		defer func() {
-			if p := recover(); p != nil && p != (stop{}) {
+			p := recover()
+			if p != nil && p != (stop{}) {
 				if w.acting {
 					panic(p) // it came from the app or the kit, not from the scenario's checks
 				}
@@ -221,7 +224,8 @@ func (w *World) shutDown() {
 		}
 	}
 	if w.db != nil {
-		if err := w.db.close(); err != nil {
+		err := w.db.close()
+		if err != nil {
 			w.t.Errorf("oncetest: %v", err)
 		}
 	}
@@ -234,7 +238,8 @@ func (w *World) act(action func()) {
 	if n == w.plan.stopAt {
 		panic(stop{})
 	}
-	w.spans, w.acting = append(w.spans, timeSpan{from: time.Since(w.began)}), true
+	w.spans = append(w.spans, timeSpan{from: time.Since(w.began)})
+	w.acting = true
 	if n == w.plan.slowed {
 		w.advance(w.plan.before)
 	}
@@ -243,7 +248,8 @@ func (w *World) act(action func()) {
 	if n == w.plan.slowed {
 		w.advance(w.plan.until - time.Since(w.began))
 	}
-	w.spans[n-1].to, w.acting = time.Since(w.began), false
+	w.spans[n-1].to = time.Since(w.began)
+	w.acting = false
 	if n == w.struckIn && w.earlier.passed != nil {
 		w.stopIfConverged()
 	}

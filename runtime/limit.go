@@ -66,7 +66,8 @@ func (r *registration) checkLimit() error {
 }
 
 func limitKeyOf[T any](r *registration, data T) string {
-	if key, ok := r.limitKey.(func(T) string); ok {
+	key, ok := r.limitKey.(func(T) string)
+	if ok {
 		return key(data)
 	}
 	return ""

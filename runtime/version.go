@@ -95,7 +95,8 @@ func decodeVersion[T any](v *versions, ev event.Event) (data T, _ error) {
 	if v.isOwn(ev.DataVersion) {
 		return eventData[T](ev)
 	}
-	if upcast, ok := v.others[ev.DataVersion].(func(event.Event) (T, error)); ok {
+	upcast, ok := v.others[ev.DataVersion].(func(event.Event) (T, error))
+	if ok {
 		return upcast(ev)
 	}
 	known := append([]string{v.own}, slices.Sorted(maps.Keys(v.others))...)

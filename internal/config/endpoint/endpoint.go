@@ -79,7 +79,8 @@ type Policy func(*policy.Request) error
 
 // Do implements policy.Policy.
 func (p Policy) Do(req *policy.Request) (*http.Response, error) {
-	if err := p(req); err != nil {
+	err := p(req)
+	if err != nil {
 		return nil, err
 	}
 	return req.Next()

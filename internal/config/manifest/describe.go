@@ -10,7 +10,8 @@ import (
 // Of returns the manifest of a *runtime.App in this process.
 func Of(app interface{ Describe(io.Writer) error }) (m Manifest, err error) {
 	var text bytes.Buffer
-	if err := app.Describe(&text); err != nil {
+	err = app.Describe(&text)
+	if err != nil {
 		return m, err
 	}
 	err = json.Unmarshal(text.Bytes(), &m)

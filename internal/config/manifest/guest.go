@@ -25,7 +25,8 @@ var guestName = regexp.MustCompile(`^[a-z0-9]{2,9}$`)
 
 // GuestOf returns the guest that a table belongs to, or the zero Guest.
 func GuestOf[T ~string](table T) Guest {
-	if name, ok := strings.CutPrefix(strings.ToLower(string(table)), guestTable); ok && guestName.MatchString(name) {
+	name, ok := strings.CutPrefix(strings.ToLower(string(table)), guestTable)
+	if ok && guestName.MatchString(name) {
 		return Guest(name)
 	}
 	return ""
@@ -37,7 +38,8 @@ func (g Guest) Check(m Manifest) error {
 		return fmt.Errorf("the guest's name %q must be 2 to 9 lower-case letters and digits", g)
 	}
 	for _, f := range m.Functions {
-		if name := g.Subscription(f.Name); len(f.Filter.Types) > 0 && len(name) > maxSubscriptionName {
+		name := g.Subscription(f.Name)
+		if len(f.Filter.Types) > 0 && len(name) > maxSubscriptionName {
 			return fmt.Errorf("the subscription %s is longer than Event Grid's limit of %d characters: shorten the function's name or the guest's", name, maxSubscriptionName)
 		}
 	}

@@ -161,7 +161,8 @@ func (f Filter) Matches(eventType, subject string) bool {
 // Overlaps reports whether some event would match both filters.
 func (f Filter) Overlaps(other Filter) bool {
 	either := func(has func(string, string) bool, a, b string) bool {
-		a, b = strings.ToLower(a), strings.ToLower(b)
+		a = strings.ToLower(a)
+		b = strings.ToLower(b)
 		return has(a, b) || has(b, a)
 	}
 	return slices.ContainsFunc(other.Types, f.MatchesType) &&

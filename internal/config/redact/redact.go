@@ -40,7 +40,8 @@ func Text(s string) string {
 				}
 			}
 		case ':':
-			if from, to = userInfo(s, i); from == to {
+			from, to = userInfo(s, i)
+			if from == to {
 				from, to = member(s, i)
 			}
 		case ' ':
@@ -49,7 +50,8 @@ func Text(s string) string {
 		if from < to {
 			out.WriteString(s[copied:from])
 			out.WriteString(mask)
-			copied, i = to, to-1
+			copied = to
+			i = to - 1
 		}
 	}
 	if copied == 0 {
@@ -73,7 +75,8 @@ func setting(s string, nameEnd, start int) (from, to int) {
 	if !endsInAny(before, secretEndings) {
 		return 0, 0
 	}
-	if from, to = quoted(s, start); from < to {
+	from, to = quoted(s, start)
+	if from < to {
 		return from, to
 	}
 	if endsInAny(strings.TrimRightFunc(before, isNameRune), parameterStarts) {
@@ -109,14 +112,16 @@ func quoted(s string, start int) (from, to int) {
 func userInfo(s string, colon int) (from, to int) {
 	slashes := "://"
 	if !strings.HasPrefix(s[colon:], slashes) {
-		if slashes = `:\/\/`; !strings.HasPrefix(s[colon:], slashes) {
+		slashes = `:\/\/`
+		if !strings.HasPrefix(s[colon:], slashes) {
 			return 0, 0
 		}
 	}
 	from = colon + len(slashes)
 	rest, _, _ := strings.Cut(s[from:], slashes) // so that no text is searched for two URLs
 	url := rest[:valueEnd(rest, 0, " ")]
-	if path := strings.IndexAny(url, "/?#"); path >= 0 {
+	path := strings.IndexAny(url, "/?#")
+	if path >= 0 {
 		// What looks like a port but is no number is a password that was not escaped.
 		port := strings.LastIndexByte(url[:path], ':') + 1
 		if strings.ContainsAny(url[:path], "@]") || port == 0 || strings.Trim(url[port:path], `0123456789\`) == "" {
@@ -130,7 +135,8 @@ func userInfo(s string, colon int) (from, to int) {
 func credential(s string, start int) (from, to int) {
 	const longestWord = len("authentication")
 	if strings.HasSuffix(s[:start], "Bearer ") || strings.HasSuffix(s[:start], "Basic ") {
-		if end := valueEnd(s, start, ",;' ]"); end-start > longestWord {
+		end := valueEnd(s, start, ",;' ]")
+		if end-start > longestWord {
 			return start, end
 		}
 	}

@@ -24,7 +24,8 @@ func (s Schedule) Next(after time.Time) time.Time {
 		from := wall(t)
 		if !began.IsZero() && s.hours != everyHour {
 			// Go on from what the clock would have shown, had it not been changed.
-			if unchanged := wall(began.Add(-time.Second)).Add(time.Second); t.Equal(began) || unchanged.After(from) {
+			unchanged := wall(began.Add(-time.Second)).Add(time.Second)
+			if t.Equal(began) || unchanged.After(from) {
 				from = unchanged
 			}
 		}
@@ -32,7 +33,8 @@ func (s Schedule) Next(after time.Time) time.Time {
 		if match.IsZero() {
 			return match
 		}
-		if next := t.Add(max(match.Sub(wall(t)), 0)); ends.IsZero() || next.Before(ends) {
+		next := t.Add(max(match.Sub(wall(t)), 0))
+		if ends.IsZero() || next.Before(ends) {
 			return next
 		}
 		t = ends

@@ -119,7 +119,8 @@ func (f field) size() int { return f.max - f.min + 1 }
 
 // value reads a number, or any beginning of a name.
 func (f field) value(text string) (int, error) {
-	if n, err := strconv.ParseUint(text, 10, 8); err == nil && int(n) >= f.min && int(n) <= f.max {
+	n, err := strconv.ParseUint(text, 10, 8)
+	if err == nil && int(n) >= f.min && int(n) <= f.max {
 		return int(n), nil
 	}
 	for i, name := range f.names {

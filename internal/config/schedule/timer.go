@@ -41,7 +41,8 @@ func ParseTimer(text, zone string) (Timer, error) {
 		return Timer{}, err
 	}
 
-	minutes, hours := map[int]bool{}, map[int]bool{}
+	minutes := map[int]bool{}
+	hours := map[int]bool{}
 	offsets := offsetsOf(own.zone)
 	day := time.Unix(0, 0).UTC()
 	for tick := daily.Next(day.Add(-time.Second)); tick.Day() == day.Day(); tick = daily.Next(tick) {

@@ -38,7 +38,8 @@ func (z Zoned) Next(after time.Time) time.Time { return z.schedule.Next(after.In
 func (z Zoned) Latest(since, now time.Time) time.Time {
 	// Look back ever further, so that a long gap does not cost a step for each tick in it.
 	for back := time.Second; ; back *= 2 {
-		from, latest := now.Add(-min(back, now.Sub(since))), since
+		from := now.Add(-min(back, now.Sub(since)))
+		latest := since
 		for tick := z.Next(from); !tick.IsZero() && !tick.After(now); tick = z.Next(tick) {
 			latest = tick
 		}

@@ -42,21 +42,25 @@ type access struct {
 // access reads AzureWebJobsStorage as the host does: a connection string wins
 // over the identity forms, and a service's URI over the account's name.
 func (o *opener) access(service storageService) (access, error) {
-	if text := o.get(settings.Storage); text != "" {
+	text := o.get(settings.Storage)
+	if text != "" {
 		a, err := fromConnectionString(text, service)
 		return a, about(settings.Storage, err)
 	}
 	uri := o.get(service.uriSetting)
-	if account := o.get(settings.StorageAccount); uri == "" && account != "" {
+	account := o.get(settings.StorageAccount)
+	if uri == "" && account != "" {
 		var err error
-		if uri, err = publicURL("https", account, service, "core.windows.net"); err != nil {
+		uri, err = publicURL("https", account, service, "core.windows.net")
+		if err != nil {
 			return access{}, about(settings.StorageAccount, err)
 		}
 	}
 	if uri == "" {
 		return access{}, nil
 	}
-	if u, err := endpoint.Parse(uri); err != nil || u.Scheme != "https" {
+	u, err := endpoint.Parse(uri)
+	if err != nil || u.Scheme != "https" {
 		return access{}, fmt.Errorf("%s: must be a URL that starts with https://", service.uriSetting)
 	}
 	credential, err := o.credential()
@@ -90,7 +94,8 @@ func fromConnectionString(text string, service storageService) (access, error) {
 	if signature == "" && (a.account == "" || a.key == "") {
 		return access{}, errors.New("it needs AccountName and AccountKey, or SharedAccessSignature, or UseDevelopmentStorage=true")
 	}
-	if _, err := base64.StdEncoding.DecodeString(a.key); err != nil {
+	_, err = base64.StdEncoding.DecodeString(a.key)
+	if err != nil {
 		return access{}, errors.New("its AccountKey is not base64; copy the connection string again")
 	}
 	if a.url == "" {
@@ -107,10 +112,12 @@ func fromConnectionString(text string, service storageService) (access, error) {
 		return access{}, fmt.Errorf("its %s endpoint %w", service.name, err)
 	}
 	if signature != "" {
-		u.RawQuery, a.key = signature, ""
+		u.RawQuery = signature
+		a.key = ""
 	}
 	a.url = u.String()
-	if _, err := endpoint.Parse(a.url); err != nil {
+	_, err = endpoint.Parse(a.url)
+	if err != nil {
 		return access{}, errors.New("its SharedAccessSignature is not a URL query; copy the connection string again")
 	}
 	return a, nil

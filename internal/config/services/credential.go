@@ -25,11 +25,14 @@ import (
 //  3. Else, on Azure, there is none, which is an error.
 //  4. Else this is someone's own machine: whoever is signed in to the Azure CLI.
 func (o *opener) chooseCredential() (azcore.TokenCredential, error) {
-	kind, tenant, client := o.get(settings.StorageCredential), o.get(settings.StorageTenantID), o.get(settings.StorageClientID)
+	kind := o.get(settings.StorageCredential)
+	tenant := o.get(settings.StorageTenantID)
+	client := o.get(settings.StorageClientID)
 	if kind != "" && !strings.EqualFold(kind, "managedidentity") {
 		return nil, fmt.Errorf("%s must be managedidentity, or be left out", settings.StorageCredential)
 	}
-	switch secret := o.get(settings.StorageClientSecret); {
+	secret := o.get(settings.StorageClientSecret)
+	switch {
 	case secret != "" && kind == "":
 		if tenant == "" || client == "" {
 			return nil, fmt.Errorf("%s also needs %s and %s", settings.StorageClientSecret, settings.StorageTenantID, settings.StorageClientID)
@@ -42,9 +45,11 @@ func (o *opener) chooseCredential() (azcore.TokenCredential, error) {
 	// would try the virtual machine metadata address.
 	case os.Getenv("IDENTITY_ENDPOINT") != "" && os.Getenv("IDENTITY_HEADER") != "":
 		options := &azidentity.ManagedIdentityCredentialOptions{ClientOptions: o.clientOptions()}
-		if resource := o.get(settings.StorageResourceID); resource != "" {
+		resource := o.get(settings.StorageResourceID)
+		id := cmp.Or(client, o.get("AZURE_CLIENT_ID"))
+		if resource != "" {
 			options.ID = azidentity.ResourceID(resource)
-		} else if id := cmp.Or(client, o.get("AZURE_CLIENT_ID")); id != "" {
+		} else if id != "" {
 			options.ID = azidentity.ClientID(id)
 		}
 		return azidentity.NewManagedIdentityCredential(options)
@@ -69,7 +74,8 @@ func (c *cachedCredential) GetToken(ctx context.Context, options policy.TokenReq
 	key := strings.Join(options.Scopes, " ") + options.Claims
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if token := c.tokens[key]; time.Until(token.ExpiresOn) > 5*time.Minute {
+	token := c.tokens[key]
+	if time.Until(token.ExpiresOn) > 5*time.Minute {
 		return token, nil
 	}
 	token, err := c.source.GetToken(ctx, options)

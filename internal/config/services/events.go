@@ -48,7 +48,8 @@ func (o *opener) publisher(name string) (event.Publisher, error) {
 	if name == EventGrid {
 		return o.topic()
 	}
-	if open := Registered(name); open != nil {
+	open := Registered(name)
+	if open != nil {
 		return open(o.get)
 	}
 	const brokers = "github.com/onceward/onceward/brokers/"
@@ -67,7 +68,8 @@ func (o *opener) topic() (_ event.Publisher, err error) {
 	if c.Endpoint == "" {
 		return nil, fmt.Errorf("%s lists eventgrid, but %s is not set; set it to the topic's endpoint", settings.Backbone, settings.TopicEndpoint)
 	}
-	switch schema := o.get(settings.TopicSchema); strings.ToLower(schema) {
+	schema := o.get(settings.TopicSchema)
+	switch strings.ToLower(schema) {
 	case "", "cloudevents", "cloudeventschemav1_0": // the long names are Azure's
 	case "eventgrid", "eventgridschema":
 		c.Schema = eventgrid.EventGrid
@@ -75,7 +77,8 @@ func (o *opener) topic() (_ event.Publisher, err error) {
 		return nil, fmt.Errorf("%s: %q must be cloudevents or eventgrid", settings.TopicSchema, schema)
 	}
 	if c.Key == "" {
-		if c.Credential, err = o.credential(); err != nil {
+		c.Credential, err = o.credential()
+		if err != nil {
 			return nil, fmt.Errorf("%s is not set, so the topic needs an identity: %w", settings.TopicKey, err)
 		}
 	}
@@ -93,13 +96,16 @@ func (o *opener) broadcaster(s *Services) (err error) {
 		if err != nil {
 			return about(settings.WebPubSub, err)
 		}
-		c.Endpoint, c.Key = strings.TrimRight(parts["endpoint"], "/"), parts["accesskey"]
-		if port := parts["port"]; port != "" {
+		c.Endpoint = strings.TrimRight(parts["endpoint"], "/")
+		c.Key = parts["accesskey"]
+		port := parts["port"]
+		if port != "" {
 			c.Endpoint += ":" + port
 		}
 	}
 	if c.Key == "" {
-		if c.Credential, err = o.credential(); err != nil {
+		c.Credential, err = o.credential()
+		if err != nil {
 			return fmt.Errorf("%s has no AccessKey, so it needs an identity: %w", settings.WebPubSub, err)
 		}
 	}

@@ -81,12 +81,15 @@ func newOpener(get settings.Lookup, transport *http.Transport) *opener {
 }
 
 func open(get settings.Lookup, transport *http.Transport, given Services) (*Services, error) {
-	o, s := newOpener(get, transport), &given
-	s.transport, s.Publishers = transport, maps.Clone(s.Publishers)
+	o := newOpener(get, transport)
+	s := &given
+	s.transport = transport
+	s.Publishers = maps.Clone(s.Publishers)
 	s.PlatformAuth = strings.EqualFold(o.get(settings.PlatformAuth), "true")
 	s.MayFreeze = o.onConsumptionPlan()
 	s.Development = o.get("AZURE_FUNCTIONS_ENVIRONMENT") == "Development"
-	s.givenStore, s.givenBackbones = s.Store != nil, s.Publishers != nil || s.Native
+	s.givenStore = s.Store != nil
+	s.givenBackbones = s.Publishers != nil || s.Native
 	if s.Publishers == nil {
 		s.Publishers = map[string]event.Publisher{}
 	}
@@ -100,7 +103,8 @@ func open(get settings.Lookup, transport *http.Transport, given Services) (*Serv
 		if !step.needed {
 			continue
 		}
-		if err := step.do(s); err != nil {
+		err := step.do(s)
+		if err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
 	}
@@ -137,11 +141,13 @@ func checkBackbones(s *Services) error {
 func (s *Services) Close() error {
 	var errs []error
 	for _, p := range s.Publishers {
-		if c, ok := p.(io.Closer); ok && !s.givenBackbones {
+		c, ok := p.(io.Closer)
+		if ok && !s.givenBackbones {
 			errs = append(errs, c.Close())
 		}
 	}
-	if c, ok := s.Store.(io.Closer); ok && !s.givenStore {
+	c, ok := s.Store.(io.Closer)
+	if ok && !s.givenStore {
 		errs = append(errs, c.Close())
 	}
 	if s.transport != nil {
@@ -152,7 +158,8 @@ func (s *Services) Close() error {
 
 // Embedded returns the settings that keep rows and blobs in dataDir.
 func Embedded(dataDir string) map[string]string {
-	if abs, err := filepath.Abs(dataDir); err == nil { // the app may run in another folder
+	abs, err := filepath.Abs(dataDir) // the app may run in another folder
+	if err == nil {
 		dataDir = abs
 	}
 	return map[string]string{
@@ -165,7 +172,8 @@ func Embedded(dataDir string) map[string]string {
 // host ignores the case of its storage settings, so their usual spellings count too.
 func (o *opener) get(name string) string {
 	value := o.lookup(name)
-	if suffix, ok := strings.CutPrefix(name, settings.Storage+"__"); ok {
+	suffix, ok := strings.CutPrefix(name, settings.Storage+"__")
+	if ok {
 		value = cmp.Or(value,
 			o.lookup(settings.Storage+"__"+strings.ToLower(suffix)),
 			o.lookup(settings.Storage+"__"+strings.ToUpper(suffix[:1])+suffix[1:]))
@@ -187,7 +195,8 @@ func (o *opener) table(s *Services) error {
 func (o *opener) timeScale(s *Services) (err error) {
 	text := cmp.Or(o.get(settings.TimeScale), settings.DefaultTimeScale)
 	s.TimeScale, err = strconv.ParseFloat(text, 64)
-	if inRange := s.TimeScale >= 1 && s.TimeScale <= 1e6; err != nil || !inRange {
+	inRange := s.TimeScale >= 1 && s.TimeScale <= 1e6
+	if err != nil || !inRange {
 		return fmt.Errorf("%s: %q must be a number from 1 to 1000000", settings.TimeScale, text)
 	}
 	return nil

@@ -34,9 +34,11 @@ type credentialUser interface {
 }
 
 func (o *opener) store(s *Services) error {
-	if url := o.get(settings.Store); url != "" {
+	url := o.get(settings.Store)
+	if url != "" {
 		if strings.HasPrefix(strings.ToLower(url), "sqlite:") {
-			if err := o.allowEmbedded(settings.Store); err != nil {
+			err := o.allowEmbedded(settings.Store)
+			if err != nil {
 				return err
 			}
 		}
@@ -44,7 +46,8 @@ func (o *opener) store(s *Services) error {
 		if err == nil {
 			s.Store = rows
 		}
-		if database, ok := s.Store.(credentialUser); ok {
+		database, ok := s.Store.(credentialUser)
+		if ok {
 			err = database.UseCredential(o.credential)
 		}
 		return about(settings.Store, err)
@@ -80,7 +83,8 @@ func isCosmos(address string) bool {
 }
 
 func (o *opener) blobs(s *Services) error {
-	if url := o.get(settings.Blobs); url != "" {
+	url := o.get(settings.Blobs)
+	if url != "" {
 		scheme, dir, _ := strings.Cut(url, ":")
 		if !strings.EqualFold(scheme, "folder") || dir == "" {
 			return about(settings.Blobs, errors.New("must be folder:PATH; leave it out to use "+settings.Storage))

@@ -35,7 +35,8 @@ func ReadJSON(path string) ([]byte, error) {
 	if len(text) > maxBytes {
 		return nil, fmt.Errorf("%s: larger than %d KB, the limit for a settings file", path, maxBytes>>10)
 	}
-	if text, err = standardize(text); err != nil {
+	text, err = standardize(text)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return text, nil
@@ -55,7 +56,8 @@ func standardize(text []byte) ([]byte, error) {
 	}
 	// hujson lets bad UTF-8 through, which would silently change a value.
 	_, err = jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true)).ReadValue()
-	if bad, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+	bad, ok := errors.AsType[*jsontext.SyntacticError](err)
+	if ok {
 		line := 1 + bytes.Count(text[:bad.ByteOffset], []byte("\n"))
 		return nil, fmt.Errorf("line %d: %w; the file must be JSON, saved as UTF-8", line, bad.Err)
 	}

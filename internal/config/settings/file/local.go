@@ -31,7 +31,8 @@ func Load(dir string) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := readSections(text, values); err != nil {
+	err = readSections(text, values)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	for name, value := range values {
@@ -56,7 +57,8 @@ func readSections(text []byte, values map[string]string) error {
 		}
 		switch strings.ToLower(section.Name) {
 		case "isencrypted":
-			if flag, _ := scalar(section.Value); strings.EqualFold(flag, "true") || flag == "1" {
+			flag, _ := scalar(section.Value)
+			if strings.EqualFold(flag, "true") || flag == "1" {
 				return errors.New(`it is encrypted: run "func settings decrypt", or set "IsEncrypted" to false if the values are plain text`)
 			}
 		case "values":
