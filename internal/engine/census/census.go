@@ -4,10 +4,12 @@
 package census
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +21,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/wakeup"
 	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/store"
 )
 
@@ -49,23 +52,51 @@ func New(database *db.DB, wakeups *wakeup.Wakeups, tasks *task.Tasks, functions 
 
 // Workflows returns what the query selects, the latest started first, without payloads, results or histories.
 func (cs *Census) Workflows(ctx context.Context, q Query) ([]layout.Task, error) {
-	known := slices.Concat(layout.UnfinishedPhases, layout.EndedPhases)
-	for _, phase := range q.Phases {
-		if !slices.Contains(known, phase) {
-			return nil, fmt.Errorf("%.100q is not a workflow's state: use one of %q", phase, known)
+	var found []layout.Task
+	for t, err := range cs.Unsorted(ctx, q) {
+		if err != nil {
+			return nil, err
+		}
+		t.Body = layout.Body{}
+		t.History = nil
+		t.Result = nil
+		found = append(found, t)
+		if q.Limit > 0 && len(found)/2 > q.Limit {
+			found = q.trim(found)
 		}
 	}
-	c := count{Query: q, census: cs}
-	find := c.followWakeups
-	if q.WantsEnded() {
-		find = c.scanTables
-	}
-	err := find(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("list workflows: %w", err)
-	}
-	c.trim()
-	return c.found, nil
+	return q.trim(found), nil
+}
+
+// Unsorted yields what the query selects as it finds it, so its memory does not grow. It
+// ignores the limit, and a workflow that changes meanwhile may come more than once.
+func (cs *Census) Unsorted(ctx context.Context, q Query) iter.Seq2[layout.Task, error] {
+	return seq.From(func(yield func(layout.Task) bool) error {
+		known := slices.Concat(layout.UnfinishedPhases, layout.EndedPhases)
+		for _, phase := range q.Phases {
+			if !slices.Contains(known, phase) {
+				return fmt.Errorf("%.100q is not a workflow's state: use one of %q", phase, known)
+			}
+		}
+		find := cs.followWakeups
+		if q.WantsEnded() {
+			find = cs.scanTables
+		}
+		for t, err := range seq.Filter(find(ctx, q), q.selects) {
+			if err != nil {
+				return fmt.Errorf("list workflows: %w", err)
+			}
+			if !yield(t) {
+				break
+			}
+		}
+		return nil
+	})
+}
+
+// Rank returns a text by which workflows sort in a listing, the latest started first. No two have the same.
+func Rank(t layout.Task) string {
+	return fmt.Sprintf("%020d %s %s %s", uint64(math.MaxInt64-t.Created.UnixNano()), t.Ref.Partition.Key, t.Ref.ID, t.Ref.Partition.Table)
 }
 
 // WantsEnded reports whether the query selects any workflow that has ended.
@@ -84,119 +115,107 @@ func (q Query) selects(t layout.Task) bool {
 	return t.Workflow.On && started && q.wants(t.Phase()) && (q.Type == "" || q.Type == t.Type)
 }
 
-// count is one call of Workflows.
-type count struct {
-	Query
-	census *Census
-	found  []layout.Task
+// trim puts workflows in order, each as it was last found, and drops what is over the limit.
+func (q Query) trim(found []layout.Task) []layout.Task {
+	byRank := map[string]layout.Task{}
+	for _, t := range found {
+		byRank[Rank(t)] = t
+	}
+	ranks := slices.Sorted(maps.Keys(byRank))
+	if q.Limit > 0 && len(ranks) > q.Limit {
+		ranks = ranks[:q.Limit]
+	}
+	found = found[:0]
+	for _, rank := range ranks {
+		found = append(found, byRank[rank])
+	}
+	return found
 }
 
-func (c *count) consider(t layout.Task) {
-	if !c.selects(t) {
-		return
-	}
-	t.Body = layout.Body{}
-	t.History = nil
-	t.Result = nil
-	c.found = append(c.found, t)
-	if c.Limit > 0 && len(c.found)/2 > c.Limit {
-		c.trim()
-	}
-}
-
-// trim puts what was found in order, and drops what is over the limit.
-func (c *count) trim() {
-	slices.SortFunc(c.found, func(a, b layout.Task) int {
-		return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(a.Ref.Partition.Key, b.Ref.Partition.Key), cmp.Compare(a.Ref.ID, b.Ref.ID))
+func (cs *Census) scanTables(ctx context.Context, q Query) iter.Seq2[layout.Task, error] {
+	return seq.From(func(yield func(layout.Task) bool) error {
+		scanner, scans := cs.db.Store.(store.Scanner)
+		if !scans {
+			return errors.New("the app's store does not implement store.Scanner, so only unfinished workflows can be listed")
+		}
+		for _, table := range q.Tables {
+			jobs := store.TableRange{Table: table, Keys: []store.Range{layout.WithPrefix(layout.TaskPrefix, 0)}}
+			for row, err := range scanner.ScanTable(ctx, jobs) {
+				if err != nil {
+					return err
+				}
+				if !layout.IsWorkflow(row.Columns) {
+					continue
+				}
+				t, err := layout.TaskFrom(store.Partition{Table: table, Key: row.Partition}, row.Row)
+				if err != nil || !yield(t) {
+					return err
+				}
+			}
+		}
+		return nil
 	})
-	if c.Limit > 0 && len(c.found) > c.Limit {
-		c.found = c.found[:c.Limit]
-	}
 }
 
-func (c *count) scanTables(ctx context.Context) error {
-	scanner, scans := c.census.db.Store.(store.Scanner)
-	if !scans {
-		return errors.New("the app's store does not implement store.Scanner, so only unfinished workflows can be listed")
-	}
-	for _, table := range c.Tables {
-		jobs := store.TableRange{Table: table, Keys: []store.Range{layout.WithPrefix(layout.TaskPrefix, 0)}}
-		for row, err := range scanner.ScanTable(ctx, jobs) {
+func (cs *Census) followWakeups(ctx context.Context, q Query) iter.Seq2[layout.Task, error] {
+	return seq.From(func(yield func(layout.Task) bool) error {
+		for refs, err := range seq.Chunk(cs.unfinished(ctx, q), width) {
 			if err != nil {
 				return err
 			}
-			if !layout.IsWorkflow(row.Columns) {
-				continue
-			}
-			t, err := layout.TaskFrom(store.Partition{Table: table, Key: row.Partition}, row.Row)
+			page, err := cs.load(ctx, refs)
 			if err != nil {
 				return err
 			}
-			c.consider(t)
+			for _, t := range page {
+				if !yield(t) {
+					return nil
+				}
+			}
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
-func (c *count) followWakeups(ctx context.Context) error {
-	refs, err := c.unfinished(ctx)
-	if err != nil {
-		return err
-	}
-	for some := range slices.Chunk(refs, width) {
-		page := make([]layout.Task, len(some))
-		var reads errgroup.Group
-		for i, ref := range some {
-			reads.Go(func() (err error) {
-				page[i], err = c.census.tasks.Load(ctx, ref)
-				return err
-			})
-		}
-		err := reads.Wait()
-		if err != nil {
+func (cs *Census) load(ctx context.Context, refs []layout.TaskRef) ([]layout.Task, error) {
+	page := make([]layout.Task, len(refs))
+	var reads errgroup.Group
+	for i, ref := range refs {
+		reads.Go(func() (err error) {
+			page[i], err = cs.tasks.Load(ctx, ref)
 			return err
-		}
-		for _, t := range page {
-			c.consider(t)
-		}
+		})
 	}
-	return nil
+	return page, reads.Wait()
 }
 
 // unfinished locates the tasks that may be unfinished workflows of the query's. It reads the
 // attention list second, so that a task which joins that meanwhile is met at least once.
-func (c *count) unfinished(ctx context.Context) ([]layout.TaskRef, error) {
-	var refs []layout.TaskRef
-	seen := map[layout.TaskRef]bool{}
-	add := func(function string, ref layout.TaskRef) {
-		if !seen[ref] && c.mayHold(function, ref.Partition) {
-			seen[ref] = true
-			refs = append(refs, ref)
-		}
-	}
-	shards := c.census.db.Table.Shards(layout.JobLane)
-	for w, err := range c.census.wakeups.In(ctx, shards, time.Time{}, 0) {
-		if err != nil {
-			return nil, err
-		}
-		add(w.Function, w.Task())
-	}
-	for _, shard := range shards {
-		for entry, err := range layout.Records[layout.Listed](c.census.db.Range(ctx, shard, layout.WithPrefix(layout.AttentionPrefix, 0))) {
-			if err != nil {
-				return nil, err
+func (cs *Census) unfinished(ctx context.Context, q Query) iter.Seq2[layout.TaskRef, error] {
+	return seq.From(func(yield func(layout.TaskRef) bool) error {
+		shards := cs.db.Table.Shards(layout.JobLane)
+		for w, err := range cs.wakeups.In(ctx, shards, time.Time{}, 0) {
+			if err != nil || cs.mayHold(q, w.Function, w.Target()) && !yield(w.Task()) {
+				return err
 			}
-			add(entry.Function, layout.TaskRef{Partition: store.Partition{Table: entry.Table, Key: entry.Partition}, ID: entry.ID})
 		}
-	}
-	return refs, nil
+		for _, shard := range shards {
+			for entry, err := range layout.Records[layout.Listed](cs.db.Range(ctx, shard, layout.WithPrefix(layout.AttentionPrefix, 0))) {
+				ref := layout.TaskRef{Partition: store.Partition{Table: entry.Table, Key: entry.Partition}, ID: entry.ID}
+				if err != nil || cs.mayHold(q, entry.Function, ref.Partition) && !yield(ref) {
+					return err
+				}
+			}
+		}
+		return nil
+	})
 }
 
 // mayHold reports whether a function's task in a partition is worth reading.
-func (c *count) mayHold(function string, p store.Partition) bool {
-	if c.census.db.Table.Holds(p) || !c.looksIn(p.Table) {
+func (cs *Census) mayHold(q Query, function string, p store.Partition) bool {
+	if cs.db.Table.Holds(p) || !q.looksIn(p.Table) {
 		return false
 	}
-	fn := c.census.functions.ByName[function]
-	return fn == nil || fn.Workflow && (c.Type == "" || fn.JobType == c.Type)
+	fn := cs.functions.ByName[function]
+	return fn == nil || fn.Workflow && (q.Type == "" || fn.JobType == q.Type)
 }

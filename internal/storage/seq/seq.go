@@ -59,3 +59,27 @@ func Collect[T any](items iter.Seq2[T, error]) (all []T, _ error) {
 	}
 	return all, nil
 }
+
+// Chunk yields the items so many at a time, and the rest last. It stops at an error.
+func Chunk[T any](items iter.Seq2[T, error], size int) iter.Seq2[[]T, error] {
+	return From(func(yield func([]T) bool) error {
+		var some []T
+		for item, err := range items {
+			if err != nil {
+				return err
+			}
+			some = append(some, item)
+			if len(some) < size {
+				continue
+			}
+			if !yield(some) {
+				return nil
+			}
+			some = nil
+		}
+		if len(some) > 0 {
+			yield(some)
+		}
+		return nil
+	})
+}

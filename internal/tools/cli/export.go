@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/internal/tools/ops/backup"
+	"github.com/onceward/onceward/internal/tools/ops/scratch"
 	"github.com/onceward/onceward/internal/tools/terminal"
 )
 
@@ -54,11 +55,11 @@ func (c *exportCmd) write(con *console, export func(io.Writer) error) error {
 	if err == nil && !existing.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file: name one, or - for standard output", name)
 	}
-	partial, err := os.CreateTemp(filepath.Dir(name), filepath.Base(name)+".partial-")
+	partial, err := scratch.Create(filepath.Dir(name))
 	if err != nil {
 		return err
 	}
-	defer os.Remove(partial.Name())
+	defer partial.Remove()
 	if isCompressed(c.File) {
 		compressor := gzip.NewWriter(partial)
 		err = errors.Join(export(compressor), compressor.Close())

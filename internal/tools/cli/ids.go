@@ -8,9 +8,6 @@ import (
 	"github.com/onceward/onceward/internal/tools/ops/idlist"
 )
 
-// maxIDFile is enough for the JSON listing of a million tasks.
-const maxIDFile = 1 << 30
-
 // idArg is an id on the command line. One that came through xargs from a file saved on Windows
 // has a carriage return or a byte order mark on it. Spaces stay, since an id may end in one.
 type idArg string
@@ -26,14 +23,12 @@ type idFile struct{ ids []string }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (f *idFile) UnmarshalText(path []byte) error {
-	content, name, err := readInput(string(path), maxIDFile)
+	file, name, err := openInput(string(path))
 	if err != nil {
 		return err
 	}
-	if len(content) > maxIDFile {
-		return fmt.Errorf("%s is larger than %d GiB", name, maxIDFile>>30)
-	}
-	ids, err := idlist.Parse(content)
+	defer file.Close()
+	ids, err := idlist.Read(file)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/onceward/onceward/internal/tools/ops/backup"
+	"github.com/onceward/onceward/internal/tools/ops/scratch"
 	"github.com/onceward/onceward/internal/tools/terminal"
 )
 
@@ -66,20 +67,16 @@ func (c *importCmd) open() (file *os.File, release func(), err error) {
 		}
 		defer source.Close()
 	}
-	copied, err := os.CreateTemp("", "onceward-import-")
+	copied, err := scratch.Create(os.TempDir())
 	if err != nil {
 		return nil, nil, err
-	}
-	remove := func() {
-		_ = copied.Close()
-		_ = os.Remove(copied.Name())
 	}
 	_, err = io.Copy(copied, source)
 	if err != nil {
-		remove()
+		copied.Remove()
 		return nil, nil, err
 	}
-	return copied, remove, nil
+	return copied.File, copied.Remove, nil
 }
 
 func (c *importCmd) fromStart(file *os.File) (io.Reader, error) {

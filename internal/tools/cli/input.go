@@ -5,18 +5,22 @@ import (
 	"os"
 )
 
-// readInput returns the bytes of a file, or of standard input for "-", and what to call
-// it in a message. It stops one byte past the limit, so the caller can tell that there was more.
-func readInput(path string, limit int64) (content []byte, name string, err error) {
+// openInput opens a file, or standard input for "-", and returns what to call it in a message.
+func openInput(path string) (file io.ReadCloser, name string, err error) {
 	if path == "-" {
-		content, err = io.ReadAll(io.LimitReader(os.Stdin, limit+1))
-		return content, "standard input", err
+		return io.NopCloser(os.Stdin), "standard input", nil
 	}
-	f, err := os.Open(path)
+	file, err = os.Open(path)
+	return file, path, err
+}
+
+// readInput returns what openInput opens. It stops one byte past the limit, so the caller can tell that there was more.
+func readInput(path string, limit int64) (content []byte, name string, err error) {
+	file, name, err := openInput(path)
 	if err != nil {
-		return nil, path, err
+		return nil, name, err
 	}
-	defer f.Close()
-	content, err = io.ReadAll(io.LimitReader(f, limit+1))
-	return content, path, err
+	defer file.Close()
+	content, err = io.ReadAll(io.LimitReader(file, limit+1))
+	return content, name, err
 }

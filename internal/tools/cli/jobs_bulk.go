@@ -99,13 +99,13 @@ func (c bulkFlags) report(ctx context.Context, con *console, s session, f operat
 			}
 		}
 	}
+	working := con.progress("Working on " + s.where)
+	defer working.Done()
 	if (c.JSON || c.DryRun) && !c.Group {
-		return tally, resultListing.print(con.Out, c.jsonFlag, results)
+		return tally, resultListing.print(afterProgress{con.Out, working}, c.jsonFlag, results)
 	}
 	groups := operator.Groups{}
 	var refusals []operator.Result
-	working := con.progress("Working on " + s.where)
-	defer working.Done()
 	for r, err := range results {
 		if err != nil {
 			return tally, err

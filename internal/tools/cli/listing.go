@@ -25,6 +25,17 @@ type listing[T any] struct {
 	Row    func(T) []string // an item's cells; they are made safe for a terminal here
 }
 
+// afterProgress is output that ends a line of progress when it begins.
+type afterProgress struct {
+	out      io.Writer
+	progress *terminal.Progress
+}
+
+func (a afterProgress) Write(text []byte) (int, error) {
+	a.progress.Done()
+	return a.out.Write(text)
+}
+
 // sampleRows is how many rows are read ahead to choose the columns' widths.
 const sampleRows = 200
 

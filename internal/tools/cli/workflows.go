@@ -7,7 +7,6 @@ import (
 
 	"github.com/onceward/onceward/internal/engine/census"
 	"github.com/onceward/onceward/internal/engine/layout"
-	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
 	"github.com/onceward/onceward/internal/tools/terminal"
 )
@@ -45,15 +44,17 @@ func (c *workflowsCmd) Run(ctx context.Context, con *console) error {
 		var known bool
 		q.Type, known = c.typeIn(s)
 		reading := con.progress("Reading " + s.where)
-		list, err := s.Workflows(ctx, q)
-		reading.Done()
-		if err != nil {
-			return err
-		}
-		if len(list) == 0 && !known {
+		defer reading.Done()
+		none := true
+		found := s.Workflows(ctx, q, func(found int) {
+			none = false
+			reading.Set("Found %d workflows", found)
+		})
+		err := workflowListing.print(afterProgress{con.Out, reading}, c.jsonFlag, found)
+		if err == nil && none && !known {
 			fmt.Fprintln(con.Err, terminal.Line(fmt.Sprintf("onceward: the app has no workflow of the type or name %.100q", c.Type)))
 		}
-		return workflowListing.print(con.Out, c.jsonFlag, seq.Of(list, nil))
+		return err
 	})
 }
 

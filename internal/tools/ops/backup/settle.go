@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/tools/ops/scratch"
 	"github.com/onceward/onceward/store"
 )
 
@@ -64,13 +65,12 @@ func (x *exporter) writeSettled(ctx context.Context) error {
 	}
 	own := string(x.engine.DB.Table)
 	tables = slices.DeleteFunc(tables, func(table string) bool { return strings.EqualFold(table, own) || !x.wants(table) })
-	spool, err := os.CreateTemp("", "onceward-export-")
+	spool, err := scratch.Create(os.TempDir())
 	if err != nil {
 		return err
 	}
-	defer os.Remove(spool.Name())
-	defer spool.Close()
-	s := &settler{exporter: x, from: from, spool: spool, buffer: bufio.NewWriter(spool), versions: sha256.New()}
+	defer spool.Remove()
+	s := &settler{exporter: x, from: from, spool: spool.File, buffer: bufio.NewWriter(spool), versions: sha256.New()}
 	for _, table := range append([]string{own}, tables...) {
 		err = s.table(ctx, table)
 		if err != nil {

@@ -3,37 +3,38 @@
 package idlist
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/runes"
+	"golang.org/x/text/transform"
 
 	"github.com/onceward/onceward/internal/config/textfile"
 	"github.com/onceward/onceward/internal/storage/codec"
 )
 
-// Parse returns the ids in a file's content. A list with none is an error, so that nothing can take it for "all".
-func Parse(content []byte) ([]string, error) {
-	text, err := io.ReadAll(textfile.NewReader(bytes.NewReader(content)))
-	if err != nil {
-		return nil, err
-	}
-	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
-		return nil, errors.New("it is not UTF-8 text: save it as text or CSV, in UTF-8")
-	}
-	var ids []string
-	if isJSON(text) {
-		ids, err = fromJSON(text)
-	} else {
-		ids, err = fromLines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)))
+// headBytes is how much of a list is looked at to tell its form.
+const headBytes = 64 << 10
+
+var errNotText = errors.New("it is not UTF-8 text: save it as text or CSV, in UTF-8")
+
+// Read returns the ids in a file, and holds nothing else of it. A list with none is an error, so that nothing can take it for "all".
+func Read(file io.Reader) ([]string, error) {
+	ids, err := read(bufio.NewReaderSize(asLines(file), headBytes))
+	if errors.Is(err, encoding.ErrInvalidUTF8) {
+		return nil, errNotText
 	}
 	if err != nil {
 		return nil, err
@@ -45,15 +46,39 @@ func Parse(content []byte) ([]string, error) {
 	return ids, nil
 }
 
+// asLines returns a file's text with only newlines to end its lines. Those of Windows become two, and blank lines do no harm.
+func asLines(file io.Reader) io.Reader {
+	newlines := runes.Map(func(r rune) rune {
+		if r == '\r' {
+			return '\n'
+		}
+		return r
+	})
+	return transform.NewReader(textfile.NewReader(file), transform.Chain(encoding.UTF8Validator, newlines))
+}
+
+func read(text *bufio.Reader) ([]string, error) {
+	head, err := text.Peek(headBytes)
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return nil, err
+	case bytes.IndexByte(head, 0) >= 0:
+		return nil, errNotText
+	case isJSON(head):
+		return fromJSON(text)
+	}
+	return fromText(text, string(head))
+}
+
 // isJSON tells JSON from an id that begins with a bracket, as a GUID from Windows does.
 func isJSON(text []byte) bool {
 	return regexp.MustCompile(`^\s*(\{\s*"|\[\s*([{"\]]|\d+\s*[,\]]))`).Match(text)
 }
 
 // fromJSON reads arrays, or values one after another. Each is an id, or an object that has one.
-func fromJSON(text []byte) ([]string, error) {
+func fromJSON(text io.Reader) ([]string, error) {
 	var ids []string
-	dec := jsontext.NewDecoder(bytes.NewBuffer(text))
+	dec := jsontext.NewDecoder(text)
 	for {
 		if dec.PeekKind() == '[' || dec.PeekKind() == ']' {
 			_, err := dec.ReadToken()
@@ -94,32 +119,51 @@ func idOf(item jsontext.Value) (string, error) {
 // headerLines is how far down a header is looked for, since a title may stand above it.
 const headerLines = 10
 
-func fromLines(text string) ([]string, error) {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines[:min(len(lines), headerLines)] {
-		rows := lines[i+1:]
+// fromText looks for a header in the head of the text, and reads what is below it.
+func fromText(text *bufio.Reader, head string) ([]string, error) {
+	passed := 0
+	lines := 0
+	for line := range strings.Lines(head) {
+		passed += len(line)
+		line = strings.TrimSuffix(line, "\n")
 		for _, separator := range ",;\t|" {
-			header, _ := cellsOf(line, separator).Read() // what is not CSV is no header
+			header, _ := cellsOf(strings.NewReader(line), separator).Read() // what is not CSV is no header
 			column := idColumn(header)
 			if len(header) > 1 && column >= 0 {
-				return fromColumn(rows, separator, column)
+				_, _ = text.Discard(passed) // they are buffered
+				return fromColumn(text, separator, column)
 			}
 		}
 		if strings.HasPrefix(line, "ID  ") && strings.TrimSpace(line) != "ID" {
-			return fromListing(rows, line), nil
+			_, _ = text.Discard(passed)
+			return fromLines(text, listedUnder(line))
+		}
+		if line != "" {
+			lines++
+		}
+		if lines == headerLines {
+			break
 		}
 	}
-	var ids []string
-	for _, line := range lines {
-		id := unquoted(line)
-		if len(ids) > 0 || id != "" {
-			ids = append(ids, id)
-		}
-	}
+	ids, err := fromLines(text, unquoted)
 	if len(ids) > 0 && idColumn(ids[:1]) == 0 {
-		return ids[1:], nil
+		return ids[1:], err
 	}
-	return ids, nil
+	return ids, err
+}
+
+// fromLines returns the id in each line that has one.
+func fromLines(text io.Reader, idIn func(line string) string) ([]string, error) {
+	var ids []string
+	lines := bufio.NewScanner(text)
+	lines.Buffer(nil, math.MaxInt)
+	for lines.Scan() {
+		id := idIn(lines.Text())
+		if id != "" {
+			ids = append(ids, strings.Clone(id))
+		}
+	}
+	return ids, lines.Err()
 }
 
 // idColumn returns the place of the column that is headed "id", or else "event id" or "job id", or -1.
@@ -134,46 +178,45 @@ func idColumn(header []string) int {
 	return -1
 }
 
-func cellsOf(text string, separator rune) *csv.Reader {
-	r := csv.NewReader(strings.NewReader(text))
+func cellsOf(text io.Reader, separator rune) *csv.Reader {
+	r := csv.NewReader(text)
 	r.Comma = separator
 	r.FieldsPerRecord = -1
 	r.TrimLeadingSpace = separator != '\t'
 	return r
 }
 
-func fromColumn(rows []string, separator rune, column int) ([]string, error) {
+func fromColumn(rows io.Reader, separator rune, column int) ([]string, error) {
 	var ids []string
-	r := cellsOf(strings.Join(rows, "\n"), separator)
+	r := cellsOf(rows, separator)
 	for {
 		cells, err := r.Read()
 		if errors.Is(err, io.EOF) {
 			return ids, nil
 		}
 		if err != nil {
-			return nil, fmt.Errorf("counting from below its header: %w", err)
+			return nil, fmt.Errorf("after %d rows below its header: %w", len(ids), cmp.Or(errors.Unwrap(err), err))
 		}
 		if column < len(cells) {
-			ids = append(ids, strings.TrimSpace(cells[column]))
+			ids = append(ids, strings.Clone(strings.TrimSpace(cells[column])))
 		}
 	}
 }
 
-// fromListing reads the first column of a table that a command printed. An id may hold spaces, so a cell
+// listedUnder returns what reads the first column of a table that a command printed. An id may hold spaces, so a cell
 // ends only at a gap that reaches the second column, which moves right as a long listing goes on.
-func fromListing(rows []string, header string) []string {
+func listedUnder(header string) func(row string) string {
 	const gap = "  "
 	second := len(header) - len(strings.TrimLeft(header[len("ID"):], " "))
-	var ids []string
-	for _, row := range rows {
-		runes := []rune(row)
-		least := min(second-len(gap), len(runes))
-		rest, _, _ := strings.Cut(string(runes[least:]), gap)
-		if !strings.HasPrefix(row, "Dry run, ") { // which follows the table of a dry run
-			ids = append(ids, strings.TrimSpace(string(runes[:least])+rest))
+	return func(row string) string {
+		if strings.HasPrefix(row, "Dry run, ") { // which follows the table of a dry run
+			return ""
 		}
+		letters := []rune(row)
+		least := min(second-len(gap), len(letters))
+		rest, _, _ := strings.Cut(string(letters[least:]), gap)
+		return strings.TrimSpace(string(letters[:least]) + rest)
 	}
-	return ids
 }
 
 // unquoted returns a line's id, without the quotes that jq or a spreadsheet puts round it.
@@ -187,7 +230,7 @@ func unquoted(line string) string {
 	if err == nil {
 		return id
 	}
-	cells, err := cellsOf(line, ',').Read()
+	cells, err := cellsOf(strings.NewReader(line), ',').Read()
 	if err == nil && len(cells) == 1 {
 		return cells[0]
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/storage/seq"
+	"github.com/onceward/onceward/internal/tools/ops/spill"
 	"github.com/onceward/onceward/store"
 )
 
@@ -110,12 +111,12 @@ func shelves(ctx context.Context, e *engine.Engine, q Query) iter.Seq2[shelf, er
 		}
 		// Ended tasks in users' partitions are found by the wake-ups that will expire
 		// them. A partition has one for each day on which it was written.
-		seen := map[string]bool{}
-		for w, err := range e.Wakeups.In(ctx, e.DB.Table.Shards(layout.ExpiryLane), time.Time{}, 0) {
-			if err == nil && (seen[w.ID] || e.DB.Table.Holds(w.Target())) {
+		expiries := e.Wakeups.In(ctx, e.DB.Table.Shards(layout.ExpiryLane), time.Time{}, 0)
+		for w, err := range spill.Distinct(ctx, expiries, func(w layout.Wakeup) string { return w.ID }) {
+			if err == nil && e.DB.Table.Holds(w.Target()) {
 				continue
 			}
-			if seen[w.ID] = true; !yield(shelf{partition: w.Target(), prefix: layout.TaskPrefix, states: Ended}, err) {
+			if !yield(shelf{partition: w.Target(), prefix: layout.TaskPrefix, states: Ended}, err) {
 				return
 			}
 		}

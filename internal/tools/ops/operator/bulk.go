@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"iter"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/storage/seq"
+	"github.com/onceward/onceward/internal/tools/ops/spill"
 	"github.com/onceward/onceward/store"
 )
 
@@ -82,17 +83,28 @@ func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, result
 	}
 	workers, working := errgroup.WithContext(ctx)
 	workers.SetLimit(width)
-	var (
-		settled []layout.Task // tasks named by id that a killed command may have left on the attention list
-		listErr error
-	)
-	seen := visited{seed: maphash.MakeSeed(), hashes: map[uint64]struct{}{}}
-	for found, err := range seq.Filter(o.Tasks(working, f), seen.first) {
-		if listErr = cmp.Or(err, limiter.Wait(working)); listErr != nil {
-			break
+	// A task that changes moves to another place in the listing, where it may come up again.
+	tasks := o.Tasks(working, f)
+	if len(f.IDs) == 0 {
+		tasks = spill.Distinct(working, tasks, func(t layout.Task) string { return t.Ref.String() })
+	}
+	settled, err := spill.New[struct{}](ctx) // tasks named by id that a killed command may have left on the attention list
+	if err != nil {
+		return err
+	}
+	defer settled.Close()
+	var kinds []layout.Kind // of those
+	var listErr error
+	for found, err := range tasks {
+		if err == nil && len(f.IDs) > 0 && !action.DryRun && !found.State.NeedsPerson() && len(found.History) > 0 {
+			_, err = settled.Add(found.Ref.String(), struct{}{})
+			if !slices.Contains(kinds, found.Kind) {
+				kinds = append(kinds, found.Kind)
+			}
 		}
-		if len(f.IDs) > 0 && !action.DryRun && !found.State.NeedsPerson() && len(found.History) > 0 {
-			settled = append(settled, layout.Task{Ref: found.Ref, Kind: found.Kind}) // all that tidy needs
+		listErr = cmp.Or(err, limiter.Wait(working))
+		if listErr != nil {
+			break
 		}
 		workers.Go(func() error {
 			done, err := o.applyTo(working, found, f, action)
@@ -102,24 +114,12 @@ func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, result
 			return err
 		})
 	}
-	if err := cmp.Or(workers.Wait(), listErr); err != nil {
+	err = cmp.Or(workers.Wait(), listErr)
+	if err != nil {
 		return err
 	}
-	return errors.Join(o.tidy(ctx, settled...), o.Engine.Controls.AwaitDiscards(ctx))
-}
-
-// visited holds a hash of each task that a command has come to. A task that changes moves to another
-// place in the listing, where it may come up again, and it must not be acted on or counted twice.
-type visited struct {
-	seed   maphash.Seed
-	hashes map[uint64]struct{}
-}
-
-// first reports whether the task has not come up before.
-func (v visited) first(t layout.Task) bool {
-	before := len(v.hashes)
-	v.hashes[maphash.Comparable(v.seed, t.Ref)] = struct{}{}
-	return len(v.hashes) > before
+	isSettled := func(ref layout.TaskRef) (bool, error) { return settled.Has(ctx, ref.String()) }
+	return errors.Join(o.tidy(ctx, kinds, isSettled), o.Engine.Controls.AwaitDiscards(ctx))
 }
 
 // waysPast says how the command line overrides each obstacle.

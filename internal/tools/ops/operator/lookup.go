@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/internal/tools/ops/inspect"
+	"github.com/onceward/onceward/internal/tools/ops/spill"
 	"github.com/onceward/onceward/store"
 )
 
@@ -25,44 +26,49 @@ const readsAtOnce = 64
 // keeps only where they are, since a file can name more tasks than fit in memory.
 func (o *Operator) named(ctx context.Context, f Filter, searches ...inspect.Query) iter.Seq2[layout.Task, error] {
 	return seq.From(func(yield func(layout.Task) bool) error {
-		refs, err := o.lookUp(ctx, f, searches)
+		found, err := spill.New[layout.TaskRef](ctx)
 		if err != nil {
 			return err
 		}
-		for some := range slices.Chunk(refs, readsAtOnce) {
-			tasks, err := readTasks(ctx, o.Engine, some)
-			if err != nil {
+		defer found.Close()
+		l := lookup{engine: o.Engine, matches: o.matcher(f), found: found, missing: map[string]bool{}}
+		err = l.run(ctx, f, searches)
+		if err != nil {
+			return err
+		}
+		for t, err := range readEach(ctx, o.Engine, found.AsAdded(ctx)) {
+			if err != nil || t.Exists() && !yield(t) { // it may have expired since
 				return err
-			}
-			for _, t := range tasks {
-				if t.Exists() && !yield(t) { // it may have expired since
-					return nil
-				}
 			}
 		}
 		return nil
 	})
 }
 
-// lookUp finds the tasks that the ids name. A task's full id takes one read. For an event's id, or a
-// job's id without its partition, it searches the store, and stops once every id has been found.
-func (o *Operator) lookUp(ctx context.Context, f Filter, searches []inspect.Query) ([]layout.TaskRef, error) {
-	l := lookup{engine: o.Engine, matches: o.matcher(f), seen: map[layout.TaskRef]bool{}}
-	missing := map[string]bool{}
-	for ids := range slices.Chunk(f.IDs, readsAtOnce) {
-		refs := make([]layout.TaskRef, len(ids))
-		for i, id := range ids {
-			refs[i] = o.Engine.DB.Table.ParseRef(id)
-		}
-		tasks, err := readTasks(ctx, o.Engine, refs)
+// lookup finds the tasks that some ids name.
+type lookup struct {
+	engine  *engine.Engine
+	matches func(layout.Task) bool
+	found   *spill.Map[layout.TaskRef]
+	missing map[string]bool // the ids that have matched nothing so far
+}
+
+// run takes one read for a task's full id. For an event's id, or a job's id without its
+// partition, it searches the store, and stops once every id has been found.
+func (l *lookup) run(ctx context.Context, f Filter, searches []inspect.Query) error {
+	next := 0
+	for t, err := range readEach(ctx, l.engine, seq.Map(seq.Of(f.IDs, nil), l.engine.DB.Table.ParseRef)) {
 		if err != nil {
-			return nil, err
+			return err
 		}
-		for i, t := range tasks {
-			if !l.keep(t) {
-				missing[ids[i]] = true
-			}
+		kept, err := l.keep(t)
+		if err != nil {
+			return err
 		}
+		if !kept {
+			l.missing[f.IDs[next]] = true
+		}
+		next++
 	}
 	// The last search is the costly one: it reads every partition that has receipts.
 	searches = append(searches,
@@ -70,50 +76,39 @@ func (o *Operator) lookUp(ctx context.Context, f Filter, searches []inspect.Quer
 		inspect.Query{Kinds: layout.KindsWith(func(k layout.Traits) bool { return k.Staged }), Unfinished: true},
 		inspect.Query{Kinds: layout.KindsWith(func(k layout.Traits) bool { return k.UsersOwn }), States: inspect.Ended})
 	for _, q := range searches {
-		if len(missing) == 0 || len(q.Kinds) > 0 && !slices.ContainsFunc(q.Kinds, func(k layout.Kind) bool { return among(f.storedKinds(), k) }) {
+		if len(l.missing) == 0 || len(q.Kinds) > 0 && !slices.ContainsFunc(q.Kinds, func(k layout.Kind) bool { return among(f.storedKinds(), k) }) {
 			continue
 		}
-		if err := l.search(ctx, q, missing); err != nil {
-			return nil, err
-		}
-	}
-	if len(missing) > 0 {
-		first := slices.IndexFunc(f.IDs, func(id string) bool { return missing[id] })
-		return nil, &NotFoundError{ID: f.IDs[first], Others: len(missing) - 1}
-	}
-	return l.refs, nil
-}
-
-type lookup struct {
-	engine  *engine.Engine
-	matches func(layout.Task) bool
-	seen    map[layout.TaskRef]bool
-	refs    []layout.TaskRef
-}
-
-// search keeps every task that has one of the ids, and strikes those ids off.
-func (l *lookup) search(ctx context.Context, q inspect.Query, missing map[string]bool) error {
-	sought := maps.Clone(missing)
-	var listed []layout.TaskRef
-	for t, err := range inspect.Tasks(ctx, l.engine, q) {
+		err := l.search(ctx, q)
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(namesOf(t), func(name string) bool { return sought[name] }) {
-			listed = append(listed, t.Ref)
-		}
 	}
-	for refs := range slices.Chunk(listed, readsAtOnce) {
-		tasks, err := readTasks(ctx, l.engine, refs) // A listing can be out of date.
+	if len(l.missing) > 0 {
+		first := slices.IndexFunc(f.IDs, func(id string) bool { return l.missing[id] })
+		return &NotFoundError{ID: f.IDs[first], Others: len(l.missing) - 1}
+	}
+	return nil
+}
+
+// search keeps every task that has one of the missing ids, and strikes those ids off.
+func (l *lookup) search(ctx context.Context, q inspect.Query) error {
+	sought := maps.Clone(l.missing)
+	listed := seq.Filter(inspect.Tasks(ctx, l.engine, q), func(t layout.Task) bool {
+		return slices.ContainsFunc(namesOf(t), func(name string) bool { return sought[name] })
+	})
+	refs := seq.Map(listed, func(t layout.Task) layout.TaskRef { return t.Ref })
+	for t, err := range readEach(ctx, l.engine, refs) { // A listing can be out of date.
 		if err != nil {
 			return err
 		}
-		for _, t := range tasks {
-			if !l.keep(t) {
-				continue
-			}
+		kept, err := l.keep(t)
+		if err != nil {
+			return err
+		}
+		if kept {
 			for _, name := range namesOf(t) {
-				delete(missing, name)
+				delete(l.missing, name)
 			}
 		}
 	}
@@ -126,15 +121,33 @@ func namesOf(t layout.Task) []string {
 }
 
 // keep reports whether a task exists and the filter selects it. If so it notes the task, once.
-func (l *lookup) keep(t layout.Task) bool {
+func (l *lookup) keep(t layout.Task) (bool, error) {
 	if !t.Exists() || !l.matches(t) {
-		return false
+		return false, nil
 	}
-	if !l.seen[t.Ref] {
-		l.seen[t.Ref] = true
-		l.refs = append(l.refs, t.Ref)
-	}
-	return true
+	_, err := l.found.Add(t.Ref.String(), t.Ref)
+	return true, err
+}
+
+// readEach yields what readTasks would return for each of the references, in their order.
+func readEach(ctx context.Context, e *engine.Engine, refs iter.Seq2[layout.TaskRef, error]) iter.Seq2[layout.Task, error] {
+	return seq.From(func(yield func(layout.Task) bool) error {
+		for some, err := range seq.Chunk(refs, readsAtOnce) {
+			if err != nil {
+				return err
+			}
+			tasks, err := readTasks(ctx, e, some)
+			if err != nil {
+				return err
+			}
+			for _, t := range tasks {
+				if !yield(t) {
+					return nil
+				}
+			}
+		}
+		return nil
+	})
 }
 
 // readTasks reads tasks side by side. Where there is none, or could be none, it returns one that does not exist.

@@ -112,20 +112,18 @@ func (o *Operator) Resume(ctx context.Context, name string) error {
 	return o.Engine.Controls.Unpark(ctx, name, time.Now())
 }
 
-// tidy takes the tasks off the attention list. An earlier command may have changed them, and been
-// killed before it did that.
-func (o *Operator) tidy(ctx context.Context, tasks ...layout.Task) error {
-	if len(tasks) == 0 {
+// tidy takes the chosen tasks, which are of the kinds, off the attention list. An earlier
+// command may have changed them, and been killed before it did that.
+func (o *Operator) tidy(ctx context.Context, kinds []layout.Kind, isChosen func(layout.TaskRef) (bool, error)) error {
+	if len(kinds) == 0 {
 		return nil
 	}
-	refs, q := map[layout.TaskRef]bool{}, inspect.Query{States: inspect.Waiting}
-	for _, t := range tasks {
-		refs[t.Ref], q.Kinds = true, append(q.Kinds, t.Kind)
-	}
-	slices.Sort(q.Kinds)
-	q.Kinds = slices.Compact(q.Kinds)
-	for listed, err := range inspect.Tasks(ctx, o.Engine, q) {
-		if err == nil && refs[listed.Ref] {
+	for listed, err := range inspect.Tasks(ctx, o.Engine, inspect.Query{States: inspect.Waiting, Kinds: kinds}) {
+		if err != nil {
+			return err
+		}
+		chosen, err := isChosen(listed.Ref)
+		if chosen {
 			err = o.Engine.Tasks.Tidy(ctx, listed)
 		}
 		if err != nil {

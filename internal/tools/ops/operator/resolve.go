@@ -81,7 +81,8 @@ func (o *Operator) Resolve(ctx context.Context, id string, d Decision) (Resoluti
 	case err != nil:
 	case d.repeats(t) && d.DryRun:
 	case d.repeats(t):
-		err = errors.Join(o.Engine.Tasks.Continue(ctx, t), o.tidy(ctx, t))
+		isIt := func(ref layout.TaskRef) (bool, error) { return ref == t.Ref, nil }
+		err = errors.Join(o.Engine.Tasks.Continue(ctx, t), o.tidy(ctx, []layout.Kind{t.Kind}, isIt))
 	case d.Revision != "" && d.Revision != t.Stamp, !task.Unresolved(t) && (!d.Correct || !task.Correctable(t)):
 		err = &DecidedError{t}
 	default:

@@ -3,6 +3,7 @@ package operator
 import (
 	"context"
 	"fmt"
+	"iter"
 	"time"
 
 	"go.uber.org/zap"
@@ -13,7 +14,9 @@ import (
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/internal/tools/ops/inspect"
+	"github.com/onceward/onceward/internal/tools/ops/spill"
 )
 
 // Workflow is a workflow as its listing shows it. Scripts rely on its JSON.
@@ -26,21 +29,53 @@ type Workflow struct {
 	Reason  string       `json:"reason"` // what it waits for, or what went wrong
 }
 
-// Workflows lists the workflows that the query selects. If that names no table, it looks in all.
-func (o *Operator) Workflows(ctx context.Context, q census.Query) ([]Workflow, error) {
-	var err error
+// Workflows yields the workflows that the query selects, the latest started first. If that names no table, it looks in all.
+// It has found them all before it yields the first, and meanwhile tells progress how many.
+func (o *Operator) Workflows(ctx context.Context, q census.Query, progress func(found int)) iter.Seq2[Workflow, error] {
+	return seq.From(func(yield func(Workflow) bool) error {
+		sorted, err := spill.New[Workflow](ctx)
+		if err != nil {
+			return err
+		}
+		defer sorted.Close()
+		err = o.findWorkflows(ctx, q, sorted, progress)
+		if err != nil {
+			return err
+		}
+		yielded := 0
+		for w, err := range sorted.ByKey(ctx) {
+			yielded++
+			if err != nil || !yield(w) || yielded == q.Limit {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (o *Operator) findWorkflows(ctx context.Context, q census.Query, into *spill.Map[Workflow], progress func(found int)) (err error) {
 	if len(q.Tables) == 0 && q.WantsEnded() {
 		q.Tables, err = inspect.Tables(ctx, o.Engine)
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	jobs, err := o.Engine.Census.Workflows(ctx, q)
-	list := make([]Workflow, len(jobs))
-	for i, t := range jobs {
-		list[i] = Workflow{ID: t.Ref.String(), Type: t.Type, State: t.Phase(), Started: t.Created.UTC(), Updated: t.Updated.UTC(), Reason: t.CurrentReason()}
+	found := 0
+	for t, err := range o.Engine.Census.Unsorted(ctx, q) {
+		if err != nil {
+			return err
+		}
+		w := Workflow{ID: t.Ref.String(), Type: t.Type, State: t.Phase(), Started: t.Created.UTC(), Updated: t.Updated.UTC(), Reason: t.CurrentReason()}
+		added, err := into.Add(census.Rank(t), w)
+		if err != nil {
+			return err
+		}
+		if added {
+			found++
+			progress(found)
+		}
 	}
-	return list, err
+	return nil
 }
 
 // sender stands in for a function when a person sends a signal.

@@ -1,0 +1,44 @@
+package spill_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/onceward/onceward/internal/storage/seq"
+	"github.com/onceward/onceward/internal/testkit/testenv"
+	"github.com/onceward/onceward/internal/tools/ops/spill"
+)
+
+func TestMapLargerThanItsCacheKeepsTheFirstValueOfEachKeyInBothOrders(t *testing.T) {
+	m, err := spill.New[string](t.Context())
+	testenv.Must(t, err)
+	defer func() { testenv.Must(t, m.Close()) }()
+	var want []string
+	for n := range 400 {
+		key := fmt.Sprintf("%03d", n*7%300)
+		value := key + strings.Repeat("é", 10_000) + fmt.Sprint(n)
+		added, err := m.Add(key, value)
+		if err != nil || added != (n < 300) {
+			t.Fatalf("item %d: added is %t (%v)", n, added, err)
+		}
+		if added {
+			want = append(want, value)
+		}
+	}
+	asAdded, err := seq.Collect(m.AsAdded(t.Context()))
+	if err != nil || !slices.Equal(asAdded, want) {
+		t.Errorf("%d values came, but not as they were added (%v)", len(asAdded), err)
+	}
+	byKey, err := seq.Collect(m.ByKey(t.Context()))
+	if err != nil || !slices.Equal(byKey, slices.Sorted(slices.Values(want))) {
+		t.Errorf("%d values came, but not by key (%v)", len(byKey), err)
+	}
+	for key, want := range map[string]bool{"007": true, "7": false} {
+		has, err := m.Has(t.Context(), key)
+		if err != nil || has != want {
+			t.Errorf("Has(%q) is %t (%v)", key, has, err)
+		}
+	}
+}
