@@ -32,9 +32,9 @@ type census struct {
 	entries []*entry // in the order that lists show them
 	counts  map[layout.State]int
 	groups  []operator.Group
-	undoes  map[string]bool // by a group's example: whether to cancel the group is to undo steps
-	asOf    time.Time       // the latest change to any of them, by the app's clock, for Filter.AsOf
-	partial bool            // there were more than censusLimit
+	cancels map[string]cancellation // by a group's example
+	asOf    time.Time               // the latest change to any of them, by the app's clock, for Filter.AsOf
+	partial bool                    // there were more than censusLimit
 }
 
 // entry is a task in a list.
@@ -51,7 +51,7 @@ type entry struct {
 func (d *dashboard) counter(s shelf) reader[*census] {
 	return func(ctx context.Context, work *meter) (*census, error) {
 		o := d.meteredOperator(work)
-		c := &census{counts: map[layout.State]int{}, undoes: map[string]bool{}}
+		c := &census{counts: map[layout.State]int{}, cancels: map[string]cancellation{}}
 		groups := operator.Groups{}
 		for found, err := range o.Tasks(ctx, operator.Filter{States: shelves[s]}) {
 			if err != nil {
@@ -69,9 +69,7 @@ func (d *dashboard) counter(s shelf) reader[*census] {
 			}, "\n"))
 			if s == waiting {
 				e.group = groups.Add(e.Row)
-				if found.MustUndo() && !found.Workflow.NoReturn {
-					c.undoes[e.group.Example] = true
-				}
+				c.cancels[e.group.Example] = c.cancels[e.group.Example].or(cancellationOf(o, found))
 			}
 			if c.counts[e.State]++; e.Updated.After(c.asOf) {
 				c.asOf = e.Updated

@@ -102,14 +102,14 @@ func (c *census) Actions(g operator.Group) *groupActions {
 	if g.Mixed || g.State != layout.Quarantined {
 		return nil
 	}
-	return &groupActions{Group: g, AsOf: c.asOf.Format(time.RFC3339Nano), Size: atLeast(g.Count, c.partial), Undoes: c.undoes[g.Example]}
+	return &groupActions{Group: g, AsOf: c.asOf.Format(time.RFC3339Nano), Size: atLeast(g.Count, c.partial), cancellation: c.cancels[g.Example]}
 }
 
 type groupActions struct {
 	operator.Group
-	AsOf   string // the buttons leave alone whatever joined the group after this
-	Size   string
-	Undoes bool // it has workflows, which a cancel undoes
+	AsOf string // the buttons leave alone whatever joined the group after this
+	Size string
+	cancellation
 }
 
 func quarantinePage(v *visit) (c causes, err error) {

@@ -5,6 +5,10 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/store"
 )
 
 func TestPagesOnEveryStore(t *testing.T) {
@@ -27,6 +31,7 @@ func TestPagesOnEveryStore(t *testing.T) {
 				{"a held key", shop.heldKey},
 				{"held workflows", shop.heldWorkflows},
 				{"a job's own outcome", shop.ownOutcome},
+				{"the outbox", shop.outbox},
 			} {
 				t.Run(part.name, func(t *testing.T) {
 					same := *s
@@ -129,6 +134,8 @@ func (s shop) rowsOfACommit() {
 	page := s.says("/trace?id=placed-"+url.QueryEscape(id), "Wrote order/"+id)
 	s.says(s.linkOn(page, "order/"+id), `"id": "`+id+`"`)
 	s.says(s.linkOn(page, "among the partition’s rows"), "order/"+id)
+	partitions := s.settled(s.linkOn(s.settled("/rows"), "orders"))
+	s.says(s.linkOn(partitions, id), "order/"+id)
 }
 
 func (s shop) resolving() {
@@ -178,6 +185,15 @@ func (s shop) heldWorkflows() {
 	_, row, _ := strings.Cut(s.settled("/quarantine"), "deploy code that reads it")
 	s.says(s.post("/discard", url.Values{"group": {field(row, "group")}, "asof": {field(row, "asof")}}), "first undo their steps: 1")
 	s.says("/jobs?group="+field(row, "group"), "No task with that cause")
+
+	s.place("o-18", "jam")
+	s.awaits("/quarantine", "the shelf is jammed")
+	s.says(workflowPage("o-18"), "give up any that fails", "not:Cancel")
+	_, row, _ = strings.Cut(s.settled("/quarantine"), "the shelf is jammed")
+	row, _, _ = strings.Cut(row, "</tr>")
+	if !strings.Contains(row, "Retry") || strings.Contains(row, "Cancel") {
+		s.t.Errorf("a cancel would be refused, since an Undo is owed:\n%s", row)
+	}
 }
 
 func (s shop) ownOutcome() {
@@ -189,4 +205,17 @@ func (s shop) ownOutcome() {
 			s.t.Errorf("the outcome has a colour:\n%s", page)
 		}
 	}
+}
+
+func (s shop) outbox() {
+	db := s.app.Engine.DB
+	for name, age := range map[string]time.Duration{"older": 2 * time.Hour, "newer": time.Hour} {
+		w := layout.Wakeup{
+			Lane: layout.OutboxLane.Name, ID: name, Table: "orders", Partition: name, Error: "the topic is down",
+			Since: time.Now().Add(-age), Due: time.Now().Add(age),
+		}
+		_, err := db.Store.Apply(s.t.Context(), db.Table.Home(w), []store.Op{w.Upsert()})
+		must(s.t, err)
+	}
+	s.says("/outbox", "Last error orders/older 0 0 the topic is down orders/newer")
 }

@@ -152,10 +152,13 @@ func (s shop) fulfil(ctx context.Context, job onceward.Job[order]) (int, error) 
 		if job.Data.Note == "sleep" {
 			<-s.release
 		}
+		if job.Data.Note == "jam" {
+			return onceward.Reject(errors.New("the shelf is jammed"))
+		}
 		return nil
 	})
 	switch job.Data.Note {
-	case "decline":
+	case "decline", "jam":
 		_, err = onceward.Commit(ctx, job.Partition, "bill", func(*onceward.Tx) error { return onceward.Reject(errors.New("card declined")) })
 	case "block":
 		_, err = onceward.Step(ctx, "label", func(context.Context, string) (int, error) {

@@ -30,9 +30,8 @@ type taskView struct {
 	Awaited     []*entry // the effects that it waits for a person to resolve
 
 	// A button is offered only if it would change something.
-	Runs    bool
-	Cancels bool
-	Undoes  bool // to cancel it is to undo its steps
+	Runs bool
+	cancellation
 }
 
 func taskPage(v *visit) (taskView, error) {
@@ -147,9 +146,23 @@ func (page *taskView) offerActions(v *visit, t layout.Task) {
 		return
 	}
 	page.Runs = t.State == layout.Quarantined || page.canBeHurried(t) && !slices.Contains(v.Paused, t.Function)
-	after, err := v.Engine.Tasks.PlanCancel(t)
-	page.Undoes = err == nil && after.Workflow.Cancelled && !t.Workflow.Cancelled
-	page.Cancels = page.Undoes || err == nil && after.State != t.State
+	page.cancellation = cancellationOf(v.Operator, t)
+}
+
+// cancellation is what a cancel would do to a task, or to any of a group's.
+type cancellation struct {
+	Cancels bool // it would change something
+	Undoes  bool // a workflow would undo its steps
+}
+
+func cancellationOf(o *operator.Operator, t layout.Task) cancellation {
+	after, err := o.Engine.Tasks.PlanCancel(t)
+	undoes := err == nil && after.Workflow.Cancelled && !t.Workflow.Cancelled
+	return cancellation{Cancels: undoes || err == nil && after.State != t.State, Undoes: undoes}
+}
+
+func (c cancellation) or(other cancellation) cancellation {
+	return cancellation{Cancels: c.Cancels || other.Cancels, Undoes: c.Undoes || other.Undoes}
 }
 
 // canBeHurried reports whether a task waits only for its next try.

@@ -138,7 +138,8 @@ func TestAnOldReadingNeverSaysThatNothingExists(t *testing.T) {
 			}
 			s.deliver("Reserve", placed, id, "o")
 			shown := browse(path)
-			if strings.Contains(shown, "Found nothing") || !strings.Contains(shown, "commit &#34;reserve&#34;") {
+			denied := strings.Contains(shown, "Found nothing") || strings.Contains(shown, "No task mentions")
+			if denied || !strings.Contains(shown, "commit &#34;reserve&#34;") {
 				s.Errorf("%s shows:\n%s", path, shown)
 			}
 		}
