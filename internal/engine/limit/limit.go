@@ -17,7 +17,6 @@ package limit
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/internal/config/manifest"
@@ -34,10 +33,6 @@ type Limits struct {
 	wakeups    *wakeup.Wakeups
 	clock      pace.Clock
 	background *pace.Background
-
-	// lastSet holds the key of the wake-up that this process last set for a line, so that
-	// a burst of tasks announces it once. Lines share the entries, by a hash of their ids.
-	lastSet [64]atomic.Pointer[string]
 }
 
 // New returns an app's limits. It does no I/O.
@@ -75,7 +70,6 @@ func (ls *Limits) wokenBy(fn *work.Function, w layout.Wakeup) *Line {
 	w.Error = ""
 	l := &Line{
 		db: ls.db, wakeups: ls.wakeups, clock: ls.clock, background: ls.background,
-		lastSet:   &ls.lastSet[layout.Spread(w.ID, len(ls.lastSet))],
 		wakeup:    w,
 		partition: w.Target(),
 	}

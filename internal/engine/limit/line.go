@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/internal/config/manifest"
@@ -32,7 +31,6 @@ type Line struct {
 	wakeups    *wakeup.Wakeups
 	clock      pace.Clock
 	background *pace.Background
-	lastSet    *atomic.Pointer[string]
 
 	wakeup    layout.Wakeup // Each of the line's wake-ups is this one with a time.
 	partition store.Partition
@@ -118,7 +116,6 @@ func (l *Line) takeAll(ctx context.Context, free [][]vacancy) []*Slot {
 // a task that has joined since may have set a wake-up with the very same key.
 func (l *Line) close(ctx context.Context, w layout.Wakeup) {
 	_ = l.wakeups.Drop(ctx, w) // If it is still there, it fires again.
-	l.lastSet.Store(nil)
 	_ = l.wakeWhenFree(ctx)
 }
 
@@ -148,23 +145,12 @@ func (l *Line) wakeWhenFree(ctx context.Context) error {
 	return l.wake(ctx, l.wakeupAt(l.freeAt(v)))
 }
 
-// wake stores a wake-up of the line, and has this process answer it on time.
+// wake stores a wake-up of the line, and has this process answer it on time. It writes even
+// one that it has just set, which an instance whose clock is ahead may have answered already.
 func (l *Line) wake(ctx context.Context, w layout.Wakeup) error {
-	isNew, err := l.set(ctx, w)
-	if isNew {
+	err := l.wakeups.Set(ctx, w)
+	if err == nil {
 		l.wakeups.Announce(ctx, w)
 	}
 	return err
-}
-
-// set stores a wake-up of the line, and reports whether this process has yet to announce it. It writes
-// even one that it has just set, which an instance whose clock is ahead may have answered already.
-func (l *Line) set(ctx context.Context, w layout.Wakeup) (isNew bool, err error) {
-	err = l.wakeups.Set(ctx, w)
-	if err != nil {
-		return false, err
-	}
-	key := w.Key()
-	last := l.lastSet.Swap(&key)
-	return last == nil || *last != key || time.Until(w.Due) < wakeup.Grace, nil
 }

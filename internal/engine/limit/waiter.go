@@ -37,14 +37,12 @@ func (l *Line) Join(ctx context.Context, watchdog layout.Wakeup, t layout.Task) 
 		return nil // A holder has already come for the task.
 	}
 	next := l.wakeupAt(l.freeAt(v))
-	isNew, err := l.set(ctx, next)
+	err = l.wakeups.Set(ctx, next)
 	if err != nil {
 		return err
 	}
 	_, err = l.wakeups.Take(ctx, watchdog, waiter.Wakeup)
-	if isNew {
-		l.wakeups.Announce(ctx, next) // It comes last, so that a holder finds the watchdog parked.
-	}
+	l.wakeups.Announce(ctx, next) // It comes last, so that a holder finds the watchdog parked.
 	return err
 }
 

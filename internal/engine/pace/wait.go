@@ -2,7 +2,6 @@ package pace
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v7"
@@ -56,30 +55,3 @@ func (s Slots) Acquire(ctx context.Context) error {
 
 // Release gives a slot back.
 func (s Slots) Release() { <-s }
-
-// Tally counts errors and keeps the first, so that an outage makes one log line.
-type Tally struct {
-	mu    sync.Mutex
-	count int
-	first error
-}
-
-// Add counts err, unless it is nil.
-func (t *Tally) Add(err error) {
-	if err == nil {
-		return
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.count++
-	if t.count == 1 {
-		t.first = err
-	}
-}
-
-// Read returns how many errors there have been, and the first.
-func (t *Tally) Read() (count int, first error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.count, t.first
-}

@@ -25,7 +25,7 @@ const (
 func (s *Sweeper) admit(sh *share, w layout.Wakeup) bool {
 	admitted, mustCatchUp := s.shares.admit(sh, w)
 	if mustCatchUp {
-		s.goBusy(func() { s.catchUp(sh) })
+		s.agenda.run(func() { s.catchUp(sh) })
 	}
 	return admitted
 }
@@ -47,7 +47,7 @@ func (s *Sweeper) catchUp(sh *share) {
 // the earliest of them, because the backlogs of other shares may lie before that.
 func (s *Sweeper) startAll(ctx context.Context, sh *share, behind backlog) {
 	var starts sync.WaitGroup
-	var failed pace.Tally
+	var failed tally
 	call := s.newCall()
 	now := time.Now()
 shards:
@@ -57,7 +57,7 @@ shards:
 		}
 		for w, err := range s.wakeups.Between(ctx, shard, earliest, now, 0) {
 			if !errors.Is(err, layout.ErrUnreadable) { // The sweep reports those.
-				failed.Add(err)
+				failed.add(err)
 			}
 			if err != nil || shareOf(w) != sh.id {
 				continue
@@ -65,12 +65,11 @@ shards:
 			if !s.awaitRoom(ctx, sh) {
 				break shards
 			}
-			starts.Go(func() { failed.Add(s.start(ctx, call, sh, w, s.take)) })
+			starts.Go(func() { failed.add(s.start(ctx, call, sh, w, s.take)) })
 		}
 	}
 	starts.Wait()
-	count, first := failed.Read()
-	warnOfFailures(call, count, first)
+	failed.warn(call)
 }
 
 // awaitRoom takes a place in the share, unless the process has to stop starting its tasks.

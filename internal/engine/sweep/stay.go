@@ -12,7 +12,7 @@ import (
 
 // A consumption plan may freeze or stop a process that has no invocation open. Its
 // alarms would not ring, and a handler would stop half way. So there, one invocation
-// stays open for as long as the process has work that is running or near.
+// stays open for as long as the agenda has work that is running or near.
 
 const (
 	// tickMargin ends the timer's invocation before its next tick, which would otherwise be skipped.
@@ -44,24 +44,16 @@ func (s *Sweeper) Hold(ctx context.Context) (leave func()) {
 func (s *Sweeper) stay(ctx context.Context, until, tick time.Time) {
 	ctx, cancel := context.WithDeadline(ctx, until)
 	defer cancel()
-	for !s.background.IsClosing() && (len(s.alarms.before(tick)) > 0 || s.busy.Load() > 0) {
-		if pace.Await(ctx, time.After(alarmStep)) != nil {
+	for !s.background.IsClosing() && !s.agenda.isClearUntil(tick) {
+		err := pace.Await(ctx, time.After(alarmStep))
+		if err != nil {
 			break
 		}
 	}
 	s.staying.Add(-1)
-	for _, a := range s.alarms.before(nextTick()) {
+	for _, a := range s.agenda.firstBefore(nextTick()) {
 		s.handOver(ctx, a.first())
 	}
-}
-
-// goBusy runs work in the background, and keeps an invocation that is staying open for it.
-func (s *Sweeper) goBusy(work func()) {
-	s.busy.Add(1)
-	s.background.Go(func() {
-		defer s.busy.Add(-1)
-		work()
-	})
 }
 
 // handOver asks Event Grid for an invocation in which to wait for a wake-up, if
@@ -81,8 +73,9 @@ func (s *Sweeper) watch(ctx context.Context, w layout.Wakeup) {
 	if !s.setsAlarms() || time.Until(w.Due) > near {
 		return
 	}
-	s.setAlarm(w, tick)
-	if s.staying.CompareAndSwap(0, 1) {
+	s.agenda.setAlarm(w, tick)
+	onlyOne := s.staying.CompareAndSwap(0, 1)
+	if onlyOne {
 		s.stay(ctx, time.Now().Add(maxWatch), tick)
 	}
 }

@@ -3,8 +3,8 @@
 //
 // The sweep itself runs only once a minute, as a backstop. Work starts on time because
 // the process that stores a wake-up sets an alarm for it, and a sweep sets alarms
-// for those that it sees coming (alarm.go). stay.go keeps an invocation open for
-// them, and share.go and catchup.go pace a backlog.
+// for those that it sees coming (alarm.go). Those are on the process's agenda (agenda.go),
+// for which stay.go keeps an invocation open. share.go and catchup.go pace a backlog.
 package sweep
 
 import (
@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -91,11 +90,10 @@ type Sweeper struct {
 
 	slots       map[store.Partition]pace.Slots // of each shard
 	rereads     map[store.Partition]*rereads   // of each shard
-	alarms      alarms
+	agenda      *agenda
 	shares      *shares
 	recounting  singleflight.Group
-	busy        atomic.Int64 // goroutines that an invocation should stay open for
-	staying     atomic.Int64 // invocations that will
+	staying     atomic.Int64 // invocations that stay open for the agenda
 	lastRecount atomic.Int64 // in Unix nanoseconds
 	lastStatus  atomic.Int64
 	lastSample  atomic.Pointer[layout.Sample]
@@ -120,9 +118,9 @@ func New(c Config) *Sweeper {
 		runTask:    c.RunTask,
 		slots:      map[store.Partition]pace.Slots{},
 		rereads:    map[store.Partition]*rereads{},
-		alarms:     alarms{phase: rand.N(alarmStep), horizon: map[alarm]time.Time{}},
 		shares:     newShares(c.DB.Table),
 	}
+	s.agenda = newAgenda(c.Background, s.ring)
 	for _, shard := range c.DB.Table.Shards(layout.Lanes...) {
 		s.slots[shard] = make(pace.Slots, width)
 		s.rereads[shard] = &rereads{}
@@ -196,15 +194,13 @@ type pass struct {
 	call           work.Call
 	start          time.Time
 	horizon        time.Time // if a shard's next wake-up is due by then, the pass sets an alarm for it
-	failed, unread pace.Tally
+	failed, unread tally
 }
 
 func (p *pass) report() error {
-	count, first := p.failed.Read()
-	warnOfFailures(p.call, count, first)
-	_, err := p.unread.Read()
-	if err != nil {
-		return fmt.Errorf("read wake-ups: %w", err)
+	p.failed.warn(p.call)
+	if p.unread.first != nil {
+		return fmt.Errorf("read wake-ups: %w", p.unread.first)
 	}
 	return nil
 }
@@ -225,28 +221,28 @@ func (p *pass) shard(ctx context.Context, shard store.Partition, since time.Time
 	slots := p.sweeper.slots[shard]
 	for w, err := range p.dueAndNext(ctx, shard, since) {
 		if errors.Is(err, layout.ErrUnreadable) {
-			p.failed.Add(err)
+			p.failed.add(err)
 			continue
 		} else if err != nil {
-			p.unread.Add(err)
+			p.unread.add(err)
 			continue
 		}
 		if w.Due.After(p.start) && p.sweeper.setsAlarms() || slots.Acquire(inBudget) != nil {
-			p.sweeper.setAlarm(w, p.horizon)
+			p.sweeper.agenda.setAlarm(w, p.horizon)
 			return
 		}
 		wg.Go(func() {
 			defer slots.Release()
 			switch w.Lane {
 			case layout.OutboxLane.Name:
-				p.sweeper.outbox.Retry(inBudget, w, func() { p.failed.Add(p.recoverEntry(ctx, w)) })
+				p.sweeper.outbox.Retry(inBudget, w, func() { p.failed.add(p.recoverEntry(ctx, w)) })
 			case layout.ExpiryLane.Name:
-				p.failed.Add(p.sweeper.expire(ctx, inBudget, w))
+				p.failed.add(p.sweeper.expire(ctx, inBudget, w))
 			default:
 				if counts {
 					p.sweeper.rereads[shard].found(w.Due)
 				}
-				p.failed.Add(p.sweeper.offer(ctx, p.call, w))
+				p.failed.add(p.sweeper.offer(ctx, p.call, w))
 			}
 		})
 	}

@@ -79,7 +79,7 @@ func (s *Sweeper) launch(ctx context.Context, call work.Call, sh *share, w layou
 		s.shares.release(sh)
 		return err
 	case sh.inProcess:
-		s.goBusy(func() {
+		s.agenda.run(func() {
 			defer s.shares.release(sh)
 			s.runTask(context.Background(), s.newCall(), watchdog)
 		})
