@@ -51,3 +51,33 @@ func TestBatcherAtTenTimesItsCapacity(t *testing.T) {
 		})
 	}
 }
+
+func TestBurstOfCallersSharesRequestsThatAreSpreadOverARoundTrip(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const roundTrip, callers = 20 * time.Millisecond, 64
+		var requests atomic.Int64
+		b := &pace.Batcher[int, int]{
+			Background: pace.NewBackground(), Full: 100, Fits: func() func(int) bool { return func(int) bool { return true } },
+			Send: func(_ context.Context, items []int) []error {
+				requests.Add(1)
+				time.Sleep(roundTrip)
+				return make([]error, len(items))
+			},
+		}
+		b.Submit(t.Context(), 0, 0) // This shows how long a request takes.
+		synctest.Wait()
+		requests.Store(0)
+
+		var burst sync.WaitGroup
+		began := time.Now()
+		for i := range callers {
+			burst.Go(func() { b.Submit(t.Context(), 0, i) })
+			time.Sleep(10 * time.Microsecond)
+		}
+		burst.Wait()
+		// If the first few left at once, each alone, the rest would wait a whole round trip for them.
+		if time.Since(began) > roundTrip*3/2 || requests.Load() > 4 {
+			t.Errorf("%d requests took %s", requests.Load(), time.Since(began))
+		}
+	})
+}

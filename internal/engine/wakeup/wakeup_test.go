@@ -2,6 +2,7 @@ package wakeup_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -10,7 +11,9 @@ import (
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/pace"
+	"github.com/onceward/onceward/internal/engine/parttest"
 	"github.com/onceward/onceward/internal/engine/wakeup"
+	"github.com/onceward/onceward/store"
 	"github.com/onceward/onceward/store/memory"
 )
 
@@ -62,6 +65,47 @@ func TestCallerThatRunsItsOwnTaskAnnouncesNothing(t *testing.T) {
 		ws.AnnounceStarted(t.Context(), layout.Wakeup{ID: "other"})
 		if len(told.soon) > 0 || !slices.Equal(told.now, []string{"other"}) {
 			t.Errorf("announced %q and started %q, want only other to be started", told.soon, told.now)
+		}
+	})
+}
+
+func TestFailedWorkBacksOffNoFurtherThanItsLimit(t *testing.T) {
+	parttest.Run(t, func(p *parttest.Process) {
+		cause := errors.New("the topic is down")
+		p.Must(p.Wakeups.Set(p.Context(), layout.Wakeup{Lane: layout.JobLane.Name, ID: "a", Due: time.Now()}))
+		for _, want := range []time.Duration{10 * time.Second, 30 * time.Second, 30 * time.Second} {
+			err := p.Wakeups.BackOff(p.Context(), p.Watchdogs()[0], 2, cause)
+			stored := p.Watchdogs()
+			if !errors.Is(err, cause) || len(stored) != 1 || stored[0].Error != cause.Error() {
+				p.Fatalf("got %v, and stored %+v", err, stored)
+			}
+			wait := time.Until(stored[0].Due)
+			if wait < want-time.Millisecond || wait > want*11/10 {
+				p.Errorf("waits for %s, want about %s", wait, want)
+			}
+		}
+	})
+}
+
+func TestExpiryIsNotedOnceADayAndOutlastsAnOutage(t *testing.T) {
+	parttest.Run(t, func(p *parttest.Process) {
+		account := store.Partition{Table: "accounts", Key: "a"}
+		p.Link.Break(func(store.Partition, []store.Op) parttest.Fault { return parttest.Dropped })
+		p.Wakeups.NoteExpiry(p.Context(), account)
+		p.Pass(time.Minute)
+		p.Link.Break(nil)
+		p.Pass(time.Hour)
+		w := p.Wakeups.ExpiryOf(account, time.Now())
+		_, err := p.DB.Get(p.Context(), p.DB.Table.Home(w), w.Key())
+		p.Must(err)
+
+		before := p.Link.Requests()
+		for range 48 {
+			p.Wakeups.NoteExpiry(p.Context(), account)
+			p.Pass(30 * time.Minute)
+		}
+		if p.Link.Requests() != before+1 {
+			p.Errorf("made %d requests in the next day, want 1", p.Link.Requests()-before)
 		}
 	})
 }
