@@ -45,7 +45,8 @@ func (w *World) start() *process {
 	var rows store.Store = rowStore{p}
 	if w.db != nil {
 		w.db.abort() // the transaction of a dead process, or one that a duplicate is about to overtake
-		rows, p.pool = sqlStore{rowStore{p}}, sql.OpenDB(connector{p})
+		rows = sqlStore{rowStore{p}}
+		p.pool = sql.OpenDB(connector{p})
 	}
 	on := &services.Services{
 		Store: rows, Table: settings.DefaultTable, Blobs: blobStore{p}, Broadcaster: outlet{p},
@@ -69,7 +70,8 @@ func (w *World) openOffice(a *runtime.App) {
 	m, err := manifest.Of(a)
 	w.must(err)
 	out := console{world: w}
-	w.functions, w.office = m.Functions, inprocess.Operator(m, &services.Services{Store: w.rows}, logs.NewConsole(out, out, zapcore.DebugLevel))
+	w.functions = m.Functions
+	w.office = inprocess.Operator(m, &services.Services{Store: w.rows}, logs.NewConsole(out, out, zapcore.DebugLevel))
 	w.must(w.office.Close(context.Background()))
 }
 
@@ -116,7 +118,8 @@ type call struct {
 
 // invoke makes a call, and takes the steps that it leads to.
 func (w *World) invoke(e errand) *call {
-	if c := w.madeAhead(e); c != nil {
+	c := w.madeAhead(e)
+	if c != nil {
 		return c
 	}
 	if w.process.dead() {
@@ -137,7 +140,8 @@ func (w *World) invokeOn(p *process, e errand) *call {
 		errand: e, process: p, number: len(w.calls) + 1, action: len(w.spans), began: time.Now(),
 		waited: e.delivery != nil && e.delivery == w.nextInLine, broken: len(w.breaks) > 0, done: make(chan struct{}),
 	}
-	w.calls, w.nextInLine = append(w.calls, c), w.peek()
+	w.calls = append(w.calls, c)
+	w.nextInLine = w.peek()
 	ctx := context.WithValue(p.life, placeKey{}, place{call: c})
 	request := e.request().WithContext(ctx)
 	entrance := p.entrance(e)
@@ -179,7 +183,9 @@ func placeOf(ctx context.Context) place {
 type observer struct{ *process }
 
 func (o observer) Start(ctx context.Context, span work.Span) (context.Context, func(error)) {
-	at, end, w := placeOf(ctx), func(error) {}, o.world
+	at := placeOf(ctx)
+	end := func(error) {}
+	w := o.world
 	if at.call != nil && at.call.delivery == nil && hasKey(ctx) {
 		w.locked(func() { at.call.once = false }) // the function found a key where the world did not look
 	}

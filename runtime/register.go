@@ -181,7 +181,8 @@ func (r *registration) spelling(eventType string) string {
 
 func workOn[T any](r *registration, data T, run func(context.Context) error) (work.Unit, error) {
 	unit := work.Unit{Run: run, LimitKey: limitKeyOf(r, data)}
-	if key, ok := r.businessKey.(func(T) string); ok {
+	key, ok := r.businessKey.(func(T) string)
+	if ok {
 		unit.BusinessKey = key(data)
 		if unit.BusinessKey == "" {
 			return unit, errors.New("invalid data: its business key is empty")

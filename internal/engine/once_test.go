@@ -155,7 +155,7 @@ func TestOnlyNotHappenedReleasesAClaim(t *testing.T) {
 
 func TestDeathAfterAnEventsClaim(t *testing.T) {
 	for _, declared := range []idempotency.Declaration{leased, singleShot} {
-		t.Run(string(declared.Kind()), func(t *testing.T) {
+		t.Run(declared.String(), func(t *testing.T) {
 			bubble(t, func(r *rig) {
 				var runs int
 				r.handle(declared, func(context.Context, input) error {

@@ -55,7 +55,7 @@ func (f *effects) register(app *runtime.App, p *process) {
 		return err
 	}
 	runtime.OnEvent(app, "PayOnce", payOnce, receipt, onData(once))
-	runtime.OnJob(app, "PayOnceLater", onceDue, leased, onPayload(once))
+	runtime.OnJob(app, "PayOnceLater", onceDue, receipt, onPayload(once))
 	runtime.OnEvent(app, "PaySingleShot", paySingleShot, singleShot, onData(shoot))
 	runtime.OnJob(app, "PaySingleShotLater", singleShotDue, singleShot, onPayload(shoot))
 	runtime.OnEvent(app, "PayLeased", payLeased, leased, onData(func(ctx context.Context, pay payment) error {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
@@ -55,7 +55,7 @@ func (tx *Tx) newJob(jobType string, id string, data any) (job layout.Task, _ er
 	job = layout.Task{
 		Ref: tx.ref(id), Kind: layout.Scheduled, Function: fn.Name, Type: jobType,
 		Trace: tx.commit.inv.Onward(tx.ctx), Created: time.Now(),
-		ClaimPart: layout.ClaimPart{SingleShot: fn.Is(idempotency.KindSingleShot)},
+		ClaimPart: layout.ClaimPart{SingleShot: fn.Is(declaration.SingleShot)},
 		JobPart:   layout.JobPart{DataVersion: codec.VersionOf(data)},
 	}
 	job.Body = layout.BodyOf(tx.stage(job.Ref.Key()).Stored())

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward/event"
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/engine/convoy"
 	"github.com/onceward/onceward/internal/engine/hold"
 	"github.com/onceward/onceward/internal/engine/layout"
@@ -119,7 +119,7 @@ func (b *batch) attempt(ctx context.Context, m Message, ev event.Event, place *c
 		return err
 	}
 	_ = b.logged(ev.ID, err)
-	if b.fn.Is(idempotency.KindUnsafe) {
+	if b.fn.Is(declaration.Unsafe) {
 		// It gets one more try. A redelivery would give one to the rest of its batch as well.
 		return work.WaitFor(now(), err)
 	}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/event"
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/outbox"
@@ -54,7 +54,7 @@ func (d *Dispatcher) prepare(call work.Call, t layout.Task, payload []byte) (run
 func (d *Dispatcher) job(call work.Call, fn *work.Function, t layout.Task, payload []byte) (runnable, error) {
 	ev := event.Event{ID: t.Ref.ID, Type: t.Type, DataVersion: t.DataVersion, Data: payload, Trace: t.Trace}
 	unit, err := fn.Decode.Call(ev)
-	singleShot := fn.Is(idempotency.KindSingleShot)
+	singleShot := fn.Is(declaration.SingleShot)
 	return runnable{timeout: fn.Timeout(), unit: &unit, singleShot: singleShot, run: func(ctx context.Context, claim layout.Task) (*invocation.Invocation, error) {
 		unit.Forced = claim.AllowOld
 		return d.runner.RunJob(ctx, call, fn, ev, unit, claim)

@@ -10,7 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/pace"
@@ -101,7 +101,7 @@ func Claimed(ctx context.Context, handler func(context.Context) error) error {
 	if err != nil {
 		return err
 	}
-	e := effect{effects: effects, scope: s, inv: s.Invocation(), ref: ref, singleShot: s.Invocation().Function().Is(idempotency.KindSingleShot)}
+	e := effect{effects: effects, scope: s, inv: s.Invocation(), ref: ref, singleShot: s.Invocation().Function().Is(declaration.SingleShot)}
 	_, err = e.run(ctx, func(ctx context.Context) (Result, error) { return Result{}, handler(ctx) })
 	return err
 }

@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/event"
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
@@ -134,7 +134,7 @@ func (ts *Tasks) Keep(ctx context.Context, call work.Call, fn *work.Function, ra
 	if call.Attempt.Known {
 		fresh.Delivery = call.Attempt.N
 	}
-	unsafe := fn.Is(idempotency.KindUnsafe)
+	unsafe := fn.Is(declaration.Unsafe)
 	switch {
 	case outcome == work.Refused, outcome == work.Failed && unsafe:
 		fresh.State = layout.Quarantined

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/event"
-	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
 )
@@ -32,7 +32,7 @@ type Rerun struct {
 
 // Reprocess stores an event to run again, unless it has been stored under that label before.
 func (ts *Tasks) Reprocess(ctx context.Context, r Rerun) (stored layout.Task, added bool, err error) {
-	if r.Function.Is(idempotency.KindSingleShot) {
+	if r.Function.Is(declaration.SingleShot) {
 		return stored, false, ErrSingleShot
 	}
 	ev, err := event.Parse(r.Event)
@@ -49,7 +49,7 @@ func (ts *Tasks) Reprocess(ctx context.Context, r Rerun) (stored layout.Task, ad
 	fresh.Reprocess = r.Label
 	fresh.Hold = "" // its key's later messages have run long since
 	fresh.AllowOld = r.Force
-	fresh.AllowUnsafe = r.Force && r.Function.Is(idempotency.KindUnsafe)
+	fresh.AllowUnsafe = r.Force && r.Function.Is(declaration.Unsafe)
 	// The record of a Once expires with the receipts, and without it the effect would be repeated.
 	fresh.Published = r.Published
 	if r.Published.IsZero() && ev.Time.Year() > 1970 {
