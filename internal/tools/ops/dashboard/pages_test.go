@@ -214,7 +214,7 @@ func (s shop) outbox() {
 			Lane: layout.OutboxLane.Name, ID: name, Table: "orders", Partition: name, Error: "the topic is down",
 			Since: time.Now().Add(-age), Due: time.Now().Add(age),
 		}
-		_, err := db.Store.Apply(s.t.Context(), db.Table.Home(w), []store.Op{w.Upsert()})
+		_, err := db.Apply(s.t.Context(), db.Table.Home(w), []store.Op{w.Upsert()})
 		must(s.t, err)
 	}
 	s.says("/outbox", "Last error orders/older 0 0 the topic is down orders/newer")
