@@ -65,7 +65,8 @@ func (e Event) MarshalJSON() ([]byte, error) {
 	if len(e.Binary) > 0 {
 		c.Binary = e.Binary
 	} else if len(e.Data) > 0 {
-		c.ContentType, c.Data = "application/json", e.Data
+		c.ContentType = "application/json"
+		c.Data = e.Data
 	}
 	return json.Marshal(&c, verbatim)
 }

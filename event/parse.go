@@ -71,9 +71,14 @@ func parse(raw []byte) (e Event, err error) {
 		}
 		return ""
 	}
-	e.ID, e.Source, e.Type, e.Subject = text(id), text(source, topic), text(kind, eventType), text(subject)
-	e.DataVersion, e.Trace = extension(version.Value), Trace{extension(parent.Value), extension(state.Value)}
-	if stamp := text(when, eventTime); stamp != "" {
+	e.ID = text(id)
+	e.Source = text(source, topic)
+	e.Type = text(kind, eventType)
+	e.Subject = text(subject)
+	e.DataVersion = extension(version.Value)
+	e.Trace = Trace{extension(parent.Value), extension(state.Value)}
+	stamp := text(when, eventTime)
+	if stamp != "" {
 		var bad error
 		e.Time, bad = ParseTime(stamp)
 		err = cmp.Or(err, bad)
@@ -113,7 +118,8 @@ func extension(v jsontext.Value) string {
 // were given as bytes. Receipts hold a fingerprint of Data, so what goes there never changes.
 func (e *Event) setBinaryData(encoded jsontext.Value) error {
 	var data []byte
-	if err := json.Unmarshal(encoded, &data); err != nil {
+	err := json.Unmarshal(encoded, &data)
+	if err != nil {
 		return errors.New(`"data_base64": must be base64 text`)
 	}
 	e.Binary = data

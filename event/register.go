@@ -10,7 +10,8 @@ type Opener = func(get func(name string) string) (Publisher, error)
 // Register makes a backbone available to ONCEWARD_BACKBONE under a lower-case
 // name. A broker's package calls it from init. It panics if the name is taken.
 func Register(name string, open Opener) {
-	if _, taken := backbones.Openers.LoadOrStore(name, open); taken {
+	_, taken := backbones.Openers.LoadOrStore(name, open)
+	if taken {
 		panic("event: backbone " + name + " is registered twice")
 	}
 }

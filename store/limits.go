@@ -62,15 +62,18 @@ func ValidateKey(key string) error {
 
 // ValidateBatch checks a batch against every limit. Backends call it first in Apply.
 func ValidateBatch(p Partition, ops []Op) error {
-	if err := p.Validate(); err != nil {
+	err := p.Validate()
+	if err != nil {
 		return err
 	}
 	if len(ops) == 0 || len(ops) > MaxBatchOps {
 		return limitf("a batch of %d rows is outside the limit of 1 to %d", len(ops), MaxBatchOps)
 	}
-	size, seen := 0, make(map[string]bool, len(ops))
+	size := 0
+	seen := make(map[string]bool, len(ops))
 	for _, op := range ops {
-		if err := op.Validate(); err != nil {
+		err := op.Validate()
+		if err != nil {
 			return err
 		}
 		if seen[op.Key] {
@@ -87,7 +90,8 @@ func ValidateBatch(p Partition, ops []Op) error {
 
 // Validate checks one operation's key and columns.
 func (op Op) Validate() error {
-	if err := ValidateKey(op.Key); err != nil {
+	err := ValidateKey(op.Key)
+	if err != nil {
 		return err
 	}
 	if op.Action < Insert || op.Action > Delete || op.Action == Replace && op.Version == "" {
@@ -161,7 +165,8 @@ func (v Value) storedSize() (size int, problem string) {
 			return 0, "is not a GUID in its 36-character form"
 		}
 	case KindTime:
-		if year := v.Time().Year(); year < 1601 || year > 9999 {
+		year := v.Time().Year()
+		if year < 1601 || year > 9999 {
 			return 0, fmt.Sprintf("is in the year %d, outside the limit of 1601 to 9999", year)
 		}
 	}

@@ -17,7 +17,8 @@ var backends = map[string]string{"sqlite": "sqlite", "postgres": "postgres", "po
 // Backends call it from init, so an app links only those that it imports.
 // It panics if the scheme is taken.
 func Register(scheme string, open func(url string) (Store, error)) {
-	if _, taken := openers.LoadOrStore(strings.ToLower(scheme), open); taken {
+	_, taken := openers.LoadOrStore(strings.ToLower(scheme), open)
+	if taken {
 		panic(fmt.Sprintf("store: scheme %q is registered twice", scheme))
 	}
 }
@@ -28,10 +29,12 @@ func Register(scheme string, open func(url string) (Store, error)) {
 func Open(url string) (Store, error) {
 	scheme, rest, ok := strings.Cut(strings.TrimSpace(url), ":")
 	scheme = strings.ToLower(scheme)
-	if open, known := openers.Load(scheme); ok && known {
+	open, known := openers.Load(scheme)
+	if ok && known {
 		return open.(func(string) (Store, error))(scheme + ":" + rest)
 	}
-	if pkg, known := backends[scheme]; ok && known {
+	pkg, known := backends[scheme]
+	if ok && known {
 		return nil, fmt.Errorf(`the %s store is not linked into this app: add import _ "github.com/onceward/onceward/store/%[1]s"`, pkg)
 	}
 	return nil, errors.New("the store URL has an unknown scheme: write sqlite:PATH or postgres://HOST/DATABASE, or import the package that registers it")

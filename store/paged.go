@@ -10,7 +10,8 @@ import (
 // until a page comes back short.
 func Paged(p Partition, r Range, pageRows int, fetch func(page Range) ([]Row, error)) iter.Seq2[Row, error] {
 	return func(yield func(Row, error) bool) {
-		if err := cmp.Or(p.Validate(), r.Validate()); err != nil {
+		err := cmp.Or(p.Validate(), r.Validate())
+		if err != nil {
 			yield(Row{}, err)
 			return
 		}

@@ -48,16 +48,20 @@ func openExporters() (p providers) {
 	ctx := context.Background()
 	self := describeSelf(ctx)
 	var shutdowns []func(context.Context) error
-	if provider := openSignal(ctx, traces, self, newTracerProvider); provider != nil {
-		p.tracers, shutdowns = provider, append(shutdowns, provider.Shutdown)
+	provider := openSignal(ctx, traces, self, newTracerProvider)
+	if provider != nil {
+		p.tracers = provider
+		shutdowns = append(shutdowns, provider.Shutdown)
 		otel.SetTracerProvider(provider)
 		if len(otel.GetTextMapPropagator().Fields()) == 0 {
 			otel.SetTextMapPropagator(w3c)
 		}
 	}
-	if provider := openSignal(ctx, metrics, self, newMeterProvider); provider != nil {
-		p.meters, shutdowns = provider, append(shutdowns, provider.Shutdown)
-		otel.SetMeterProvider(provider)
+	meters := openSignal(ctx, metrics, self, newMeterProvider)
+	if meters != nil {
+		p.meters = meters
+		shutdowns = append(shutdowns, meters.Shutdown)
+		otel.SetMeterProvider(meters)
 	}
 	p.close = func(ctx context.Context) error {
 		var group errgroup.Group // side by side, so that one collector's outage costs only its own signal

@@ -47,12 +47,14 @@ func newInstruments(meter metric.Meter) *instruments {
 	_, ageErr := meter.Float64ObservableGauge("onceward.outbox.age", metric.WithUnit("s"),
 		metric.WithDescription("Age of the oldest event that is stored and not yet sent."),
 		metric.WithFloat64Callback(func(_ context.Context, o metric.Float64Observer) error {
-			if r := in.outboxAge.Load(); r != nil && time.Since(r.at) < readingLife {
+			r := in.outboxAge.Load()
+			if r != nil && time.Since(r.at) < readingLife {
 				o.Observe(r.value)
 			}
 			return nil
 		}))
-	if err := errors.Join(append(errs, latenessErr, ageErr)...); err != nil {
+	err := errors.Join(append(errs, latenessErr, ageErr)...)
+	if err != nil {
 		otel.Handle(err) // the instruments still work
 	}
 	return in
@@ -60,7 +62,8 @@ func newInstruments(meter metric.Meter) *instruments {
 
 // Record implements work.Observer.
 func (o *observer) Record(ctx context.Context, m work.Measurement) {
-	in, function := o.reporter().instruments, functionKey.String(m.Function)
+	in := o.reporter().instruments
+	function := functionKey.String(m.Function)
 	switch m.Metric {
 	case work.MetricOutcome:
 		outcome := outcomeKey.String(m.Label)

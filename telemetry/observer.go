@@ -36,16 +36,18 @@ type reporter struct {
 }
 
 func (o *observer) reporter() *reporter {
-	if r := o.current.Load(); r != nil {
+	r := o.current.Load()
+	if r != nil {
 		return r
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if r := o.current.Load(); r != nil {
+	r = o.current.Load()
+	if r != nil {
 		return r
 	}
 	p := o.open()
-	r := &reporter{instruments: newInstruments(cmp.Or[metric.MeterProvider](p.meters, nometric.NewMeterProvider()).Meter(scope)), close: p.close}
+	r = &reporter{instruments: newInstruments(cmp.Or[metric.MeterProvider](p.meters, nometric.NewMeterProvider()).Meter(scope)), close: p.close}
 	if p.tracers != nil {
 		r.tracer = p.tracers.Tracer(scope)
 	}
@@ -62,7 +64,8 @@ func (o *observer) Close(ctx context.Context) error {
 	// A drain that ran out of time is when the last spans matter most.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
-	if err := r.close(ctx); err != nil {
+	err := r.close(ctx)
+	if err != nil {
 		otel.Handle(fmt.Errorf("onceward: the last telemetry was not exported: %w", err))
 	}
 	return nil

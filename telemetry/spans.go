@@ -58,7 +58,8 @@ func isRoutine(s work.Span) bool {
 }
 
 func describe(s work.Span) (name string, _ []trace.SpanStartOption) {
-	name, kind := strings.TrimSpace(string(s.Kind)+" "+text(s.Name)), trace.SpanKindInternal
+	name = strings.TrimSpace(string(s.Kind) + " " + text(s.Name))
+	kind := trace.SpanKindInternal
 	var attributes []attribute.KeyValue
 	add := func(key attribute.Key, value string) {
 		if value != "" {
@@ -68,7 +69,8 @@ func describe(s work.Span) (name string, _ []trace.SpanStartOption) {
 	add(functionKey, s.Function)
 	switch s.Kind {
 	case work.SpanInvocation:
-		if name, kind = s.Function, trace.SpanKindServer; s.Event.ID != "" {
+		name, kind = s.Function, trace.SpanKindServer
+		if s.Event.ID != "" {
 			kind = trace.SpanKindConsumer
 		}
 		add(invocationKey, s.Name)
@@ -86,7 +88,8 @@ func describe(s work.Span) (name string, _ []trace.SpanStartOption) {
 func withParent(ctx context.Context, s work.Span) context.Context {
 	if s.Parent.Parent != "" {
 		carrier := propagation.MapCarrier{"traceparent": s.Parent.Parent, "tracestate": s.Parent.State}
-		if parent := trace.SpanContextFromContext(w3c.Extract(context.Background(), carrier)); parent.IsValid() {
+		parent := trace.SpanContextFromContext(w3c.Extract(context.Background(), carrier))
+		if parent.IsValid() {
 			return trace.ContextWithRemoteSpanContext(ctx, parent)
 		}
 	}

@@ -34,7 +34,8 @@ func Enable(a *runtime.App) {
 func EnableWith(a *runtime.App, tracers trace.TracerProvider, meters metric.MeterProvider) {
 	flush := func(ctx context.Context) (err error) {
 		for _, provider := range []any{tracers, meters} {
-			if p, ok := provider.(interface{ ForceFlush(context.Context) error }); ok {
+			p, ok := provider.(interface{ ForceFlush(context.Context) error })
+			if ok {
 				err = errors.Join(err, p.ForceFlush(ctx))
 			}
 		}

@@ -83,7 +83,8 @@ func deleteWithOnceward(ctx context.Context, net *network, client *service.Clien
 
 func deleteOneByOne(ctx context.Context, _ *network, client *service.Client, body []byte) error {
 	var d delivery[chat.BlobDeletion]
-	if err := json.Unmarshal(body, &d); err != nil {
+	err := json.Unmarshal(body, &d)
+	if err != nil {
 		return err
 	}
 	e := d.Data.Event

@@ -30,7 +30,8 @@ func (s *blobService) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case "batch":
 		err = s.batch(w, r)
 	default:
-		if err = s.delete(r); err == nil {
+		err = s.delete(r)
+		if err == nil {
 			w.WriteHeader(http.StatusAccepted)
 		}
 	}
@@ -55,7 +56,9 @@ func (s *blobService) batch(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	var reply bytes.Buffer
-	parts, answers, text := multipart.NewReader(r.Body, params["boundary"]), multipart.NewWriter(&reply), bufio.NewReader(nil)
+	parts := multipart.NewReader(r.Body, params["boundary"])
+	answers := multipart.NewWriter(&reply)
+	text := bufio.NewReader(nil)
 	for id := 0; ; id++ {
 		part, err := parts.NextPart()
 		if errors.Is(err, io.EOF) {
@@ -83,7 +86,9 @@ func (s *blobService) batch(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *blobService) list(w http.ResponseWriter, r *http.Request) {
-	prefix, marker, next := r.FormValue("prefix"), r.FormValue("marker"), ""
+	prefix := r.FormValue("prefix")
+	marker := r.FormValue("marker")
+	next := ""
 	room, _ := strconv.Atoi(r.FormValue("maxresults"))
 	page := []byte("<EnumerationResults><Blobs>")
 	for i := range s.deleted.times {
@@ -91,7 +96,8 @@ func (s *blobService) list(w http.ResponseWriter, r *http.Request) {
 		if s.deleted.times[i].Load() > 0 || name < marker || !strings.HasPrefix(name, prefix) {
 			continue
 		}
-		if room--; room < 0 {
+		room--
+		if room < 0 {
 			next = name
 			break
 		}

@@ -93,7 +93,8 @@ func commits(j chore, rival string, byHand method) func(context.Context, *stage)
 				return w.deliver(ctx, handler{
 					handle: func(ctx context.Context, body []byte) error {
 						var d delivery[order]
-						if err := json.Unmarshal(body, &d); err != nil {
+						err := json.Unmarshal(body, &d)
+						if err != nil {
 							return err
 						}
 						return byHand(ctx, w, d.Data.Event)
@@ -121,7 +122,8 @@ func newWorld(j chore, bodies [][]byte) world {
 // deliver times every delivery. Then it repeats some, which must change nothing.
 func (w world) deliver(ctx context.Context, h handler) (figures, error) {
 	n := len(w.bodies)
-	latencies, began := make([]float64, n), time.Now()
+	latencies := make([]float64, n)
+	began := time.Now()
 	err := harness.InParallel(ctx, deliveriesAtOnce, deliveriesAtOnce, func(ctx context.Context, sender int) (err error) {
 		for i := sender; i < n && err == nil; i += deliveriesAtOnce {
 			sent := time.Now()
@@ -131,7 +133,8 @@ func (w world) deliver(ctx context.Context, h handler) (figures, error) {
 		return err
 	})
 	took := time.Since(began)
-	if err := errors.Join(err, h.finish(ctx)); err != nil {
+	err = errors.Join(err, h.finish(ctx))
+	if err != nil {
 		return nil, err
 	}
 	slices.Sort(latencies)
@@ -224,7 +227,8 @@ func underClaim(ctx context.Context, rows store.Store, id string, write func() e
 		return err
 	}
 	err := mark(store.Insert, "in progress")
-	if _, taken := errors.AsType[*store.ConflictError](err); taken {
+	_, taken := errors.AsType[*store.ConflictError](err)
+	if taken {
 		claim, err := rows.Get(ctx, claims, function)
 		if err == nil && claim.Columns["status"].Text() != "completed" {
 			err = errors.New("another delivery is in progress")
@@ -234,7 +238,8 @@ func underClaim(ctx context.Context, rows store.Store, id string, write func() e
 	if err != nil {
 		return err
 	}
-	if err := write(); err != nil {
+	err = write()
+	if err != nil {
 		return err
 	}
 	return mark(store.Upsert, "completed")
@@ -242,15 +247,20 @@ func underClaim(ctx context.Context, rows store.Store, id string, write func() e
 
 // readCommitPublishMark is the method of NServiceBus's outbox. It broadcasts while it publishes.
 func readCommitPublishMark(ctx context.Context, w world, e gridEvent[order]) error {
-	p, key := partitionOf(w.partition(e.Data.Number)), "outbox-"+e.ID
+	p := partitionOf(w.partition(e.Data.Number))
+	key := "outbox-" + e.ID
 	var tail errgroup.Group
 	record, err := w.store.Get(ctx, p, key)
 	if errors.Is(err, store.ErrNotFound) {
 		r := e.Data.reservation()
 		record.Columns = store.Columns{"unsent": store.String(string(encode(r)))}
-		if insert := (store.Op{Action: store.Insert, Key: key, Columns: record.Columns}); !w.updates {
+		insert := (store.Op{Action: store.Insert, Key: key, Columns: record.Columns})
+		if !w.updates {
 			_, err = w.store.Apply(ctx, p, []store.Op{insertRow(r), insert})
-		} else if err = addOne(ctx, w.store, p, insert); err == nil {
+		} else {
+			err = addOne(ctx, w.store, p, insert)
+		}
+		if w.updates && err == nil {
 			tail.Go(func() error { return w.topic.Broadcast(ctx, r.Customer, encode(r)) })
 		}
 	}
@@ -258,7 +268,8 @@ func readCommitPublishMark(ctx context.Context, w world, e gridEvent[order]) err
 	if err != nil || unsent == "" {
 		return err
 	}
-	if err = w.topic.Publish(ctx, []event.Event{{ID: key, Source: "/shop", Type: string(reserved), Data: []byte(unsent)}}); err == nil {
+	err = w.topic.Publish(ctx, []event.Event{{ID: key, Source: "/shop", Type: string(reserved), Data: []byte(unsent)}})
+	if err == nil {
 		_, err = w.store.Apply(ctx, p, []store.Op{{Action: store.Upsert, Key: key, Columns: store.Columns{"sent": store.Time(time.Now())}}})
 	}
 	return errors.Join(err, tail.Wait())

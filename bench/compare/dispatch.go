@@ -39,7 +39,8 @@ func dispatch(kilobytes int, times float64) comparison {
 		prepare: func(ctx context.Context, s *stage) (contenders []contender, err error) {
 			for _, name := range []string{oncewardServer, typedServer, sampleServer, floorServer} {
 				l := newLoad(kilobytes * 1000)
-				if err := l.start(ctx, s, name); err != nil {
+				err := l.start(ctx, s, name)
+				if err != nil {
 					return nil, fmt.Errorf("%s: %w", name, err)
 				}
 				contenders = append(contenders, contender{name: name, aside: name == sampleServer || name == floorServer, run: l.run})
@@ -98,7 +99,8 @@ func (l *load) start(ctx context.Context, s *stage, server string) error {
 		return err
 	}
 	s.closers.AddFunc(l.server.Kill)
-	l.decodes, l.duration = server != floorServer, time.Duration(s.size)*time.Millisecond
+	l.decodes = server != floorServer
+	l.duration = time.Duration(s.size) * time.Millisecond
 	return l.send(ctx, l.duration/4)
 }
 
@@ -107,11 +109,14 @@ func (l *load) run(ctx context.Context) (figures, error) {
 	if err != nil {
 		return nil, err
 	}
-	sentBefore, began := l.sent.requests.Load(), time.Now()
-	if err := l.send(ctx, l.duration); err != nil {
+	sentBefore := l.sent.requests.Load()
+	began := time.Now()
+	err = l.send(ctx, l.duration)
+	if err != nil {
 		return nil, err
 	}
-	took, sent := time.Since(began), float64(l.sent.requests.Load()-sentBefore)
+	took := time.Since(began)
+	sent := float64(l.sent.requests.Load() - sentBefore)
 	cpu, _, err := l.server.usage()
 	if err != nil {
 		return nil, err
@@ -134,17 +139,20 @@ func (l *load) send(ctx context.Context, duration time.Duration) error {
 		}
 		defer conn.Close()
 		defer context.AfterFunc(ctx, func() { conn.Close() })()
-		request, replies := bytes.Clone(l.request), bufio.NewReader(conn)
+		request := bytes.Clone(l.request)
+		replies := bufio.NewReader(conn)
 		for more := true; more; more = time.Now().Before(end) {
 			number := firstNumber + l.next.Add(1)
 			for _, at := range l.numbers {
 				strconv.AppendInt(request[:at], number, 10)
 			}
-			if _, err := conn.Write(request); err != nil {
+			_, err := conn.Write(request)
+			if err != nil {
 				return err
 			}
 			// Every server answers {}, and no header has a brace.
-			if reply, err := replies.ReadSlice('}'); err != nil || !bytes.HasPrefix(reply, []byte("HTTP/1.1 200 ")) {
+			reply, err := replies.ReadSlice('}')
+			if err != nil || !bytes.HasPrefix(reply, []byte("HTTP/1.1 200 ")) {
 				return fmt.Errorf("it answered %q (%v)", reply, err) //nolint:errorlint // it may be nil
 			}
 			if l.decodes {

@@ -104,7 +104,8 @@ func readAsMaps(body io.Reader) (e gridEvent[order], err error) {
 		Data     map[string]json.RawMessage
 		Metadata map[string]any
 	}
-	if err = json.NewDecoder(body).Decode(&request); err == nil {
+	err = json.NewDecoder(body).Decode(&request)
+	if err == nil {
 		err = json.Unmarshal(request.Data["event"], &e)
 	}
 	return e, err

@@ -147,7 +147,8 @@ func (in instance) invoke(ctx context.Context, function string, body []byte) err
 	}
 	request.Header.Set(wire.InvocationHeader, guid)
 	reply := httptest.NewRecorder()
-	if in.ServeHTTP(reply, request); reply.Code != http.StatusOK {
+	in.ServeHTTP(reply, request)
+	if reply.Code != http.StatusOK {
 		return fmt.Errorf("%s answered %d: %s", function, reply.Code, reply.Body)
 	}
 	return nil

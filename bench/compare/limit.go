@@ -25,7 +25,8 @@ var limited = comparison{
 	name: "limit", title: "A limit of 5 on 100 ms calls, over three instances", full: 1000, quick: 100,
 	targets: []target{{metric: idleShare, atMost: 20}},
 	prepare: alone(func(ctx context.Context, size int) (_ figures, err error) {
-		rows, called := remoteStore{new(network), memory.New()}, newLedger("calls", size)
+		rows := remoteStore{new(network), memory.New()}
+		called := newLedger("calls", size)
 		var running, tooMany atomic.Int64
 		instances := make([]instance, 3)
 		for i := range instances {
@@ -39,7 +40,8 @@ var limited = comparison{
 				called.mark(e.Data.Number)
 				return nil
 			}, runtime.Concurrency(slots))
-			if instances[i], err = start(app, &services.Services{Store: rows, Native: true}); err != nil {
+			instances[i], err = start(app, &services.Services{Store: rows, Native: true})
+			if err != nil {
 				return nil, err
 			}
 			defer func() { err = errors.Join(err, instances[i].Close(ctx)) }()
@@ -51,7 +53,8 @@ var limited = comparison{
 		if err == nil {
 			err = harness.Until(ctx, roundTrip, func() (bool, error) { return int(called.total.Load()) >= size, nil })
 		}
-		if n := tooMany.Load(); n > 0 {
+		n := tooMany.Load()
+		if n > 0 {
 			err = errors.Join(err, fmt.Errorf("%d calls began while %d were running", n, slots))
 		}
 		ideal := time.Duration(size) * callTime / slots

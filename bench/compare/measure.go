@@ -114,7 +114,8 @@ func (c comparison) measure(ctx context.Context, p plan) (result, error) {
 	for round := range p.rounds {
 		for turn := range r.entries {
 			e := r.entries[(round+turn)%len(r.entries)]
-			if err := e.sample(ctx); err != nil {
+			err := e.sample(ctx)
+			if err != nil {
 				return r, fmt.Errorf("%s: %w", e.name, err)
 			}
 		}
@@ -164,9 +165,11 @@ func (l *ledger) mark(i int) {
 
 // check fails unless everything was done exactly once.
 func (l *ledger) check() error {
-	lost, doubled := 0, int(l.stray.Load())
+	lost := 0
+	doubled := int(l.stray.Load())
 	for i := range l.times {
-		switch n := l.times[i].Load(); {
+		n := l.times[i].Load()
+		switch {
 		case n == 0:
 			lost++
 		case n > 1:

@@ -43,7 +43,8 @@ func pipelines(lone int, systems ...pipeline) func(context.Context, *stage) ([]c
 		s.closers.Add(server.Stop)
 		for _, system := range systems {
 			db := &database{pipeline: system, size: s.size, lone: lone}
-			if err := db.create(ctx, s, server); err != nil {
+			err := db.create(ctx, s, server)
+			if err != nil {
 				return nil, err
 			}
 			contenders = append(contenders, contender{name: system.name, run: db.run})
@@ -88,10 +89,12 @@ type database struct {
 }
 
 func (db *database) create(ctx context.Context, s *stage, server *pgserver.Server) (err error) {
-	if db.url, err = server.CreateDatabase(ctx); err != nil {
+	db.url, err = server.CreateDatabase(ctx)
+	if err != nil {
 		return err
 	}
-	if db.admin, err = pgx.Connect(ctx, db.url); err != nil {
+	db.admin, err = pgx.Connect(ctx, db.url)
+	if err != nil {
 		return err
 	}
 	s.closers.AddFunc(func() { _ = db.admin.Close(ctx) })
@@ -101,7 +104,8 @@ func (db *database) create(ctx context.Context, s *stage, server *pgserver.Serve
 
 // run has the workers up only for its own turn, so that their polling costs no one else.
 func (db *database) run(ctx context.Context) (_ figures, err error) {
-	warmUp, first := db.size/5, db.sent
+	warmUp := db.size / 5
+	first := db.sent
 	db.sent += warmUp + db.size + db.lone
 	received := newLedger("events", warmUp+db.size+db.lone)
 	var lastHeard atomic.Pointer[time.Time]
@@ -126,10 +130,11 @@ func (db *database) run(ctx context.Context) (_ figures, err error) {
 			batches = append(batches, workers.prepare(batch))
 		}
 		began = time.Now()
-		if err := harness.InParallel(ctx, len(batches), batchesAtOnce, func(ctx context.Context, i int) error { return batches[i](ctx) }); err != nil {
+		err := harness.InParallel(ctx, len(batches), batchesAtOnce, func(ctx context.Context, i int) error { return batches[i](ctx) })
+		if err != nil {
 			return 0, err
 		}
-		err := harness.Until(ctx, 5*time.Millisecond, func() (bool, error) {
+		err = harness.Until(ctx, 5*time.Millisecond, func() (bool, error) {
 			if int(received.total.Load()) < to {
 				return false, nil
 			}
@@ -139,16 +144,19 @@ func (db *database) run(ctx context.Context) (_ figures, err error) {
 		})
 		return time.Since(began), err
 	}
-	if _, err := pass(0, warmUp); err != nil {
+	_, err = pass(0, warmUp)
+	if err != nil {
 		return nil, err
 	}
 	took, err := pass(warmUp, warmUp+db.size)
 	if err != nil {
 		return nil, err
 	}
-	got, latencies := figures{throughput: float64(db.size) / took.Seconds()}, []float64(nil)
+	got := figures{throughput: float64(db.size) / took.Seconds()}
+	latencies := []float64(nil)
 	for i := warmUp + db.size; len(latencies) < db.lone; i++ {
-		if _, err := pass(i, i+1); err != nil {
+		_, err := pass(i, i+1)
+		if err != nil {
 			return nil, err
 		}
 		latencies = append(latencies, milliseconds(lastHeard.Load().Sub(began)))
@@ -160,12 +168,14 @@ func (db *database) run(ctx context.Context) (_ figures, err error) {
 
 // checkRows also tidies up, so that autovacuum does not during another's turn.
 func (db *database) checkRows(ctx context.Context) error {
-	written, order := newLedger("rows", db.sent), 0
+	written := newLedger("rows", db.sent)
+	order := 0
 	rows, _ := db.admin.Query(ctx, db.written) // ForEachRow reports the error
-	if _, err := pgx.ForEachRow(rows, []any{&order}, func() error { written.mark(order); return nil }); err != nil {
+	_, err := pgx.ForEachRow(rows, []any{&order}, func() error { written.mark(order); return nil })
+	if err != nil {
 		return fmt.Errorf("count the rows: %w", err)
 	}
-	_, err := db.admin.Exec(ctx, "VACUUM ANALYZE")
+	_, err = db.admin.Exec(ctx, "VACUUM ANALYZE")
 	return errors.Join(err, written.check())
 }
 

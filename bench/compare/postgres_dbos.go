@@ -41,7 +41,8 @@ func startDBOS(plainSteps int) func(context.Context, string, func(reservation)) 
 		onPlaced := func(ctx dbos.Context, o order) (bool, error) {
 			r := o.reservation()
 			for i := range plainSteps {
-				if _, err := dbos.RunAsStep(ctx, func(context.Context) (int, error) { return i, nil }); err != nil {
+				_, err := dbos.RunAsStep(ctx, func(context.Context) (int, error) { return i, nil })
+				if err != nil {
 					return false, err
 				}
 			}

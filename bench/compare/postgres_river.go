@@ -46,7 +46,8 @@ func startRiver(ctx context.Context, url string, subscriber func(reservation)) (
 	if err != nil {
 		return running{}, err
 	}
-	if _, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
+	_, err = migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
+	if err != nil {
 		return running{}, err
 	}
 
@@ -54,13 +55,15 @@ func startRiver(ctx context.Context, url string, subscriber func(reservation)) (
 	river.AddWorker(workers, river.WorkFunc(func(ctx context.Context, job *river.Job[reserveArgs]) error {
 		return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
 			r := job.Args.Order.reservation()
-			if _, err := tx.Exec(ctx, insertSQL, newRowKey(), r.Order, r.Customer, r.Items); err != nil {
+			_, err := tx.Exec(ctx, insertSQL, newRowKey(), r.Order, r.Customer, r.Items)
+			if err != nil {
 				return err
 			}
-			if _, err := river.ClientFromContext[pgx.Tx](ctx).InsertTx(ctx, tx, reservedArgs{r}, nil); err != nil {
+			_, err = river.ClientFromContext[pgx.Tx](ctx).InsertTx(ctx, tx, reservedArgs{r}, nil)
+			if err != nil {
 				return err
 			}
-			_, err := river.JobCompleteTx[*riverpgxv5.Driver](ctx, tx, job)
+			_, err = river.JobCompleteTx[*riverpgxv5.Driver](ctx, tx, job)
 			return err
 		})
 	}))

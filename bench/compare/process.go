@@ -32,7 +32,8 @@ func launch(ctx context.Context, cmd *exec.Cmd, env ...string) (*process, error)
 	cmd.Env = append([]string{settings.Port + "=" + strconv.Itoa(port)}, env...)
 	p := &process{address: "127.0.0.1:" + strconv.Itoa(port)}
 	began := time.Now()
-	if p.Process, err = child.Start(cmd, func(line string) { fmt.Fprintln(os.Stderr, line) }); err != nil {
+	p.Process, err = child.Start(cmd, func(line string) { fmt.Fprintln(os.Stderr, line) })
+	if err != nil {
 		return nil, err
 	}
 	err = harness.Until(ctx, 250*time.Microsecond, func() (bool, error) {
@@ -44,7 +45,8 @@ func launch(ctx context.Context, cmd *exec.Cmd, env ...string) (*process, error)
 			return err == nil, nil
 		}
 	})
-	if p.started = time.Since(began); err != nil {
+	p.started = time.Since(began)
+	if err != nil {
 		p.Kill()
 		return nil, err
 	}

@@ -22,7 +22,8 @@ type network struct {
 }
 
 func (n *network) cross() {
-	if n.requests.Add(1); !n.instant {
+	n.requests.Add(1)
+	if !n.instant {
 		time.Sleep(roundTrip)
 	}
 }
@@ -69,7 +70,8 @@ func (t remoteTopic) Broadcast(_ context.Context, _ string, message []byte) erro
 
 func markOrder(in *ledger, data []byte) error {
 	var r reservation
-	if err := json.Unmarshal(data, &r); err != nil {
+	err := json.Unmarshal(data, &r)
+	if err != nil {
 		return err
 	}
 	in.mark(r.Order)

@@ -31,14 +31,19 @@ func (t target) judge(r result) verdict {
 			continue
 		}
 		theirs := median(e.samples[t.metric])
-		if ratio := t.metric.lead(own, theirs); worst == 0 || ratio < worst {
-			worst, v.rival, v.ratio = ratio, t.metric.show(theirs)+" ("+e.name+")", fmt.Sprintf("%.2fx", ratio)
+		ratio := t.metric.lead(own, theirs)
+		if worst == 0 || ratio < worst {
+			worst = ratio
+			v.rival = t.metric.show(theirs) + " (" + e.name + ")"
+			v.ratio = fmt.Sprintf("%.2fx", ratio)
 		}
 	}
 	if t.atMost > 0 {
-		v.target, v.met = "at most "+t.metric.show(t.atMost), own <= t.atMost
+		v.target = "at most " + t.metric.show(t.atMost)
+		v.met = own <= t.atMost
 	} else {
-		v.target, v.met = fmt.Sprintf("over %gx", t.times), worst > t.times
+		v.target = fmt.Sprintf("over %gx", t.times)
+		v.met = worst > t.times
 	}
 	return v
 }
@@ -60,21 +65,24 @@ func report(out io.Writer, results []result, p plan, markdown bool) error {
 	for _, r := range results {
 		for _, m := range r.metrics() {
 			for _, e := range r.entries {
-				if s := e.samples[m]; s != nil {
+				s := e.samples[m]
+				if s != nil {
 					lead := fmt.Sprintf("%.2fx", m.lead(median(r.entries[0].samples[m]), median(s)))
 					all = append(all, []string{r.name, e.name, m.name, m.show(median(s)), m.show(s[0]), m.show(s[len(s)-1]), lead})
 				}
 			}
 		}
 		for _, t := range r.targets {
-			v, outcome := t.judge(r), "MISSED"
+			v := t.judge(r)
+			outcome := "MISSED"
 			if v.met {
 				outcome = "met"
 			}
 			targets = append(targets, []string{r.title, t.metric.name, v.own, v.rival, v.ratio, v.target, outcome})
 		}
 	}
-	render, size := table.text, "full"
+	render := table.text
+	size := "full"
 	if markdown {
 		render = table.markdown
 	}

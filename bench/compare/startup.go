@@ -62,7 +62,8 @@ func prepareStartUp(ctx context.Context, s *stage) ([]contender, error) {
 			if err != nil {
 				return nil, err
 			}
-			if got[binarySize] = float64(built.Size()) / 1e6; called.Load() {
+			got[binarySize] = float64(built.Size()) / 1e6
+			if called.Load() {
 				err = errors.New("it called a service while starting")
 			}
 			return got, err
@@ -74,7 +75,8 @@ func prepareStartUp(ctx context.Context, s *stage) ([]contender, error) {
 		}},
 	}
 	for _, c := range contenders { // once untimed, so that neither waits for the disk
-		if _, err := c.run(ctx); err != nil {
+		_, err := c.run(ctx)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", c.name, err)
 		}
 	}
@@ -92,7 +94,8 @@ func buildForAzure(ctx context.Context, s *stage) (binary string, err error) {
 		return "", err
 	}
 	app := project.Project{Root: strings.TrimSpace(string(root))}
-	app.Dir, binary = filepath.Join(app.Root, "cmd", "functions"), filepath.Join(dir, "functions")
+	app.Dir = filepath.Join(app.Root, "cmd", "functions")
+	binary = filepath.Join(dir, "functions")
 	return binary, app.Compile(ctx, binary, bundle.Azure())
 }
 

@@ -45,8 +45,10 @@ func updates(rows int, rival string, byHand updater) func(context.Context, *stag
 	return func(_ context.Context, s *stage) ([]contender, error) {
 		measure := func(open func(store.Store) (handler, error)) func(context.Context) (figures, error) {
 			return func(ctx context.Context) (got figures, err error) {
-				got, lasting := figures{}, time.Duration(s.size)*time.Millisecond
-				if got[throughput], err = writeFor(ctx, lasting, rows, 1, open); err == nil && rows == 1 {
+				got = figures{}
+				lasting := time.Duration(s.size) * time.Millisecond
+				got[throughput], err = writeFor(ctx, lasting, rows, 1, open)
+				if err == nil && rows == 1 {
 					got[throughputOfThree], err = writeFor(ctx, lasting, rows, 3, open)
 				}
 				return got, err
@@ -60,7 +62,8 @@ func updates(rows int, rival string, byHand updater) func(context.Context, *stag
 			{name: rival, run: measure(func(on store.Store) (handler, error) {
 				return handler{func(ctx context.Context, body []byte) error {
 					var d delivery[order]
-					if err := json.Unmarshal(body, &d); err != nil {
+					err := json.Unmarshal(body, &d)
+					if err != nil {
 						return err
 					}
 					return byHand(ctx, on, partitionOf(d.Data.Event.Data.Number%rows), d.Data.Event.ID)
@@ -72,9 +75,11 @@ func updates(rows int, rival string, byHand updater) func(context.Context, *stag
 
 // writeFor returns the commits a second. No delivery may fail, and the tallies must add up.
 func writeFor(ctx context.Context, lasting time.Duration, rows, instances int, open func(store.Store) (handler, error)) (_ float64, err error) {
-	on, handlers := remoteStore{new(network), memory.New()}, make([]handler, instances)
+	on := remoteStore{new(network), memory.New()}
+	handlers := make([]handler, instances)
 	for i := range handlers {
-		if handlers[i], err = open(on); err != nil {
+		handlers[i], err = open(on)
+		if err != nil {
 			return 0, err
 		}
 		defer func() { err = errors.Join(err, handlers[i].finish(ctx)) }()
@@ -84,13 +89,15 @@ func writeFor(ctx context.Context, lasting time.Duration, rows, instances int, o
 		return handlers[writer%instances].handle(ctx, invocation(orderEvent(n*deliveriesAtOnce+writer)))
 	}
 	first := func(ctx context.Context, writer int) error { return send(ctx, writer, 0) }
-	if err := harness.InParallel(ctx, rows, rows, first); err != nil {
+	err = harness.InParallel(ctx, rows, rows, first)
+	if err != nil {
 		return 0, err
 	}
 	end := time.Now().Add(lasting)
 	err = harness.InParallel(ctx, deliveriesAtOnce, deliveriesAtOnce, func(ctx context.Context, writer int) (err error) {
 		for n := 1; err == nil && time.Now().Before(end); n++ {
-			if err = send(ctx, writer, n); time.Now().Before(end) {
+			err = send(ctx, writer, n)
+			if time.Now().Before(end) {
 				timed.Add(1)
 			}
 			sent.Add(1)
@@ -139,7 +146,8 @@ func addOne(ctx context.Context, rows store.Store, p store.Partition, with ...st
 	row, err := rows.Get(ctx, p, tallyKey)
 	op := store.Op{Action: store.Replace, Key: tallyKey, Version: row.Version, Columns: store.Columns{"orders": store.Int64(row.Columns["orders"].Int() + 1)}}
 	if errors.Is(err, store.ErrNotFound) {
-		op.Action, err = store.Insert, nil
+		op.Action = store.Insert
+		err = nil
 	}
 	if err == nil {
 		_, err = rows.Apply(ctx, p, append(with, op))
@@ -155,7 +163,8 @@ func claimReadWriteComplete(ctx context.Context, rows store.Store, p store.Parti
 func conditionalLoop(ctx context.Context, rows store.Store, p store.Partition, id string) error {
 	for {
 		err := addOne(ctx, rows, p, store.Op{Action: store.Insert, Key: "receipt-" + id})
-		if conflict, ok := errors.AsType[*store.ConflictError](err); !ok {
+		conflict, ok := errors.AsType[*store.ConflictError](err)
+		if !ok {
 			return err
 		} else if conflict.Key != tallyKey {
 			return nil // a duplicate

@@ -25,7 +25,8 @@ var onTheWire = comparison{
 	name: "wire", title: "Table requests on Azurite, at low traffic", full: 16, quick: 8,
 	targets: wireTargets(),
 	prepare: func(ctx context.Context, s *stage) ([]contender, error) {
-		if err := azurite.Install(ctx, s.progress); err != nil {
+		err := azurite.Install(ctx, s.progress)
+		if err != nil {
 			return nil, err
 		}
 		server, err := azurite.Start(ctx, azurite.Options{})
@@ -39,7 +40,8 @@ var onTheWire = comparison{
 		return []contender{{name: "Onceward", run: func(ctx context.Context) (got figures, err error) {
 			got = figures{}
 			for _, work := range wireWork {
-				if got[work.metric()], err = w.count(ctx, work, s.size*work.runs); err != nil {
+				got[work.metric()], err = w.count(ctx, work, s.size*work.runs)
+				if err != nil {
 					return nil, fmt.Errorf("%s: %w", work.name, err)
 				}
 			}
@@ -138,7 +140,8 @@ func (w *wireCounter) count(ctx context.Context, work pieceOfWork, n int) (float
 		if i == 1 { // the first has started the instance and made the tables
 			w.requests.Store(0)
 		}
-		if err = in.invoke(ctx, function, batchInvocation([]gridEvent[order]{orderEvent(number(i))})); err == nil {
+		err = in.invoke(ctx, function, batchInvocation([]gridEvent[order]{orderEvent(number(i))}))
+		if err == nil {
 			err = harness.Until(ctx, roundTrip, func() (bool, error) { return int(done.total.Load()) > i, nil })
 		}
 		time.Sleep(quiet)

@@ -72,12 +72,14 @@ func workflowApp(steps int, between func(context.Context) error, done func(reser
 	}, inBatches)
 	runtime.OnWorkflow(app, "Fulfil", fulfilment, func(ctx context.Context, job onceward.Job[order]) (bool, error) {
 		for i := range steps {
-			if _, err := onceward.Step(ctx, strconv.Itoa(i), func(context.Context, string) (int, error) { return i, nil }); err != nil {
+			_, err := onceward.Step(ctx, strconv.Itoa(i), func(context.Context, string) (int, error) { return i, nil })
+			if err != nil {
 				return false, err
 			}
 		}
 		if between != nil {
-			if err := between(ctx); err != nil {
+			err := between(ctx)
+			if err != nil {
 				return false, err
 			}
 		}
@@ -97,7 +99,8 @@ func workflowApp(steps int, between func(context.Context) error, done func(reser
 // the mean of their requests. With a sleep before the last step, it counts only from there.
 func countRequests(ctx context.Context, n, steps int, sleeps bool) (mean float64, err error) {
 	const quiet = 300 * time.Millisecond // for the clean-up that follows
-	rows, done := remoteStore{new(network), memory.New()}, newLedger("workflows", n+1)
+	rows := remoteStore{new(network), memory.New()}
+	done := newLedger("workflows", n+1)
 	var from atomic.Int64
 	var between func(context.Context) error
 	if sleeps {
@@ -117,13 +120,16 @@ func countRequests(ctx context.Context, n, steps int, sleeps bool) (mean float64
 	defer func() { err = errors.Join(err, in.Close(ctx), done.check()) }()
 	for i := range n + 1 {
 		from.Store(rows.requests.Load())
-		if err := in.invoke(ctx, function, batchInvocation([]gridEvent[order]{orderEvent(i)})); err != nil {
+		err := in.invoke(ctx, function, batchInvocation([]gridEvent[order]{orderEvent(i)}))
+		if err != nil {
 			return 0, err
 		}
-		if err := harness.Until(ctx, roundTrip, func() (bool, error) { return int(done.total.Load()) > i, nil }); err != nil {
+		err = harness.Until(ctx, roundTrip, func() (bool, error) { return int(done.total.Load()) > i, nil })
+		if err != nil {
 			return 0, err
 		}
-		if time.Sleep(quiet); i > 0 { // the first also starts the instance
+		time.Sleep(quiet)
+		if i > 0 { // the first also starts the instance
 			mean += float64(rows.requests.Load()-from.Load()) / float64(n)
 		}
 	}

@@ -39,7 +39,8 @@ type findings struct {
 }
 
 func check(told answers, seen evidence) (f findings) {
-	stored, requests := map[ledger.Record]bool{}, map[int]bool{}
+	stored := map[ledger.Record]bool{}
+	requests := map[int]bool{}
 	for _, w := range seen.writes {
 		if requests[w.Number] {
 			f.doubled++
@@ -47,7 +48,8 @@ func check(told answers, seen evidence) (f findings) {
 		if told.refused[w.Number] {
 			f.withoutWrite++
 		}
-		stored[w], requests[w.Number] = true, true
+		stored[w] = true
+		requests[w.Number] = true
 	}
 	for number := range told.acknowledged {
 		if !requests[number] {
@@ -68,8 +70,10 @@ func check(told answers, seen evidence) (f findings) {
 		}
 		return happened
 	}
-	arrived, ran := tally(seen.events), tally(seen.jobs)
-	began, ended := tally(seen.firstSteps), tally(seen.lastSteps)
+	arrived := tally(seen.events)
+	ran := tally(seen.jobs)
+	began := tally(seen.firstSteps)
+	ended := tally(seen.lastSteps)
 	for w := range stored {
 		if !arrived[w] {
 			f.eventsMissing++
@@ -86,16 +90,20 @@ func check(told answers, seen evidence) (f findings) {
 
 // gather reads the evidence.
 func (r *rig) gather(ctx context.Context) (seen evidence, err error) {
-	if seen.writes, err = readRows(ctx, r.direct.Store, ledger.Entries, ledger.WritePrefix); err != nil {
+	seen.writes, err = readRows(ctx, r.direct.Store, ledger.Entries, ledger.WritePrefix)
+	if err != nil {
 		return seen, err
 	}
-	if seen.jobs, err = readRows(ctx, r.direct.Store, ledger.Entries, ledger.JobPrefix); err != nil {
+	seen.jobs, err = readRows(ctx, r.direct.Store, ledger.Entries, ledger.JobPrefix)
+	if err != nil {
 		return seen, err
 	}
-	if seen.firstSteps, err = readRows(ctx, r.direct.Store, ledger.Steps, ledger.FirstPrefix); err != nil {
+	seen.firstSteps, err = readRows(ctx, r.direct.Store, ledger.Steps, ledger.FirstPrefix)
+	if err != nil {
 		return seen, err
 	}
-	if seen.lastSteps, err = readRows(ctx, r.direct.Store, ledger.Steps, ledger.LastPrefix); err != nil {
+	seen.lastSteps, err = readRows(ctx, r.direct.Store, ledger.Steps, ledger.LastPrefix)
+	if err != nil {
 		return seen, err
 	}
 	for n := range accounts {
@@ -140,10 +148,12 @@ func consume(held []event.Event) (records []ledger.Record, _ error) {
 			continue
 		}
 		var record ledger.Record
-		if err := json.Unmarshal(e.Data, &record); err != nil {
+		err := json.Unmarshal(e.Data, &record)
+		if err != nil {
 			return nil, fmt.Errorf("event %s: %w", e.ID, err)
 		}
-		seen[id], records = true, append(records, record)
+		seen[id] = true
+		records = append(records, record)
 	}
 	return records, nil
 }

@@ -27,7 +27,8 @@ func (r *rig) inject(ctx context.Context, l *load) error {
 	gap := max(r.writes/(r.faults+1), 20)
 	for turn := 0; r.injected.Load() < int64(r.faults); turn++ {
 		due := gap*(turn+1) - gap/2 + rand.N(gap)
-		if err := l.await(ctx, max(due-l.acknowledged(), gap/4)); err != nil {
+		err := l.await(ctx, max(due-l.acknowledged(), gap/4))
+		if err != nil {
 			return err
 		}
 		happened, err := r.strike(ctx, l, turn)
@@ -76,9 +77,11 @@ func (r *rig) topic(w http.ResponseWriter, req *http.Request) {
 // flakyTables puts a proxy in front of Azurite's tables, so that the faults meet the SDK's own retries.
 func (r *rig) flakyTables(ports azurite.Ports) azurite.Ports {
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: "127.0.0.1:" + strconv.Itoa(ports.Table)})
-	proxy.Transport, proxy.ErrorLog = &http.Transport{MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Second}, log.New(io.Discard, "", 0)
+	proxy.Transport = &http.Transport{MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Second}
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
 	address, _ := url.Parse(r.closers.Serve(func(w http.ResponseWriter, req *http.Request) {
-		switch mishap := ledger.Mishap(req.Method != http.MethodGet); {
+		mishap := ledger.Mishap(req.Method != http.MethodGet)
+		switch {
 		case mishap == nil:
 			proxy.ServeHTTP(w, req)
 		case errors.Is(mishap, ledger.ErrLostReply):

@@ -60,10 +60,12 @@ func (l *load) run(ctx context.Context) error {
 	for range min(max(l.rig.writes/150, 16), 96) {
 		group.Go(func() error {
 			for !faultsOver.Load() || l.acknowledged() < l.rig.writes {
-				if err := until(ctx, l.subscriberKeepsUp); err != nil {
+				err := until(ctx, l.subscriberKeepsUp)
+				if err != nil {
 					return err
 				}
-				if err := l.write(ctx, int(l.issued.Add(1))); err != nil {
+				err = l.write(ctx, int(l.issued.Add(1)))
+				if err != nil {
 					return err
 				}
 			}
@@ -90,7 +92,8 @@ func (l *load) write(ctx context.Context, number int) error {
 	}
 	for repeat := number%isRepeated == 0; ; {
 		reply, err := harness.Fetch(ctx, l.rig, http.MethodPost, nodeURL(rand.N(l.rig.nodes))+ledger.Path, body, "Idempotency-Key", strconv.Itoa(number))
-		switch status := reply.Status; {
+		status := reply.Status
+		switch {
 		case err != nil:
 			return err
 		case status == http.StatusCreated && repeat:
@@ -104,7 +107,8 @@ func (l *load) write(ctx context.Context, number int) error {
 			return fmt.Errorf("write %d was answered %d", number, status)
 		}
 		l.failed.Add(1)
-		if err := harness.Sleep(ctx, 20*time.Millisecond); err != nil || number%isAbandoned == 0 {
+		err = harness.Sleep(ctx, 20*time.Millisecond)
+		if err != nil || number%isAbandoned == 0 {
 			return err
 		}
 	}

@@ -58,7 +58,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	flags.IntVar(&chosen.writes, "writes", 0, "the writes in each cell, in place of its own size")
 	list := flags.Bool("list", false, "list the chosen cells, and run none")
 	markdown := flags.Bool("markdown", false, "print the table as Markdown")
-	if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
+	err := flags.Parse(args)
+	if errors.Is(err, flag.ErrHelp) {
 		return 0
 	} else if err != nil {
 		return 2
@@ -80,7 +81,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		}
 		return 0
 	}
-	switch failed := runAll(ctx, chosen, cells, table{stdout, *markdown}, stderr); {
+	failed := runAll(ctx, chosen, cells, table{stdout, *markdown}, stderr)
+	switch {
 	case ctx.Err() != nil:
 		fmt.Fprintln(stderr, "matrix: interrupted")
 	case failed > 0:
@@ -110,7 +112,8 @@ func runAll(ctx context.Context, chosen selection, cells []cell, t table, stderr
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			switch problem := res.problem(); {
+			problem := res.problem()
+			switch {
 			case problem == nil:
 				t.row(res)
 			case ctx.Err() != nil: // its result means nothing

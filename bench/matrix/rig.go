@@ -59,11 +59,13 @@ type rig struct {
 }
 
 func (r *rig) start(ctx context.Context) (err error) {
-	if r.app.Dir, err = r.closers.TempDir("onceward-matrix-"); err != nil {
+	r.app.Dir, err = r.closers.TempDir("onceward-matrix-")
+	if err != nil {
 		return err
 	}
 	for _, step := range []func(context.Context) error{r.startStorage, r.startBackbone, r.startNodes} {
-		if err := step(ctx); err != nil {
+		err := step(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -75,21 +77,25 @@ func (r *rig) startStorage(ctx context.Context) (err error) {
 	var emulator *azurite.Server
 	switch r.store {
 	case onAzurite:
-		if emulator, err = azurite.Start(ctx, azurite.Options{}); err != nil {
+		emulator, err = azurite.Start(ctx, azurite.Options{})
+		if err != nil {
 			return err
 		}
 		r.closers.AddFunc(func() { _ = emulator.Stop() }) // an interrupt has already reached it
 		r.settings = map[string]string{settings.Storage: emulator.ConnectionString()}
 	case onPostgres:
-		if r.postgres, err = pgserver.Start(ctx, pgserver.Options{}); err != nil {
+		r.postgres, err = pgserver.Start(ctx, pgserver.Options{})
+		if err != nil {
 			return err
 		}
 		r.closers.Add(r.postgres.Stop)
-		if r.settings[settings.Store], err = r.postgres.CreateDatabase(ctx); err != nil {
+		r.settings[settings.Store], err = r.postgres.CreateDatabase(ctx)
+		if err != nil {
 			return err
 		}
 	}
-	if r.direct, err = services.OpenStorage(settings.From(r.settings)); err != nil {
+	r.direct, err = services.OpenStorage(settings.From(r.settings))
+	if err != nil {
 		return err
 	}
 	r.closers.Add(r.direct.Close)
@@ -115,9 +121,11 @@ func (r *rig) startBackbone(ctx context.Context) (err error) {
 			return err
 		}
 		r.closers.Add(r.grid.Close)
-		r.settings[settings.TopicEndpoint], r.settings[settings.TopicKey] = r.closers.Serve(r.topic), dev.TopicKey
+		r.settings[settings.TopicEndpoint] = r.closers.Serve(r.topic)
+		r.settings[settings.TopicKey] = dev.TopicKey
 	default:
-		if r.broker, err = brokertest.Start(ctx, r.backbone); err != nil {
+		r.broker, err = brokertest.Start(ctx, r.backbone)
+		if err != nil {
 			return err
 		}
 		r.closers.Add(r.broker.Close)
@@ -133,7 +141,8 @@ func (r *rig) startNodes(ctx context.Context) (err error) {
 		r.settings[ledger.ControlSetting] = "1"
 	}
 	// Nothing of the caller's environment reaches a node, so neither can its Azure settings.
-	if r.app, err = devhost.Self(ctx, r.app.Dir, r.settings); err != nil {
+	r.app, err = devhost.Self(ctx, r.app.Dir, r.settings)
+	if err != nil {
 		return err
 	}
 	r.closers.AddFunc(func() { devhost.CloseAll(r.hosts) })
@@ -144,7 +153,8 @@ func (r *rig) startNodes(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		r.hosts, urls = append(r.hosts, host), append(urls, nodeURL(node))
+		r.hosts = append(r.hosts, host)
+		urls = append(urls, nodeURL(node))
 	}
 	if r.grid == nil {
 		return nil

@@ -49,7 +49,9 @@ func (r result) problem() error {
 func runCell(ctx context.Context, c cell) result {
 	ctx, cancel := context.WithTimeoutCause(ctx, cellTimeout, fmt.Errorf("not finished after %s", cellTimeout))
 	defer cancel()
-	started, r, res := time.Now(), &rig{cell: c}, result{cell: c}
+	started := time.Now()
+	r := &rig{cell: c}
+	res := result{cell: c}
 	l := &load{rig: r, answers: answers{acknowledged: map[int]bool{}, refused: map[int]bool{}}}
 	err := r.start(ctx)
 	if err == nil {
@@ -58,11 +60,15 @@ func runCell(ctx context.Context, c cell) result {
 	if err == nil {
 		err = r.catchUp(ctx, l.answers, &res)
 	}
-	if line := r.lastLine.Load(); err != nil && line != nil {
+	line := r.lastLine.Load()
+	if err != nil && line != nil {
 		err = fmt.Errorf("%w; the app last logged %s", err, *line)
 	}
-	res.acknowledged, res.failed, res.injected = l.acknowledged(), int(l.failed.Load()), int(r.injected.Load())
-	res.err, res.took = errors.Join(err, r.closers.Close()), time.Since(started)
+	res.acknowledged = l.acknowledged()
+	res.failed = int(l.failed.Load())
+	res.injected = int(r.injected.Load())
+	res.err = errors.Join(err, r.closers.Close())
+	res.took = time.Since(started)
 	return res
 }
 
@@ -75,17 +81,22 @@ func (r *rig) catchUp(ctx context.Context, told answers, res *result) error {
 		if err != nil {
 			return err
 		}
-		if idlePolls++; !idle {
+		idlePolls++
+		if !idle {
 			idlePolls = 0
 		}
 		res.catchUp = time.Since(loadEnded)
 		// Work can move from one place to another during a poll, so one is not enough.
-		if late := res.catchUp > catchUpTimeout; idlePolls >= 2 || late {
+		late := res.catchUp > catchUpTimeout
+		if idlePolls >= 2 || late {
 			seen, err := r.gather(ctx)
 			if err != nil {
 				return err
 			}
-			res.findings, res.jobs, res.workflows, res.checked = check(told, seen), len(seen.jobs), len(seen.lastSteps), true
+			res.findings = check(told, seen)
+			res.jobs = len(seen.jobs)
+			res.workflows = len(seen.lastSteps)
+			res.checked = true
 			switch {
 			case late && !idle:
 				return fmt.Errorf("work was still waiting after %s", catchUpTimeout)
@@ -93,7 +104,8 @@ func (r *rig) catchUp(ctx context.Context, told answers, res *result) error {
 				return nil
 			}
 		}
-		if err := harness.Sleep(ctx, 100*time.Millisecond); err != nil {
+		err = harness.Sleep(ctx, 100*time.Millisecond)
+		if err != nil {
 			return err
 		}
 	}

@@ -73,7 +73,8 @@ func (t table) header() {
 
 // split breaks a title over two lines, to keep a terminal's table narrow.
 func (c column) split() (above, below string) {
-	if above, below, ok := strings.Cut(c.title, " "); ok {
+	above, below, ok := strings.Cut(c.title, " ")
+	if ok {
 		return above, below
 	}
 	return "", c.title
@@ -92,7 +93,8 @@ func (t table) line(text func(column) string) {
 	var cells []string
 	for _, c := range columns {
 		width := c.width
-		if above, below := c.split(); above != "" && !t.markdown {
+		above, below := c.split()
+		if above != "" && !t.markdown {
 			width = max(len(above), len(below))
 		}
 		cells = append(cells, fmt.Sprintf("%*s", width, text(c)))

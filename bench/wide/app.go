@@ -43,7 +43,8 @@ const (
 func playRole() {
 	role := os.Getenv(roleSetting)
 	if role == asCapped || role == asCappedApp {
-		if err := capMemory(memoryCap); err != nil {
+		err := capMemory(memoryCap)
+		if err != nil {
 			log.Fatal(err)
 		}
 	}
@@ -157,7 +158,8 @@ const releaseFile = "release"
 
 var awaitRelease = sync.OnceFunc(func() {
 	for range time.Tick(5 * time.Millisecond) {
-		if _, err := os.Stat(releaseFile); err == nil {
+		_, err := os.Stat(releaseFile)
+		if err == nil {
 			return
 		}
 	}

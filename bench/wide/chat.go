@@ -43,7 +43,8 @@ func (r *rig) page(query string) (page chat.Page[chat.Message], err error) {
 
 func notification(r *rig, people int) error {
 	data, err := json.Marshal(chat.Notification{Content: chat.Content{Type: chat.ReminderNotification, Title: "Review", Body: text}, UserIDs: users(people)})
-	if err = cmp.Or(err, r.putRoom(0, 1)); err != nil { // the first write creates the schema
+	err = cmp.Or(err, r.putRoom(0, 1))
+	if err != nil { // the first write creates the schema
 		return err
 	}
 	err = r.timed(func() error {
@@ -58,10 +59,11 @@ func notification(r *rig, people int) error {
 
 func hotRoom(r *rig, messages int) error {
 	const writers = 64
-	if err := r.putRoom(0, writers); err != nil {
+	err := r.putRoom(0, writers)
+	if err != nil {
 		return err
 	}
-	err := r.timed(func() error {
+	err = r.timed(func() error {
 		began := time.Now()
 		posts, err := r.each(messages, writers, func(i int) error { return r.post(0, i%writers) })
 		r.note("%.0f posts a second; %s", float64(messages)/time.Since(began).Seconds(), posts)
@@ -77,7 +79,8 @@ func hotRoom(r *rig, messages int) error {
 
 func bigRoom(r *rig, messages int) error {
 	const calls, pageSize = 200, 100
-	if err := cmp.Or(r.putRoom(0, 10), r.seed(messages)); err != nil {
+	err := cmp.Or(r.putRoom(0, 10), r.seed(messages))
+	if err != nil {
 		return err
 	}
 	return r.timed(func() error {
@@ -86,12 +89,16 @@ func bigRoom(r *rig, messages int) error {
 			return err
 		}
 		pages, err := r.each(calls, 1, func(i int) error {
-			after, order, step := pageSize+i*(messages-2*pageSize)/calls, "asc", 1
+			after := pageSize + i*(messages-2*pageSize)/calls
+			order := "asc"
+			step := 1
 			if i%2 == 0 {
-				order, step = "desc", -1
+				order = "desc"
+				step = -1
 			}
 			page, err := r.page(fmt.Sprintf("order=%s&after=%032x", order, after))
-			if last := fmt.Sprintf("%032x", after+step*pageSize); err == nil && (len(page.Items) != pageSize || page.Items[pageSize-1].ID != last) {
+			last := fmt.Sprintf("%032x", after+step*pageSize)
+			if err == nil && (len(page.Items) != pageSize || page.Items[pageSize-1].ID != last) {
 				err = fmt.Errorf("the %s page after %d has %d items, or does not end at %s", order, after, len(page.Items), last)
 			}
 			return err
@@ -127,14 +134,16 @@ func soak(r *rig, messages int) error {
 		return err
 	}
 	mostGoroutines := idle.Goroutines + 4
-	if _, err := r.each(rooms, writers, func(room int) error { return r.putRoom(room, members) }); err != nil {
+	_, err = r.each(rooms, writers, func(room int) error { return r.putRoom(room, members) })
+	if err != nil {
 		return err
 	}
 	var samples [2]vitals
 	err = r.timed(func() error {
 		for phase, n := range []int{messages / 10, messages - messages/10} {
 			_, err := r.each(n, writers, func(i int) error { return r.post(i%rooms, i/rooms%members) })
-			if err = cmp.Or(err, r.drain(), r.tidy()); err != nil {
+			err = cmp.Or(err, r.drain(), r.tidy())
+			if err != nil {
 				return err
 			}
 			patience := time.Now().Add(10 * time.Second) // for the writes that linger to share a request
@@ -151,7 +160,8 @@ func soak(r *rig, messages int) error {
 	if err != nil {
 		return err
 	}
-	early, late := samples[0], samples[1]
+	early := samples[0]
+	late := samples[1]
 	r.note("%s events; heap %.1f to %.1f MB; goroutines %d to %d; no outbox row or wake-up left",
 		grouped(int(r.Grid.Stats().Accepted)), float64(early.Heap)/1e6, float64(late.Heap)/1e6, early.Goroutines, late.Goroutines)
 	if late.Heap > early.Heap+2e6 || late.Goroutines > mostGoroutines {

@@ -52,19 +52,23 @@ type strain func(f *fleet, size int) (found string, err error)
 func strained(on setup, do strain) func(*trial, int) error {
 	return func(t *trial, size int) error {
 		f := &fleet{trial: t, setup: on, holding: make(chan struct{}, 1)}
-		if err := f.start(); err != nil {
+		err := f.start()
+		if err != nil {
 			return err
 		}
-		stop, began := f.watch(), time.Now()
+		stop := f.watch()
+		began := time.Now()
 		found, err := do(f, size)
 		t.took = time.Since(began)
 		kept, lost := f.audit()
 		stop()
 		t.note("%s; all %s acknowledged are stored", found, grouped(kept))
-		if crash := f.crash.Load(); crash != nil {
+		crash := f.crash.Load()
+		if crash != nil {
 			err = errors.Join(err, errors.New(*crash))
 		}
-		if err = errors.Join(err, lost); err != nil {
+		err = errors.Join(err, lost)
+		if err != nil {
 			return fmt.Errorf("%w (%s; the first error was %.400s)", err, found, *cmp.Or(f.refusal.Load(), new("none")))
 		}
 		return nil
@@ -95,15 +99,18 @@ func (f *fleet) startStore() (url string, err error) {
 		return "", err
 	}
 	f.closers.Add(server.Stop)
-	if url, err = server.CreateDatabase(f.ctx); err != nil {
+	url, err = server.CreateDatabase(f.ctx)
+	if err != nil {
 		return "", err
 	}
-	if f.db, err = sql.Open("pgx", url); err != nil {
+	f.db, err = sql.Open("pgx", url)
+	if err != nil {
 		return "", err
 	}
 	f.closers.Add(f.db.Close)
 	f.db.SetMaxOpenConns(1) // taken now, before the instances can take them all
-	if _, err = f.db.ExecContext(f.ctx, `CREATE TABLE own (id text PRIMARY KEY, n int)`); err != nil || !f.distant {
+	_, err = f.db.ExecContext(f.ctx, `CREATE TABLE own (id text PRIMARY KEY, n int)`)
+	if err != nil || !f.distant {
 		return url, err
 	}
 	return f.distance(url)
@@ -133,10 +140,12 @@ func (f *fleet) start() error {
 	} else {
 		app.Env = append(app.Env, settings.TopicEndpoint+"="+f.closers.Serve(grid.ServeHTTP)+dev.PublishPath, settings.TopicKey+"="+dev.TopicKey)
 	}
-	if app.Binary, err = os.Executable(); err != nil {
+	app.Binary, err = os.Executable()
+	if err != nil {
 		return err
 	}
-	if app.Manifest, err = project.Describe(f.ctx, binary); err != nil {
+	app.Manifest, err = project.Describe(f.ctx, binary)
+	if err != nil {
 		return err
 	}
 	var urls []string
@@ -149,7 +158,8 @@ func (f *fleet) start() error {
 		if err != nil {
 			return err
 		}
-		f.hosts, urls = append(f.hosts, host), append(urls, f.closers.Serve(host.ServeHTTP))
+		f.hosts = append(f.hosts, host)
+		urls = append(urls, f.closers.Serve(host.ServeHTTP))
 	}
 	for i := range f.hosts {
 		if !f.deliver(i, "Live", order{Row: "warm"}, "") {
@@ -161,7 +171,8 @@ func (f *fleet) start() error {
 
 // hear takes the host's news.
 func (f *fleet) hear(format string, args ...any) {
-	switch news := fmt.Sprintf(format, args...); {
+	news := fmt.Sprintf(format, args...)
+	switch {
 	case strings.Contains(news, "asked to be replaced"):
 		f.replaced.Add(1)
 	case strings.Contains(news, "the app ended"):
@@ -185,7 +196,8 @@ func (f *fleet) read(line devhost.Line) {
 
 // watch records the CPU time of every process that the hosts start, and the peak of the largest.
 func (f *fleet) watch() (stop func()) {
-	done, cpu := make(chan struct{}), map[int]time.Duration{}
+	done := make(chan struct{})
+	cpu := map[int]time.Duration{}
 	var watching sync.WaitGroup
 	watching.Go(func() {
 		for last := false; !last; {
@@ -196,8 +208,10 @@ func (f *fleet) watch() (stop func()) {
 			}
 			for _, host := range f.hosts {
 				pid := host.PID()
-				if used, peak, gone := usage(pid); gone == nil {
-					cpu[pid], f.peak = max(cpu[pid], used), max(f.peak, peak)
+				used, peak, gone := usage(pid)
+				if gone == nil {
+					cpu[pid] = max(cpu[pid], used)
+					f.peak = max(f.peak, peak)
 				}
 			}
 		}

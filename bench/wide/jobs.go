@@ -25,14 +25,16 @@ func (r *rig) swept() error {
 
 func loneJob(r *rig, _ int) error {
 	const target = 250 * time.Millisecond
-	if err := cmp.Or(r.putRoom(0, 1), r.swept()); err != nil {
+	err := cmp.Or(r.putRoom(0, 1), r.swept())
+	if err != nil {
 		return err
 	}
 	due := time.Now()
 	var page chat.Page[chat.Message]
-	err := r.timed(func() error {
+	err = r.timed(func() error {
 		job := map[string]any{"type": chat.ScheduledMessage, "userId": user(0), "text": text, "runAt": due}
-		if err := r.call(http.MethodPost, roomPath(0)+"/jobs", job, nil); err != nil {
+		err := r.call(http.MethodPost, roomPath(0)+"/jobs", job, nil)
+		if err != nil {
 			return err
 		}
 		return r.until("the message", func() (_ bool, err error) {
@@ -44,7 +46,8 @@ func loneJob(r *rig, _ int) error {
 		return err
 	}
 	r.note("late by that much; the target is %s", short(target))
-	if r.took = page.Items[0].CreatedAt.Sub(due); r.took < 0 || r.took > target {
+	r.took = page.Items[0].CreatedAt.Sub(due)
+	if r.took < 0 || r.took > target {
 		return fmt.Errorf("posted %s after its time, and the target is %s", r.took, target)
 	}
 	return nil
@@ -54,7 +57,8 @@ func loneJob(r *rig, _ int) error {
 func (t *trial) schedule(jobs int) (took time.Duration, err error) {
 	values := services.Embedded(t.dir)
 	// On a plan that may freeze it, an app that has no topic leaves every job to a sweep.
-	values[roleSetting], values["WEBSITE_SKU"] = asApp, "FlexConsumption"
+	values[roleSetting] = asApp
+	values["WEBSITE_SKU"] = "FlexConsumption"
 	app, err := devhost.Self(t.ctx, t.dir, values)
 	if err != nil {
 		return 0, err
@@ -65,7 +69,8 @@ func (t *trial) schedule(jobs int) (took time.Duration, err error) {
 		return 0, err
 	}
 	defer host.Close()
-	r, began := &rig{trial: t, Server: &dev.Server{Host: host}}, time.Now()
+	r := &rig{trial: t, Server: &dev.Server{Host: host}}
+	began := time.Now()
 	_, err = r.each(jobs/choresPerCommit, 16, func(i int) error {
 		return r.call(http.MethodPost, fmt.Sprint("/api/wide/schedule/", i), nil, nil)
 	})
@@ -93,7 +98,8 @@ func dueJobs(t *trial, jobs int) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(r.drain(), r.tidy()); err != nil {
+	err = cmp.Or(r.drain(), r.tidy())
+	if err != nil {
 		return err
 	}
 	r.note("each ran once, %.0f a second; scheduling them took %s", float64(jobs)/r.took.Seconds(), short(scheduling))

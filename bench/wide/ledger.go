@@ -32,7 +32,8 @@ type ledger struct {
 func (l *ledger) newID() string { return fmt.Sprint("o", l.ids.Add(1)) }
 
 func (f *fleet) post(instance int, path, body string) *httptest.ResponseRecorder {
-	request, reply := httptest.NewRequestWithContext(f.ctx, http.MethodPost, path, strings.NewReader(body)), httptest.NewRecorder()
+	request := httptest.NewRequestWithContext(f.ctx, http.MethodPost, path, strings.NewReader(body))
+	reply := httptest.NewRecorder()
 	request.Header.Set("Aeg-Event-Type", "Notification")
 	f.hosts[instance%len(f.hosts)].ServeHTTP(reply, request)
 	if reply.Code >= http.StatusBadRequest && reply.Body.Len() > 0 {
@@ -83,7 +84,8 @@ func (f *fleet) numbers(query string) (map[string]int, error) {
 			name string
 			n    int
 		)
-		if err := rows.Scan(&name, &n); err != nil {
+		err := rows.Scan(&name, &n)
+		if err != nil {
 			return nil, err
 		}
 		all[name] = n
@@ -103,17 +105,20 @@ func (f *fleet) audit() (acknowledged int, err error) {
 	jobs, err3 := f.numbers(`SELECT substr(partition_key, 6), count(*) FROM onceward_rows WHERE partition_key LIKE 'jobs-%' AND row_key LIKE '!ow:j:%' GROUP BY 1`)
 	miscounted, err4 := f.numbers(`SELECT partition_key, count(*) FROM onceward_rows WHERE table_name = 'tallies' AND partition_key NOT LIKE 'sql-%' GROUP BY 1
 		HAVING count(*) FILTER (WHERE row_key LIKE 'done:%') <> coalesce(max((columns->>'N')::int) FILTER (WHERE row_key = 'counter'), 0)`)
-	if err := cmp.Or(err1, err2, err3, err4, want("counters that differ from their rows", len(miscounted), 0)); err != nil {
+	err = cmp.Or(err1, err2, err3, err4, want("counters that differ from their rows", len(miscounted), 0))
+	if err != nil {
 		return 0, err
 	}
 	for _, id := range f.events {
-		if _, ok := done[id]; !ok && stored[id] == 0 {
+		_, ok := done[id]
+		if !ok && stored[id] == 0 {
 			return 0, fmt.Errorf("event %s was acknowledged, and is neither applied nor stored", id)
 		}
 	}
 	acknowledged = len(f.events)
 	for id, count := range f.jobs {
-		if err := want("stored jobs of request "+id, jobs[id], count); err != nil {
+		err := want("stored jobs of request "+id, jobs[id], count)
+		if err != nil {
 			return 0, err
 		}
 		acknowledged += count

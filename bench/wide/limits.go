@@ -37,7 +37,8 @@ func (r *rig) overload(requests, mib, mostServed int) error {
 		for range requests {
 			clients.Go(func() {
 				defer answered.Add(1)
-				switch reply := r.send(http.MethodPost, "/api/wide/hold/0", filler(mib)); {
+				reply := r.send(http.MethodPost, "/api/wide/hold/0", filler(mib))
+				switch {
 				case reply.Code == http.StatusOK:
 					served.Add(1)
 				case reply.Code == http.StatusServiceUnavailable && reply.Header().Get("Retry-After") != "":
@@ -78,7 +79,8 @@ func filler(mib int) io.Reader {
 func (r *rig) refused(method, path string, body io.Reader, status int, words string) error {
 	r.note("%d, %q", status, words)
 	err := r.timed(func() error {
-		if reply := r.send(method, path, body); reply.Code != status || !strings.Contains(reply.Body.String(), words) {
+		reply := r.send(method, path, body)
+		if reply.Code != status || !strings.Contains(reply.Body.String(), words) {
 			return fmt.Errorf("got %d %.300s, want %s", reply.Code, reply.Body, r.found)
 		}
 		return nil
@@ -111,7 +113,8 @@ func limitFile(r *rig, mib int) error { return r.setAside(mib, "over the limit o
 // setAside times a dead-letter file of one entry, from its notice until it is quarantined.
 func (r *rig) setAside(mib int, words string) error {
 	file := io.MultiReader(strings.NewReader(`[{"id":"1","data":"`), filler(mib), strings.NewReader(`"}]`))
-	if err := cmp.Or(r.putRoom(0, 1), r.Grid.Upload(r.ctx, r.Services.Blobs, manifest.DeadLetterContainer, "big.json", file)); err != nil {
+	err := cmp.Or(r.putRoom(0, 1), r.Grid.Upload(r.ctx, r.Services.Blobs, manifest.DeadLetterContainer, "big.json", file))
+	if err != nil {
 		return err
 	}
 	r.note("quarantined, %q", words)

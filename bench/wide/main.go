@@ -77,7 +77,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	quick := flags.Bool("quick", false, "run one small size of the rows that have one")
 	size := flags.Int("size", 0, "run this size in place of a row's own")
 	markdown := flags.Bool("markdown", false, "print the table as Markdown")
-	if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
+	err := flags.Parse(args)
+	if errors.Is(err, flag.ErrHelp) {
 		return 0
 	} else if err != nil {
 		return 2
@@ -107,7 +108,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 				fmt.Fprintln(stderr, "wide: interrupted")
 				return 1
 			} else if err != nil {
-				code, t.found = 1, "FAILED"
+				code = 1
+				t.found = "FAILED"
 				fmt.Fprintf(stderr, "%s, %d %s: %v\n", r.name, size, r.unit, err)
 			}
 			fmt.Fprintf(stdout, layout, r.name, grouped(size)+" "+r.unit, short(t.took), short(t.cpu), megabytes(t.peak), t.found)
@@ -148,7 +150,8 @@ func choose(only string, quick bool, size int) ([]row, error) {
 func grouped(n int) string { return humanize.Comma(int64(n)) }
 
 func short(d time.Duration) string {
-	switch ms := d.Seconds() * 1000; {
+	ms := d.Seconds() * 1000
+	switch {
 	case ms < 10:
 		return fmt.Sprintf("%.1f ms", ms)
 	case ms < 1000:

@@ -55,7 +55,8 @@ func (r *rig) timed(work func() error) error { return r.measure(r.Host.PID(), wo
 
 // send hands a request to the host, which speaks HTTP to the app.
 func (r *rig) send(method, path string, body io.Reader) *httptest.ResponseRecorder {
-	request, reply := httptest.NewRequestWithContext(r.ctx, method, path, body), httptest.NewRecorder()
+	request := httptest.NewRequestWithContext(r.ctx, method, path, body)
+	reply := httptest.NewRecorder()
 	if method != http.MethodGet {
 		request.Header.Set("Idempotency-Key", fmt.Sprint(r.keys.Add(1)))
 	}

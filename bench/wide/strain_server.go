@@ -78,7 +78,8 @@ func stalledBodies(mib int) strain {
 		stalled, err := f.gather(address, bodies, says)
 		defer stalled.leave()
 		began := time.Now()
-		swept, live := f.sweeps(address), f.live(3*time.Second)
+		swept := f.sweeps(address)
+		live := f.live(3 * time.Second)
 		stalled.reading.Wait()
 		cutOff := time.Since(began)
 		if err != nil || f.together {

@@ -51,12 +51,14 @@ func (f *fleet) flood(kind string, jobs int) error {
 
 // slowNeighbour runs healthy jobs and a healthy subscriber beside jobs and a subscriber that wait out their deadlines.
 func slowNeighbour(f *fleet, jobs int) (string, error) {
-	if err := f.flood("dawdle", jobs); err != nil {
+	err := f.flood("dawdle", jobs)
+	if err != nil {
 		return "", err
 	}
 	var sent sync.Map
 	replies := f.atRate(150, 5*time.Second, func(int) bool {
-		at, id := time.Now(), f.scheduleJobs("quick", 1)
+		at := time.Now()
+		id := f.scheduleJobs("quick", 1)
 		if id != "" {
 			sent.Store(id, at)
 			sent.Store("event-"+id, at)
@@ -64,12 +66,13 @@ func slowNeighbour(f *fleet, jobs int) (string, error) {
 		return id != ""
 	})
 	var late latencies
-	err := f.until("the healthy jobs and events", func() (bool, error) {
+	err = f.until("the healthy jobs and events", func() (bool, error) {
 		time.Sleep(200 * time.Millisecond)
 		done, err := f.doneAt()
 		late = nil
 		for id, at := range sent.Range {
-			if ms, ok := done[id.(string)]; ok {
+			ms, ok := done[id.(string)]
+			if ok {
 				late = append(late, time.UnixMilli(int64(ms)).Sub(at.(time.Time)))
 			}
 		}
@@ -83,7 +86,8 @@ func slowNeighbour(f *fleet, jobs int) (string, error) {
 
 func backlog(f *fleet, jobs int) (string, error) {
 	address, err := f.address()
-	if err = cmp.Or(err, f.flood("long", jobs)); err != nil {
+	err = cmp.Or(err, f.flood("long", jobs))
+	if err != nil {
 		return "", f.target(false, err.Error())
 	}
 	swept := f.sweeps(address)

@@ -28,7 +28,8 @@ func (t *trial) goCommand(dir string, args ...string) (string, error) {
 	cmd := exec.CommandContext(t.ctx, "go", args...)
 	cmd.Dir = dir
 	out, err := cmd.Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	if ok {
 		err = fmt.Errorf("go %s: %s", args[0], exit.Stderr)
 	}
 	return strings.TrimSpace(string(out)), err
@@ -36,7 +37,8 @@ func (t *trial) goCommand(dir string, args ...string) (string, error) {
 
 // cli builds the command, and returns it with the repository's root.
 func (t *trial) cli() (root, binary string, err error) {
-	if root, err = t.goCommand("", "list", "-m", "-f", "{{.Dir}}", module); err != nil {
+	root, err = t.goCommand("", "list", "-m", "-f", "{{.Dir}}", module)
+	if err != nil {
 		return "", "", err
 	}
 	binary = filepath.Join(t.dir, "bin", "onceward")
@@ -47,9 +49,11 @@ func (t *trial) cli() (root, binary string, err error) {
 // command times a process from its start to its end.
 func (t *trial) command(cmd *exec.Cmd) (output string, err error) {
 	var out bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &out, &out
+	cmd.Stdout = &out
+	cmd.Stderr = &out
 	began := time.Now()
-	if err := cmd.Start(); err != nil {
+	err = cmd.Start()
+	if err != nil {
 		return "", err
 	}
 	// The kernel's figure for an ended child includes what its parent had resident.
@@ -58,7 +62,8 @@ func (t *trial) command(cmd *exec.Cmd) (output string, err error) {
 		time.Sleep(5 * time.Millisecond)
 	}
 	err = cmd.Wait()
-	t.took, t.cpu = time.Since(began), cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()
+	t.took = time.Since(began)
+	t.cpu = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 	return out.String(), err
 }
 
@@ -146,13 +151,15 @@ func (t *trial) write(name, content string) error {
 
 // dev runs the command, and records how long it took to be ready.
 func (t *trial) dev(cli string) (p *child.Process, url string, err error) {
-	cmd, began := exec.Command(cli, "dev", "--port", "0"), time.Now()
+	cmd := exec.Command(cli, "dev", "--port", "0")
+	began := time.Now()
 	cmd.Dir = t.dir
 	var ready, last atomic.Pointer[string]
 	last.Store(new(""))
 	p, err = child.Start(cmd, func(line string) {
 		last.Store(&line)
-		if _, rest, ok := strings.Cut(line, "ready at "); ok {
+		_, rest, ok := strings.Cut(line, "ready at ")
+		if ok {
 			ready.Store(&strings.Fields(rest)[0])
 		}
 	})
@@ -160,7 +167,8 @@ func (t *trial) dev(cli string) (p *child.Process, url string, err error) {
 		return nil, "", err
 	}
 	t.closers.AddFunc(func() { p.Stop(10 * time.Second) })
-	if err := p.Await(t.ctx, func() bool { return ready.Load() != nil }); err != nil {
+	err = p.Await(t.ctx, func() bool { return ready.Load() != nil })
+	if err != nil {
 		return nil, "", fmt.Errorf("%w: %s", err, *last.Load())
 	}
 	t.took = time.Since(began)
@@ -245,7 +253,8 @@ func (t *trial) explore(messages int, parallel bool) error {
 	cmd := exec.CommandContext(t.ctx, self, "-test.v")
 	cmd.Env = []string{roleSetting + "=" + asExplorer, messagesSetting + "=" + strconv.Itoa(messages), parallelSetting + "=" + strconv.FormatBool(parallel)}
 	output, err := t.command(cmd)
-	if t.found = regexp.MustCompile(`\d+ steps, \d+ faults`).FindString(output); err != nil || t.found == "" {
+	t.found = regexp.MustCompile(`\d+ steps, \d+ faults`).FindString(output)
+	if err != nil || t.found == "" {
 		return errors.Join(fmt.Errorf("the exploration failed: %s", output[max(len(output)-1000, 0):]), err)
 	}
 	return nil

@@ -29,7 +29,8 @@ func try(ctx context.Context, r row, size int) (t *trial, err error) {
 	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel()
 	t = &trial{ctx: ctx}
-	if t.dir, err = t.closers.TempDir("onceward-wide-"); err != nil {
+	t.dir, err = t.closers.TempDir("onceward-wide-")
+	if err != nil {
 		return t, err
 	}
 	err = r.run(t, size)
@@ -48,7 +49,8 @@ func (t *trial) measure(pid int, work func() error) error {
 	err = work()
 	t.took = time.Since(began)
 	after, peak, gone := usage(pid)
-	t.cpu, t.peak = max(after-before, 0), peak
+	t.cpu = max(after-before, 0)
+	t.peak = peak
 	return errors.Join(err, gone)
 }
 
@@ -64,7 +66,8 @@ func usage(pid int) (cpu time.Duration, peak int, err error) {
 	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
 	for _, thread := range threads { // finer than the process's own count, which is in ticks
 		var ran time.Duration
-		if stat, err := os.ReadFile(thread); err == nil {
+		stat, err := os.ReadFile(thread)
+		if err == nil {
 			_, _ = fmt.Sscan(string(stat), &ran) // a thread that has just ended counts as nothing
 		}
 		cpu += ran
@@ -76,7 +79,8 @@ func usage(pid int) (cpu time.Duration, peak int, err error) {
 // until polls done.
 func (t *trial) until(what string, done func() (bool, error)) error {
 	for began := time.Now(); ; {
-		if ok, err := done(); ok || err != nil {
+		ok, err := done()
+		if ok || err != nil {
 			return err
 		}
 		select {

@@ -53,7 +53,8 @@ func ClientOptions(base azcore.ClientOptions) *service.ClientOptions {
 
 // Put implements blobs.Store.
 func (s *Store) Put(ctx context.Context, container, name string, content io.Reader) error {
-	if err := cmp.Or(blobs.ValidateContainer(container), blobs.ValidateName(name)); err != nil {
+	err := cmp.Or(blobs.ValidateContainer(container), blobs.ValidateName(name))
+	if err != nil {
 		return err
 	}
 	head, err := io.ReadAll(io.LimitReader(content, smallBlob))
@@ -72,12 +73,16 @@ func (s *Store) Put(ctx context.Context, container, name string, content io.Read
 			_, err := blob.UploadStream(ctx, io.MultiReader(bytes.NewReader(head), content), nil)
 			return translate(err)
 		}
-	} else if err := upload(); !errors.Is(err, blobs.ErrNoContainer) {
-		return err
+	} else {
+		err = upload()
+		if !errors.Is(err, blobs.ErrNoContainer) {
+			return err
+		}
 	}
 	// Creating may fail harmlessly: the container may exist, or only writing be allowed.
 	_, notCreated := c.Create(ctx, nil)
-	if err = upload(); errors.Is(err, blobs.ErrNoContainer) {
+	err = upload()
+	if errors.Is(err, blobs.ErrNoContainer) {
 		return cmp.Or(endpoint.Brief(notCreated), err)
 	}
 	return err
@@ -85,7 +90,8 @@ func (s *Store) Put(ctx context.Context, container, name string, content io.Read
 
 // Open implements blobs.Store.
 func (s *Store) Open(ctx context.Context, container, name string) (io.ReadCloser, blobs.Info, error) {
-	if err := cmp.Or(blobs.ValidateContainer(container), blobs.ValidateName(name)); err != nil {
+	err := cmp.Or(blobs.ValidateContainer(container), blobs.ValidateName(name))
+	if err != nil {
 		return nil, blobs.Info{}, err
 	}
 	resp, err := s.client.NewContainerClient(container).NewBlobClient(name).DownloadStream(ctx, nil)
@@ -98,7 +104,8 @@ func (s *Store) Open(ctx context.Context, container, name string) (io.ReadCloser
 
 // List implements blobs.Store.
 func (s *Store) List(ctx context.Context, container string, q blobs.Query) (blobs.Page, error) {
-	if err := blobs.ValidateContainer(container); err != nil {
+	err := blobs.ValidateContainer(container)
+	if err != nil {
 		return blobs.Page{}, err
 	}
 	resp, err := s.client.NewContainerClient(container).NewListBlobsFlatPager(&azcontainer.ListBlobsFlatOptions{

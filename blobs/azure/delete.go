@@ -26,13 +26,15 @@ func (s *Store) Delete(ctx context.Context, container string, targets []blobs.Ta
 	if len(targets) == 0 {
 		return nil, nil
 	}
-	if err := blobs.ValidateContainer(container); err != nil {
+	err := blobs.ValidateContainer(container)
+	if err != nil {
 		return nil, err
 	}
 	outcomes := make([]error, len(targets))
 	var valid []*deletion
 	for i, t := range targets {
-		if outcomes[i] = t.Validate(); outcomes[i] == nil {
+		outcomes[i] = t.Validate()
+		if outcomes[i] == nil {
 			outcomes[i] = errNoAnswer
 			valid = append(valid, &deletion{t, &outcomes[i]})
 		}
@@ -43,7 +45,8 @@ func (s *Store) Delete(ctx context.Context, container string, targets []blobs.Ta
 	group.SetLimit(batchesAtOnce)
 	for batch := range slices.Chunk(valid, batchSize) {
 		group.Go(func() error {
-			if err := submit(ctx, c, batch); err != nil {
+			err := submit(ctx, c, batch)
+			if err != nil {
 				for _, d := range batch {
 					*d.outcome = err
 				}
@@ -54,7 +57,8 @@ func (s *Store) Delete(ctx context.Context, container string, targets []blobs.Ta
 			return nil
 		})
 	}
-	if err := group.Wait(); err != nil {
+	err = group.Wait()
+	if err != nil {
 		return nil, err
 	}
 	return outcomes, nil
@@ -73,7 +77,8 @@ func submit(ctx context.Context, c *azcontainer.Client, batch []*deletion) error
 		return err
 	}
 	for _, d := range batch {
-		if err := builder.Delete(d.Name, d.options()); err != nil {
+		err := builder.Delete(d.Name, d.options())
+		if err != nil {
 			return err
 		}
 	}
@@ -89,7 +94,8 @@ func submit(ctx context.Context, c *azcontainer.Client, batch []*deletion) error
 		err := translate(answer.Error)
 		if errors.Is(err, blobs.ErrChanged) && d.ETag != "" && d.VersionID == "" {
 			// An absent blob fails an If-Match too.
-			if _, lookup := c.NewBlobClient(d.Name).GetProperties(ctx, nil); lookup != nil {
+			_, lookup := c.NewBlobClient(d.Name).GetProperties(ctx, nil)
+			if lookup != nil {
 				err = translate(lookup)
 			}
 		}

@@ -67,7 +67,8 @@ func (f fixture) lists(q blobs.Query, want ...string) (all []blobs.Info) {
 		if len(page.Blobs) > q.PageSize() {
 			f.Fatalf("a page holds %d blobs, over its limit of %d", len(page.Blobs), q.PageSize())
 		}
-		all, q.Marker = append(all, page.Blobs...), page.Next
+		all = append(all, page.Blobs...)
+		q.Marker = page.Next
 	}
 	if !slices.EqualFunc(all, want, func(b blobs.Info, name string) bool { return b.Name == name }) {
 		f.Fatalf("%+v lists %+v, want %q", q, all, want)
@@ -99,7 +100,8 @@ func putThenOpen(f fixture) {
 			f.Errorf("a write at %v gave %+v", start, info)
 		}
 		etags[info.ETag] = true
-		if listed := f.lists(blobs.Query{Versions: true}, "a")[0]; listed != info {
+		listed := f.lists(blobs.Query{Versions: true}, "a")[0]
+		if listed != info {
 			f.Errorf("listed as %+v, opened as %+v", listed, info)
 		}
 	}
@@ -211,7 +213,9 @@ func manyTargets(f fixture) {
 			f.put(target.Name, "x")
 		}
 		if i%40 == 0 {
-			target.ETag, outcome, kept = "0x0", blobs.ErrChanged, append(kept, target.Name)
+			target.ETag = "0x0"
+			outcome = blobs.ErrChanged
+			kept = append(kept, target.Name)
 		}
 		want[target] = outcome
 	}

@@ -56,10 +56,12 @@ func writeBlob(f *os.File, name string, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if _, err := f.Write(append(start, name...)); err != nil {
+	_, err = f.Write(append(start, name...))
+	if err != nil {
 		return err
 	}
-	if _, err := io.Copy(f, content); err != nil {
+	_, err = io.Copy(f, content)
+	if err != nil {
 		return err
 	}
 	return f.Sync()
@@ -96,11 +98,13 @@ func readInfo(f *os.File) (blobs.Info, error) {
 		return blobs.Info{}, err
 	}
 	var h header
-	if err := binary.Read(f, binary.BigEndian, &h); err != nil {
+	err = binary.Read(f, binary.BigEndian, &h)
+	if err != nil {
 		return blobs.Info{}, err
 	}
 	name := make([]byte, h.NameLen)
-	if _, err := io.ReadFull(f, name); err != nil {
+	_, err = io.ReadFull(f, name)
+	if err != nil {
 		return blobs.Info{}, err
 	}
 	return blobs.Info{

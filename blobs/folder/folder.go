@@ -31,10 +31,12 @@ func New(dir string) *Store { return &Store{dir} }
 
 // Put implements blobs.Store. A reader sees the old blob or the new, never a part.
 func (s *Store) Put(ctx context.Context, container, name string, content io.Reader) error {
-	if err := cmp.Or(ctx.Err(), blobs.ValidateContainer(container), blobs.ValidateName(name)); err != nil {
+	err := cmp.Or(ctx.Err(), blobs.ValidateContainer(container), blobs.ValidateName(name))
+	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Join(s.dir, container), 0o700); err != nil {
+	err = os.MkdirAll(filepath.Join(s.dir, container), 0o700)
+	if err != nil {
 		return err
 	}
 	dir, err := s.container(ctx, container)
@@ -48,10 +50,12 @@ func (s *Store) Put(ctx context.Context, container, name string, content io.Read
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(writeBlob(f, name, content), f.Close()); err == nil {
+	err = errors.Join(writeBlob(f, name, content), f.Close())
+	if err == nil {
 		err = locked(ctx, dir, func() error {
 			// A blob dates from when it appears, however long it took to write.
-			if err := dir.Chtimes(temp, time.Time{}, time.Now()); err != nil {
+			err := dir.Chtimes(temp, time.Time{}, time.Now())
+			if err != nil {
 				return err
 			}
 			return dir.Rename(temp, fileName(name))
@@ -65,7 +69,8 @@ func (s *Store) Put(ctx context.Context, container, name string, content io.Read
 
 // Open implements blobs.Store.
 func (s *Store) Open(ctx context.Context, container, name string) (io.ReadCloser, blobs.Info, error) {
-	if err := blobs.ValidateName(name); err != nil {
+	err := blobs.ValidateName(name)
+	if err != nil {
 		return nil, blobs.Info{}, err
 	}
 	dir, err := s.container(ctx, container)
@@ -98,7 +103,8 @@ func (s *Store) List(ctx context.Context, container string, q blobs.Query) (blob
 		if name[0] == '.' || !strings.HasPrefix(name, start) || !strings.HasSuffix(name, extension) {
 			continue
 		}
-		switch info, err := statBlob(dir, name); {
+		info, err := statBlob(dir, name)
+		switch {
 		case err == nil:
 			found = append(found, info)
 		case !errors.Is(err, blobs.ErrNotFound): // else it was deleted meanwhile
@@ -132,11 +138,13 @@ func (s *Store) Delete(ctx context.Context, container string, targets []blobs.Ta
 }
 
 func remove(dir *os.Root, t blobs.Target) error {
-	if err := t.Validate(); err != nil || t.VersionID != "" {
+	err := t.Validate()
+	if err != nil || t.VersionID != "" {
 		return err
 	}
 	file := fileName(t.Name)
-	switch info, err := statBlob(dir, file); {
+	info, err := statBlob(dir, file)
+	switch {
 	case errors.Is(err, blobs.ErrNotFound):
 		return nil
 	case err != nil:
@@ -148,7 +156,8 @@ func remove(dir *os.Root, t blobs.Target) error {
 }
 
 func (s *Store) container(ctx context.Context, name string) (*os.Root, error) {
-	if err := cmp.Or(ctx.Err(), blobs.ValidateContainer(name)); err != nil {
+	err := cmp.Or(ctx.Err(), blobs.ValidateContainer(name))
+	if err != nil {
 		return nil, err
 	}
 	dir, err := os.OpenRoot(filepath.Join(s.dir, name))
@@ -162,7 +171,8 @@ func (s *Store) container(ctx context.Context, name string) (*os.Root, error) {
 // lands between a delete's check and its removal.
 func locked(ctx context.Context, dir *os.Root, fn func() error) error {
 	lock := flock.New(filepath.Join(dir.Name(), ".lock"))
-	if _, err := lock.TryLockContext(ctx, time.Millisecond); err != nil {
+	_, err := lock.TryLockContext(ctx, time.Millisecond)
+	if err != nil {
 		return err
 	}
 	defer lock.Close()

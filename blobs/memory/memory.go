@@ -33,7 +33,8 @@ func New() *Store { return &Store{containers: map[string]map[string]blob{}} }
 
 // Put implements blobs.Store.
 func (s *Store) Put(ctx context.Context, container, name string, content io.Reader) error {
-	if err := cmp.Or(ctx.Err(), blobs.ValidateContainer(container), blobs.ValidateName(name)); err != nil {
+	err := cmp.Or(ctx.Err(), blobs.ValidateContainer(container), blobs.ValidateName(name))
+	if err != nil {
 		return err
 	}
 	data, err := io.ReadAll(content)
@@ -58,7 +59,8 @@ func (s *Store) Open(ctx context.Context, container, name string) (io.ReadCloser
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	all, err := s.container(ctx, container)
-	if err = cmp.Or(blobs.ValidateName(name), err); err != nil {
+	err = cmp.Or(blobs.ValidateName(name), err)
+	if err != nil {
 		return nil, blobs.Info{}, err
 	}
 	b, ok := all[name]
@@ -97,7 +99,8 @@ func (s *Store) Delete(ctx context.Context, container string, targets []blobs.Ta
 	outcomes := make([]error, len(targets))
 	for i, t := range targets {
 		b, ok := all[t.Name]
-		switch outcomes[i] = t.Validate(); {
+		outcomes[i] = t.Validate()
+		switch {
 		case outcomes[i] != nil, !ok, t.VersionID != "":
 		case t.Matches(b.info):
 			delete(all, t.Name)
@@ -109,7 +112,8 @@ func (s *Store) Delete(ctx context.Context, container string, targets []blobs.Ta
 }
 
 func (s *Store) container(ctx context.Context, name string) (map[string]blob, error) {
-	if err := cmp.Or(ctx.Err(), blobs.ValidateContainer(name)); err != nil {
+	err := cmp.Or(ctx.Err(), blobs.ValidateContainer(name))
+	if err != nil {
 		return nil, err
 	}
 	if s.containers[name] == nil {

@@ -45,7 +45,8 @@ func Start(ctx context.Context, name string) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.dir, err = os.MkdirTemp("", "brokertest-"); err != nil {
+	s.dir, err = os.MkdirTemp("", "brokertest-")
+	if err != nil {
 		return nil, err
 	}
 	s.broker = map[string]broker{
@@ -97,7 +98,8 @@ func (s *Server) Events(ctx context.Context) ([]event.Event, error) {
 	}
 	events := make([]event.Event, len(messages))
 	for i, body := range messages {
-		if events[i], err = event.Parse(body); err != nil {
+		events[i], err = event.Parse(body)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -110,11 +112,13 @@ func freePorts(n int) (ports []int, err error) {
 	const first, count = 20000, 12000
 	for _, offset := range rand.Perm(count) {
 		var l net.Listener
-		if l, err = net.Listen("tcp", address(first+offset)); err != nil {
+		l, err = net.Listen("tcp", address(first+offset))
+		if err != nil {
 			continue
 		}
 		l.Close()
-		if ports = append(ports, first+offset); len(ports) == n {
+		ports = append(ports, first+offset)
+		if len(ports) == n {
 			return ports, nil
 		}
 	}

@@ -39,12 +39,14 @@ func (k *kafka) messages(ctx context.Context) (bodies [][]byte, err error) {
 	}
 	defer client.Close()
 	ends, err := kadm.NewClient(client).ListEndOffsets(ctx, topic)
-	if err = cmp.Or(err, ends.Error()); err != nil {
+	err = cmp.Or(err, ends.Error())
+	if err != nil {
 		return nil, err
 	}
 	for int64(len(bodies)) < ends[topic][0].Offset {
 		fetches := client.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
+		err := fetches.Err()
+		if err != nil {
 			return nil, err
 		}
 		for record := range fetches.RecordsAll() {

@@ -15,7 +15,8 @@ import (
 // find returns the first of places that is a program. The last is the bare name.
 func find(places ...string) (string, error) {
 	for _, place := range places {
-		if path, err := exec.LookPath(place); err == nil {
+		path, err := exec.LookPath(place)
+		if err == nil {
 			return path, nil
 		}
 	}
@@ -24,7 +25,8 @@ func find(places ...string) (string, error) {
 
 // launch starts a server in dir, and returns once ready succeeds.
 func launch(ctx context.Context, dir string, cmd *exec.Cmd, env []string, ready func() error) (stop func(), err error) {
-	cmd.Dir, cmd.Env = dir, append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "LANG=C.UTF-8"}, env...)
+	cmd.Dir = dir
+	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "LANG=C.UTF-8"}, env...)
 	var output bytes.Buffer
 	var writing sync.Mutex
 	p, err := child.Start(cmd, func(line string) {
@@ -38,7 +40,8 @@ func launch(ctx context.Context, dir string, cmd *exec.Cmd, env []string, ready 
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var notReady error
-	if err := p.Await(ctx, func() bool { notReady = ready(); return notReady == nil }); err != nil {
+	err = p.Await(ctx, func() bool { notReady = ready(); return notReady == nil })
+	if err != nil {
 		p.Kill()
 		return nil, fmt.Errorf("%s did not start: %w\n%s", cmd.Path, errors.Join(err, notReady), &output)
 	}

@@ -29,7 +29,8 @@ func (r *rabbit) start(ctx context.Context) (func(), error) {
 	// Debian's program on PATH is a wrapper that switches to the system's user and folders.
 	server, err := find("/usr/lib/rabbitmq/bin/rabbitmq-server", "rabbitmq-server")
 	epmd, noEpmd := find("epmd")
-	if err = cmp.Or(err, noEpmd); err != nil {
+	err = cmp.Or(err, noEpmd)
+	if err != nil {
 		return nil, err
 	}
 	// Left to itself, Erlang starts a port mapper on every interface, and never stops it.

@@ -49,7 +49,8 @@ func open(get func(string) string) (event.Publisher, error) {
 		if err != nil {
 			return nil, err
 		}
-		if err := client.Ping(ctx); err != nil { // fails at once where producing would keep trying
+		err = client.Ping(ctx)
+		if err != nil { // fails at once where producing would keep trying
 			client.Close()
 			return nil, err
 		}
@@ -75,7 +76,8 @@ func (c conn) Send(ctx context.Context, messages []link.Message) error {
 			Headers: []kgo.RecordHeader{{Key: "content-type", Value: []byte(link.ContentType)}},
 		}
 	}
-	switch err := c.ProduceSync(ctx, records...).FirstErr(); {
+	err := c.ProduceSync(ctx, records...).FirstErr()
+	switch {
 	case errors.Is(err, kerr.MessageTooLarge), errors.Is(err, kerr.RecordListTooLarge), errors.Is(err, kerr.InvalidRecord):
 		return link.Refused(err)
 	case errors.Is(err, kerr.UnknownTopicOrPartition):

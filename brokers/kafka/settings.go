@@ -79,7 +79,8 @@ func readSettings(get func(string) string) (config, error) {
 func parseURL(text string) (cluster, error) {
 	scheme, rest, ok := strings.Cut(text, "://")
 	if !ok { // bootstrap.servers, as Kafka's own tools take it
-		scheme, rest = "kafka", text
+		scheme = "kafka"
+		rest = text
 	}
 	at := cluster{tls: strings.EqualFold(scheme, "kafkas")}
 	if !at.tls && !strings.EqualFold(scheme, "kafka") {

@@ -39,9 +39,12 @@ const (
 func init() { event.Register("nats", open) }
 
 func open(get func(string) string) (event.Publisher, error) {
-	servers, prefix, creds := get(urlSetting), cmp.Or(get(subjectSetting), "onceward"), get(credsSetting)
+	servers := get(urlSetting)
+	prefix := cmp.Or(get(subjectSetting), "onceward")
+	creds := get(credsSetting)
 	for server := range strings.SplitSeq(servers, ",") {
-		if u, ok := link.CheckURL(strings.TrimSpace(server)); !ok || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
+		u, ok := link.CheckURL(strings.TrimSpace(server))
+		if !ok || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
 			return nil, errors.New(urlSetting + ": set it to nats://[user:password@]host:port with the password URL-escaped, or the same with tls://")
 		}
 	}
@@ -70,10 +73,12 @@ func dial(servers, prefix, creds string) (_ link.Conn, err error) {
 	if creds != "" {
 		options = append(options, nats.UserCredentials(creds))
 	}
-	if c.Conn, err = nats.Connect(servers, options...); err != nil {
+	c.Conn, err = nats.Connect(servers, options...)
+	if err != nil {
 		return nil, err
 	}
-	if c.stream, err = jetstream.New(c.Conn); err != nil {
+	c.stream, err = jetstream.New(c.Conn)
+	if err != nil {
 		c.Close()
 		return nil, err
 	}
@@ -95,7 +100,8 @@ func (c *conn) Send(ctx context.Context, messages []link.Message) error {
 			return link.Refused(fmt.Errorf("event %q: its type makes a subject of over %d bytes", m.ID, maxSubject))
 		}
 		var err error
-		if acks[i], err = c.stream.PublishMsgAsync(msg, jetstream.WithRetryAttempts(0), jetstream.WithStallWait(link.Timeout)); err != nil {
+		acks[i], err = c.stream.PublishMsgAsync(msg, jetstream.WithRetryAttempts(0), jetstream.WithStallWait(link.Timeout))
+		if err != nil {
 			return explain(err, msg)
 		}
 	}
@@ -117,7 +123,8 @@ func explain(err error, msg *nats.Msg) error {
 	if errors.Is(err, jetstream.ErrNoStreamResponse) {
 		return link.Refused(fmt.Errorf("no stream captures the subject %q; create one, or change %s", msg.Subject, subjectSetting))
 	}
-	if _, answered := errors.AsType[*jetstream.APIError](err); answered || errors.Is(err, nats.ErrMaxPayload) {
+	_, answered := errors.AsType[*jetstream.APIError](err)
+	if answered || errors.Is(err, nats.ErrMaxPayload) {
 		return link.Refused(err)
 	}
 	return err

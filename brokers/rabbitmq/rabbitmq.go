@@ -36,9 +36,11 @@ const (
 func init() { event.Register("rabbitmq", open) }
 
 func open(get func(string) string) (event.Publisher, error) {
-	url, exchange := get(urlSetting), cmp.Or(get(exchangeSetting), "amq.topic")
+	url := get(urlSetting)
+	exchange := cmp.Or(get(exchangeSetting), "amq.topic")
 	_, ok := link.CheckURL(url)
-	if _, err := amqp.ParseURI(url); err != nil || !ok { // err would quote the password
+	_, err := amqp.ParseURI(url)
+	if err != nil || !ok { // err would quote the password
 		return nil, errors.New(urlSetting + ": set it to amqp://user:password@host:port/vhost with the password URL-escaped, or the same with amqps://")
 	}
 	if len(exchange) > maxName {
@@ -93,7 +95,8 @@ func (c *conn) Send(ctx context.Context, messages []link.Message) error {
 		return err
 	}
 	for some := range slices.Chunk(messages, maxInFlight) {
-		if err = ch.send(ctx, c.exchange, some); err != nil {
+		err = ch.send(ctx, c.exchange, some)
+		if err != nil {
 			err = ch.explain(err)
 			go ch.Close() // it may hold more returns, and a stalled broker may never answer
 			return err
@@ -132,7 +135,8 @@ func (ch *channel) send(ctx context.Context, exchange string, messages []link.Me
 		}
 	}
 	for _, confirm := range confirms {
-		switch acked, err := confirm.WaitContext(ctx); {
+		acked, err := confirm.WaitContext(ctx)
+		switch {
 		case err != nil:
 			return err
 		case !acked && ch.IsClosed():
@@ -153,7 +157,8 @@ func (ch *channel) explain(err error) error {
 	if !ch.IsClosed() {
 		return err
 	}
-	switch reason := <-ch.closed; {
+	reason := <-ch.closed
+	switch {
 	case reason == nil:
 		return err
 	case reason.Code == amqp.PreconditionFailed: // too large

@@ -112,7 +112,8 @@ func (p *Publisher) Publish(ctx context.Context, events []event.Event) error {
 	if err == nil {
 		return nil
 	}
-	if answer, ok := errors.AsType[*azcore.ResponseError](err); ok &&
+	answer, ok := errors.AsType[*azcore.ResponseError](err)
+	if ok &&
 		(answer.StatusCode == http.StatusBadRequest || answer.StatusCode == http.StatusRequestEntityTooLarge) {
 		return fmt.Errorf("%w: %w", event.ErrRefused, endpoint.Brief(err))
 	}

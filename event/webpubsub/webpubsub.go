@@ -74,7 +74,8 @@ func New(c Config) (*Broadcaster, error) {
 
 // Broadcast sends message, which is JSON, to the clients in group. It tries once.
 func (b *Broadcaster) Broadcast(ctx context.Context, group string, message []byte) error {
-	if err := b.send(ctx, group, message); err != nil {
+	err := b.send(ctx, group, message)
+	if err != nil {
 		return fmt.Errorf("broadcast to group %.80q: %w", group, endpoint.Brief(err))
 	}
 	return nil
@@ -89,7 +90,8 @@ func (b *Broadcaster) send(ctx context.Context, group string, message []byte) er
 	if err != nil {
 		return err
 	}
-	if err := req.SetBody(streaming.NopCloser(bytes.NewReader(message)), "application/json"); err != nil {
+	err = req.SetBody(streaming.NopCloser(bytes.NewReader(message)), "application/json")
+	if err != nil {
 		return err
 	}
 	resp, err := b.pipeline.Do(req)

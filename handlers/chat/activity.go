@@ -69,7 +69,8 @@ func noteActivity(ctx context.Context, roomID string, d Draft) error {
 	key := spread(activityPrefix, d.UserID+d.Text, activityRows)
 	_, err = onceward.Commit(ctx, Rooms.Partition(roomID), "note activity", func(tx *onceward.Tx) error {
 		var row activityRow
-		if err := optional(tx.Get(key, &row)); err != nil {
+		err := optional(tx.Get(key, &row))
+		if err != nil {
 			return err
 		}
 		if time.Since(row.At) >= activityStep {

@@ -21,7 +21,8 @@ func AttachmentFolder(roomID, userID string) string {
 
 // CheckAttachments refuses a draft that names a blob outside its sender's folder.
 func (d Draft) CheckAttachments(roomID string) error {
-	if _, foreign := d.attachments(roomID); len(foreign) > 0 {
+	_, foreign := d.attachments(roomID)
+	if len(foreign) > 0 {
 		return fmt.Errorf("the attachment %.80q is not in its sender's folder, %q", foreign[0], AttachmentFolder(roomID, d.UserID))
 	}
 	return nil
@@ -51,10 +52,12 @@ func countUses(tx *onceward.Tx, m Message, change int) (unused []string, _ error
 	for _, name := range own {
 		var uses usesRow
 		key := "attachment:" + digest(name)
-		if err := optional(tx.Get(key, &uses)); err != nil {
+		err := optional(tx.Get(key, &uses))
+		if err != nil {
 			return nil, err
 		}
-		if uses.Messages += change; uses.Messages > 0 {
+		uses.Messages += change
+		if uses.Messages > 0 {
 			tx.Put(key, uses)
 		} else {
 			tx.Delete(key)
@@ -73,7 +76,8 @@ func detach(tx *onceward.Tx, m Message) error {
 		return err
 	}
 	RequestBlobDeletion(tx, BlobDeletion{Container: Attachments, Names: unused})
-	if _, foreign := m.attachments(m.RoomID); len(foreign) > 0 {
+	_, foreign := m.attachments(m.RoomID)
+	if len(foreign) > 0 {
 		report := KeptBlobs{Container: Attachments, Count: len(foreign)}
 		for _, name := range foreign {
 			report.Blobs = append(report.Blobs, KeptBlob{name, "its message was deleted, but it is not in the sender's folder"})

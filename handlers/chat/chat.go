@@ -70,11 +70,13 @@ var slashes = strings.NewReplacer("%2F", "/", "%2f", "/")
 
 // ValidateIDs checks a list of at most limit ids.
 func ValidateIDs(field string, ids []string, limit int) error {
-	if err := atMost(field, len(ids), limit, "items"); err != nil {
+	err := atMost(field, len(ids), limit, "items")
+	if err != nil {
 		return err
 	}
 	for _, id := range ids {
-		if err := ValidateID("an item of "+field, id); err != nil {
+		err := ValidateID("an item of "+field, id)
+		if err != nil {
 			return err
 		}
 	}

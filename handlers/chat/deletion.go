@@ -37,7 +37,8 @@ type BlobDeletion struct {
 // Validate refuses a request that could reach the wrong blobs. It is then quarantined, and nothing is
 // deleted.
 func (d BlobDeletion) Validate() error {
-	if err := blobs.ValidateContainer(d.Container); err != nil {
+	err := blobs.ValidateContainer(d.Container)
+	if err != nil {
 		return err
 	}
 	switch {
@@ -46,7 +47,8 @@ func (d BlobDeletion) Validate() error {
 	case d.Prefix != "" && len(d.Names)+len(d.ETags) > 0:
 		return errors.New("give either names or a prefix, not both")
 	case d.Prefix != "":
-		if err := blobs.ValidateName(d.Prefix); err != nil {
+		err := blobs.ValidateName(d.Prefix)
+		if err != nil {
 			return fmt.Errorf("prefix: %w", err)
 		}
 		if !strings.HasSuffix(d.Prefix, "/") {
@@ -54,7 +56,8 @@ func (d BlobDeletion) Validate() error {
 		}
 	}
 	for _, name := range d.Names {
-		if err := (blobs.Target{Name: name, ETag: d.ETags[name]}).Validate(); err != nil {
+		err := (blobs.Target{Name: name, ETag: d.ETags[name]}).Validate()
+		if err != nil {
 			return err
 		}
 	}
@@ -85,7 +88,8 @@ func RequestBlobDeletion(tx *onceward.Tx, d BlobDeletion) {
 			name := names[0]
 			part.Names = append(part.Names, name)
 			size += jsonSize(name)
-			if etag := d.ETags[name]; etag != "" {
+			etag := d.ETags[name]
+			if etag != "" {
 				part.ETags[name] = etag
 				size += jsonSize(name) + jsonSize(etag)
 			}

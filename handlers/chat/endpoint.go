@@ -45,7 +45,8 @@ func TakeEndpoint(tx *onceward.Tx, userID string, sub webpush.Subscription) erro
 func holdsEndpoint(ctx context.Context, userID string, s Session) (bool, error) {
 	var holder holderRow
 	partition := EndpointPartition(s.Subscription)
-	if err := optional(partition.Get(ctx, holderKey, &holder)); err != nil {
+	err := optional(partition.Get(ctx, holderKey, &holder))
+	if err != nil {
 		return false, err
 	}
 	if holder.UserID == userID || s.TookEndpoint {
@@ -61,10 +62,12 @@ func holdsEndpoint(ctx context.Context, userID string, s Session) (bool, error) 
 // subscribers have the same keys, the later one holds the endpoint. Otherwise the earlier one does.
 func settleEndpoint(tx *onceward.Tx, session holderRow) (held bool, _ error) {
 	var holder holderRow
-	if err := optional(tx.Get(holderKey, &holder)); err != nil {
+	err := optional(tx.Get(holderKey, &holder))
+	if err != nil {
 		return false, err
 	}
-	sameKeys, later := holder.Keys == session.Keys, session.Since.After(holder.Since)
+	sameKeys := holder.Keys == session.Keys
+	later := session.Since.After(holder.Since)
 	if holder.UserID == "" || sameKeys == later {
 		holder = session
 		tx.Put(holderKey, holder)

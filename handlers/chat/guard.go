@@ -43,7 +43,8 @@ type Result[T any] struct {
 
 // Decide makes a refusal the commit's result. Any other error still fails the commit.
 func Decide[T any](value T, err error) (Result[T], error) {
-	if refusal, ok := errors.AsType[*Refusal](err); ok {
+	refusal, ok := errors.AsType[*Refusal](err)
+	if ok {
 		return Result[T]{Refusal: refusal}, nil
 	}
 	return Result[T]{Value: value}, err
@@ -54,13 +55,15 @@ func noRoom() *Refusal { return &Refusal{Code: NotFound, Detail: "there is no su
 // RequireMember refuses a user who is not in the commit's room.
 func RequireMember(tx *onceward.Tx, userID string) error {
 	var row membersRow
-	if err := optional(tx.Get(membersKey(userID), &row)); err != nil {
+	err := optional(tx.Get(membersKey(userID), &row))
+	if err != nil {
 		return err
 	}
 	if slices.Contains(strings.Split(row.UserIDs, "\n"), userID) {
 		return nil
 	}
-	if err := tx.Get(roomKey, &roomRow{}); errors.Is(err, onceward.ErrNotFound) {
+	err = tx.Get(roomKey, &roomRow{})
+	if errors.Is(err, onceward.ErrNotFound) {
 		return noRoom()
 	} else if err != nil {
 		return err
@@ -84,11 +87,13 @@ type moderationRow struct {
 // admit runs every guard on a message. If they pass, it stages the sender's
 // slowmode clock. If a word is blocked, it stages the moderation record alone.
 func admit(tx *onceward.Tx, m Message) error {
-	if err := RequireMember(tx, m.UserID); err != nil {
+	err := RequireMember(tx, m.UserID)
+	if err != nil {
 		return err
 	}
 	var room roomRow
-	if err := tx.Get(roomKey, &room); err != nil {
+	err = tx.Get(roomKey, &room)
+	if err != nil {
 		return err
 	}
 	if room.ReadOnly {
@@ -98,15 +103,18 @@ func admit(tx *onceward.Tx, m Message) error {
 	}
 	if room.SlowmodeSeconds > 0 {
 		var last slowmodeRow
-		if err := optional(tx.Get(slowmodeKey(m.UserID), &last)); err != nil {
+		err := optional(tx.Get(slowmodeKey(m.UserID), &last))
+		if err != nil {
 			return err
 		}
-		if next := last.PostedAt.Add(time.Duration(room.SlowmodeSeconds) * time.Second); m.CreatedAt.Before(next) {
+		next := last.PostedAt.Add(time.Duration(room.SlowmodeSeconds) * time.Second)
+		if m.CreatedAt.Before(next) {
 			detail := fmt.Sprintf("slowmode allows each user one message every %d seconds", room.SlowmodeSeconds)
 			return &Refusal{Code: Slowmode, Detail: detail, Wait: next.Sub(m.CreatedAt)}
 		}
 	}
-	if word, found := findWord(m.Text, room.BlockedWords); found {
+	word, found := findWord(m.Text, room.BlockedWords)
+	if found {
 		tx.Put("moderation:"+m.ID, moderationRow{UserID: m.UserID, Word: word, Text: m.Text, At: m.CreatedAt})
 		return &Refusal{Code: BlockedWord, Detail: fmt.Sprintf("the text holds the blocked word %q", word)}
 	}

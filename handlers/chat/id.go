@@ -37,7 +37,8 @@ func IsID(text string) bool { return len(text) == 32 && strings.Trim(text, hexDi
 // reversed turns an id into a key that sorts newest first, since tables only scan upwards.
 func reversed(id string) string {
 	return strings.Map(func(r rune) rune {
-		if i := strings.IndexRune(hexDigits, r); i >= 0 {
+		i := strings.IndexRune(hexDigits, r)
+		if i >= 0 {
 			return rune(hexDigits[15-i])
 		}
 		return r

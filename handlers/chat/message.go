@@ -33,7 +33,8 @@ func (d Draft) Validate() error {
 		return errors.New("text is missing or blank")
 	}
 	for _, name := range d.Attachments {
-		if err := blobs.ValidateName(name); err != nil {
+		err := blobs.ValidateName(name)
+		if err != nil {
 			return err
 		}
 	}
@@ -73,10 +74,12 @@ type update struct {
 // the message, with its events, and returns its id. If not, its error is a [Refusal].
 func Post(ctx context.Context, tx *onceward.Tx, roomID string, d Draft) (string, error) {
 	m := Message{ID: newID(ctx), RoomID: roomID, Draft: d, CreatedAt: time.Now().UTC()}
-	if err := admit(tx, m); err != nil {
+	err := admit(tx, m)
+	if err != nil {
 		return "", err
 	}
-	if _, err := countUses(tx, m, +1); err != nil {
+	_, err = countUses(tx, m, +1)
+	if err != nil {
 		return "", err
 	}
 	tx.Put(messageKey(m.ID), m)
@@ -104,7 +107,8 @@ func roomLink(roomID string) string { return "/rooms/" + url.PathEscape(roomID) 
 // attachments. For a message that is not there it stages nothing.
 func DeleteMessage(tx *onceward.Tx, id string) error {
 	var m Message
-	if err := tx.Get(messageKey(id), &m); err != nil {
+	err := tx.Get(messageKey(id), &m)
+	if err != nil {
 		return optional(err)
 	}
 	tx.Delete(messageKey(id))
@@ -127,7 +131,8 @@ func OldestMessages(ctx context.Context, roomID string, c Cursor) (Page[Message]
 		return Page[Message]{}, err
 	}
 	// A range leaves out its own bounds, so step just outside the two ends.
-	newest, oldest := messageKey(index.Items[len(index.Items)-1].ID), messageKey(index.Items[0].ID)
+	newest := messageKey(index.Items[len(index.Items)-1].ID)
+	oldest := messageKey(index.Items[0].ID)
 	var m Message
 	messages, err := collect(room.Scan(ctx, onceward.Range{After: newest[:len(newest)-1], Before: oldest + "0"}, &m), &m)
 	messages = slices.DeleteFunc(messages, func(m Message) bool { return messageKey(m.ID) < newest })

@@ -61,7 +61,8 @@ type Notification struct {
 
 // Validate refuses a notification that can never be delivered. It is then quarantined.
 func (n Notification) Validate() error {
-	if _, known := channels[n.Type]; !known {
+	_, known := channels[n.Type]
+	if !known {
 		return fmt.Errorf("type %.40q is not one of %q", n.Type, slices.Sorted(maps.Keys(channels)))
 	}
 	audience := ValidateIDs("userIds", n.UserIDs, len(n.UserIDs)) // the event's size is their limit

@@ -85,7 +85,8 @@ func (r Room) Validate() error {
 // PutRoom stages a room's settings in place of any that it had.
 func PutRoom(tx *onceward.Tx, r Room) error {
 	var stored roomRow
-	if err := optional(tx.Get(roomKey, &stored)); err != nil {
+	err := optional(tx.Get(roomKey, &stored))
+	if err != nil {
 		return err
 	}
 	if r.ReadOnly && !stored.ReadOnly {
@@ -99,7 +100,8 @@ func PutRoom(tx *onceward.Tx, r Room) error {
 		if err != nil {
 			return err
 		}
-		if _, kept := rows[key]; !kept {
+		_, kept := rows[key]
+		if !kept {
 			tx.Delete(key)
 		}
 	}
@@ -112,7 +114,8 @@ func PutRoom(tx *onceward.Tx, r Room) error {
 // GetRoom reads a room's settings. Its error is a [Refusal] if there is no such room.
 func GetRoom(ctx context.Context, roomID string) (Room, error) {
 	var stored roomRow
-	if err := Rooms.Partition(roomID).Get(ctx, roomKey, &stored); errors.Is(err, onceward.ErrNotFound) {
+	err := Rooms.Partition(roomID).Get(ctx, roomKey, &stored)
+	if errors.Is(err, onceward.ErrNotFound) {
 		return Room{}, noRoom()
 	} else if err != nil {
 		return Room{}, err

@@ -40,7 +40,8 @@ func (s Scheduled) Validate() error {
 // Remind stages a reminder's notification. Only its own user sees a reminder, so
 // membership is its one guard.
 func Remind(tx *onceward.Tx, roomID string, d Draft) error {
-	if err := RequireMember(tx, d.UserID); err != nil {
+	err := RequireMember(tx, d.UserID)
+	if err != nil {
 		return err
 	}
 	NotificationRequested.Publish(tx, Notification{

@@ -79,7 +79,8 @@ func DropSessions(ctx context.Context, userID string, dead []Session) error {
 	_, err := onceward.Commit(ctx, Users.Partition(userID), "drop sessions", func(tx *onceward.Tx) error {
 		for _, s := range dead {
 			var current Session
-			if err := optional(tx.Get(sessionPrefix+s.ID, &current)); err != nil {
+			err := optional(tx.Get(sessionPrefix+s.ID, &current))
+			if err != nil {
 				return err
 			}
 			if current.Subscription == s.Subscription {

@@ -14,7 +14,8 @@ func findWord(text string, words []string) (string, bool) {
 	}
 	text = tokens(text)
 	for _, word := range words {
-		if wanted := tokens(word); strings.TrimSpace(wanted) != "" && strings.Contains(text, wanted) {
+		wanted := tokens(word)
+		if strings.TrimSpace(wanted) != "" && strings.Contains(text, wanted) {
 			return word, true
 		}
 	}

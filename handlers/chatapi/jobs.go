@@ -18,7 +18,8 @@ type schedule struct {
 }
 
 func (s schedule) validate() error {
-	if year := s.RunAt.utc.Year(); year < 1970 || year > 9998 {
+	year := s.RunAt.utc.Year()
+	if year < 1970 || year > 9998 {
 		return errors.New("runAt is missing, or outside the limit of the years 1970 to 9998")
 	}
 	return nil
@@ -64,7 +65,8 @@ func scheduleJob(ctx context.Context, r *http.Request) (reply, error) {
 	}
 	result, _, err := onceward.CommitResult(ctx, chat.Rooms.Partition(s.RoomID), "schedule", func(tx *onceward.Tx) (chat.Result[jobView], error) {
 		// The other guards are about the moment of posting, and wait for it.
-		if err := chat.RequireMember(tx, s.UserID); err != nil {
+		err := chat.RequireMember(tx, s.UserID)
+		if err != nil {
 			return chat.Decide(jobView{}, err)
 		}
 		id := chat.ScheduledJob.Schedule(tx, request.RunAt.utc, s)
@@ -93,7 +95,8 @@ func cancelJob(ctx context.Context, r *http.Request) (reply, error) {
 
 // changeJob races the job's claim, and exactly one of them wins.
 func changeJob(ctx context.Context, r *http.Request, change func(tx *onceward.Tx, id string) error) (reply, error) {
-	room, id := chat.Rooms.Partition(r.PathValue("room")), r.PathValue("id")
+	room := chat.Rooms.Partition(r.PathValue("room"))
+	id := r.PathValue("id")
 	result, _, err := onceward.CommitResult(ctx, room, "change job", func(tx *onceward.Tx) (chat.Result[jobView], error) {
 		unchanged := change(tx, id)
 		job, err := tx.Job(id)

@@ -52,7 +52,8 @@ var refusalStatus = map[chat.Code]int{
 
 func refused(r *chat.Refusal) *problem {
 	p := newProblem(refusalStatus[r.Code], r.Detail)
-	if p.Code = r.Code; r.Code == chat.Slowmode {
+	p.Code = r.Code
+	if r.Code == chat.Slowmode {
 		p.RetryAfter = int(math.Ceil(r.Wait.Seconds()))
 	}
 	return p
@@ -69,17 +70,19 @@ func answer[T any](status int, result chat.Result[T]) reply {
 // explain turns any error into a problem. One that is not the caller's fault is
 // logged, and not shown.
 func explain(ctx context.Context, err error) *problem {
-	if p, ok := errors.AsType[*problem](err); ok {
+	p, ok := errors.AsType[*problem](err)
+	if ok {
 		return p
 	}
-	if refusal, ok := errors.AsType[*chat.Refusal](err); ok {
+	refusal, ok := errors.AsType[*chat.Refusal](err)
+	if ok {
 		return refused(refusal)
 	}
 	if errors.Is(err, onceward.ErrIDReused) {
 		return newProblem(http.StatusUnprocessableEntity, err.Error())
 	}
 	onceward.Logger(ctx).Error("the request could not be served", zap.Error(err))
-	p := newProblem(http.StatusServiceUnavailable, "storage did not answer; try again, with the same Idempotency-Key if there was one")
+	p = newProblem(http.StatusServiceUnavailable, "storage did not answer; try again, with the same Idempotency-Key if there was one")
 	p.RetryAfter = 1
 	return p
 }
@@ -95,7 +98,8 @@ func serve(endpoint func(ctx context.Context, r *http.Request) (reply, error)) h
 		if err != nil {
 			answer = explain(r.Context(), err).reply()
 		}
-		if err := answer.write(w); err != nil {
+		err = answer.write(w)
+		if err != nil {
 			onceward.Logger(r.Context()).Error("the answer could not be written", zap.Error(err))
 		}
 	}
@@ -108,7 +112,8 @@ func (r reply) write(w http.ResponseWriter) error {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if p, ok := r.body.(*problem); ok {
+	p, ok := r.body.(*problem)
+	if ok {
 		w.Header().Set("Content-Type", "application/problem+json")
 		if p.RetryAfter > 0 {
 			w.Header().Set("Retry-After", strconv.Itoa(p.RetryAfter))

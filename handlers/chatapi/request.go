@@ -79,7 +79,8 @@ type instant struct{ utc time.Time }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (i *instant) UnmarshalText(text []byte) error {
-	if _, err := event.ParseTime(strings.TrimSpace(string(text)) + "Z"); err == nil {
+	_, err := event.ParseTime(strings.TrimSpace(string(text)) + "Z")
+	if err == nil {
 		return errors.New("it has no zone")
 	}
 	at, err := event.ParseTime(string(text))
@@ -105,7 +106,8 @@ func cursor(r *http.Request, isID func(string) bool) (chat.Cursor, error) {
 	if c.After != "" && !isID(c.After) {
 		return c, malformed("after must be the next of an earlier page")
 	}
-	if text := query.Get("limit"); text != "" {
+	text := query.Get("limit")
+	if text != "" {
 		limit, err := strconv.Atoi(text)
 		if err != nil || limit < 1 {
 			return c, malformed("limit must be a whole number from 1 to %d", maxPageSize)

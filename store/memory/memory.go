@@ -57,7 +57,8 @@ func (s *Store) Partitions() []store.Partition {
 
 // Get implements store.Reader.
 func (s *Store) Get(ctx context.Context, p store.Partition, key string) (store.Row, error) {
-	if err := cmp.Or(p.Validate(), store.ValidateKey(key), ctx.Err()); err != nil {
+	err := cmp.Or(p.Validate(), store.ValidateKey(key), ctx.Err())
+	if err != nil {
 		return store.Row{}, err
 	}
 	s.mu.RLock()
@@ -72,7 +73,8 @@ func (s *Store) Get(ctx context.Context, p store.Partition, key string) (store.R
 // Range implements store.Reader.
 func (s *Store) Range(ctx context.Context, p store.Partition, r store.Range) iter.Seq2[store.Row, error] {
 	return store.Paged(p, r, pageRows, func(page store.Range) ([]store.Row, error) {
-		if err := ctx.Err(); err != nil {
+		err := ctx.Err()
+		if err != nil {
 			return nil, err
 		}
 		s.mu.RLock()
@@ -84,7 +86,8 @@ func (s *Store) Range(ctx context.Context, p store.Partition, r store.Range) ite
 // ScanTable implements store.Scanner.
 func (s *Store) ScanTable(ctx context.Context, r store.TableRange) iter.Seq2[store.TableRow, error] {
 	return func(yield func(store.TableRow, error) bool) {
-		if err := cmp.Or(r.Validate(), ctx.Err()); err != nil {
+		err := cmp.Or(r.Validate(), ctx.Err())
+		if err != nil {
 			yield(store.TableRow{}, err)
 			return
 		}
@@ -101,7 +104,8 @@ func (s *Store) ScanTable(ctx context.Context, r store.TableRange) iter.Seq2[sto
 				if err == nil && !holds(r.Keys, row.Key) {
 					continue
 				}
-				if read++; !yield(store.TableRow{Partition: p.Key, Row: row}, err) || err != nil || read == r.Limit {
+				read++
+				if !yield(store.TableRow{Partition: p.Key, Row: row}, err) || err != nil || read == r.Limit {
 					return
 				}
 			}
@@ -117,14 +121,16 @@ func holds(ranges []store.Range, key string) bool {
 
 // Apply implements store.Store.
 func (s *Store) Apply(ctx context.Context, p store.Partition, ops []store.Op) ([]store.Version, error) {
-	if err := cmp.Or(store.ValidateBatch(p, ops), ctx.Err()); err != nil {
+	err := cmp.Or(store.ValidateBatch(p, ops), ctx.Err())
+	if err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	part := s.partitions[fold(p)]
 	for _, op := range ops {
-		if row, exists := part.get(op.Key); !allowed(op, row.Version, exists) {
+		row, exists := part.get(op.Key)
+		if !allowed(op, row.Version, exists) {
 			return nil, &store.ConflictError{Key: op.Key}
 		}
 	}

@@ -55,7 +55,10 @@ func (s *Store) UseCredential(choose func() (azcore.TokenCredential, error)) (er
 		server.TLSConfig.InsecureSkipVerify = false
 		server.TLSConfig.VerifyPeerCertificate = nil
 	}
-	config.Host, config.Port, config.TLSConfig, config.Fallbacks = servers[0].Host, servers[0].Port, servers[0].TLSConfig, servers[1:]
+	config.Host = servers[0].Host
+	config.Port = servers[0].Port
+	config.TLSConfig = servers[0].TLSConfig
+	config.Fallbacks = servers[1:]
 	s.connector.credential, err = choose()
 	return err
 }

@@ -28,7 +28,8 @@ func isPooled(ctx context.Context, conn *pgx.Conn) (bool, error) {
 // behind on one server connection: named prepared statements.
 func suitPgBouncer(config *pgx.ConnConfig) {
 	delete(config.RuntimeParams, searchPath)
-	if mode := config.DefaultQueryExecMode; mode == pgx.QueryExecModeCacheStatement || mode == pgx.QueryExecModeDescribeExec {
+	mode := config.DefaultQueryExecMode
+	if mode == pgx.QueryExecModeCacheStatement || mode == pgx.QueryExecModeDescribeExec {
 		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	}
 }
@@ -49,7 +50,8 @@ func newPooledConn(conn *stdlib.Conn, path string) *pooledConn {
 	var names []string
 	for _, match := range schemaNames.FindAllStringSubmatch(path, -1) {
 		name := match[0]
-		if quoted := match[1] != ""; !quoted {
+		quoted := match[1] != ""
+		if !quoted {
 			name = pgx.Identifier{strings.Map(lowerASCII, name)}.Sanitize()
 		}
 		names = append(names, name)
@@ -74,7 +76,8 @@ func (c *pooledConn) BeginTx(ctx context.Context, options driver.TxOptions) (dri
 	if err != nil || c.setPath == "" {
 		return tx, err
 	}
-	if _, err := c.Conn().Exec(ctx, c.setPath); err != nil {
+	_, err = c.Conn().Exec(ctx, c.setPath)
+	if err != nil {
 		return nil, errors.Join(err, tx.Rollback())
 	}
 	return tx, nil
@@ -88,7 +91,8 @@ func (c *pooledConn) enclose(ctx context.Context, query string) (end func(error)
 		return leaveOpen, nil
 	}
 	tx, err := c.Conn().BeginTx(ctx, pgx.TxOptions{BeginQuery: `BEGIN; ` + c.setPath})
-	if verb := sqlstore.Verb(query); err != nil || verb == "BEGIN" || verb == "START" {
+	verb := sqlstore.Verb(query)
+	if err != nil || verb == "BEGIN" || verb == "START" {
 		return leaveOpen, err // the caller will end a transaction that it begins
 	}
 	return func(err error) error {

@@ -97,7 +97,8 @@ func isFull(err error) bool {
 func (p *pool) count(change int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.held += change; p.held > smallPool {
+	p.held += change
+	if p.held > smallPool {
 		p.db.SetConnMaxIdleTime(shortIdle)
 	} else {
 		p.db.SetConnMaxIdleTime(longIdle)

@@ -82,16 +82,19 @@ type Store struct {
 // URL takes pgx's parameters, and pool_max_conns, which defaults to 20.
 func Open(url string) (*Store, error) {
 	config, err := pgx.ParseConfig(url)
-	if file, ok := errors.AsType[*fs.PathError](err); ok {
+	file, ok := errors.AsType[*fs.PathError](err)
+	if ok {
 		return nil, fmt.Errorf("the PostgreSQL URL names a file that cannot be read: %w", file)
 	}
 	if err != nil { // its text can quote part of a mistyped password
 		return nil, errors.New("the PostgreSQL URL is not valid: write postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=MODE, with special characters percent-encoded")
 	}
 	size := defaultPoolSize
-	if text, ok := config.RuntimeParams[poolSizeParameter]; ok {
+	text, ok := config.RuntimeParams[poolSizeParameter]
+	if ok {
 		delete(config.RuntimeParams, poolSizeParameter)
-		if size, err = strconv.Atoi(text); err != nil || size < 2 {
+		size, err = strconv.Atoi(text)
+		if err != nil || size < 2 {
 			return nil, fmt.Errorf("%s in the PostgreSQL URL must be a number, at least 2", poolSizeParameter)
 		}
 	}
@@ -141,7 +144,8 @@ func (s *Store) Close() error {
 // spoil relies on PostgreSQL's refusal to commit after any error of its own.
 func spoil(ctx context.Context, tx *sql.Tx) error {
 	_, err := tx.ExecContext(ctx, `DO $$ BEGIN RAISE 'Onceward could not store this transaction''s events'; END $$`)
-	if _, fromServer := errors.AsType[*pgconn.PgError](err); fromServer {
+	_, fromServer := errors.AsType[*pgconn.PgError](err)
+	if fromServer {
 		return nil
 	}
 	return cmp.Or(err, errors.New("the database is not PostgreSQL"))

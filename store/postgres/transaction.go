@@ -75,7 +75,8 @@ func (t *transactions) enter(ctx context.Context, room *semaphore.Weighted, quar
 	share := func() int64 { return allRoom / max(1, int64(t.pool.currentLimit())*int64(quarters)/4) }
 	for {
 		taken := share()
-		if err := room.Acquire(ctx, taken); err != nil {
+		err := room.Acquire(ctx, taken)
+		if err != nil {
 			return nil, fmt.Errorf("waiting for one of the pool's %d connections: %w", t.pool.currentLimit(), err)
 		}
 		if taken >= share() {
@@ -133,7 +134,8 @@ func (t *transactions) setUp(ctx context.Context, tx *sql.Tx, idleFor time.Durat
 // pace delays a transaction that gave up on a lock. Each holds a place here for as
 // long as its next try can block, so any number of them use a quarter of the pool.
 func (t *transactions) pace(ctx context.Context) {
-	if leave, err := t.enter(ctx, t.retrying, 1); err == nil {
+	leave, err := t.enter(ctx, t.retrying, 1)
+	if err == nil {
 		time.AfterFunc(lockWait, leave)
 	}
 }
@@ -141,7 +143,8 @@ func (t *transactions) pace(ctx context.Context) {
 // idleLimit is when the database may end a silent transaction: a process that is
 // still running would have rolled it back at its deadline.
 func idleLimit(ctx context.Context) time.Duration {
-	if deadline, ok := ctx.Deadline(); ok {
+	deadline, ok := ctx.Deadline()
+	if ok {
 		return min(max(time.Until(deadline), 0)+time.Second, 24*time.Hour)
 	}
 	return abandonedAfter
@@ -161,7 +164,8 @@ type attempt struct {
 type attemptKey struct{}
 
 func (a *attempt) lost() error {
-	if cause := a.cause.Load(); cause != nil {
+	cause := a.cause.Load()
+	if cause != nil {
 		return cause
 	}
 	return nil
@@ -215,7 +219,8 @@ func (a *attempt) note(result error) {
 	if !failed {
 		return
 	}
-	switch cause := a.cause.Load(); {
+	cause := a.cause.Load()
+	switch {
 	case err.Code == lockNotAvailable && err.Routine == "ProcessInterrupts": // a timeout, not NOWAIT
 		err.Code = serializationFailure
 		a.blocked.Store(true)

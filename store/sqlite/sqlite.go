@@ -112,7 +112,8 @@ func (s *Store) Close() error {
 
 // begin holds the writer's lock for as long as the transaction is open.
 func begin(ctx context.Context, pool *sql.DB, w *writer) (sqlstore.Begun, error) {
-	if err := w.lock(ctx); err != nil {
+	err := w.lock(ctx)
+	if err != nil {
 		return sqlstore.Begun{}, err
 	}
 	tx, err := pool.BeginTx(ctx, nil)
@@ -125,7 +126,8 @@ func begin(ctx context.Context, pool *sql.DB, w *writer) (sqlstore.Begun, error)
 func applyIn(ctx context.Context, tx *sql.Tx, writes []sqlstore.Write) error {
 	// After some errors SQLite rolls back by itself, and would then commit each
 	// of these writes alone. BEGIN detects that: it succeeds only after such a rollback.
-	if _, err := tx.ExecContext(ctx, `BEGIN`); err == nil {
+	_, err := tx.ExecContext(ctx, `BEGIN`)
+	if err == nil {
 		return errors.New("SQLite rolled the transaction back when an earlier statement failed")
 	}
 	return (&statements{on: tx}).write(ctx, writes) // tx closes them
@@ -134,13 +136,14 @@ func applyIn(ctx context.Context, tx *sql.Tx, writes []sqlstore.Write) error {
 // spoil makes the transaction fail at COMMIT, by breaking a constraint that is checked only then.
 func spoil(ctx context.Context, tx *sql.Tx) error {
 	var enforced bool
-	if err := tx.QueryRowContext(ctx, `PRAGMA foreign_keys`).Scan(&enforced); err != nil {
+	err := tx.QueryRowContext(ctx, `PRAGMA foreign_keys`).Scan(&enforced)
+	if err != nil {
 		return err
 	}
 	if !enforced {
 		return errors.New("the connection does not enforce foreign keys")
 	}
-	_, err := tx.ExecContext(ctx, `
+	_, err = tx.ExecContext(ctx, `
 		CREATE TEMP TABLE IF NOT EXISTS onceward_spoiled (id INTEGER PRIMARY KEY, missing REFERENCES onceward_spoiled DEFERRABLE INITIALLY DEFERRED);
 		INSERT INTO onceward_spoiled (missing) VALUES (-1)`)
 	return err
@@ -177,7 +180,8 @@ type fileConnector struct {
 // Connect creates the file's folder. It tries again when processes race to put
 // a new file in WAL mode, which SQLite reports as busy without waiting.
 func (c fileConnector) Connect(ctx context.Context) (driver.Conn, error) {
-	if err := os.MkdirAll(filepath.Dir(c.path), 0o700); err != nil {
+	err := os.MkdirAll(filepath.Dir(c.path), 0o700)
+	if err != nil {
 		return nil, err
 	}
 	conn, err := whileBusy(ctx, func() (driver.Conn, error) { return c.Connector.Connect(ctx) })
@@ -191,12 +195,14 @@ func (c fileConnector) Connect(ctx context.Context) (driver.Conn, error) {
 func whileBusy[T any](ctx context.Context, try func() (T, error)) (T, error) {
 	result, err := backoff.Retry(ctx, func() (T, error) {
 		result, err := try()
-		if cause, ok := errors.AsType[*sqlite.Error](err); err != nil && (!ok || cause.Code()&0xFF != sqlite3.SQLITE_BUSY) {
+		cause, ok := errors.AsType[*sqlite.Error](err)
+		if err != nil && (!ok || cause.Code()&0xFF != sqlite3.SQLITE_BUSY) {
 			err = backoff.Permanent(err)
 		}
 		return result, err
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(time.Millisecond)), backoff.WithMaxElapsedTime(lockTimeout))
-	if stopped := backoff.AsRetryError(err); stopped != nil {
+	stopped := backoff.AsRetryError(err)
+	if stopped != nil {
 		err = stopped.LastErr
 		if errors.Is(stopped.Cause, context.Cause(ctx)) {
 			err = stopped.Cause

@@ -18,7 +18,8 @@ type statements struct {
 }
 
 func (s *statements) prepare(ctx context.Context, query string) (*sql.Stmt, error) {
-	if stmt, ok := s.prepared.Load(query); ok {
+	stmt, ok := s.prepared.Load(query)
+	if ok {
 		return stmt.(*sql.Stmt), nil
 	}
 	fresh, err := s.on.PrepareContext(ctx, query)
@@ -35,7 +36,8 @@ func (s *statements) prepare(ctx context.Context, query string) (*sql.Stmt, erro
 // query does not cancel a read that has started. Reads are short, and watching ctx
 // would cost two goroutines.
 func (s *statements) query(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	if err := ctx.Err(); err != nil {
+	err := ctx.Err()
+	if err != nil {
 		return nil, err
 	}
 	stmt, err := s.prepare(ctx, query)

@@ -53,8 +53,8 @@ func (w *writer) lock(ctx context.Context) error {
 func (w *writer) unlock() { <-w.turn }
 
 func (w *writer) apply(ctx context.Context, writes []sqlstore.Write) error {
-	if err := ctx.Err(); err != nil {
-		return err
+	if ctx.Err() != nil {
+		return ctx.Err()
 	}
 	r := &request{writes: writes, done: make(chan struct{})}
 	w.mu.Lock()
@@ -95,7 +95,8 @@ func (w *writer) lead(ctx context.Context, own *request) error {
 	default:
 	}
 	runtime.Gosched() // lets callers that the last commit woke join this one
-	if err := w.begin(ctx); err != nil {
+	err := w.begin(ctx)
+	if err != nil {
 		w.disconnect()
 		return err
 	}
@@ -105,7 +106,7 @@ func (w *writer) lead(ctx context.Context, own *request) error {
 	w.mu.Unlock()
 
 	// The leader's deadline must not cancel the other callers' writes.
-	err := w.commit(context.WithoutCancel(ctx), group)
+	err = w.commit(context.WithoutCancel(ctx), group)
 	if err != nil {
 		w.disconnect()
 	}
@@ -120,7 +121,8 @@ func (w *writer) lead(ctx context.Context, own *request) error {
 
 func (w *writer) begin(ctx context.Context) (err error) {
 	if w.conn == nil {
-		if w.conn, err = w.pool.Conn(ctx); err != nil {
+		w.conn, err = w.pool.Conn(ctx)
+		if err != nil {
 			return err
 		}
 		w.stmts = &statements{on: w.conn}
@@ -131,7 +133,8 @@ func (w *writer) begin(ctx context.Context) (err error) {
 
 func (w *writer) commit(ctx context.Context, group []*request) error {
 	for _, r := range group {
-		if err := w.write(ctx, r); err != nil {
+		err := w.write(ctx, r)
+		if err != nil {
 			return err
 		}
 	}
@@ -144,7 +147,8 @@ func (w *writer) commit(ctx context.Context, group []*request) error {
 func (w *writer) write(ctx context.Context, r *request) error {
 	several := len(r.writes) > 1 // a single statement is atomic as it is
 	if several {
-		if _, err := w.stmts.exec(ctx, `SAVEPOINT batch`); err != nil {
+		_, err := w.stmts.exec(ctx, `SAVEPOINT batch`)
+		if err != nil {
 			return err
 		}
 	}
@@ -157,7 +161,8 @@ func (w *writer) write(ctx context.Context, r *request) error {
 		return nil
 	}
 	if conflict {
-		if _, err := w.stmts.exec(ctx, `ROLLBACK TO batch`); err != nil {
+		_, err := w.stmts.exec(ctx, `ROLLBACK TO batch`)
+		if err != nil {
 			return err
 		}
 	}
@@ -173,7 +178,8 @@ func (w *writer) disconnect() {
 	_, _ = w.conn.ExecContext(context.Background(), `ROLLBACK`) // fails if nothing is open
 	w.stmts.close()
 	_ = w.conn.Close()
-	w.conn, w.stmts = nil, nil
+	w.conn = nil
+	w.stmts = nil
 }
 
 func (w *writer) close() error {

@@ -14,12 +14,14 @@ func Benchmark(b *testing.B, s store.Store) {
 	table := newPartition().Table
 	columns := store.Columns{"Owner": store.String(rand.Text()), "Count": store.Int64(1), "Body": store.String(strings.Repeat("x", 200))}
 	apply := func(b *testing.B, p store.Partition, ops []store.Op) {
-		if _, err := s.Apply(b.Context(), p, ops); err != nil {
+		_, err := s.Apply(b.Context(), p, ops)
+		if err != nil {
 			b.Error(err)
 		}
 	}
 	fresh := func() store.Partition { return store.Partition{Table: table, Key: rand.Text()} }
-	three, hundred := inserts(3, columns), inserts(store.MaxBatchOps, columns)
+	three := inserts(3, columns)
+	hundred := inserts(store.MaxBatchOps, columns)
 	deletes := slices.Clone(hundred)
 	for i := range deletes {
 		deletes[i].Action = store.Delete
@@ -29,14 +31,16 @@ func Benchmark(b *testing.B, s store.Store) {
 
 	b.Run("Get", func(b *testing.B) {
 		for b.Loop() {
-			if _, err := s.Get(b.Context(), filled, "k1"); err != nil {
+			_, err := s.Get(b.Context(), filled, "k1")
+			if err != nil {
 				b.Fatal(err)
 			}
 		}
 	})
 	b.Run("Range100", func(b *testing.B) {
 		for b.Loop() {
-			if err := rangeError(b.Context(), s, filled, store.Range{}); err != nil {
+			err := rangeError(b.Context(), s, filled, store.Range{})
+			if err != nil {
 				b.Fatal(err)
 			}
 		}

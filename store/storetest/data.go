@@ -56,7 +56,8 @@ func testValues(f fixture) {
 	f.wantKeys(store.Range{}, "a", "b", "c", "d")
 	for i, row := range f.rows(store.Range{}) {
 		for name, want := range everyKind {
-			if got := row.Columns[name]; got != want {
+			got := row.Columns[name]
+			if got != want {
 				f.Errorf("column %s of row %s = %#v, want %#v", name, row.Key, got, want)
 			}
 		}
@@ -119,7 +120,8 @@ func testPaging(f fixture) {
 	var ops []store.Op
 	for i := range 1100 { // past Azure's page of 1,000
 		key := fmt.Sprintf("k%04d é%%2F", i)
-		keys, ops = append(keys, key), append(ops, insert(key, nil))
+		keys = append(keys, key)
+		ops = append(ops, insert(key, nil))
 	}
 	for batch := range slices.Chunk(ops, store.MaxBatchOps) {
 		f.apply(batch...)
@@ -135,7 +137,8 @@ func testPaging(f fixture) {
 		if err != nil {
 			f.Fatal(err)
 		}
-		if f.apply(remove(row.Key, row.Version)); row.Key == keys[2] {
+		f.apply(remove(row.Key, row.Version))
+		if row.Key == keys[2] {
 			break
 		}
 	}

@@ -27,7 +27,8 @@ func FuzzKeys(f *testing.F, s store.Store, except ...*regexp.Regexp) {
 		ops := []store.Op{insert(a, nil), insert(b, nil)}
 		if store.ValidateBatch(f.p, ops) != nil {
 			_, err := s.Apply(t.Context(), f.p, ops)
-			if _, ok := errors.AsType[*store.LimitError](err); !ok {
+			_, ok := errors.AsType[*store.LimitError](err)
+			if !ok {
 				t.Fatalf("Apply = %v, want a LimitError", err)
 			}
 			return

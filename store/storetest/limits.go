@@ -54,7 +54,8 @@ func testAtTheLimits(f fixture) {
 func testPastTheLimits(f fixture) {
 	refused := func(what string, err error) {
 		f.Helper()
-		if _, ok := errors.AsType[*store.LimitError](err); !ok {
+		_, ok := errors.AsType[*store.LimitError](err)
+		if !ok {
 			f.Errorf("%s: %v, want a LimitError", what, err)
 		}
 	}

@@ -128,7 +128,8 @@ func (m model) check(r store.Range) {
 			want = append(want, m.live[key])
 		}
 	}
-	if got := m.rows(r); !slices.EqualFunc(got, want, sameRow) {
+	got := m.rows(r)
+	if !slices.EqualFunc(got, want, sameRow) {
 		m.Fatalf("%s: Range(%#v)\n got %#v\nwant %#v", m.p.Key, r, got, want)
 	}
 }

@@ -19,12 +19,14 @@ func testScanTable(f fixture) {
 			if err != nil || row.Version == "" || len(row.Columns) != 1 {
 				f.Fatalf("ScanTable(%+v) gave %+v, %v", r, row, err)
 			}
-			places, last = append(places, row.Partition+"/"+row.Key), row
+			places = append(places, row.Partition+"/"+row.Key)
+			last = row
 		}
 		return places, last
 	}
 	r := store.TableRange{Table: f.p.Table, Keys: []store.Range{{To: "b"}, {From: "k", To: "l"}, {From: "😀"}}}
-	if found, _ := scan(r); found != nil {
+	found, _ := scan(r)
+	if found != nil {
 		f.Fatalf("a missing table holds %q", found)
 	}
 	fixture{f.T, f.store, newPartition()}.apply(insert("a", number(1)))
@@ -36,22 +38,26 @@ func testScanTable(f fixture) {
 		}
 		ops := []store.Op{insert("b", number(1)), insert("l", number(1))}
 		for _, key := range keys {
-			ops, want = append(ops, insert(key, number(1))), append(want, partition+"/"+key)
+			ops = append(ops, insert(key, number(1)))
+			want = append(want, partition+"/"+key)
 		}
 		f.in(partition).apply(ops...)
 	}
 	whole, _ := scan(r)
-	if slices.Sort(want); !slices.Equal(slices.Sorted(slices.Values(whole)), want) {
+	slices.Sort(want)
+	if !slices.Equal(slices.Sorted(slices.Values(whole)), want) {
 		f.Fatalf("the scan gave %q, want %q in some order", whole, want)
 	}
 	var paged []string
 	for r.Limit = 93; len(paged) <= len(whole); {
 		page, last := scan(r)
-		if paged = append(paged, page...); len(page) != r.Limit {
+		paged = append(paged, page...)
+		if len(page) != r.Limit {
 			break
 		}
 		f.in(last.Partition).apply(remove(last.Key, ""))
-		r.FromPartition, r.FromKey = last.Partition, last.Key+" "
+		r.FromPartition = last.Partition
+		r.FromKey = last.Key + " "
 	}
 	if !slices.Equal(paged, whole) {
 		f.Errorf("in pages the scan gave %q, want %q", paged, whole)

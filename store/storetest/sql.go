@@ -91,7 +91,8 @@ func testApplyAll(f sqlFixture) {
 		{Partition: f.p, Ops: inserts(store.MaxBatchOps, nil)},
 		{Partition: other.p, Ops: []store.Op{insert("k0", number(1)), remove("gone", "")}},
 	}
-	if _, err := f.sql.ApplyAll(f.Context(), batches); conflictKey(err) != "gone" {
+	_, err := f.sql.ApplyAll(f.Context(), batches)
+	if conflictKey(err) != "gone" {
 		f.Fatalf("ApplyAll = %v, want a conflict on the missing row", err)
 	}
 	f.wantKeys(store.Range{})
@@ -105,7 +106,8 @@ func testApplyAll(f sqlFixture) {
 	other.wantNoRow("gone")
 
 	_, err = f.sql.ApplyAll(f.Context(), slices.Repeat([]store.Batch{{Partition: f.p, Ops: []store.Op{upsert("a", nil)}}}, 2))
-	if _, ok := errors.AsType[*store.LimitError](err); !ok {
+	_, ok := errors.AsType[*store.LimitError](err)
+	if !ok {
 		f.Errorf("a row in two batches: %v, want a LimitError", err)
 	}
 }
@@ -139,7 +141,8 @@ func testConflictInTransaction(f sqlFixture) {
 	f.apply(insert("b", nil))
 	tx := f.begin()
 	f.exec(tx, increment)
-	if err := f.applyIn(tx, insert("a", nil), insert("b", nil)); conflictKey(err) != "b" {
+	err := f.applyIn(tx, insert("a", nil), insert("b", nil))
+	if conflictKey(err) != "b" {
 		f.Fatalf("ApplyAll = %v, want a conflict on b", err)
 	}
 	if tx.Commit() == nil {
@@ -185,7 +188,8 @@ func testConcurrentTransactions(f sqlFixture) {
 		}
 	})
 	f.wantCount(n)
-	if rows := f.rows(store.Range{}); len(rows) != n {
+	rows := f.rows(store.Range{})
+	if len(rows) != n {
 		f.Errorf("%d rows, want %d", len(rows), n)
 	}
 }
@@ -206,7 +210,8 @@ func testConditionsInTransaction(f sqlFixture) {
 	}
 	for _, op := range []store.Op{insert("a", nil), replace("a", stale), remove("a", stale), replace("none", current), remove("none", current), remove("none", "")} {
 		tx := f.begin()
-		if err := f.applyIn(tx, upsert("c", nil), op); conflictKey(err) != op.Key {
+		err := f.applyIn(tx, upsert("c", nil), op)
+		if conflictKey(err) != op.Key {
 			f.Errorf("%+v: %v, want a conflict", op, err)
 		}
 		f.must(tx.Rollback())
@@ -229,13 +234,15 @@ func testJoin(f sqlFixture) {
 		f.must(err)
 		f.must(f.applyIn(tx, insert("a", nil)))
 		f.must(end(theirs))
-		if _, err := f.sql.Join(f.Context(), theirs); err == nil {
+		_, err = f.sql.Join(f.Context(), theirs)
+		if err == nil {
 			f.Error("joined a transaction that had ended")
 		}
 	}
 	f.wantKeys(store.Range{}, "a")
 	f.wantCount(1)
-	if _, err := f.sql.Join(f.Context(), nil); err == nil {
+	_, err := f.sql.Join(f.Context(), nil)
+	if err == nil {
 		f.Error("joined no transaction")
 	}
 }
@@ -244,7 +251,8 @@ func testChanged(f sqlFixture) {
 	ways := map[string]func(tx store.Transaction, query string){
 		"Exec": func(tx store.Transaction, query string) { f.exec(tx, query) },
 		"QueryRow": func(tx store.Transaction, query string) {
-			if err := tx.QueryRowContext(f.Context(), f.own(query)).Scan(new(int)); !errors.Is(err, sql.ErrNoRows) {
+			err := tx.QueryRowContext(f.Context(), f.own(query)).Scan(new(int))
+			if !errors.Is(err, sql.ErrNoRows) {
 				f.must(err)
 			}
 		},
@@ -277,7 +285,8 @@ func testChanged(f sqlFixture) {
 			f.must(f.applyIn(tx, upsert("before", nil)))
 			run(tx, query)
 			f.must(f.applyIn(tx, upsert("after", nil)))
-			if got, err := tx.Changed(f.Context()); err != nil || got != want {
+			got, err := tx.Changed(f.Context())
+			if err != nil || got != want {
 				f.Errorf("%s of %s: Changed = %t, %v, want %t", way, query, got, err, want)
 			}
 			f.must(tx.Rollback())

@@ -81,7 +81,8 @@ func (f fixture) apply(ops ...store.Op) []store.Version {
 func (f fixture) wantConflict(key string, ops ...store.Op) {
 	f.Helper()
 	_, err := f.store.Apply(f.Context(), f.p, ops)
-	if got := conflictKey(err); got != key {
+	got := conflictKey(err)
+	if got != key {
 		f.Fatalf("Apply = %v, want a conflict on row %q", err, key)
 	}
 }
@@ -89,14 +90,16 @@ func (f fixture) wantConflict(key string, ops ...store.Op) {
 func (f fixture) wantRow(key string, version store.Version, columns store.Columns) {
 	f.Helper()
 	got, err := f.store.Get(f.Context(), f.p, key)
-	if want := (store.Row{Key: key, Version: version, Columns: columns}); err != nil || !sameRow(got, want) {
+	want := (store.Row{Key: key, Version: version, Columns: columns})
+	if err != nil || !sameRow(got, want) {
 		f.Fatalf("Get = %.80v, %v\nwant %.80v", got, err, want)
 	}
 }
 
 func (f fixture) wantNoRow(key string) {
 	f.Helper()
-	if row, err := f.store.Get(f.Context(), f.p, key); !errors.Is(err, store.ErrNotFound) {
+	row, err := f.store.Get(f.Context(), f.p, key)
+	if !errors.Is(err, store.ErrNotFound) {
 		f.Fatalf("Get(%q) = %.80v, %v, want ErrNotFound", key, row, err)
 	}
 }
@@ -129,7 +132,8 @@ func sameRow(a, b store.Row) bool {
 
 // conflictKey returns the row that err is a conflict on, or "".
 func conflictKey(err error) string {
-	if conflict, ok := errors.AsType[*store.ConflictError](err); ok {
+	conflict, ok := errors.AsType[*store.ConflictError](err)
+	if ok {
 		return conflict.Key
 	}
 	return ""

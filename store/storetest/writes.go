@@ -72,7 +72,8 @@ func testAtomicity(f fixture) {
 	good := []store.Op{replace("a", v[0], number(9)), remove("b", v[1]), upsert("c", number(9)), insert("d", nil), upsert("e", nil)}
 	for at := range len(good) + 1 {
 		f.wantConflict("z", slices.Insert(slices.Clone(good), at, insert("z", nil))...)
-		if after := f.rows(store.Range{}); !slices.EqualFunc(before, after, sameRow) {
+		after := f.rows(store.Range{})
+		if !slices.EqualFunc(before, after, sameRow) {
 			f.Fatalf("a batch that failed at operation %d left %v, want %v", at, after, before)
 		}
 	}
@@ -175,7 +176,8 @@ func testOpposedBatches(f fixture) {
 			slices.Reverse(ops)
 		}
 		for range 8 {
-			if _, err := f.store.Apply(f.Context(), f.p, ops); err != nil {
+			_, err := f.store.Apply(f.Context(), f.p, ops)
+			if err != nil {
 				f.Error(err)
 			}
 		}

@@ -19,7 +19,8 @@ var noEcho = http.Header{"Prefer": {"return-no-content"}}
 
 // Apply implements store.Store.
 func (s *Store) Apply(ctx context.Context, p store.Partition, ops []store.Op) ([]store.Version, error) {
-	if err := store.ValidateBatch(p, ops); err != nil {
+	err := store.ValidateBatch(p, ops)
+	if err != nil {
 		return nil, err
 	}
 	send := transact
@@ -29,7 +30,8 @@ func (s *Store) Apply(ctx context.Context, p store.Partition, ops []store.Op) ([
 	table := s.table(p)
 	versions, err := send(ctx, table, p.Key, ops)
 	if hasCode(err, tableNotFound) {
-		if _, err := table.CreateTable(ctx, nil); err != nil && !hasCode(explain(err), tableExists) {
+		_, err = table.CreateTable(ctx, nil)
+		if err != nil && !hasCode(explain(err), tableExists) {
 			return nil, fmt.Errorf("creating table %s: %w", p.Table, explain(err))
 		}
 		versions, err = send(ctx, table, p.Key, ops)
@@ -53,7 +55,8 @@ func (s *Store) Apply(ctx context.Context, p store.Partition, ops []store.Op) ([
 // conflict names the operation that the service refused, or else the first.
 func conflict(err error, ops []store.Op) error {
 	r, _ := errors.AsType[*refusal](err)
-	if i, ok := r.operation(); ok && i < len(ops) {
+	i, ok := r.operation()
+	if ok && i < len(ops) {
 		return &store.ConflictError{Key: ops[i].Key}
 	}
 	return &store.ConflictError{Key: ops[0].Key}
@@ -65,7 +68,9 @@ func writeOne(ctx context.Context, table *aztables.Client, partitionKey string, 
 		etag azcore.ETag
 		err  error
 	)
-	switch op, action := ops[0], newAction(partitionKey, ops[0]); op.Action {
+	op := ops[0]
+	action := newAction(partitionKey, ops[0])
+	switch op.Action {
 	case store.Insert:
 		var resp aztables.AddEntityResponse
 		resp, err = table.AddEntity(policy.WithHTTPHeader(ctx, noEcho), action.Entity, nil)
@@ -88,13 +93,16 @@ func newAction(partitionKey string, op store.Op) aztables.TransactionAction {
 	var action aztables.TransactionAction
 	switch op.Action {
 	case store.Insert:
-		action.ActionType, op.Version = aztables.TransactionTypeAdd, ""
+		action.ActionType = aztables.TransactionTypeAdd
+		op.Version = ""
 	case store.Replace:
 		action.ActionType = aztables.TransactionTypeUpdateReplace
 	case store.Upsert:
-		action.ActionType, op.Version = aztables.TransactionTypeInsertReplace, ""
+		action.ActionType = aztables.TransactionTypeInsertReplace
+		op.Version = ""
 	case store.Delete:
-		action.ActionType, op.Columns = aztables.TransactionTypeDelete, nil
+		action.ActionType = aztables.TransactionTypeDelete
+		op.Columns = nil
 	}
 	if op.Version != "" {
 		action.IfMatch = new(azcore.ETag(op.Version))

@@ -35,13 +35,16 @@ func (s *Store) Partitions(ctx context.Context, table string, outside store.Rang
 		var last *string
 		for pager := s.table(store.Partition{Table: table}).NewListEntitiesPager(query); pager.More(); {
 			page, err := pager.NextPage(ctx)
-			if err = explain(err); hasCode(err, tableNotFound) {
+			err = explain(err)
+			if hasCode(err, tableNotFound) {
 				return
 			}
 			for i := 0; err == nil && i < len(page.Entities); i++ {
 				var row struct{ PartitionKey string }
-				if err = json.Unmarshal(page.Entities[i], &row); err == nil && (last == nil || *last != row.PartitionKey) {
-					if last = &row.PartitionKey; !yield(*last, nil) {
+				err = json.Unmarshal(page.Entities[i], &row)
+				if err == nil && (last == nil || *last != row.PartitionKey) {
+					last = &row.PartitionKey
+					if !yield(*last, nil) {
 						return
 					}
 				}

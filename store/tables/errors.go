@@ -66,10 +66,12 @@ func newRefusal(resp *http.Response) *refusal {
 // explain turns the SDK's error into a refusal, or at least drops its URL,
 // which may hold a shared access signature.
 func explain(err error) error {
-	if reply, ok := errors.AsType[*azcore.ResponseError](err); ok && reply.RawResponse != nil {
+	reply, ok := errors.AsType[*azcore.ResponseError](err)
+	if ok && reply.RawResponse != nil {
 		return newRefusal(reply.RawResponse)
 	}
-	if transport, ok := errors.AsType[*url.Error](err); ok {
+	transport, ok := errors.AsType[*url.Error](err)
+	if ok {
 		return fmt.Errorf("reaching Azure Tables: %w", transport.Err)
 	}
 	return err

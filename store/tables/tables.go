@@ -43,13 +43,15 @@ func New(client *aztables.ServiceClient) *Store {
 
 // Get implements store.Reader.
 func (s *Store) Get(ctx context.Context, p store.Partition, key string) (store.Row, error) {
-	if err := cmp.Or(p.Validate(), store.ValidateKey(key)); err != nil {
+	err := cmp.Or(p.Validate(), store.ValidateKey(key))
+	if err != nil {
 		return store.Row{}, err
 	}
 	// Reads decode the reply's own body: the SDK's copy has turned 2.0 into 2.
 	var resp *http.Response
 	entity, err := s.table(p).GetEntity(policy.WithCaptureResponse(ctx, &resp), p.Key, key, nil)
-	if err = explain(err); hasCode(err, rowNotFound, entityNotFound, tableNotFound) {
+	err = explain(err)
+	if hasCode(err, rowNotFound, entityNotFound, tableNotFound) {
 		return store.Row{}, store.ErrNotFound
 	}
 	var row store.Row
@@ -65,7 +67,8 @@ func (s *Store) Get(ctx context.Context, p store.Partition, key string) (store.R
 // Range implements store.Reader.
 func (s *Store) Range(ctx context.Context, p store.Partition, r store.Range) iter.Seq2[store.Row, error] {
 	filter := "PartitionKey eq '" + escape(p.Key) + "'"
-	if keys := keyFilter(r); keys != "" {
+	keys := keyFilter(r)
+	if keys != "" {
 		filter += " and " + keys
 	}
 	q := query{in: p, filter: filter, limit: r.Limit, invalid: cmp.Or(p.Validate(), r.Validate())}
@@ -118,7 +121,8 @@ func list[T any](ctx context.Context, s *Store, q query, decode func(entity []by
 				return
 			}
 			for _, row := range rows {
-				if read++; !yield(row, nil) || read == q.limit {
+				read++
+				if !yield(row, nil) || read == q.limit {
 					return
 				}
 			}
@@ -170,7 +174,8 @@ func decodeEntity(resp *http.Response, version store.Version) (store.Row, error)
 
 func decodeRow(entity []byte, version store.Version) (store.Row, error) {
 	row, err := rowjson.Decode(entity)
-	if row.Version = cmp.Or(version, row.Version); err == nil && row.Version == "" {
+	row.Version = cmp.Or(version, row.Version)
+	if err == nil && row.Version == "" {
 		err = errNoETag
 	}
 	return row, err
@@ -178,7 +183,8 @@ func decodeRow(entity []byte, version store.Version) (store.Row, error) {
 
 func nextPage[T any](ctx context.Context, pager *runtime.Pager[aztables.ListEntitiesResponse], decode func([]byte) (T, error)) ([]T, error) {
 	var resp *http.Response
-	if _, err := pager.NextPage(policy.WithCaptureResponse(ctx, &resp)); err != nil {
+	_, err := pager.NextPage(policy.WithCaptureResponse(ctx, &resp))
+	if err != nil {
 		return nil, explain(err)
 	}
 	body, err := runtime.Payload(resp)
@@ -188,12 +194,14 @@ func nextPage[T any](ctx context.Context, pager *runtime.Pager[aztables.ListEnti
 	var page struct {
 		Entities []jsontext.Value `json:"value"`
 	}
-	if err := json.Unmarshal(body, &page); err != nil || page.Entities == nil {
+	err = json.Unmarshal(body, &page)
+	if err != nil || page.Entities == nil {
 		return nil, cmp.Or(err, errNoPage)
 	}
 	rows := make([]T, len(page.Entities))
 	for i, entity := range page.Entities {
-		if rows[i], err = decode(entity); err != nil {
+		rows[i], err = decode(entity)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -38,7 +38,8 @@ func transact(ctx context.Context, table *aztables.Client, partitionKey string, 
 	}
 	defer resp.Body.Close()
 	versions, err := readChangeset(resp)
-	if _, refused := errors.AsType[*refusal](err); refused {
+	_, refused := errors.AsType[*refusal](err)
+	if refused {
 		return nil, err
 	}
 	if err == nil && len(versions) != len(ops) {
@@ -57,7 +58,8 @@ func submit(ctx context.Context, table *aztables.Client, actions []aztables.Tran
 			return
 		}
 		_ = recover() // the SDK's parser panics on a body without a line break
-		if err = nil; resp.StatusCode != http.StatusAccepted {
+		err = nil
+		if resp.StatusCode != http.StatusAccepted {
 			err = newRefusal(resp)
 		}
 	}()

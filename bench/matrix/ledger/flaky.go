@@ -23,7 +23,8 @@ var (
 // Mishap returns the fault that a storage call should suffer, or nil. One call
 // in 50 is dropped, and one write in 50 is made but its reply is lost.
 func Mishap(write bool) error {
-	switch n := rand.N(50); {
+	n := rand.N(50)
+	switch {
 	case n == 0:
 		return ErrDropped
 	case n == 1 && write:
@@ -70,7 +71,8 @@ func unreliably[T any](write bool, call func() (T, error)) (none T, _ error) {
 		return call()
 	}
 	if errors.Is(mishap, ErrLostReply) {
-		if _, err := call(); err != nil {
+		_, err := call()
+		if err != nil {
 			return none, err
 		}
 	}

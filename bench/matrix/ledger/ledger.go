@@ -100,7 +100,8 @@ type api struct {
 
 func (a api) write(w http.ResponseWriter, r *http.Request) {
 	var req Request
-	if err := json.UnmarshalRead(r.Body, &req); err != nil {
+	err := json.UnmarshalRead(r.Body, &req)
+	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
@@ -118,7 +119,8 @@ func (a api) write(w http.ResponseWriter, r *http.Request) {
 			review.Start(tx, record.Run, record)
 		}
 		return onceward.Update(tx, CountKey, func(count *struct{ Writes int }) error {
-			if count.Writes++; req.Refuse {
+			count.Writes++
+			if req.Refuse {
 				return errRefused
 			}
 			return nil

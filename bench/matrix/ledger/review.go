@@ -25,15 +25,17 @@ func reviewEntry(ctx context.Context, job onceward.Job[Record]) (string, error) 
 		})
 		return err
 	}
-	if _, err := onceward.Commit(ctx, steps, "first", func(tx *onceward.Tx) error {
+	_, err := onceward.Commit(ctx, steps, "first", func(tx *onceward.Tx) error {
 		tx.Put(FirstPrefix+rand.Text(), job.Data)
 		approve.Schedule(tx, time.Now().Add(time.Duration(job.Data.Number%3)*100*time.Millisecond), job.Data)
 		return nil
-	}); err != nil {
+	})
+	if err != nil {
 		return "", err
 	}
 	onceward.Undo(ctx, "take back", func(ctx context.Context, _ string) error { return last(ctx, job.Data) })
-	if err := onceward.Sleep(ctx, "think", 100*time.Millisecond); err != nil {
+	err = onceward.Sleep(ctx, "think", 100*time.Millisecond)
+	if err != nil {
 		return "", err
 	}
 	record, err := approved.Await(ctx, "approval", 24*time.Hour) // so a lost signal is a lost workflow

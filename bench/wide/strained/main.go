@@ -37,7 +37,8 @@ const (
 
 func main() {
 	app := runtime.New()
-	once, harmless := idempotency.Receipt("one commit"), idempotency.Converges("it writes nothing")
+	once := idempotency.Receipt("one commit")
+	harmless := idempotency.Converges("it writes nothing")
 	leased := idempotency.Leased("it writes in one commit, or not at all")
 	add := func(ctx context.Context, e onceward.Event[order]) error { return record(ctx, e.Data) }
 	runtime.OnEvent(app, "Add", "strain.Add", once, add)
@@ -98,7 +99,8 @@ func lock(ctx context.Context, e onceward.Event[order]) error {
 		if err != nil {
 			return err
 		}
-		if _, err := db.ExecContext(ctx, `INSERT INTO own VALUES ($1, 1) ON CONFLICT (id) DO UPDATE SET n = own.n + 1`, e.Data.Row); err != nil {
+		_, err = db.ExecContext(ctx, `INSERT INTO own VALUES ($1, 1) ON CONFLICT (id) DO UPDATE SET n = own.n + 1`, e.Data.Row)
+		if err != nil {
 			return err
 		}
 		tx.Put("done:"+e.Data.ID, struct{ MS string }{"0"})
@@ -112,7 +114,8 @@ func lock(ctx context.Context, e onceward.Event[order]) error {
 
 // schedule stores jobs that are due at once. A quick one comes with an event.
 func schedule(w http.ResponseWriter, r *http.Request) {
-	id, kind := r.PathValue("id"), onceward.JobType[order]("strain."+r.PathValue("kind"))
+	id := r.PathValue("id")
+	kind := onceward.JobType[order]("strain." + r.PathValue("kind"))
 	count, _ := strconv.Atoi(r.PathValue("count"))
 	_, err := onceward.Commit(r.Context(), tallies.Partition("jobs-"+id), "schedule", func(tx *onceward.Tx) error {
 		for range count {

@@ -13,7 +13,8 @@ import (
 func Page(all []blobs.Info, q blobs.Query) blobs.Page {
 	found := slices.DeleteFunc(all, func(b blobs.Info) bool { return !strings.HasPrefix(b.Name, q.Prefix) || b.Name <= q.Marker })
 	slices.SortFunc(found, func(a, b blobs.Info) int { return strings.Compare(a.Name, b.Name) })
-	if n := q.PageSize(); len(found) > n {
+	n := q.PageSize()
+	if len(found) > n {
 		return blobs.Page{Blobs: found[:n:n], Next: found[n-1].Name}
 	}
 	return blobs.Page{Blobs: found}

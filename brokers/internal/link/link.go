@@ -65,8 +65,8 @@ func New(name string, dial func(context.Context) (Conn, error)) *Publisher {
 
 // Publish implements event.Publisher.
 func (p *Publisher) Publish(ctx context.Context, events []event.Event) error {
-	if err := ctx.Err(); err != nil || len(events) == 0 {
-		return err
+	if ctx.Err() != nil || len(events) == 0 {
+		return ctx.Err()
 	}
 	messages := make([]Message, len(events))
 	for i, e := range events {
@@ -104,7 +104,8 @@ func (p *Publisher) send(messages []Message) error {
 	}
 	overdue := time.AfterFunc(Timeout, s.end)
 	err = conn.Send(s.ctx, messages)
-	switch inTime := overdue.Stop(); {
+	inTime := overdue.Stop()
+	switch {
 	case err == nil, errors.Is(err, event.ErrRefused):
 		return err
 	case !inTime:

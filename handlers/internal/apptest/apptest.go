@@ -49,7 +49,8 @@ func (pusher) Send(ctx context.Context, sub webpush.Subscription, payload []byte
 		return webpush.ErrGone
 	}
 	push := Push{Endpoint: sub.Endpoint}
-	if err := json.Unmarshal(payload, &push.Content); err != nil {
+	err := json.Unmarshal(payload, &push.Content)
+	if err != nil {
 		return err
 	}
 	return oncetest.Effect(ctx, "push", push)

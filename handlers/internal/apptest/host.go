@@ -96,7 +96,8 @@ func (h *Host) Publish(_ context.Context, events []event.Event) error {
 func (h *Host) Take() (events []event.Event) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	events, h.published = h.published, nil
+	events = h.published
+	h.published = nil
 	return events
 }
 
@@ -124,7 +125,8 @@ func (h *Host) Invoke(function string, ev any) int {
 func (h *Host) Deliver(ev event.Event) {
 	for _, fn := range h.instance.Manifest.Functions {
 		if fn.Filter.Matches(ev.Type, ev.Subject) {
-			if status := h.Invoke(fn.Name, &ev); status != http.StatusOK {
+			status := h.Invoke(fn.Name, &ev)
+			if status != http.StatusOK {
 				h.t.Errorf("%s answered %d to event %s", fn.Name, status, ev.ID)
 			}
 		}

@@ -39,7 +39,8 @@ func (k Keys) decode() (browser *ecdh.PublicKey, auth []byte, err error) {
 	if err != nil {
 		return nil, nil, errors.New("keys.p256dh must be an uncompressed P-256 point in base64url")
 	}
-	if auth, err = decodeKey(k.Auth); err != nil || len(auth) != 16 {
+	auth, err = decodeKey(k.Auth)
+	if err != nil || len(auth) != 16 {
 		return nil, nil, errors.New("keys.auth must be 16 bytes in base64url")
 	}
 	return browser, auth, nil
@@ -71,7 +72,8 @@ func encrypt(payload []byte, to Keys, sender *ecdh.PrivateKey, salt []byte) ([]b
 	key, keyErr := hkdf.Key(sha256.New, secret, salt, "Content-Encoding: aes128gcm\x00", 16)
 	nonce, nonceErr := hkdf.Key(sha256.New, secret, salt, "Content-Encoding: nonce\x00", 12)
 	block, err := aes.NewCipher(key)
-	if err := errors.Join(secretErr, keyErr, nonceErr, err); err != nil {
+	err = errors.Join(secretErr, keyErr, nonceErr, err)
+	if err != nil {
 		return nil, err
 	}
 	gcm, err := cipher.NewGCM(block)

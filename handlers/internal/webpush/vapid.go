@@ -50,9 +50,11 @@ func (v *vapid) authorization(origin string) (string, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if time.Since(v.since) > tokenReuse {
-		v.headers, v.since = map[string]string{}, time.Now()
+		v.headers = map[string]string{}
+		v.since = time.Now()
 	}
-	if header, ok := v.headers[origin]; ok {
+	header, ok := v.headers[origin]
+	if ok {
 		return header, nil
 	}
 	claims := jwt.MapClaims{"aud": origin, "sub": v.subject, "exp": time.Now().Add(tokenLife).Unix()}

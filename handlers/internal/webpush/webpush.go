@@ -84,7 +84,8 @@ func New(get func(name string) string) (*Client, error) {
 		}
 		c.hosts = append(c.hosts, canonical(host))
 	}
-	if pem := get(CASetting); pem != "" {
+	pem := get(CASetting)
+	if pem != "" {
 		roots, err := x509.SystemCertPool()
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", CASetting, err)
@@ -94,9 +95,11 @@ func New(get func(name string) string) (*Client, error) {
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
-	if key := strings.TrimSpace(get(PrivateKeySetting)); key != "" {
+	key := strings.TrimSpace(get(PrivateKeySetting))
+	if key != "" {
 		var err error
-		if c.vapid, err = newVAPID(key, strings.TrimSpace(get(SubjectSetting))); err != nil {
+		c.vapid, err = newVAPID(key, strings.TrimSpace(get(SubjectSetting)))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -110,10 +113,11 @@ func (c *Client) Enabled() bool { return c.vapid != nil }
 
 // Check returns why the client would not send to a subscription, or nil.
 func (c *Client) Check(sub Subscription) error {
-	if _, err := c.host(sub.Endpoint); err != nil {
+	_, err := c.host(sub.Endpoint)
+	if err != nil {
 		return err
 	}
-	_, _, err := sub.Keys.decode()
+	_, _, err = sub.Keys.decode()
 	return err
 }
 
@@ -128,7 +132,8 @@ func (c *Client) host(endpoint string) (string, error) {
 	}
 	host := canonical(u.Host)
 	for _, allowed := range c.hosts {
-		if domain, wild := strings.CutPrefix(allowed, "*"); host == allowed || wild && strings.HasSuffix(host, domain) && !strings.ContainsAny(host, "[%") {
+		domain, wild := strings.CutPrefix(allowed, "*")
+		if host == allowed || wild && strings.HasSuffix(host, domain) && !strings.ContainsAny(host, "[%") {
 			return host, nil
 		}
 	}
@@ -151,7 +156,8 @@ func (c *Client) Send(ctx context.Context, sub Subscription, payload []byte) err
 		return fmt.Errorf("push to %s: %w", host, errors.Unwrap(err)) // a *url.Error quotes the path
 	}
 	defer resp.Body.Close()
-	switch status := resp.StatusCode; {
+	status := resp.StatusCode
+	switch {
 	case status == http.StatusNotFound, status == http.StatusGone:
 		return ErrGone
 	case status >= http.StatusMultipleChoices:

@@ -20,7 +20,8 @@ type dialect interface {
 }
 
 func dialectOf(s store.Store) dialect {
-	if database, ok := s.(store.SQL); ok {
+	database, ok := s.(store.SQL)
+	if ok {
 		return transactional{database}
 	}
 	return partitioned{s}

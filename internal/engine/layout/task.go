@@ -115,8 +115,10 @@ const maxHistory = 12
 // Record adds an attempt to the history, and makes it the task's last outcome.
 func (t *Task) Record(a Attempt) {
 	history := t.History
-	if n := len(history); n > 0 && history[n-1].Outcome == a.Outcome && (a.Outcome == work.Snoozed || a.Outcome == work.AwaitsAPerson) {
-		history = history[:n-1] // a long wait must not push out the failures
+	last := len(history) - 1
+	waits := a.Outcome == work.Snoozed || a.Outcome == work.AwaitsAPerson
+	if waits && last >= 0 && history[last].Outcome == a.Outcome {
+		history = history[:last] // A long wait must not push out the failures.
 	}
 	t.History = append(slices.Clone(history[max(len(history)-maxHistory+1, 0):]), a)
 	t.Outcome = a.Outcome

@@ -80,7 +80,8 @@ func clipAll(diagnostics map[string]string) map[string]string {
 	for _, name := range slices.Sorted(maps.Keys(diagnostics)) {
 		key := layout.Clip(name)
 		text := layout.Clip(diagnostics[name])
-		if size := len(key) + len(text) + len(`"":"",`); size <= room {
+		size := len(key) + len(text) + len(`"":"",`)
+		if size <= room {
 			kept[key] = text
 			room -= size
 		}

@@ -128,7 +128,8 @@ func (ts *Tasks) list(ctx context.Context, w layout.Wakeup, t layout.Task) error
 	entry.History = nil
 	entry.Result = nil
 	entry.ResultShape = ""
-	if n := len(t.History); n > 0 { // enough to name the last run
+	n := len(t.History)
+	if n > 0 { // enough to name the last run
 		entry.History = []layout.Attempt{t.History[n-1]}
 		entry.History[0].Error = ""
 	}

@@ -81,7 +81,8 @@ func (c *canonicalizer) read(data []byte) (ok bool) {
 			ok = err == nil && c.scalar(value, inside == '{' && before%2 == 0)
 		} else {
 			token, err := s.ReadToken()
-			if ok = err == nil; ok && kind == '}' {
+			ok = err == nil
+			if ok && kind == '}' {
 				ok = c.endObject(int(before / 2))
 			} else if ok && kind != '{' { // the first member will bring the brace
 				c.text = append(c.text, token.String()...)
@@ -99,7 +100,8 @@ func (c *canonicalizer) scalar(value jsontext.Value, isName bool) (ok bool) {
 		return true
 	}
 	var err error
-	if c.scratch, err = jsontext.AppendUnquote(c.scratch[:0], value); err != nil {
+	c.scratch, err = jsontext.AppendUnquote(c.scratch[:0], value)
+	if err != nil {
 		return false
 	}
 	if isName {
@@ -123,8 +125,10 @@ func (c *canonicalizer) endObject(n int) (ok bool) {
 		c.text = append(c.text, "{}"...)
 		return true
 	}
-	members, end := c.members[len(c.members)-n:], c.cut()
-	c.members, c.text = c.members[:len(c.members)-n], append(c.text, '}')
+	members := c.members[len(c.members)-n:]
+	end := c.cut()
+	c.members = c.members[:len(c.members)-n]
+	c.text = append(c.text, '}')
 	following := end
 	for i := range slices.Backward(members) {
 		members[i].last, following = following-1, members[i].first
@@ -138,7 +142,8 @@ func (c *canonicalizer) endObject(n int) (ok bool) {
 		if i > 0 && name(m) == name(members[i-1]) {
 			return false
 		}
-		c.pieces[previous].next, previous = m.first, m.last
+		c.pieces[previous].next = m.first
+		previous = m.last
 	}
 	c.pieces[previous].next = end
 	return true

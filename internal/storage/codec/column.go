@@ -30,13 +30,15 @@ func isBytes(t reflect.Type) bool {
 // encodeColumn gives a scalar its own column type, and stores anything else as
 // JSON text. Nil and the zero time, which Azure cannot hold, have no column.
 func encodeColumn(v reflect.Value) (store.Value, error) {
-	switch t, kind := v.Type(), v.Kind(); {
+	t, kind := v.Type(), v.Kind()
+	switch {
 	case (kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map) && v.IsNil():
 		return store.Value{}, nil
 	case kind == reflect.Pointer:
 		return encodeColumn(v.Elem())
 	case t == timeType:
-		if at := v.Addr().Interface().(*time.Time); !at.IsZero() {
+		at := v.Addr().Interface().(*time.Time)
+		if !at.IsZero() {
 			return store.Time(*at), nil
 		}
 		return store.Value{}, nil
@@ -68,7 +70,8 @@ func encodeColumn(v reflect.Value) (store.Value, error) {
 func decodeColumn(c store.Value, v reflect.Value) error {
 	text := c.Kind() == store.KindString || c.Kind() == store.KindGUID
 	n, whole := wholeNumber(c)
-	switch t, kind := v.Type(), v.Kind(); {
+	t, kind := v.Type(), v.Kind()
+	switch {
 	case kind == reflect.Pointer:
 		v.Set(reflect.New(t.Elem()))
 		return decodeColumn(c, v.Elem())
@@ -114,7 +117,8 @@ func wholeNumber(c store.Value) (int64, bool) {
 // convert returns v as the kind that its column already has, which is what the
 // column's other readers expect. A value that does not fit that kind keeps its own.
 func convert(v store.Value, to store.Kind) store.Value {
-	switch n, whole := wholeNumber(v); {
+	n, whole := wholeNumber(v)
+	switch {
 	case to == v.Kind():
 	case to == store.KindInt32 && whole && n == int64(int32(n)):
 		return store.Int32(int32(n))

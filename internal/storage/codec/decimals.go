@@ -28,7 +28,8 @@ func MarshalEvent(v any) ([]byte, error) {
 			continue
 		}
 		text := []byte(token.String())
-		if _, exact := asDouble(text); isFraction(text) && !exact {
+		_, exact := asDouble(text)
+		if isFraction(text) && !exact {
 			return nil, fmt.Errorf("the number %.40s at %q would lose digits in the Functions host: send it as a string", text, s.StackPointer())
 		}
 	}
@@ -43,7 +44,8 @@ func asDouble(number []byte) (f float64, exact bool) {
 }
 
 func significant(number []byte) []byte {
-	if exponent := bytes.IndexAny(number, "eE"); exponent >= 0 {
+	exponent := bytes.IndexAny(number, "eE")
+	if exponent >= 0 {
 		number = number[:exponent]
 	}
 	return bytes.Trim(bytes.ReplaceAll(number, []byte("."), nil), "-0")
@@ -54,9 +56,11 @@ func mayLoseDigits(text []byte) bool {
 	const kept = 15
 	run := 0
 	for _, c := range text {
+		run++
 		if c != '.' && (c < '0' || c > '9') {
 			run = 0
-		} else if run++; run > kept {
+		}
+		if run > kept {
 			return true
 		}
 	}

@@ -22,9 +22,11 @@ func tooDeep(text []byte) bool {
 	if len(text) <= maxDepth || bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) <= maxDepth {
 		return false
 	}
-	depth, quoted := 0, false
+	depth := 0
+	quoted := false
 	for i := 0; i < len(text) && depth <= maxDepth; i++ {
-		switch c := text[i]; {
+		c := text[i]
+		switch {
 		case c == '\\':
 			i++
 		case c == '"':

@@ -32,12 +32,14 @@ type shape struct {
 var shapes sync.Map // reflect.Type to *shape
 
 func shapeOf(t reflect.Type) (*shape, error) {
-	if cached, ok := shapes.Load(t); ok {
+	cached, ok := shapes.Load(t)
+	if ok {
 		return cached.(*shape), nil
 	}
 	s, err := newShape(t, true)
 	if err != nil { // an embedded pointer whose fields cannot all be columns is one column
-		if s, err = newShape(t, false); err != nil {
+		s, err = newShape(t, false)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -47,7 +49,8 @@ func shapeOf(t reflect.Type) (*shape, error) {
 
 func newShape(t reflect.Type, spreadPointers bool) (*shape, error) {
 	s := &shape{columns: map[string]bool{}}
-	if err := s.add(t, nil, spreadPointers); err != nil {
+	err := s.add(t, nil, spreadPointers)
+	if err != nil {
 		return nil, fmt.Errorf("%s %w", t, err)
 	}
 	if len(s.fields) == 0 && t.NumField() > 0 {

@@ -27,7 +27,8 @@ var (
 // of clean JSON. Each has only one meaning.
 func unmarshalForgiving(data []byte, v any) error {
 	data = unwrap(data)
-	if err := CheckDepth(data); err != nil {
+	err := CheckDepth(data)
+	if err != nil {
 		return err
 	}
 	return json.Unmarshal(data, v, forgiving)
@@ -57,7 +58,8 @@ func anyTimeSpelling(dec *jsontext.Decoder, at *time.Time) error {
 	}
 	text, err := Text(peek(dec))
 	if err == nil {
-		if *at, err = ParseTime(text); err != nil {
+		*at, err = ParseTime(text)
+		if err != nil {
 			*at, err = time.Parse(time.DateOnly, text)
 		}
 	}

@@ -20,7 +20,8 @@ var exactIntegers = json.UnmarshalFromFunc(func(dec *jsontext.Decoder, v *any) e
 	if err != nil {
 		return err
 	}
-	switch n, tooLarge := strconv.ParseInt(string(text), 10, 64); {
+	n, tooLarge := strconv.ParseInt(string(text), 10, 64)
+	switch {
 	case isFraction(text), tooLarge == nil && -1<<53 <= n && n <= 1<<53:
 		*v, err = strconv.ParseFloat(string(text), 64)
 	case tooLarge == nil:

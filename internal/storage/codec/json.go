@@ -34,7 +34,8 @@ func Unmarshal(data []byte, v any) error { return json.Unmarshal(data, v, option
 // NameLimit adds the limit to an error about too deep nesting, which the decoder
 // leaves out. It returns any other error as it is.
 func NameLimit(err error) error {
-	if bad, ok := errors.AsType[*jsontext.SyntacticError](err); ok && fmt.Sprint(bad.Err) == "exceeded max depth" {
+	bad, ok := errors.AsType[*jsontext.SyntacticError](err)
+	if ok && fmt.Sprint(bad.Err) == "exceeded max depth" {
 		return fmt.Errorf("%w: the limit is 10000 levels", bad.Err)
 	}
 	return err

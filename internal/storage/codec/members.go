@@ -39,7 +39,9 @@ func newScanner(text []byte) *scanner {
 }
 
 func (s *scanner) reset(text []byte) {
-	s.text, s.buffer, s.deep = text, *bytes.NewBuffer(text), tooDeep(text)
+	s.text = text
+	s.buffer = *bytes.NewBuffer(text)
+	s.deep = tooDeep(text)
 	s.Reset(&s.buffer, Lenient)
 }
 
@@ -68,7 +70,8 @@ func (s *scanner) name() (name string, more bool, err error) {
 func (s *scanner) value() (jsontext.Value, error) {
 	if s.deep { // ReadValue is quicker, but takes stack for each level
 		start := s.valueStart()
-		if err := s.SkipValue(); err != nil {
+		err := s.SkipValue()
+		if err != nil {
 			return nil, err
 		}
 		end := int(s.InputOffset())
@@ -87,8 +90,10 @@ func Members(object []byte) iter.Seq2[Member, error] {
 		err := s.enterObject()
 		for more := true; err == nil && more; {
 			var f Member
-			if f.Name, more, err = s.name(); more {
-				if f.Value, err = s.value(); err == nil && !yield(f, nil) {
+			f.Name, more, err = s.name()
+			if more {
+				f.Value, err = s.value()
+				if err == nil && !yield(f, nil) {
 					return
 				}
 			}
@@ -107,7 +112,8 @@ func Members(object []byte) iter.Seq2[Member, error] {
 func Lookup(object []byte, path ...string) (jsontext.Value, error) {
 	s := newScanner(object)
 	defer s.close()
-	if err := s.seek(path...); err != nil {
+	err := s.seek(path...)
+	if err != nil {
 		return nil, err
 	}
 	return s.value()
@@ -122,7 +128,8 @@ func (s *scanner) seek(path ...string) error {
 			if nameErr == nil && !more {
 				return fmt.Errorf("it has no %s", strings.Join(path, "."))
 			}
-			if err = nameErr; err != nil || strings.EqualFold(name, want) {
+			err = nameErr
+			if err != nil || strings.EqualFold(name, want) {
 				break
 			}
 			_, err = s.value()
@@ -153,15 +160,18 @@ func Extract(text []byte, member string, into any, path ...string) (Around, erro
 	if s.deep {
 		return Around{}, errTooDeep
 	}
-	if err := s.seek(path...); err != nil {
+	err := s.seek(path...)
+	if err != nil {
 		return Around{}, err
 	}
-	start, outside := s.valueStart(), s.StackDepth()
-	if err := s.seek(member); err != nil {
+	start := s.valueStart()
+	outside := s.StackDepth()
+	err = s.seek(member)
+	if err != nil {
 		return Around{}, err
 	}
 	from := s.valueStart()
-	err := json.UnmarshalDecode(&s.Decoder, into, optionsFor(into))
+	err = json.UnmarshalDecode(&s.Decoder, into, optionsFor(into))
 	to := s.InputOffset()
 	for err == nil && s.StackDepth() > outside {
 		_, err = s.ReadToken()

@@ -61,11 +61,13 @@ var ErrInvalid = errors.New("invalid data")
 func Validate[T any](payload *T) error {
 	v, ok := any(payload).(interface{ Validate() error })
 	if !ok {
-		if v, ok = any(*payload).(interface{ Validate() error }); !ok {
+		v, ok = any(*payload).(interface{ Validate() error })
+		if !ok {
 			return nil
 		}
 	}
-	if err := v.Validate(); err != nil {
+	err := v.Validate()
+	if err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	return nil

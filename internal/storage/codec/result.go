@@ -20,7 +20,8 @@ var anyBytes = json.JoinOptions(options, Lenient,
 // MarshalResult is Marshal for the result of something that has already happened,
 // so text that is not UTF-8 is no error. UnmarshalResult gives back the same bytes.
 func MarshalResult(v any) ([]byte, error) {
-	if data, err := Marshal(v); err == nil {
+	data, err := Marshal(v)
+	if err == nil {
 		return data, nil
 	}
 	return json.Marshal(v, anyBytes)
@@ -76,7 +77,8 @@ func mapValid(text []byte, change func([]byte) ([]byte, error)) (out []byte, err
 			if err != nil {
 				return nil, err
 			}
-			out, start = append(append(out, changed...), text[i:i+size]...), i+1
+			out = append(append(out, changed...), text[i:i+size]...)
+			start = i + 1
 		}
 		i += max(size, 1)
 	}

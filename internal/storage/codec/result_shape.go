@@ -48,7 +48,8 @@ var resultShapes sync.Map // reflect.Type to ResultShape
 func ResultShapeOf[R any]() ResultShape { return resultShapeOf(reflect.TypeFor[R]()) }
 
 func resultShapeOf(t reflect.Type) ResultShape {
-	if cached, ok := resultShapes.Load(t); ok {
+	cached, ok := resultShapes.Load(t)
+	if ok {
 		return cached.(ResultShape)
 	}
 	shape := anyValue
@@ -97,7 +98,8 @@ func describeStruct(t reflect.Type, depth int) string {
 	named := map[string]bool{}
 	for structs, i := []reflect.Type{t}, 0; i < len(structs); i++ {
 		for f := range structs[i].Fields() {
-			tag, inner := f.Tag.Get("json"), f.Type
+			tag := f.Tag.Get("json")
+			inner := f.Type
 			name, flags, _ := strings.Cut(tag, ",")
 			if inner.Kind() == reflect.Pointer {
 				inner = inner.Elem()
@@ -123,7 +125,8 @@ func describeStruct(t reflect.Type, depth int) string {
 				}
 			}
 			quoted, _ := jsontext.AppendQuote(nil, name) // broken Unicode is replaced
-			members, named[name] = append(members, string(quoted)+":"+value), true
+			members = append(members, string(quoted)+":"+value)
+			named[name] = true
 		}
 	}
 	return "{" + strings.Join(members, ",") + "}"
@@ -137,7 +140,8 @@ func (s ResultShape) IsEmpty() bool { return s == "{}" }
 func (s ResultShape) Check(result jsontext.Value) error {
 	var members map[string]jsontext.Value
 	isStruct := isStructShape(jsontext.Value(s))
-	if saysNothing := result.Kind() == 'n' || isStruct && Unmarshal(result, &members) == nil && len(members) == 0; saysNothing && !s.IsEmpty() && s != anyValue {
+	saysNothing := result.Kind() == 'n' || isStruct && Unmarshal(result, &members) == nil && len(members) == 0
+	if saysNothing && !s.IsEmpty() && s != anyValue {
 		return errors.New("it is empty")
 	}
 	return fits(jsontext.Value(s), result, "it")
@@ -152,7 +156,8 @@ func fits(shape, value jsontext.Value, place string) error {
 			return fmt.Errorf("%s must be an array", place)
 		}
 		for i, v := range values {
-			if err := fits(element[0], v, fmt.Sprintf("item %d of %s", i+1, place)); err != nil {
+			err := fits(element[0], v, fmt.Sprintf("item %d of %s", i+1, place))
+			if err != nil {
 				return err
 			}
 		}
@@ -160,7 +165,8 @@ func fits(shape, value jsontext.Value, place string) error {
 		return fitsObject(shape, value, place)
 	default:
 		name, _ := Text(shape)
-		if t := leaves[name]; t != nil && Unmarshal(value, reflect.New(t).Interface()) != nil {
+		t := leaves[name]
+		if t != nil && Unmarshal(value, reflect.New(t).Interface()) != nil {
 			return fmt.Errorf("%s must be of type %s, and is %.60s", place, name, value)
 		}
 	}
@@ -187,7 +193,8 @@ func fitsObject(shape, value jsontext.Value, place string) error {
 			return fmt.Errorf("%s has the field %q twice", place, field)
 		}
 		given[field] = true
-		if err := fits(fields[field], members[name], strconv.Quote(name)); err != nil {
+		err := fits(fields[field], members[name], strconv.Quote(name))
+		if err != nil {
 			return err
 		}
 	}

@@ -36,10 +36,12 @@ func (r Row) Over(stored store.Columns) store.Columns {
 			others = r.shape.spellings(f, stored)
 		}
 		name := f.column
-		if _, exact := stored[name]; !exact && len(others) > 0 {
+		_, exact := stored[name]
+		if !exact && len(others) > 0 {
 			name = others[0]
 		}
-		if value, set := r.Columns[f.column]; set {
+		value, set := r.Columns[f.column]
+		if set {
 			merged[name] = convert(value, stored[name].Kind())
 			continue
 		}
@@ -100,20 +102,24 @@ func DecodeRow(columns store.Columns, into any) error {
 	respelled := shape.respelled(columns)
 	for _, f := range shape.fields {
 		name := f.column
-		if _, exact := columns[name]; !exact && respelled {
-			switch others := shape.spellings(f, columns); {
+		_, exact := columns[name]
+		if !exact && respelled {
+			others := shape.spellings(f, columns)
+			switch {
 			case len(others) > 1:
 				return fmt.Errorf("the columns %q all match the field %q: spell its name as one of them", others, name)
 			case len(others) == 1:
 				name = others[0]
 			}
 		}
-		if err := f.decode(columns, name, v); err != nil {
+		err := f.decode(columns, name, v)
+		if err != nil {
 			return err
 		}
 	}
 	for _, f := range shape.pointers {
-		if err := f.decode(columns, f.column, v); err != nil {
+		err := f.decode(columns, f.column, v)
+		if err != nil {
 			return err
 		}
 	}
@@ -122,8 +128,10 @@ func DecodeRow(columns store.Columns, into any) error {
 
 // decode sets the field of row from the column of that name, if there is one.
 func (f field) decode(columns store.Columns, name string, row reflect.Value) error {
-	if value, ok := columns[name]; ok {
-		if err := decodeColumn(value, f.reach(row)); err != nil {
+	value, ok := columns[name]
+	if ok {
+		err := decodeColumn(value, f.reach(row))
+		if err != nil {
 			return fmt.Errorf("column %q: %w", name, err)
 		}
 	}

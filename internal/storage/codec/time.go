@@ -11,12 +11,14 @@ import (
 // and in UTC if it has no zone.
 func ParseTime(text string) (time.Time, error) {
 	normal := strings.ToUpper(strings.TrimSpace(text))
-	if date, clock, spaced := strings.Cut(normal, " "); spaced && !strings.Contains(date, "T") {
+	date, clock, spaced := strings.Cut(normal, " ")
+	if spaced && !strings.Contains(date, "T") {
 		normal = date + "T" + clock
 	}
 	for _, layout := range timeLayouts {
 		// A zone can push a time out of the years that RFC 3339 can write in UTC.
-		if t, err := time.Parse(layout, normal); err == nil && uint(t.UTC().Year()) <= 9999 {
+		t, err := time.Parse(layout, normal)
+		if err == nil && uint(t.UTC().Year()) <= 9999 {
 			return t, nil
 		}
 	}

@@ -32,7 +32,8 @@ func Decode(data []byte) (store.Row, error) {
 	}
 	types := make(map[string]string, 8)
 	for _, m := range members {
-		if column, ok := strings.CutSuffix(m.name, typeSuffix); ok {
+		column, ok := strings.CutSuffix(m.name, typeSuffix)
+		if ok {
 			types[column] = m.text
 		}
 	}
@@ -45,7 +46,8 @@ func Decode(data []byte) (store.Row, error) {
 			row.Version = store.Version(m.text)
 		case m.name == "PartitionKey", m.name == "Timestamp", m.kind == 'n', strings.Contains(m.name, "odata."):
 		default:
-			if row.Columns[m.name], err = m.value(types[m.name]); err != nil {
+			row.Columns[m.name], err = m.value(types[m.name])
+			if err != nil {
 				return store.Row{}, fmt.Errorf("column %q: %w", m.name, err)
 			}
 		}
@@ -57,7 +59,8 @@ func appendMembers(members []member, data []byte) ([]member, error) {
 	dec := decoders.Get().(*jsontext.Decoder)
 	defer decoders.Put(dec)
 	dec.Reset(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))
-	if open, err := dec.ReadToken(); err != nil || open.Kind() != '{' {
+	open, err := dec.ReadToken()
+	if err != nil || open.Kind() != '{' {
 		return nil, errors.New("a row is not a JSON object")
 	}
 	for dec.PeekKind() != '}' {
@@ -70,7 +73,8 @@ func appendMembers(members []member, data []byte) ([]member, error) {
 		if err != nil {
 			return nil, err
 		}
-		if m.kind, m.text = value.Kind(), value.String(); m.kind == '{' || m.kind == '[' {
+		m.kind, m.text = value.Kind(), value.String()
+		if m.kind == '{' || m.kind == '[' {
 			return nil, fmt.Errorf("column %q is not a single value", m.name)
 		}
 		members = append(members, m)
@@ -117,7 +121,8 @@ func (m member) impliedType() string {
 	case 't', 'f':
 		return "Edm.Boolean"
 	}
-	if _, err := strconv.ParseInt(m.text, 10, 32); err == nil {
+	_, err := strconv.ParseInt(m.text, 10, 32)
+	if err == nil {
 		return "Edm.Int32"
 	}
 	return "Edm.Double"

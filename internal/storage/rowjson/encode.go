@@ -63,7 +63,8 @@ func appendColumns(b []byte, columns store.Columns) []byte {
 			b = append(b, ',')
 		}
 		v := columns[name]
-		if edm := annotations[v.Kind()]; edm != "" {
+		edm := annotations[v.Kind()]
+		if edm != "" {
 			b = append(b, `"`+name+typeSuffix+`":"`+edm+`",`...)
 		}
 		b = appendValue(append(b, `"`+name+`":`...), v)

@@ -76,7 +76,8 @@ func (t *transaction) admit(ctx context.Context, query string) context.Context {
 		t.baseline, t.failed = t.countWrites(ctx)
 	}
 	// After some failures SQLite rolls back by itself, and would then commit this statement alone.
-	if err := t.failure(); err != nil {
+	err := t.failure()
+	if err != nil {
 		return refuse(ctx, err)
 	}
 	return ctx

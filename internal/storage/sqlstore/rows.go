@@ -56,21 +56,27 @@ func rowID(prefix [prefixBytes]byte, key string) []byte {
 func flatten(batches []store.Batch) ([]Write, [][]store.Version, error) {
 	total := 0
 	for _, b := range batches {
-		if err := store.ValidateBatch(b.Partition, b.Ops); err != nil {
+		err := store.ValidateBatch(b.Partition, b.Ops)
+		if err != nil {
 			return nil, nil, err
 		}
 		total += len(b.Ops)
 	}
-	writes, versions, version := make([]Write, 0, total), make([][]store.Version, len(batches)), rand.Text()
+	writes := make([]Write, 0, total)
+	versions := make([][]store.Version, len(batches))
+	version := rand.Text()
 	for i, b := range batches {
 		versions[i] = make([]store.Version, len(b.Ops))
-		table, start := strings.ToLower(b.Partition.Table), prefix(b.Partition)
+		table := strings.ToLower(b.Partition.Table)
+		start := prefix(b.Partition)
 		for j, op := range b.Ops {
 			w := Write{Action: op.Action, ID: rowID(start, op.Key), Table: table, Part: b.Partition.Key, Key: op.Key, Expected: string(op.Version)}
 			if op.Action != store.Delete {
-				w.Version, w.Columns = version, string(rowjson.Columns(op.Columns))
+				w.Version = version
+				w.Columns = string(rowjson.Columns(op.Columns))
 			}
-			writes, versions[i][j] = append(writes, w), store.Version(w.Version)
+			writes = append(writes, w)
+			versions[i][j] = store.Version(w.Version)
 		}
 	}
 	if len(batches) > 1 {
@@ -90,7 +96,8 @@ type reader func(ctx context.Context, from, to []byte, limit int) (*sql.Rows, er
 
 // Get implements store.Reader.
 func (r reader) Get(ctx context.Context, p store.Partition, key string) (store.Row, error) {
-	if err := cmp.Or(p.Validate(), store.ValidateKey(key)); err != nil {
+	err := cmp.Or(p.Validate(), store.ValidateKey(key))
+	if err != nil {
 		return store.Row{}, err
 	}
 	next := rowID(prefix(p), key+"\x00")
@@ -136,7 +143,8 @@ func (r reader) read(ctx context.Context, from, to []byte, limit int) (found []s
 func scanRow(rows *sql.Rows, before ...any) (store.Row, error) {
 	var key, version string
 	var columns sql.RawBytes
-	if err := rows.Scan(append(before, &key, &version, &columns)...); err != nil {
+	err := rows.Scan(append(before, &key, &version, &columns)...)
+	if err != nil {
 		return store.Row{}, err
 	}
 	row, err := rowjson.Decode(columns)

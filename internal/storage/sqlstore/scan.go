@@ -14,13 +14,15 @@ import (
 // partitions come in the order of their hashes. A second index would slow every commit.
 func (s *Store) ScanTable(ctx context.Context, r store.TableRange) iter.Seq2[store.TableRow, error] {
 	return func(yield func(store.TableRow, error) bool) {
-		if err := r.Validate(); err != nil {
+		err := r.Validate()
+		if err != nil {
 			yield(store.TableRow{}, err)
 			return
 		}
 		page := r
 		for read := 0; r.Limit <= 0 || read < r.Limit; read += page.Limit {
-			if page.Limit = pageRows; r.Limit > 0 {
+			page.Limit = pageRows
+			if r.Limit > 0 {
 				page.Limit = min(pageRows, r.Limit-read)
 			}
 			rows, err := s.scanPage(ctx, page)
@@ -28,7 +30,8 @@ func (s *Store) ScanTable(ctx context.Context, r store.TableRange) iter.Seq2[sto
 				yield(store.TableRow{}, fmt.Errorf("reading %s: %w", r.Table, err))
 			}
 			for _, row := range rows {
-				if page.FromPartition, page.FromKey = row.Partition, row.Key+" "; !yield(row, nil) {
+				page.FromPartition, page.FromKey = row.Partition, row.Key+" "
+				if !yield(row, nil) {
 					return
 				}
 			}
@@ -40,7 +43,8 @@ func (s *Store) ScanTable(ctx context.Context, r store.TableRange) iter.Seq2[sto
 }
 
 func (s *Store) scanPage(ctx context.Context, r store.TableRange) (found []store.TableRow, err error) {
-	if err := s.ready(ctx); err != nil {
+	err = s.ready(ctx)
+	if err != nil {
 		return nil, err
 	}
 	var start [prefixBytes]byte
@@ -70,7 +74,8 @@ func (s *Store) scanPage(ctx context.Context, r store.TableRange) (found []store
 		}
 		found = append(found, store.TableRow{Partition: partition, Row: row})
 	}
-	if err := rows.Err(); err != nil {
+	err = rows.Err()
+	if err != nil {
 		return nil, err
 	}
 	return found, nil

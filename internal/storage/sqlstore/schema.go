@@ -25,7 +25,8 @@ func (s *Store) ready(ctx context.Context) error {
 	if s.identity.Load() != nil {
 		return nil
 	}
-	if err := s.migrating.Acquire(ctx, 1); err != nil {
+	err := s.migrating.Acquire(ctx, 1)
+	if err != nil {
 		return err
 	}
 	defer s.migrating.Release(1)
@@ -52,7 +53,8 @@ func (s Schema) ensure(ctx context.Context, db *sql.DB) (identity string, err er
 		return "", err
 	}
 	defer func() { _ = tx.Rollback() }()
-	if identity, err = s.migrate(ctx, tx); err != nil {
+	identity, err = s.migrate(ctx, tx)
+	if err != nil {
 		return "", err
 	}
 	return identity, tx.Commit()
@@ -63,11 +65,13 @@ func (s Schema) migrate(ctx context.Context, tx *sql.Tx) (identity string, err e
 	if err != nil || version == len(s.Steps) {
 		return identity, err
 	}
-	if _, err := tx.ExecContext(ctx, s.Lock); err != nil {
+	_, err = tx.ExecContext(ctx, s.Lock)
+	if err != nil {
 		return "", err
 	}
 	// Another instance may have done the work while this one waited.
-	if version, identity, err = s.installed(ctx, tx); err != nil {
+	version, identity, err = s.installed(ctx, tx)
+	if err != nil {
 		return "", err
 	}
 	var statements []string
@@ -81,7 +85,8 @@ func (s Schema) migrate(ctx context.Context, tx *sql.Tx) (identity string, err e
 	statements = append(statements, s.Steps[version:]...)
 	statements = append(statements, fmt.Sprintf(`UPDATE onceward_schema SET version = %d`, len(s.Steps)))
 	for _, statement := range statements {
-		if _, err := tx.ExecContext(ctx, statement); err != nil {
+		_, err := tx.ExecContext(ctx, statement)
+		if err != nil {
 			return "", fmt.Errorf("creating Onceward's tables and functions (schema version %d to %d): %w", version, len(s.Steps), err)
 		}
 	}
@@ -90,10 +95,12 @@ func (s Schema) migrate(ctx context.Context, tx *sql.Tx) (identity string, err e
 
 func (s Schema) installed(ctx context.Context, q store.Querier) (version int, identity string, err error) {
 	var exists bool
-	if err := q.QueryRowContext(ctx, s.Exists).Scan(&exists); err != nil || !exists {
+	err = q.QueryRowContext(ctx, s.Exists).Scan(&exists)
+	if err != nil || !exists {
 		return 0, "", err
 	}
-	if err := q.QueryRowContext(ctx, selectSchema).Scan(&version, &identity); err != nil {
+	err = q.QueryRowContext(ctx, selectSchema).Scan(&version, &identity)
+	if err != nil {
 		return 0, "", err
 	}
 	if version > len(s.Steps) {
@@ -107,7 +114,8 @@ func (s Schema) installed(ctx context.Context, q store.Querier) (version int, id
 func checkIdentity(ctx context.Context, tx *sql.Tx, want string) error {
 	var version int
 	var identity string
-	if err := tx.QueryRowContext(ctx, selectSchema).Scan(&version, &identity); err != nil {
+	err := tx.QueryRowContext(ctx, selectSchema).Scan(&version, &identity)
+	if err != nil {
 		return fmt.Errorf("it must be open, and on the store's own database: %w", err)
 	}
 	if identity != want {

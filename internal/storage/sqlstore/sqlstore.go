@@ -73,7 +73,8 @@ type Store struct {
 func New(db Database) *Store {
 	s := &Store{db: db, migrating: semaphore.NewWeighted(1)}
 	s.reader = func(ctx context.Context, from, to []byte, limit int) (*sql.Rows, error) {
-		if err := s.ready(ctx); err != nil {
+		err := s.ready(ctx)
+		if err != nil {
 			return nil, err
 		}
 		return db.Query(ctx, db.Select, from, to, limit)
@@ -93,7 +94,8 @@ func (s *Store) Apply(ctx context.Context, p store.Partition, ops []store.Op) ([
 // ApplyAll implements store.SQL.
 func (s *Store) ApplyAll(ctx context.Context, batches []store.Batch) ([][]store.Version, error) {
 	return apply(batches, func(writes []Write) error {
-		if err := s.ready(ctx); err != nil {
+		err := s.ready(ctx)
+		if err != nil {
 			return err
 		}
 		return s.db.Apply(ctx, writes)
@@ -105,8 +107,10 @@ func apply(batches []store.Batch, run func([]Write) error) ([][]store.Version, e
 	if err != nil || len(writes) == 0 {
 		return nil, err
 	}
-	if err := run(writes); err != nil {
-		if _, conflict := errors.AsType[*store.ConflictError](err); !conflict {
+	err = run(writes)
+	if err != nil {
+		_, conflict := errors.AsType[*store.ConflictError](err)
+		if !conflict {
 			err = fmt.Errorf("writing to %s: %w", batches[0].Partition, err)
 		}
 		return nil, err
@@ -116,7 +120,8 @@ func apply(batches []store.Batch, run func([]Write) error) ([][]store.Version, e
 
 // Begin implements store.SQL.
 func (s *Store) Begin(ctx context.Context) (store.Transaction, error) {
-	if err := s.ready(ctx); err != nil {
+	err := s.ready(ctx)
+	if err != nil {
 		return nil, err
 	}
 	begun, err := s.db.Begin(ctx)
@@ -144,7 +149,8 @@ func (s *Store) Join(ctx context.Context, tx *sql.Tx) (store.Transaction, error)
 		return nil, errors.New("there is no transaction to join: the *sql.Tx is nil")
 	}
 	var err error
-	if identity := s.identity.Load(); identity != nil {
+	identity := s.identity.Load()
+	if identity != nil {
 		err = checkIdentity(ctx, tx, *identity)
 	} else {
 		// The schema is checked in tx, because another connection could wait for ever for a lock that tx holds.

@@ -49,7 +49,8 @@ func (t *transaction) selectRows(ctx context.Context, from, to []byte, limit int
 
 // countWrites is the transaction's first query, so it also runs the setup.
 func (t *transaction) countWrites(ctx context.Context) (count int64, err error) {
-	if setup := t.begun.Setup; setup != nil {
+	setup := t.begun.Setup
+	if setup != nil {
 		t.begun.Setup = nil
 		count, err = setup(ctx)
 	} else {
@@ -82,7 +83,8 @@ func (t *transaction) Changed(ctx context.Context) (bool, error) {
 
 func (t *transaction) lookForChanges(ctx context.Context) error {
 	t.closeLast() // an open result keeps the connection busy
-	if err := t.failure(); err != nil || t.changed || !t.watching {
+	err := t.failure()
+	if err != nil || t.changed || !t.watching {
 		return err
 	}
 	count, err := t.countWrites(ctx)
@@ -98,16 +100,18 @@ func (t *transaction) ApplyAll(ctx context.Context, batches []store.Batch) (vers
 		return nil, t.failed
 	}
 	versions, t.failed = apply(batches, func(writes []Write) error {
-		if err := t.lookForChanges(ctx); err != nil {
+		err := t.lookForChanges(ctx)
+		if err != nil {
 			return err
 		}
 		if t.begun.Setup != nil { // the user has run no statement
-			if _, err := t.countWrites(ctx); err != nil {
+			_, err := t.countWrites(ctx)
+			if err != nil {
 				return err
 			}
 		}
 		t.applied = true
-		err := t.db.ApplyIn(ctx, t.tx, writes)
+		err = t.db.ApplyIn(ctx, t.tx, writes)
 		if err == nil && t.watching && !t.changed { // Changed must not count these rows
 			t.baseline, err = t.countWrites(ctx)
 		}
@@ -160,7 +164,8 @@ func (t *transaction) Commit() error {
 		_ = t.Rollback() // This only gives the connection back, so nothing that it meets matters.
 		return nil
 	}
-	if err := t.failure(); err != nil {
+	err := t.failure()
+	if err != nil {
 		return errors.Join(fmt.Errorf("the transaction was rolled back: %w", err), t.Rollback())
 	}
 	defer t.begun.Leave()
@@ -170,7 +175,8 @@ func (t *transaction) Commit() error {
 // Rollback implements store.Transaction.
 func (t *transaction) Rollback() error {
 	defer t.begun.Leave()
-	if err := t.tx.Rollback(); !errors.Is(err, sql.ErrTxDone) {
+	err := t.tx.Rollback()
+	if !errors.Is(err, sql.ErrTxDone) {
 		return err
 	}
 	return nil

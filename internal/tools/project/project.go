@@ -36,13 +36,16 @@ type Project struct {
 // The empty name means ./cmd/functions, else the current folder.
 func Find(ctx context.Context, app string) (Project, error) {
 	if app == "" {
-		if app = "."; isDir(defaultApp) {
+		app = "."
+		if isDir(defaultApp) {
 			app = defaultApp
 		}
 	}
-	dir, pattern := "", app
+	dir := ""
+	pattern := app
 	if isDir(app) {
-		dir, pattern = app, "."
+		dir = app
+		pattern = "."
 	}
 	out, err := output(goCommand(ctx, dir, "list", "-e", "-json=Name,Dir,Module,Deps,Error", "--", pattern))
 	if err != nil {
@@ -54,7 +57,8 @@ func Find(ctx context.Context, app string) (Project, error) {
 		Deps      []string
 		Error     struct{ Err string }
 	}
-	switch err := json.Unmarshal(out, &pkg); {
+	err = json.Unmarshal(out, &pkg)
+	switch {
 	case err != nil:
 		return Project{}, fmt.Errorf("%s is not one package: name the app's main package with --app", app)
 	case pkg.Name == "":
@@ -73,7 +77,8 @@ func Find(ctx context.Context, app string) (Project, error) {
 func Here() (Project, error) {
 	dir, err := os.Getwd()
 	for root := dir; err == nil && root != filepath.Dir(root); root = filepath.Dir(root) {
-		if _, err := os.Stat(filepath.Join(root, "go.mod")); err == nil {
+		_, err := os.Stat(filepath.Join(root, "go.mod"))
+		if err == nil {
 			return Project{Dir: dir, Root: root}, nil
 		}
 	}
@@ -87,7 +92,8 @@ func (p Project) DataDir() string { return filepath.Join(p.Root, dataDirName) }
 // package up to the module's root, or where it would be in that root.
 func (p Project) File(name string) string {
 	for dir := p.Dir; len(dir) > len(p.Root); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
+		_, err := os.Stat(filepath.Join(dir, name))
+		if err == nil {
 			return filepath.Join(dir, name)
 		}
 	}
@@ -108,7 +114,8 @@ func (p Project) Compile(ctx context.Context, binary string, t Target) error {
 	}
 	cmd := goCommand(ctx, p.Root, slices.Concat([]string{"build", "-buildvcs=false", "-o", binary}, t.Flags, []string{p.Dir})...)
 	cmd.Env = append(cmd.Env, t.Env...)
-	if _, err := output(cmd); err != nil {
+	_, err = output(cmd)
+	if err != nil {
 		return fmt.Errorf("the app does not compile:\n%w", err)
 	}
 	return nil
@@ -158,9 +165,11 @@ func goCommand(ctx context.Context, dir string, args ...string) *exec.Cmd {
 // output runs cmd. If it fails, the error is what it wrote to standard error.
 func output(cmd *exec.Cmd) ([]byte, error) {
 	var stderr strings.Builder
-	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second
 	out, err := cmd.Output()
-	if said := strings.TrimSpace(stderr.String()); err != nil && said != "" {
+	said := strings.TrimSpace(stderr.String())
+	if err != nil && said != "" {
 		err = errors.New(said)
 	}
 	return out, err

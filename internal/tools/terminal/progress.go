@@ -21,7 +21,8 @@ type Progress struct {
 func StartProgress(w io.Writer, status string) *Progress {
 	p := &Progress{stop: func() {}}
 	p.status.Store(&status)
-	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" {
+	f, ok := w.(*os.File)
+	if ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" {
 		quit := make(chan struct{})
 		var drawing sync.WaitGroup
 		drawing.Go(func() { p.draw(f, quit) })
@@ -51,7 +52,8 @@ func (p *Progress) draw(f *os.File, quit <-chan struct{}) {
 		case <-tick.C:
 		}
 		line := []rune(fmt.Sprintf("%c %s (%s)", `|/-\`[frame%4], Line(*p.status.Load()), time.Since(start).Truncate(time.Second)))
-		if width, _, err := term.GetSize(int(f.Fd())); err == nil && width > 1 {
+		width, _, err := term.GetSize(int(f.Fd()))
+		if err == nil && width > 1 {
 			line = line[:min(len(line), width-1)] // a wrapped line cannot be erased
 		}
 		fmt.Fprint(f, erase, string(line))

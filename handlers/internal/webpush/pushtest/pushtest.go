@@ -69,7 +69,8 @@ func (s *Server) Settings() map[string]string {
 
 // Subscribe makes a browser, and returns its subscription.
 func (s *Server) Subscribe(name string) webpush.Subscription {
-	b, path := Browser{name: name, Key: newKey(), Auth: []byte(rand.Text()[:16])}, "/"+rand.Text()
+	b := Browser{name: name, Key: newKey(), Auth: []byte(rand.Text()[:16])}
+	path := "/" + rand.Text()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.browsers[path] = b
@@ -101,7 +102,8 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusGone)
 		return
 	}
-	if err := s.authorize(r); err != nil {
+	err := s.authorize(r)
+	if err != nil {
 		http.Error(w, err.Error(), http.StatusUnauthorized)
 		return
 	}

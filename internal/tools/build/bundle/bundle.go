@@ -61,7 +61,8 @@ func Azure() project.Target {
 func AzureTags() string {
 	tags := "-tags=azure"
 	for flag := range strings.FieldsSeq(os.Getenv("GOFLAGS")) {
-		if own, ok := strings.CutPrefix(strings.TrimLeft(flag, "-"), "tags="); ok {
+		own, ok := strings.CutPrefix(strings.TrimLeft(flag, "-"), "tags=")
+		if ok {
 			tags = "-tags=azure," + own
 		}
 	}

@@ -71,7 +71,8 @@ func (h Host) FunctionTimeout() (time.Duration, error) {
 	if text == "-1" {
 		return 1<<63 - 1, nil
 	}
-	if d, ok := parseTimeSpan(text); ok && d >= time.Second {
+	d, ok := parseTimeSpan(text)
+	if ok && d >= time.Second {
 		return d, nil
 	}
 	return 0, fmt.Errorf(`%q is not a time of a second or more, such as "00:05:00"`, text)
@@ -144,10 +145,12 @@ func (h Host) Check(m manifest.Manifest) error {
 	problem := func(key, format string, args ...any) {
 		problems = append(problems, h.problem(key, format, args...))
 	}
-	if v := h.text("version"); v != "" && v != "2.0" && v != "2" {
+	v := h.text("version")
+	if v != "" && v != "2.0" && v != "2" {
 		problem("version", `it must be "2.0"`)
 	}
-	if v := h.text(bundleKey); staleBundle.MatchString(v) {
+	v = h.text(bundleKey)
+	if staleBundle.MatchString(v) {
 		problem(bundleKey, `%s is older than Flex Consumption allows; use "[4.*, 5.0.0)"`, v)
 	}
 	executable := h.executable("")
@@ -155,7 +158,8 @@ func (h Host) Check(m manifest.Manifest) error {
 	if !fs.ValidPath(executable) || executable == "." || strings.Contains(executable, ":") || strings.HasSuffix(strings.ToLower(executable), ".json") {
 		problem(executableKey, `it must name a program inside the app's folder, such as "handler"`)
 	}
-	if _, err := h.Queues(); err != nil {
+	_, err := h.Queues()
+	if err != nil {
 		problem(queuesKey, "%v", err)
 	}
 	for _, f := range m.Functions {
@@ -183,7 +187,8 @@ func (h Host) loads(f manifest.Function) bool {
 // executable is spelled without "./": Core Tools sets the executable bit only on an exact match.
 func (h Host) executable(goos string) string {
 	name := path.Clean(strings.ReplaceAll(cmp.Or(h.text(executableKey), "handler"), `\`, "/"))
-	if name = strings.TrimSuffix(name, ".exe"); goos == "windows" {
+	name = strings.TrimSuffix(name, ".exe")
+	if goos == "windows" {
 		name += ".exe"
 	}
 	return name
@@ -223,7 +228,8 @@ func find(o object, key string) any {
 }
 
 func (h Host) text(key string) string {
-	if value := h.get(key); value != nil {
+	value := h.get(key)
+	if value != nil {
 		return strings.TrimSpace(fmt.Sprint(value))
 	}
 	return ""

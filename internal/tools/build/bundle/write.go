@@ -20,7 +20,8 @@ const inventory = ".onceward-build"
 // WriteFolder writes the bundle into dir, in place of an earlier one. It never
 // removes or overwrites a file that it did not write.
 func (b Bundle) WriteFolder(dir, binary string) error {
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	err := os.MkdirAll(dir, 0o755)
+	if err != nil {
 		return err
 	}
 	root, err := os.OpenRoot(dir)
@@ -28,21 +29,25 @@ func (b Bundle) WriteFolder(dir, binary string) error {
 		return err
 	}
 	defer root.Close()
-	if err := b.clear(root); err != nil {
+	err = b.clear(root)
+	if err != nil {
 		return err
 	}
-	if err := root.WriteFile(inventory, []byte(strings.Join(b.paths(), "\n")+"\n"), 0o644); err != nil {
+	err = root.WriteFile(inventory, []byte(strings.Join(b.paths(), "\n")+"\n"), 0o644)
+	if err != nil {
 		return err
 	}
 	for _, name := range b.paths() {
-		if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
+		err := root.MkdirAll(path.Dir(name), 0o755)
+		if err != nil {
 			return err
 		}
 		f, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, b.mode(name))
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(b.copy(f, name, binary), f.Close()); err != nil {
+		err = errors.Join(b.copy(f, name, binary), f.Close())
+		if err != nil {
 			return err
 		}
 	}
@@ -70,10 +75,12 @@ func (b Bundle) clear(root *os.Root) error {
 		}
 	}
 	for _, name := range ours {
-		if err := root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		err := root.Remove(name)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		if dir := path.Dir(name); dir != "." {
+		dir := path.Dir(name)
+		if dir != "." {
 			_ = root.Remove(dir) // only if that left it empty
 		}
 	}
@@ -82,7 +89,8 @@ func (b Bundle) clear(root *os.Root) error {
 
 // WriteZip writes the bundle as a zip, whose bytes depend on nothing but its files'.
 func (b Bundle) WriteZip(name, binary string) error {
-	if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
+	err := os.MkdirAll(filepath.Dir(name), 0o755)
+	if err != nil {
 		return err
 	}
 	f, err := os.CreateTemp(filepath.Dir(name), ".onceward-*.zip")
@@ -90,7 +98,8 @@ func (b Bundle) WriteZip(name, binary string) error {
 		return err
 	}
 	defer os.Remove(f.Name())
-	if err := errors.Join(b.zip(f, binary), f.Chmod(0o644), f.Close()); err != nil {
+	err = errors.Join(b.zip(f, binary), f.Chmod(0o644), f.Close())
+	if err != nil {
 		return err
 	}
 	return os.Rename(f.Name(), name)
@@ -105,7 +114,8 @@ func (b Bundle) zip(w io.Writer, binary string) error {
 		if err != nil {
 			return err
 		}
-		if err := b.copy(entry, name, binary); err != nil {
+		err = b.copy(entry, name, binary)
+		if err != nil {
 			return err
 		}
 	}

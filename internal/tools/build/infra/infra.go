@@ -36,7 +36,8 @@ var templates embed.FS
 // Write puts both templates in dir. It replaces its own earlier ones, and writes
 // nothing if another file is in the way or they were written with other options.
 func Write(dir string, m manifest.Manifest, o Options) error {
-	if err := o.check(m); err != nil {
+	err := o.check(m)
+	if err != nil {
 		return err
 	}
 	t, err := template.New("").Funcs(template.FuncMap{"quote": quote, "settingParameter": settingParameter}).ParseFS(templates, "templates/*")
@@ -51,20 +52,24 @@ func Write(dir string, m manifest.Manifest, o Options) error {
 	texts := map[string][]byte{}
 	for _, name := range []string{Main, Subscriptions} {
 		path := filepath.Join(dir, name)
-		if err := replaceable(path, o); err != nil {
+		err := replaceable(path, o)
+		if err != nil {
 			return err
 		}
 		text := bytes.NewBufferString(header + " Run it again after changing the app's functions.\n" + o.comment())
-		if err := t.ExecuteTemplate(text, name+".tmpl", p); err != nil {
+		err = t.ExecuteTemplate(text, name+".tmpl", p)
+		if err != nil {
 			return err
 		}
 		texts[path] = text.Bytes()
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	err = os.MkdirAll(dir, 0o755)
+	if err != nil {
 		return err
 	}
 	for path, text := range texts {
-		if err := os.WriteFile(path, text, 0o644); err != nil {
+		err := os.WriteFile(path, text, 0o644)
+		if err != nil {
 			return err
 		}
 	}
@@ -88,7 +93,8 @@ func replaceable(path string, o Options) error {
 	}
 	// A forgotten flag would move the app to new, empty resources, or deploy it over another app.
 	var earlier string
-	if match := flagsComment.FindSubmatch(start); match != nil {
+	match := flagsComment.FindSubmatch(start)
+	if match != nil {
 		earlier = string(match[1])
 	}
 	for flag := range strings.FieldsSeq(earlier) {

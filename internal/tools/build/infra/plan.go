@@ -87,7 +87,8 @@ func newPlan(m manifest.Manifest, o Options) plan {
 		for _, topic := range []string{customTopic, storageTopic} {
 			s := subscription{Function: f, Topic: topic, SubscriptionName: o.Guest.Subscription(f.Name)}
 			s.Filter.Types = slices.DeleteFunc(slices.Clone(f.Filter.Types), func(t string) bool { return topicOf(t) != topic })
-			if s.Filter, s.Except = o.Guest.Filter(s.Function); len(s.Filter.Types) > 0 {
+			s.Filter, s.Except = o.Guest.Filter(s.Function)
+			if len(s.Filter.Types) > 0 {
 				p.Subscriptions = append(p.Subscriptions, s)
 			}
 		}
@@ -97,7 +98,8 @@ func newPlan(m manifest.Manifest, o Options) plan {
 
 func (p *plan) assign(holder string, grants ...trigger.Grant) {
 	for _, g := range grants {
-		p.Assignments, p.Roles = union(p.Assignments, assignment{holder, g}), union(p.Roles, g.Role)
+		p.Assignments = union(p.Assignments, assignment{holder, g})
+		p.Roles = union(p.Roles, g.Role)
 	}
 }
 

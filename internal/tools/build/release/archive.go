@@ -17,9 +17,13 @@ var modified = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // pack returns a platform's archive, in the format that is usual there.
 func pack(goos, goarch string, program, license []byte) (name string, archive []byte, err error) {
-	executable, extension, write := "onceward", ".tar.gz", writeTar
+	executable := "onceward"
+	extension := ".tar.gz"
+	write := writeTar
 	if goos == "windows" {
-		executable, extension, write = "onceward.exe", ".zip", writeZip
+		executable = "onceward.exe"
+		extension = ".zip"
+		write = writeZip
 	}
 	var out bytes.Buffer
 	err = write(&out, fstest.MapFS{

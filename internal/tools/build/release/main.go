@@ -27,7 +27,8 @@ func main() {
 	if len(chosen) == 0 {
 		chosen = platforms
 	}
-	if err := release(*dir, chosen); err != nil {
+	err := release(*dir, chosen)
+	if err != nil {
 		log.Fatal("release: ", err)
 	}
 }
@@ -42,7 +43,8 @@ func release(dir string, chosen []string) error {
 	if err != nil {
 		return fmt.Errorf("run this in the module's root: %w", err)
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	err = os.MkdirAll(dir, 0o755)
+	if err != nil {
 		return err
 	}
 	var sums bytes.Buffer
@@ -56,7 +58,8 @@ func release(dir string, chosen []string) error {
 		if err != nil {
 			return err
 		}
-		if err := os.WriteFile(filepath.Join(dir, name), archive, 0o644); err != nil {
+		err = os.WriteFile(filepath.Join(dir, name), archive, 0o644)
+		if err != nil {
 			return err
 		}
 		fmt.Fprintf(&sums, "%x  %s\n", sha256.Sum256(archive), name)
@@ -75,7 +78,8 @@ func compile(goos, goarch string) ([]byte, error) {
 	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-tags=", "-ldflags=-s -w -buildid=", "-o", binary, "./cmd/onceward")
 	cmd.Env = append(cmd.Environ(), "GOOS="+goos, "GOARCH="+goarch, "GOAMD64=v1", "GOARM64=v8.0", "CGO_ENABLED=0")
 	cmd.Stderr = os.Stderr
-	if err := cmd.Run(); err != nil {
+	err = cmd.Run()
+	if err != nil {
 		return nil, err
 	}
 	return os.ReadFile(binary)

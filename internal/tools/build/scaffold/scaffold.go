@@ -52,7 +52,8 @@ func Write(dir, modulePath string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	err = os.MkdirAll(dir, 0o755)
+	if err != nil {
 		return err
 	}
 	root, err := os.OpenRoot(dir)
@@ -60,7 +61,8 @@ func Write(dir, modulePath string) error {
 		return err
 	}
 	defer root.Close()
-	if err := checkFree(root, slices.Sorted(maps.Keys(files))); err != nil {
+	err = checkFree(root, slices.Sorted(maps.Keys(files)))
+	if err != nil {
 		return err
 	}
 	return os.CopyFS(dir, files)
@@ -77,11 +79,12 @@ func defaultModule(dir string) string {
 
 // layOut returns every file of the app.
 func layOut(modulePath string) (fstest.MapFS, error) {
-	if err := module.CheckImportPath(modulePath); err != nil {
+	err := module.CheckImportPath(modulePath)
+	if err != nil {
 		return nil, fmt.Errorf("--module: %w", err)
 	}
 	files := fstest.MapFS{}
-	err := errors.Join(
+	err = errors.Join(
 		collect(files, sourceCode(), inCopy),
 		collect(files, app, func(name string) string { return cmp.Or(renamed[path.Base(name)], path.Base(name)) }))
 	if err == nil {
@@ -122,7 +125,8 @@ func renameModule(goMod []byte, modulePath string) ([]byte, error) {
 	if slices.ContainsFunc(parsed.Require, func(r *modfile.Require) bool { return r.Mod.Path == modulePath }) {
 		return nil, errors.New("--module: that is the path of Onceward or of a module that it needs; name your app")
 	}
-	if err := parsed.AddModuleStmt(modulePath); err != nil {
+	err = parsed.AddModuleStmt(modulePath)
+	if err != nil {
 		return nil, err
 	}
 	return parsed.Format()
@@ -133,7 +137,8 @@ func checkFree(root *os.Root, names []string) error {
 	own := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.HasPrefix(name, CopyDir) })
 	var taken []string
 	for _, name := range append(own, CopyDir) {
-		if _, err := root.Lstat(name); err == nil {
+		_, err := root.Lstat(name)
+		if err == nil {
 			taken = append(taken, name)
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return err
