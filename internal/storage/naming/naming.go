@@ -31,4 +31,3 @@ func ValidGUID(s string) bool {
 	}, s)
 	return shape == "00000000-0000-0000-0000-000000000000"
 }
-
