@@ -167,6 +167,7 @@ func TestDuplicateDropsOnlyItsOwnWakeup(t *testing.T) {
 		second.deliver("e1", keyA)
 		second.recover()
 		want(r, "events", len(r.published("eventgrid")), 1)
+		want(r, "tombstones", len(r.keys(layout.OutboxPrefix)), 0)
 	})
 }
 

@@ -6,7 +6,6 @@
 package control
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -120,11 +119,10 @@ func (cs *Controls) refresh(ctx context.Context) error {
 func (cs *Controls) forget() { cs.latest.Store(&snapshot{}) }
 
 func (cs *Controls) read(ctx context.Context) (snapshot, error) {
-	last := cmp.Or(cs.latest.Load(), &snapshot{})
 	known := snapshot{at: time.Now()}
 	for row, err := range cs.db.Range(ctx, cs.db.Table.Control(), layout.WithPrefix(layout.ControlsPrefix, 0)) {
 		if err == nil && row.Key == discardsKey {
-			known.discards, err = last.discards.updated(row)
+			known.discards, err = discardsIn(row)
 		}
 		if err != nil {
 			return snapshot{}, err

@@ -89,20 +89,15 @@ func (cs *Controls) rewriteFilter(ctx context.Context, ids []string) error {
 
 // knownDiscards is the stored filter, as an instance holds it. The zero value holds nothing.
 type knownDiscards struct {
-	filter  *idFilter
-	at      time.Time
-	version store.Version
+	filter *idFilter
+	at     time.Time
 }
 
-// updated returns what the row holds. It unpacks the row only if that has changed.
-func (k knownDiscards) updated(row store.Row) (knownDiscards, error) {
-	if row.Version == k.version {
-		return k, nil
-	}
+func discardsIn(row store.Row) (knownDiscards, error) {
 	discards, err := layout.Decode[discardsRow](row)
 	if err != nil {
-		return k, err
+		return knownDiscards{}, err
 	}
 	filter, err := unpackIDFilters(discards.Current, discards.Previous)
-	return knownDiscards{filter: filter, at: discards.At, version: row.Version}, err
+	return knownDiscards{filter: filter, at: discards.At}, err
 }

@@ -87,7 +87,11 @@ func TestManyWakeupsThatAreNearCostNoMore(t *testing.T) {
 		})
 		return c
 	}
-	wantFlat(t, costAt(100), costAt(600))
+	many := costAt(600)
+	wantFlat(t, costAt(100), many)
+	if many.requests > 6.2 {
+		t.Errorf("a job costs %.1f requests, so an alarm must be reading its shard twice", many.requests)
+	}
 }
 
 // together calls do with each number below n, a hundred at a time.

@@ -3,6 +3,7 @@ package limit_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -184,6 +185,26 @@ func TestHandlerThatIsTooLateForItsSlotIsPutOff(t *testing.T) {
 		slot.Release(r.Context())
 		if r.enter() == nil {
 			r.Error("a start that never happened counts against the rate")
+		}
+	})
+}
+
+func TestSlotsThatOpenTogetherStartTheOldestTasks(t *testing.T) {
+	withLine(t, manifest.Limit{Rate: 3, RateSeconds: 60}, func(r *rig) {
+		for i := range 9 {
+			time.Sleep(time.Second)
+			r.join(fmt.Sprint("task ", i))
+		}
+		slots, err := r.limits.Open(r.Context(), r.fn, r.dueWithin(0, true)[0])
+		r.must(err)
+		var chosen []string
+		for _, slot := range slots {
+			next, err := slot.Next(r.Context(), true)
+			r.must(err)
+			chosen = append(chosen, next.Wakeup.TaskID)
+		}
+		if !slices.Equal(chosen, []string{"task 0", "task 1", "task 2"}) {
+			r.Errorf("chose %q", chosen)
 		}
 	})
 }

@@ -42,7 +42,7 @@ type Outbox struct {
 
 	destinations map[string]destination // They are keyed by backbone name.
 	firstShard   int                    // It is random, so that processes spread over the shards.
-	relaying     pace.Busy
+	relaying     relaying
 	spares       spares
 }
 

@@ -23,10 +23,10 @@ type SetAside func(eventID string, encoded []byte, committed time.Time, sentTo [
 // entry is so old that subscribers may have forgotten an earlier copy, each of
 // its unsent events goes to setAside instead.
 func (o *Outbox) Recover(ctx context.Context, w layout.Wakeup, setAside SetAside) error {
-	if o.relaying.Holds(w.ID) {
+	if o.relaying.has(w.ID) {
 		return nil
 	}
-	release := o.relaying.Hold(w.ID, RelayTimeout) // An alarm and a sweep may both come for it.
+	release := o.relaying.begin(w.ID) // An alarm and a sweep may both come for it.
 	defer release()
 	w.Awaits = ""
 	e, err := o.load(ctx, w)

@@ -35,7 +35,7 @@ func (o *Outbox) RelayNow(ctx context.Context, e *Entry, log func() *zap.Logger)
 		worthWaiting = worthWaiting && d.worthWaitingFor()
 	}
 	relayed := make(chan struct{})
-	release := o.relaying.Hold(e.wakeup.ID, RelayTimeout)
+	release := o.relaying.begin(e.wakeup.ID)
 	o.background.Go(func() {
 		defer release()
 		ctx := context.WithoutCancel(ctx)

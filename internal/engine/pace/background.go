@@ -3,7 +3,6 @@ package pace
 import (
 	"context"
 	"sync"
-	"time"
 )
 
 // Background tracks an engine's goroutines. Unlike those of a WaitGroup, they may
@@ -75,23 +74,4 @@ func (b *Background) Close(ctx context.Context) error {
 		return nil
 	}
 	return Await(ctx, idle)
-}
-
-// Busy records the claims and relays that this process is still working on, by
-// token. It only spares a sweep in this process needless work. Nothing's
-// correctness rests on it.
-type Busy struct {
-	until sync.Map // token to time.Time
-}
-
-// Hold marks a token as busy until release is called, or for at most limit.
-func (b *Busy) Hold(token string, limit time.Duration) (release func()) {
-	b.until.Store(token, time.Now().Add(limit))
-	return func() { b.until.Delete(token) }
-}
-
-// Holds reports whether the token is busy.
-func (b *Busy) Holds(token string) bool {
-	until, ok := b.until.Load(token)
-	return ok && time.Now().Before(until.(time.Time))
 }

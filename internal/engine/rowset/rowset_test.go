@@ -227,3 +227,15 @@ func TestTurnPassesOnOnlyAfterThePauseThatIsLeftForOtherProcesses(t *testing.T) 
 		}
 	})
 }
+
+func TestCommitThatReadsOneRowAndChangesNothingWritesNothing(t *testing.T) {
+	withProcesses(t, func(p, other *process) {
+		other.write("row", "1")
+		s := p.begin()
+		p.get(s, "row")
+		p.Must(p.send(s.Batch(nil, nil)).Err)
+		if p.Link.Requests() != 1 {
+			p.Errorf("made %d requests, want only the read", p.Link.Requests())
+		}
+	})
+}
