@@ -59,9 +59,11 @@ func (s *Store) scanPage(ctx context.Context, r store.TableRange) (found []store
 		args = append(args, rowID(start, keys.From)[prefixBytes:], rowID(start, cmp.Or(keys.To, "\xff"))[prefixBytes:])
 	}
 	// The CASE hides the filter from PostgreSQL's planner, which would guess that few
-	// rows pass it, and then read and sort the whole table for every page.
+	// rows pass it, and then read and sort the whole table for every page. The subquery hides
+	// where the page starts, since after an import the statistics may say that few rows follow.
 	rows, err := s.db.Pool.QueryContext(ctx, `SELECT partition_key, row_key, version, columns FROM onceward_rows
-		WHERE id >= $1 AND CASE WHEN table_name = $2 AND (`+strings.Join(anyKey, " OR ")+`) THEN true ELSE false END ORDER BY id LIMIT $3`, args...)
+		WHERE id >= (SELECT id FROM onceward_rows WHERE id >= $1 ORDER BY id LIMIT 1)
+		AND CASE WHEN table_name = $2 AND (`+strings.Join(anyKey, " OR ")+`) THEN true ELSE false END ORDER BY id LIMIT $3`, args...)
 	if err != nil {
 		return nil, err
 	}
