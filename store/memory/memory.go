@@ -28,6 +28,7 @@ const (
 type Store struct {
 	mu         sync.RWMutex
 	partitions map[store.Partition]*partition // by folded name; none is empty
+	order      *btree.BTreeG[store.Partition] // the folded names
 	writes     uint64
 }
 
@@ -38,7 +39,7 @@ type partition struct {
 
 // New returns an empty store.
 func New() *Store {
-	return &Store{partitions: map[store.Partition]*partition{}}
+	return &Store{partitions: map[store.Partition]*partition{}, order: btree.NewG(treeDegree, byName)}
 }
 
 // Partitions lists the partitions that hold a row, by table and then key.
@@ -46,13 +47,30 @@ func (s *Store) Partitions() []store.Partition {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	names := make([]store.Partition, 0, len(s.partitions))
-	for _, part := range s.partitions {
-		names = append(names, part.name)
-	}
-	slices.SortFunc(names, func(a, b store.Partition) int {
-		return cmp.Or(cmp.Compare(fold(a).Table, fold(b).Table), store.CompareKeys(a.Key, b.Key))
+	s.order.Ascend(func(folded store.Partition) bool {
+		names = append(names, s.partitions[folded].name)
+		return true
 	})
 	return names
+}
+
+// partitionsFrom yields the partitions of one table from a key on. It holds no lock while it yields.
+func (s *Store) partitionsFrom(from store.Partition) iter.Seq[store.Partition] {
+	return func(yield func(store.Partition) bool) {
+		for from := fold(from); ; {
+			var next store.Partition
+			s.mu.RLock()
+			s.order.AscendGreaterOrEqual(from, func(p store.Partition) bool {
+				next = p
+				return false
+			})
+			s.mu.RUnlock()
+			if next.Table != from.Table || !yield(next) {
+				return
+			}
+			from.Key = next.Key + " " // no allowed character is lower
+		}
+	}
 }
 
 // Get implements store.Reader.
@@ -92,10 +110,7 @@ func (s *Store) ScanTable(ctx context.Context, r store.TableRange) iter.Seq2[sto
 			return
 		}
 		read := 0
-		for _, p := range s.Partitions() {
-			if !strings.EqualFold(p.Table, r.Table) || store.CompareKeys(p.Key, r.FromPartition) < 0 {
-				continue
-			}
+		for p := range s.partitionsFrom(store.Partition{Table: r.Table, Key: r.FromPartition}) {
 			var rows store.Range
 			if p.Key == r.FromPartition {
 				rows.From = r.FromKey
@@ -137,6 +152,7 @@ func (s *Store) Apply(ctx context.Context, p store.Partition, ops []store.Op) ([
 	if part == nil {
 		part = &partition{name: p, rows: btree.NewG(treeDegree, byKey)}
 		s.partitions[fold(p)] = part
+		s.order.ReplaceOrInsert(fold(p))
 	}
 	s.writes++
 	version := store.Version(strconv.FormatUint(s.writes, 10))
@@ -151,6 +167,7 @@ func (s *Store) Apply(ctx context.Context, p store.Partition, ops []store.Op) ([
 	}
 	if part.rows.Len() == 0 {
 		delete(s.partitions, fold(p))
+		s.order.Delete(fold(p))
 	}
 	return versions, nil
 }
@@ -186,6 +203,10 @@ func (p *partition) scan(r store.Range) (rows []store.Row) {
 		return len(rows) < r.Limit
 	})
 	return rows
+}
+
+func byName(a, b store.Partition) bool {
+	return cmp.Or(cmp.Compare(a.Table, b.Table), store.CompareKeys(a.Key, b.Key)) < 0
 }
 
 func byKey(a, b store.Row) bool { return store.CompareKeys(a.Key, b.Key) < 0 }

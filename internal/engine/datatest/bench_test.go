@@ -1,7 +1,9 @@
 package datatest_test
 
 import (
+	"bufio"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -22,29 +24,48 @@ import (
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/internal/tools/ops/backup"
+	"github.com/onceward/onceward/internal/tools/ops/idlist"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
 	"github.com/onceward/onceward/runtime"
 	"github.com/onceward/onceward/store"
+	"github.com/onceward/onceward/store/memory"
 )
 
 // Each benchmark does its work once, at the size that -rows gives:
 //
-//	go test ./internal/engine/datatest -run '^$' -bench '/(SQLite|PostgreSQL)' -benchtime 1x -timeout 0 -rows 100000
+//	go test ./internal/engine/datatest -run '^$' -bench '/(SQLite|PostgreSQL|Model)' -benchtime 1x -timeout 0 -rows 100000
+//
+// Azurite is too slow for that size, and says little of Azure's speed. The model counts Azure's requests at any size.
 var size = flag.Int("rows", 10_000, "how many rows or events each benchmark works on")
 
-func onEachStore(b *testing.B, bench func(b *testing.B, kind string)) {
-	for _, kind := range []string{"SQLite", "PostgreSQL", "Azurite"} {
+// onEachStore gives the benchmark an empty store of each kind.
+func onEachStore(b *testing.B, bench func(b *testing.B, rows store.Store)) {
+	for _, kind := range []string{"SQLite", "PostgreSQL", "Azurite", "Model"} {
 		b.Run(kind, func(b *testing.B) {
 			if b.N > 1 {
 				b.Fatal("pass -benchtime 1x")
 			}
-			bench(b, kind)
+			if kind == "Model" {
+				bench(b, &model{Store: memory.New()})
+			} else {
+				bench(b, openStore(b, kind))
+			}
 		})
 	}
 }
 
-// timed reports how fast work is, and the most live memory that a collection found during it.
-func timed(b *testing.B, work func()) {
+// timed reports how fast work on a store is, and the most live memory that a collection
+// found during it. For the model, whose rows are in that memory, it reports the requests.
+func timed(b *testing.B, rows store.Store, work func()) {
+	counted, isModel := rows.(*model)
+	if isModel {
+		counted.requests.Store(0)
+		b.ResetTimer()
+		work()
+		b.StopTimer()
+		b.ReportMetric(float64(counted.requests.Load()), "requests")
+		return
+	}
 	goruntime.GC()
 	ctx, cancel := context.WithCancel(b.Context())
 	defer cancel()
@@ -87,48 +108,59 @@ func balanceRow(n int) store.Op {
 	return store.Op{Action: store.Insert, Key: fmt.Sprint("balance-", n), Columns: columns}
 }
 
-// manyAccounts returns a store with ten rows in each partition.
-func manyAccounts(b *testing.B, kind string) store.Store {
-	rows := openStore(b, kind)
+// manyAccounts fills a store with ten rows in each partition.
+func manyAccounts(b *testing.B, rows store.Store) store.Store {
 	fill(b, rows, 10, func(n int) (store.Partition, store.Op) {
 		return layout.UserPartition("accounts", fmt.Sprint("a", n/10)), balanceRow(n)
 	})
 	return rows
 }
 
-func exportToFile(b *testing.B, rows store.Store) string {
-	file, err := os.Create(filepath.Join(b.TempDir(), "export.jsonl"))
+func exportTo(b *testing.B, name string, rows store.Store) {
+	file, err := os.Create(name)
 	must(b, err)
 	summary, err := backup.Export(b.Context(), operatorOf(b, rows), file, backup.ExportOptions{})
 	must(b, err)
 	must(b, file.Close())
 	wantText(b, "rows exported", fmt.Sprint(summary.Rows), fmt.Sprint(*size))
-	return file.Name()
 }
 
-func BenchmarkExport(b *testing.B) {
-	onEachStore(b, func(b *testing.B, kind string) {
-		rows := manyAccounts(b, kind)
-		timed(b, func() { exportToFile(b, rows) })
-	})
+func openFile(b *testing.B, name string) *os.File {
+	file, err := os.Open(name)
+	must(b, err)
+	b.Cleanup(func() { must(b, file.Close()) })
+	return file
 }
 
-func BenchmarkImport(b *testing.B) {
-	onEachStore(b, func(b *testing.B, kind string) {
-		name := exportToFile(b, manyAccounts(b, "SQLite"))
-		open := func() *os.File {
-			file, err := os.Open(name)
+// BenchmarkTable imports a table, exports it and backfills it. The import is the set-up of the others.
+func BenchmarkTable(b *testing.B) {
+	file := filepath.Join(b.TempDir(), "export.jsonl")
+	exportTo(b, file, manyAccounts(b, memory.New()))
+	onEachStore(b, func(b *testing.B, rows store.Store) {
+		var imported sync.Once
+		load := func() {
+			checked, err := backup.Check(b.Context(), openFile(b, file), func(int) {})
 			must(b, err)
-			b.Cleanup(func() { must(b, file.Close()) })
-			return file
+			must(b, checked.Import(b.Context(), operatorOf(b, rows).DB, openFile(b, file), func(int) {}))
 		}
-		rows := openStore(b, kind)
-		timed(b, func() {
-			checked, err := backup.Check(b.Context(), open(), func(int) {})
-			must(b, err)
-			must(b, checked.Import(b.Context(), operatorOf(b, rows).DB, open(), func(int) {}))
+		b.Run("Import", func(b *testing.B) {
+			timed(b, rows, func() { imported.Do(load) })
+			wantText(b, "balances", balances(b, rows), fmt.Sprintf("map[10:%d]", *size))
 		})
-		wantText(b, "balances", balances(b, rows), fmt.Sprintf("map[10:%d]", *size))
+		b.Run("Export", func(b *testing.B) {
+			imported.Do(load)
+			timed(b, rows, func() { exportTo(b, filepath.Join(b.TempDir(), "export.jsonl"), rows) })
+		})
+		b.Run("Backfill", func(b *testing.B) {
+			imported.Do(load)
+			s := start(b, newBonus(anyRow), servicesOn(rows))
+			timed(b, rows, func() {
+				must(b, s.bonus().Start(b.Context(), 0))
+				s.post(b.Context(), manifest.SweepFunction, "{}")
+				await(func() bool { return s.progress().Done })
+			})
+			wantText(b, "balances", balances(b, rows), fmt.Sprintf("map[11:%d]", *size))
+		})
 	})
 }
 
@@ -139,21 +171,9 @@ func await(holds func() bool) {
 	}
 }
 
-func BenchmarkBackfill(b *testing.B) {
-	onEachStore(b, func(b *testing.B, kind string) {
-		s := start(b, newBonus(anyRow), servicesOn(manyAccounts(b, kind)))
-		timed(b, func() {
-			must(b, s.bonus().Start(b.Context(), 0))
-			s.post(b.Context(), manifest.SweepFunction, "{}")
-			await(func() bool { return s.progress().Done })
-		})
-		wantText(b, "balances", balances(b, s.on.Store), fmt.Sprintf("map[11:%d]", *size))
-	})
-}
-
 // BenchmarkReprocess times events from when the first is queued until the app has committed the last.
 func BenchmarkReprocess(b *testing.B) {
-	onEachStore(b, func(b *testing.B, kind string) {
+	onEachStore(b, func(b *testing.B, rows store.Store) {
 		var applied atomic.Int64
 		app := runtime.New()
 		runtime.OnEvent(app, "Deposit", deposited, idempotency.Receipt("one commit"), func(ctx context.Context, e onceward.Event[deposit]) error {
@@ -163,14 +183,14 @@ func BenchmarkReprocess(b *testing.B) {
 			}
 			return err
 		})
-		s := start(b, app, servicesOn(openStore(b, kind)))
+		s := start(b, app, servicesOn(rows))
 		events := seq.From(func(yield func(operator.Original) bool) error {
 			for n := range *size {
 				yield(operator.Original{Event: []byte(cloudEvent(fmt.Sprint(n), deposited, deposit{fmt.Sprint("a", n), 1})), Published: time.Now()})
 			}
 			return nil
 		})
-		timed(b, func() {
+		timed(b, rows, func() {
 			must(b, s.operator().Reprocess(b.Context(), operator.Reprocessing{Function: "Deposit", Label: "fix"}, events, func(operator.Reprocessed) {}))
 			b.ReportMetric(b.Elapsed().Seconds(), "s-to-queue")
 			await(func() bool { return applied.Load() >= int64(*size) })
@@ -181,8 +201,7 @@ func BenchmarkReprocess(b *testing.B) {
 // BenchmarkErase erases a partition of that many rows and as many receipts, while
 // the framework's table holds the results of as many effects of others.
 func BenchmarkErase(b *testing.B) {
-	onEachStore(b, func(b *testing.B, kind string) {
-		rows := openStore(b, kind)
+	onEachStore(b, func(b *testing.B, rows store.Store) {
 		home := layout.UserPartition("customers", ada.ID)
 		fill(b, rows, 100, func(n int) (store.Partition, store.Op) { return home, balanceRow(n) })
 		fill(b, rows, 100, func(n int) (store.Partition, store.Op) {
@@ -201,10 +220,46 @@ func BenchmarkErase(b *testing.B) {
 			return shards[n/100%len(shards)], store.Op{Action: store.Insert, Key: layout.TaskPrefix + layout.Hash(fmt.Sprint(n)), Columns: effect.Columns()}
 		})
 		s := &site{TB: b, on: servicesOn(rows)}
-		timed(b, func() {
+		timed(b, rows, func() {
 			progress, err := s.eraseWith(operatorOf(b, rows), false, ada.ID, ada.Address)
 			must(b, err)
 			wantText(b, "erased", fmt.Sprint(progress.Erased), fmt.Sprint(erase.Counts{Rows: *size, Receipts: *size}))
 		})
+	})
+}
+
+// BenchmarkCancel cancels that many jobs, ten in each partition, by a file of their ids.
+func BenchmarkCancel(b *testing.B) {
+	jobOf := func(n int) layout.TaskRef {
+		return layout.TaskRef{Partition: layout.UserPartition("customers", fmt.Sprint("c", n/10)), ID: layout.Hash(fmt.Sprint(n))}
+	}
+	file, err := os.Create(filepath.Join(b.TempDir(), "ids.txt"))
+	must(b, err)
+	lines := bufio.NewWriter(file)
+	for n := range *size {
+		fmt.Fprintln(lines, jobOf(n))
+	}
+	must(b, errors.Join(lines.Flush(), file.Close()))
+	onEachStore(b, func(b *testing.B, rows store.Store) {
+		fill(b, rows, 10, func(n int) (store.Partition, store.Op) { // A cancellation never touches a job's watchdog, so these have none.
+			job := layout.Task{
+				Ref: jobOf(n), Kind: layout.Scheduled, State: layout.Pending, Function: "Remind", Type: "remind",
+				Created: time.Now(), Due: time.Now().AddDate(1, 0, 0), Generation: fmt.Sprint("generation-", n),
+			}
+			job.SetPayload([]byte(`{"address":"ada@example.com"}`))
+			return job.Ref.Partition, store.Op{Action: store.Insert, Key: job.Ref.Key(), Columns: job.Columns()}
+		})
+		command := &operator.Operator{Engine: operatorOf(b, rows)}
+		tally := operator.Tally{}
+		timed(b, rows, func() {
+			ids, err := idlist.Read(openFile(b, file.Name()))
+			must(b, err)
+			for result, err := range command.Apply(b.Context(), operator.Filter{IDs: ids}, operator.Action{Cancel: true}) {
+				must(b, err)
+				tally[result.Verdict]++
+			}
+			must(b, command.Close())
+		})
+		wantText(b, "the verdicts", tally.String(), fmt.Sprint(*size, " cancelled"))
 	})
 }
