@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/onceward/onceward/event"
@@ -63,10 +62,9 @@ func (tx *Tx) publish(ev event.Event, data any) (err error) {
 	return nil
 }
 
-// newID names the nth event or job of the commit. Only one run ever commits, so
-// the runs can share their ids.
+// newID names the nth event or job of the commit.
 func (tx *Tx) newID(what string, n int) string {
-	return layout.Hash(tx.commit.key, tx.commit.partition.String(), what, strconv.Itoa(n))
+	return layout.MadeID(tx.commit.key, tx.commit.partition, what, n)
 }
 
 // Broadcast stages a live message.

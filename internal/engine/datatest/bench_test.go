@@ -172,6 +172,7 @@ func await(holds func() bool) {
 }
 
 // BenchmarkReprocess times events from when the first is queued until the app has committed the last.
+// The app starts once they are queued, so the wait for its next sweep is not counted.
 func BenchmarkReprocess(b *testing.B) {
 	onEachStore(b, func(b *testing.B, rows store.Store) {
 		var applied atomic.Int64
@@ -184,6 +185,8 @@ func BenchmarkReprocess(b *testing.B) {
 			return err
 		})
 		s := start(b, app, servicesOn(rows))
+		s.stop()
+		command := &operator.Operator{Engine: operatorOf(b, rows), App: s.Manifest}
 		events := seq.From(func(yield func(operator.Original) bool) error {
 			for n := range *size {
 				yield(operator.Original{Event: []byte(cloudEvent(fmt.Sprint(n), deposited, deposit{fmt.Sprint("a", n), 1})), Published: time.Now()})
@@ -191,8 +194,9 @@ func BenchmarkReprocess(b *testing.B) {
 			return nil
 		})
 		timed(b, rows, func() {
-			must(b, s.operator().Reprocess(b.Context(), operator.Reprocessing{Function: "Deposit", Label: "fix"}, events, func(operator.Reprocessed) {}))
+			must(b, command.Reprocess(b.Context(), operator.Reprocessing{Function: "Deposit", Label: "fix"}, events, func(operator.Reprocessed) {}))
 			b.ReportMetric(b.Elapsed().Seconds(), "s-to-queue")
+			start(b, app, servicesOn(rows))
 			await(func() bool { return applied.Load() >= int64(*size) })
 		})
 	})

@@ -19,8 +19,11 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
-// defaultRoom bounds the memory of one round of the search, and the time to read its receipts.
-const defaultRoom = 100_000
+// How many links one round of the search holds.
+const (
+	defaultRoom = 2_000_000 // bounds the memory
+	jobRoom     = 100_000   // bounds the time to read the round's receipts, which each run of a job does again
+)
 
 // clues tell whether something outside the partition holds its data. There are three kinds:
 //
@@ -33,16 +36,15 @@ type clues struct {
 	mentions []string // in lower case
 
 	links   map[link]bool // nil until the round's receipts have been read
-	seed    maphash.Seed
-	handled marks // the events that the round's receipts are of
-	erased  marks // the other stored events that the round has erased; nil until a later stage asks
+	handled marks         // the events that the round's receipts are of
+	erased  marks         // the other stored events that the round has erased; nil until a later stage asks
 }
 
 // link stands for a key, an invocation or a published event that a receipt names.
 type link uint64
 
 func newClues(p store.Partition, mentions []string) clues {
-	c := clues{digest: layout.PartitionDigest(p), key: layout.UnescapeKey(p.Key), seed: maphash.MakeSeed()}
+	c := clues{digest: layout.PartitionDigest(p), key: layout.UnescapeKey(p.Key)}
 	if strings.Trim(c.key, "0123456789") == "" {
 		c.key = ""
 	}
@@ -57,7 +59,7 @@ func (c *clues) linkTo(id string, within ...string) link {
 	if id == "" {
 		return 0
 	}
-	return link(maphash.String(c.seed, id+"\x00"+strings.Join(within, "\x00")))
+	return link(maphash.String(seed, id+"\x00"+strings.Join(within, "\x00")))
 }
 
 func (c *clues) linked(id string, within ...string) bool { return c.links[c.linkTo(id, within...)] }
@@ -94,6 +96,7 @@ func (e *Erasure) readLinks(ctx context.Context) error {
 	}
 	delete(links, 0)
 	c.links = links
+	handled.sort()
 	c.handled = handled
 	return nil
 }

@@ -165,6 +165,7 @@ func (e *Erasure) cameFromHere() func(id string, m eventMark) bool {
 		for _, m := range e.progress.Events {
 			c.erased.add(m)
 		}
+		c.erased.sort()
 	}
 	return func(id string, m eventMark) bool { return c.published(id) || c.handled.has(m) || c.erased.has(m) }
 }

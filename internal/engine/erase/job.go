@@ -33,6 +33,7 @@ func DecodeJob(encoded []byte) (*Job, error) {
 
 // Run works on the erasure whose task is in a partition, until it has ended or the time has come to stop.
 func (j *Job) Run(ctx context.Context, config Config, home store.Partition, stop time.Time) error {
+	config.Room = jobRoom
 	e, err := Begin(ctx, config, j.stored.ErasureJob)
 	if err != nil {
 		return err

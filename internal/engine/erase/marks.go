@@ -1,6 +1,8 @@
 package erase
 
 import (
+	"cmp"
+	"hash/maphash"
 	"slices"
 
 	"github.com/onceward/onceward/event"
@@ -20,20 +22,53 @@ func markOfEvent(ev event.Event, function string) eventMark {
 	return eventMark{Origin: layout.Origin(ev.ID, ev.Type), Source: layout.SourceDigest(ev), Fingerprint: layout.ReceiptFingerprint(ev), Function: function}
 }
 
-// marks is a set of events, by their origins.
-type marks map[string][]eventMark
+// digest is an eventMark in few bytes. A part that the mark lacks is zero.
+type digest struct {
+	origin                        uint64
+	source, fingerprint, function uint32
+}
 
-func (ms marks) add(m eventMark) {
-	if m.Origin != "" && !slices.Contains(ms[m.Origin], m) {
-		ms[m.Origin] = append(ms[m.Origin], m)
+// seed is that of every hash which stands for a text in memory.
+var seed = maphash.MakeSeed()
+
+func (m eventMark) digest() digest {
+	short := func(part string) uint32 {
+		if part == "" {
+			return 0
+		}
+		return uint32(maphash.String(seed, part)) | 1
+	}
+	return digest{origin: maphash.String(seed, m.Origin), source: short(m.Source), fingerprint: short(m.Fingerprint), function: short(m.Function)}
+}
+
+// marks is a set of events. It must be sorted before it is searched.
+type marks []digest
+
+func (ms *marks) add(m eventMark) {
+	if m.Origin != "" {
+		*ms = append(*ms, m.digest())
 	}
 }
 
+func (ms marks) sort() { slices.SortFunc(ms, byOrigin) }
+
+func byOrigin(a, b digest) int { return cmp.Compare(a.origin, b.origin) }
+
 func (ms marks) has(m eventMark) bool {
-	return slices.ContainsFunc(ms[m.Origin], func(other eventMark) bool {
-		if m.Source == "" || other.Source == "" {
-			return sameWithoutSource(m, other)
+	sought := m.digest()
+	i, _ := slices.BinarySearchFunc(ms, sought, byOrigin)
+	for ; i < len(ms) && ms[i].origin == sought.origin; i++ {
+		if sameEvent(ms[i], sought) {
+			return true
 		}
-		return m.Source == other.Source
-	})
+	}
+	return false
+}
+
+// sameEvent reports whether two marks with one origin are of one event.
+func sameEvent(a, b digest) bool {
+	if a.source == 0 || b.source == 0 {
+		return sameWithoutSource(a, b)
+	}
+	return a.source == b.source
 }

@@ -3,8 +3,10 @@ package cli
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/config/services"
@@ -47,11 +49,18 @@ func TestExportIsImportedOnceAndADryRunCreatesNoStore(t *testing.T) {
 	from := folderWithData(t)
 	into := filepath.Join(t.TempDir(), "new")
 	file := filepath.Join(t.TempDir(), "shop.jsonl.gz")
+	killed := filepath.Join(filepath.Dir(file), "onceward-partial-1")
+	testenv.Must(t, os.CopyFS(killed, fstest.MapFS{"lock": {}, "rows": {Data: []byte("ada@example.com")}}))
 	wantOutput(t, from, exitOK, "Exported 3 rows", "export", file)
 	wantOutput(t, from, exitFailure, "no rows in a table named custmers", "export", file, "--table", "custmers")
 	beside, err := os.ReadDir(filepath.Dir(file))
 	if err != nil || len(beside) != 1 {
-		t.Errorf("after an export that failed, the folder has %v (%v)", beside, err)
+		t.Errorf("after an export that was killed and one that failed, the folder has %v (%v)", beside, err)
+	}
+	exported, err := os.Stat(file)
+	testenv.Must(t, err)
+	if runtime.GOOS != "windows" && exported.Mode().Perm() != 0o600 {
+		t.Errorf("others may read the export: its mode is %s", exported.Mode())
 	}
 	wantOutput(t, into, exitOK, "would add 3 rows", "import", file, "--dry-run")
 	wantOutput(t, into, exitFailure, "there is no store", "rows")

@@ -33,7 +33,7 @@ func Create(parent string) (*File, error) {
 	}
 	f := &File{lock: flock.New(filepath.Join(folder, lockName))}
 	_ = f.lock.Lock() // Where there are no locks, nobody can take this one either.
-	f.File, err = os.Create(filepath.Join(folder, fileName))
+	f.File, err = os.OpenFile(filepath.Join(folder, fileName), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		f.Remove()
 		return nil, err
