@@ -65,26 +65,17 @@ func (tx *Tx) send(signal layout.Signal) error {
 	if signal.Home() != tx.commit.partition {
 		return tx.forward(signal)
 	}
-	err := tx.Deliver(signal)
+	err := tx.deliver(signal)
 	if errors.Is(err, errWorkflowEnded) {
-		return tx.ListSignal(signal, err.Error())
+		return tx.listSignal(signal, err.Error())
 	}
 	return err
 }
 
-// DeliverOrList is Deliver for a signal whose sender can no longer be told of a refusal.
-func (tx *Tx) DeliverOrList(signal layout.Signal) error {
-	err := tx.Deliver(signal)
-	if errors.Is(err, errWorkflowEnded) || errors.Is(err, errNotAWorkflow) {
-		return tx.ListSignal(signal, err.Error())
-	}
-	return err
-}
-
-// Deliver puts a signal in the mailbox of its key, which is in the commit's partition.
+// deliver puts a signal in the mailbox of its key, which is in the commit's partition.
 // It always writes the row of the mailbox's task, so a workflow cannot start, begin
 // to wait or end between this commit's read and its batch.
-func (tx *Tx) Deliver(signal layout.Signal) error {
+func (tx *Tx) deliver(signal layout.Signal) error {
 	holder, err := tx.loadJob(signal.Key)
 	if err != nil {
 		return err
@@ -142,8 +133,8 @@ func (tx *Tx) stageSignal(head store.Op, chunks []store.Op) {
 	tx.chunks = append(tx.chunks, chunks...)
 }
 
-// ListSignal stages a task that lists for a person a signal which nothing will take.
-func (tx *Tx) ListSignal(signal layout.Signal, why string) error {
+// listSignal stages a task that lists for a person a signal which nothing will take.
+func (tx *Tx) listSignal(signal layout.Signal, why string) error {
 	id, err := tx.freeJobID()
 	if err != nil {
 		return err

@@ -114,9 +114,9 @@ func (h *holder) run(ctx context.Context, next *waiting) error {
 	)
 	defer aside.Wait()
 	err := h.dispatcher.claimAndRun(ctx, h.call, next.task, hooks{
+		slot: h.slot,
 		claimed: func(lease *task.Lease) {
 			claimed = true
-			next.task.prepared.runIn(h.slot)
 			watchdog := h.dispatcher.tasks.WatchdogOf(next.task.due)
 			aside.Go(func() {
 				err := h.unpark(ctx, lease, watchdog)

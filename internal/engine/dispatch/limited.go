@@ -9,7 +9,6 @@ import (
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/engine/convoy"
 	"github.com/onceward/onceward/internal/engine/layout"
-	"github.com/onceward/onceward/internal/engine/limit"
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/work"
 )
@@ -41,7 +40,7 @@ func (d *Dispatcher) handleWithinLimit(ctx context.Context, call work.Call, fn *
 
 // runWithinLimit runs a task if its function has room, and otherwise puts it in the line.
 func (d *Dispatcher) runWithinLimit(ctx context.Context, call work.Call, r *readyTask) error {
-	line := d.limits.For(r.fn, r.prepared.limitKey())
+	line := d.limits.For(r.fn, r.prepared.unit.LimitKey)
 	slot, err := line.Enter(ctx, r.due.Ref.ID)
 	if err != nil {
 		return d.wakeups.BackOff(ctx, r.w, 1, err)
@@ -51,10 +50,8 @@ func (d *Dispatcher) runWithinLimit(ctx context.Context, call work.Call, r *read
 	}
 	claimed := false
 	err = d.claimAndRun(ctx, call, r, hooks{
-		claimed: func(*task.Lease) {
-			claimed = true
-			r.prepared.runIn(slot)
-		},
+		slot:    slot,
+		claimed: func(*task.Lease) { claimed = true },
 		ended: func(record func()) {
 			record()
 			slot.Release(ctx)
@@ -78,19 +75,4 @@ func (d *Dispatcher) serveLine(ctx context.Context, call work.Call, w layout.Wak
 	}
 	holders.Wait()
 	return errors.Join(append(errs, openErr)...)
-}
-
-// limitKey returns whose limit the task counts against.
-func (r runnable) limitKey() string {
-	if r.unit == nil {
-		return ""
-	}
-	return r.unit.LimitKey
-}
-
-// runIn has the task's handler, if it has one, run in a slot.
-func (r runnable) runIn(slot *limit.Slot) {
-	if r.unit != nil {
-		r.unit.Run = slot.Use(r.unit.Run)
-	}
 }

@@ -32,6 +32,6 @@ func (d *Dispatcher) Rehearse(ctx context.Context, call work.Call, job layout.Ta
 	}
 	job.BeginRun()
 	job.Attempts++
-	_, err = prepared.run(workflow.Rehearsing(ctx), job)
+	_, err = prepared.run(workflow.Rehearsing(ctx), job, prepared.unit)
 	return err
 }

@@ -17,10 +17,10 @@ import (
 type runnable struct {
 	timeout    time.Duration
 	singleShot bool // as the handler is declared now, which may not be as when the job was scheduled
-	// unit is the handler that run will call, or nil if the work has none. A limit wraps it.
-	unit *work.Unit
-	// run does the work. It returns the invocation, if the work took one.
-	run func(ctx context.Context, claim layout.Task) (*invocation.Invocation, error)
+	// unit is the user's handler, which is empty if the work has none.
+	unit work.Unit
+	// run does the work, given the unit as a limit may have wrapped it. It returns the invocation, if the work took one.
+	run func(ctx context.Context, claim layout.Task, unit work.Unit) (*invocation.Invocation, error)
 	// keep, if set, adds what the run has learnt to the task's row.
 	keep func(*layout.Task)
 }
@@ -42,7 +42,7 @@ func (d *Dispatcher) prepare(call work.Call, t layout.Task, payload []byte) (run
 	if missing {
 		// During a deployment another instance may have the function, so this uses up attempts.
 		err := work.NotHappened(fmt.Errorf("the app has no function %q: if it was renamed, register it with runtime.Formerly", t.Function))
-		return runnable{run: func(context.Context, layout.Task) (*invocation.Invocation, error) { return nil, err }}, nil
+		return runnable{run: func(context.Context, layout.Task, work.Unit) (*invocation.Invocation, error) { return nil, err }}, nil
 	}
 	err := d.tasks.Obstacle(t)
 	if err != nil {
@@ -55,7 +55,7 @@ func (d *Dispatcher) job(call work.Call, fn *work.Function, t layout.Task, paylo
 	ev := event.Event{ID: t.Ref.ID, Type: t.Type, DataVersion: t.DataVersion, Data: payload, Trace: t.Trace}
 	unit, err := fn.Decode.Call(ev)
 	singleShot := fn.Is(declaration.SingleShot)
-	return runnable{timeout: fn.Timeout(), unit: &unit, singleShot: singleShot, run: func(ctx context.Context, claim layout.Task) (*invocation.Invocation, error) {
+	return runnable{timeout: fn.Timeout(), unit: unit, singleShot: singleShot, run: func(ctx context.Context, claim layout.Task, unit work.Unit) (*invocation.Invocation, error) {
 		unit.Forced = claim.AllowOld
 		return d.runner.RunJob(ctx, call, fn, ev, unit, claim)
 	}}, err
@@ -68,7 +68,7 @@ func (d *Dispatcher) storedEvent(call work.Call, fn *work.Function, t layout.Tas
 	}
 	call.Trace = t.Trace // the delivery's, not that of the job-due event
 	unit, err := decodeEvent(fn, ev, fn.Decode)
-	return runnable{timeout: fn.Timeout(), unit: &unit, run: func(ctx context.Context, claim layout.Task) (*invocation.Invocation, error) {
+	return runnable{timeout: fn.Timeout(), unit: unit, run: func(ctx context.Context, claim layout.Task, unit work.Unit) (*invocation.Invocation, error) {
 		unit.Forced = claim.AllowOld
 		unit.Apart = claim.Apart
 		return d.handle(ctx, call, fn, ev, unit, nil)
@@ -80,7 +80,7 @@ func (d *Dispatcher) unsentEvent(_ work.Call, _ *work.Function, t layout.Task, p
 	sentTo := t.SentTo
 	return runnable{
 		timeout: outbox.RelayTimeout,
-		run: func(ctx context.Context, _ layout.Task) (*invocation.Invocation, error) {
+		run: func(ctx context.Context, _ layout.Task, _ work.Unit) (*invocation.Invocation, error) {
 			confirmed, err := d.outbox.Resend(ctx, ev, sentTo)
 			sentTo = confirmed
 			return nil, err

@@ -25,15 +25,10 @@ var carrier = &work.Function{Function: manifest.Function{Name: manifest.ReplayFu
 
 // carrying returns the runnable of a task whose work is to make commits.
 func (d *Dispatcher) carrying(call work.Call, do func(ctx context.Context, claim layout.Task) error) runnable {
-	return runnable{timeout: carrier.Timeout(), run: func(ctx context.Context, claim layout.Task) (*invocation.Invocation, error) {
+	return runnable{timeout: carrier.Timeout(), run: func(ctx context.Context, claim layout.Task, _ work.Unit) (*invocation.Invocation, error) {
 		unit := work.Unit{Run: func(ctx context.Context) error { return do(ctx, claim) }}
 		return d.runner.RunJob(ctx, call, carrier, event.Event{ID: claim.Ref.ID, Trace: claim.Trace}, unit, claim)
 	}}
-}
-
-func commitIn(ctx context.Context, p store.Partition, name string, stage func(*commit.Tx) error) error {
-	_, _, err := commit.Commit(ctx, p, name, func(tx *commit.Tx) ([]byte, error) { return nil, stage(tx) })
-	return err
 }
 
 // looseSignal sends a signal to its key. One that was stored because nothing took it is sent only when a person asks.
@@ -43,7 +38,7 @@ func (d *Dispatcher) looseSignal(call work.Call, _ *work.Function, t layout.Task
 	}
 	signal, err := layout.DecodeSignal(payload)
 	return d.carrying(call, func(ctx context.Context, _ layout.Task) error {
-		err := commitIn(ctx, signal.Home(), "signal", func(tx *commit.Tx) error { return tx.Deliver(signal) })
+		err := commit.DeliverSignal(ctx, signal)
 		if err != nil {
 			return fmt.Errorf("a signal for %.100q was not taken: %w", signal.Key, err)
 		}
@@ -77,7 +72,7 @@ func (e *emptying) run(ctx context.Context, from store.Reader, bag layout.Task) 
 		if err != nil {
 			return err
 		}
-		err = e.move(ctx, row.Key, layout.Signal{Recipient: e.label.Recipient, Message: message})
+		err = commit.MoveSignal(ctx, row.Key, e.label, message)
 		if err != nil {
 			return err
 		}
@@ -87,15 +82,6 @@ func (e *emptying) run(ctx context.Context, from store.Reader, bag layout.Task) 
 		e.emptied = bag.Workflow.Signals
 	}
 	return nil
-}
-
-func (e *emptying) move(ctx context.Context, name string, signal layout.Signal) error {
-	return commitIn(ctx, signal.Home(), name, func(tx *commit.Tx) error {
-		if e.label.Untaken != "" {
-			return tx.ListSignal(signal, e.label.Untaken)
-		}
-		return tx.DeliverOrList(signal)
-	})
 }
 
 // keep takes the signals that were moved out of the bag, in the write that ends the run.

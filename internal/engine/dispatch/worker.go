@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/limit"
 	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/work"
@@ -89,6 +90,7 @@ func (d *Dispatcher) readied(ctx context.Context, call work.Call, w layout.Wakeu
 
 // hooks is how a limit follows a task that has been claimed.
 type hooks struct {
+	slot    *limit.Slot         // If it is set, the handler runs in it.
 	claimed func(*task.Lease)   // is called before the handler
 	ended   func(record func()) // is called once the handler has returned, however late, and must call record
 
@@ -119,6 +121,9 @@ func (d *Dispatcher) claimAndRun(ctx context.Context, call work.Call, r *readyTa
 	switch {
 	case lease != nil:
 		lease.Watchdog = w
+		if on.slot != nil && prepared.unit.Run != nil {
+			prepared.unit.Run = on.slot.Use(prepared.unit.Run)
+		}
 		on.claimed(lease)
 		ended := d.runClaimed(inTime, call, lease, r.due, prepared, on)
 		if ended {
@@ -144,7 +149,7 @@ func (d *Dispatcher) runClaimed(ctx context.Context, call work.Call, lease *task
 		defer cancel()
 	}
 	if cause == nil {
-		inv, cause = prepared.run(ctx, claim)
+		inv, cause = prepared.run(ctx, claim, prepared.unit)
 	}
 	logFailure := func(cause error) {
 		if work.OutcomeOf(cause) == work.Failed {

@@ -24,6 +24,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/onceward/onceward/internal/engine/db"
+	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/internal/engine/task"
@@ -87,9 +88,8 @@ type Try struct {
 	record    layout.Request
 	inserted  bool
 
-	identity    []string
-	fingerprint string
-	end         chan func(context.Context) error
+	work invocation.Request
+	end  chan func(context.Context) error
 }
 
 // Begin claims a request, or finds that it has been answered. It waits a few
@@ -102,7 +102,6 @@ func (rs *Requests) Begin(ctx context.Context, fn *work.Function, r Request) (*T
 	t := &Try{
 		requests: rs, function: fn.Name, request: r, secret: secret, token: rand.Text(), lease: min(maxLease, fn.Timeout()/8),
 		partition: rs.db.Table.Requests(id), firstKey: layout.RequestPrefix + id, ownKey: layout.RequestPrefix + id,
-		identity: []string{"http", r.Path, r.Key},
 	}
 	if r.NamedBy != "" {
 		t.ownKey += ":" + layout.Hash(r.Key, r.NamedBy, r.Caller)
@@ -112,28 +111,22 @@ func (rs *Requests) Begin(ctx context.Context, fn *work.Function, r Request) (*T
 	if err != nil {
 		return nil, err
 	}
-	t.fingerprint = t.record.Fingerprint
+	t.work = invocation.Request{Identity: []string{"http", r.Path, r.Key}, Fingerprint: t.record.Fingerprint, Answered: t.record.Parts > 0}
 	if t.record.Apart {
-		t.identity = append(t.identity, r.NamedBy, r.Caller)
+		t.work.Identity = append(t.work.Identity, r.NamedBy, r.Caller)
 	}
-	if t.record.Parts == 0 {
+	if !t.work.Answered {
 		t.end = make(chan func(context.Context) error, 1)
 		rs.background.Go(func() { t.hold(ctx) })
 	}
 	return t, nil
 }
 
-// Identity returns the identity for the handler to run under.
-func (t *Try) Identity() []string { return t.identity }
-
-// Fingerprint returns the first try's fingerprint, which is the one in the receipts.
-func (t *Try) Fingerprint() string { return t.fingerprint }
+// Work returns what the handler is to run under. Its fingerprint is the first try's, which is the one in the receipts.
+func (t *Try) Work() invocation.Request { return t.work }
 
 // Attempt returns how many tries have claimed the request.
 func (t *Try) Attempt() work.Attempt { return work.Counted(t.record.Tries) }
-
-// Answered reports whether an earlier try's answer is kept.
-func (t *Try) Answered() bool { return t.end == nil }
 
 // claim reads nothing until its insert has failed.
 func (t *Try) claim(ctx context.Context) error {

@@ -115,7 +115,7 @@ func (s *step) awaitChild(ctx context.Context) error {
 			return err
 		}
 	}
-	result, err := Result(ctx, s.run.workflows.db, child)
+	result, err := storedResult(ctx, s.run.workflows.db, child)
 	switch {
 	case errors.Is(err, ErrRunning):
 		return s.waitForChild()

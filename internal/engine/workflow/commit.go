@@ -21,11 +21,11 @@ import (
 //
 // Any other is begun like a Step. Its receipt says whether it happened.
 
-// Build is a commit's closure.
-type Build func(*commit.Tx) ([]byte, error)
+// buildFunc is a commit's closure.
+type buildFunc func(*commit.Tx) ([]byte, error)
 
 // Commit is commit.Commit, except that in a workflow it is a step.
-func Commit(ctx context.Context, p store.Partition, n Named, build Build) (invocation.Tail, error) {
+func Commit(ctx context.Context, p store.Partition, n Named, build func(*commit.Tx) ([]byte, error)) (invocation.Tail, error) {
 	b := branchOf(ctx)
 	if b == nil {
 		result, tail, err := commit.Commit(ctx, p, n.Name, build)
@@ -61,7 +61,7 @@ type attempt struct {
 	keep    func(context.Context) error // stores that outcome's receipt; nil if it needs none
 }
 
-func (a *attempt) make(ctx context.Context, build Build) error {
+func (a *attempt) make(ctx context.Context, build buildFunc) error {
 	s := a.step
 	cargo, fits := s.run.journal.cargo()
 	if fits && s.branch.alone && !s.wasUnsure && a.partition == s.run.inv.Job().Ref.Partition {
@@ -74,7 +74,7 @@ func (a *attempt) make(ctx context.Context, build Build) error {
 	return a.makeBegun(ctx, build)
 }
 
-func (a *attempt) makeFenced(ctx context.Context, build Build, cargo batch) error {
+func (a *attempt) makeFenced(ctx context.Context, build buildFunc, cargo batch) error {
 	s := a.step
 	a.send(ctx, func(tx *commit.Tx) ([]byte, error) {
 		s.run.journal.saw(tx.Fence(cargo.rows))
@@ -97,7 +97,7 @@ func (a *attempt) makeFenced(ctx context.Context, build Build, cargo batch) erro
 	return a.conclude(ctx)
 }
 
-func (a *attempt) makeBegun(ctx context.Context, build Build) error {
+func (a *attempt) makeBegun(ctx context.Context, build buildFunc) error {
 	s := a.step
 	where := layout.Hash(a.partition.String())
 	if s.entry.Step.Unsure && s.entry.Step.Partition != where {
@@ -120,7 +120,7 @@ func (a *attempt) makeBegun(ctx context.Context, build Build) error {
 	return a.conclude(ctx)
 }
 
-func (a *attempt) send(ctx context.Context, build Build) {
+func (a *attempt) send(ctx context.Context, build buildFunc) {
 	a.result, a.tail, a.err = commit.Step(ctx, a.partition, a.step.name, a.describe(), a.decide, build)
 }
 

@@ -19,8 +19,8 @@ var (
 	ErrCancelled = errors.New("the workflow was cancelled")
 )
 
-// Result returns what a workflow's handler returned, or why there is no such thing.
-func Result(ctx context.Context, from store.Reader, t layout.Task) (codec.Stored, error) {
+// storedResult returns what a workflow's handler returned, or why there is no such thing.
+func storedResult(ctx context.Context, from store.Reader, t layout.Task) (codec.Stored, error) {
 	w := t.Workflow
 	result := codec.Stored{JSON: t.Result, Version: w.ResultVersion}
 	switch {
@@ -42,13 +42,13 @@ func Result(ctx context.Context, from store.Reader, t layout.Task) (codec.Stored
 	return result, err
 }
 
-// ReadResult decodes what Result returns for a job into the variable that into points to.
+// ReadResult decodes a workflow's result into the variable that into points to, or returns why there is none.
 func ReadResult(ctx context.Context, job layout.Task, into any) error {
 	_, workflows, err := invocation.Using[Workflows](ctx)
 	if err != nil {
 		return err
 	}
-	result, err := Result(ctx, workflows.db, job)
+	result, err := storedResult(ctx, workflows.db, job)
 	if err != nil {
 		return err
 	}

@@ -135,11 +135,13 @@ func (x *exchange) serve(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case err != nil:
 		x.turnAway(err).sendTo(w)
-	case try.Answered():
+	case try.Work().Answered:
 		x.repeat(r, try, keyed.NamedBy == byFunction).sendTo(w)
 	default:
 		x.call.Attempt = try.Attempt()
-		ran := x.run(r, invocation.Request{Identity: try.Identity(), Fingerprint: cmp.Or(try.Fingerprint(), fingerprint)})
+		req := try.Work()
+		req.Fingerprint = cmp.Or(req.Fingerprint, fingerprint)
+		ran := x.run(r, req)
 		x.conclude(try, ran)
 		ran.answer.sendTo(w)
 	}
@@ -221,7 +223,7 @@ func (x *exchange) repeat(r *http.Request, try *request.Try, authenticated bool)
 	if err != nil {
 		return x.turnAway(err)
 	}
-	req := invocation.Request{Identity: try.Identity(), Fingerprint: try.Fingerprint(), Answered: true}
+	req := try.Work()
 	if lacksItsCookies(kept) {
 		delete(kept.header, setCookie)
 		if kept.status < http.StatusBadRequest {

@@ -95,10 +95,7 @@ func (o *Operator) Signal(ctx context.Context, id string, m layout.Message) (lay
 	to := job.Recipient()
 	to.Key = layout.UnescapeKey(job.Ref.ID) // a run that is named gets the signal, whether or not it is its series' current one
 	err = o.Engine.Invoke(ctx, work.NewCall(zap.NewNop()), sender, invocation.Request{}, func(ctx context.Context) error {
-		_, _, err := commit.Commit(ctx, to.Home(), "signal", func(tx *commit.Tx) ([]byte, error) {
-			return nil, tx.Deliver(layout.Signal{Recipient: to, Message: m})
-		})
-		return err
+		return commit.DeliverSignal(ctx, layout.Signal{Recipient: to, Message: m})
 	})
 	if err != nil {
 		return job.Ref, fmt.Errorf("send %.100q to %s: %w", m.Name, job.Ref, err)
