@@ -19,7 +19,7 @@ var errRepeated = errors.New("an earlier delivery ended without an answer, or wi
 // Message is an event from a service that would not replay it if it kept failing.
 type Message struct {
 	Event    []byte
-	Key      string       // names the messages among which it keeps its place; empty if its source promises no order
+	Key      string       // It repeats the event's Headers.Key, so that a batch is split before it is parsed.
 	Attempt  work.Attempt // if known, it counts in place of the call's
 	Position Position
 	Repeated bool  // it has been delivered before

@@ -44,7 +44,8 @@ func (b *backlog) end() int { return b.stored + len(b.changes) }
 
 // has reports whether a change to a row is queued.
 func (b *backlog) has(key string) bool {
-	return slices.ContainsFunc(b.changes, func(c change) bool { return c.rows[0].Key == key })
+	writesIt := func(row store.Op) bool { return row.Key == key }
+	return slices.ContainsFunc(b.changes, func(c change) bool { return slices.ContainsFunc(c.rows, writesIt) })
 }
 
 // fitting returns how many of the oldest changes fit one write together.
