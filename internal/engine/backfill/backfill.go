@@ -180,23 +180,18 @@ func (b Backfill) read(ctx context.Context) (Progress, store.Version, error) {
 }
 
 // update changes the progress row, which the job and an operator both write.
-func (b Backfill) update(ctx context.Context, change func(*Progress) error) (Progress, error) {
-	for {
-		p, version, err := b.read(ctx)
+func (b Backfill) update(ctx context.Context, change func(*Progress) error) (p Progress, err error) {
+	err = db.UntilNoConflict(ctx, func() (err error) {
+		var version store.Version
+		p, version, err = b.read(ctx)
 		if err != nil || p.Done {
-			return p, err
+			return err
 		}
 		err = change(&p)
 		if err != nil {
-			return p, err
+			return err
 		}
-		op := store.Op{Action: store.Replace, Key: b.key(), Version: version, Columns: layout.Encode(&p)}
-		if version == "" {
-			op.Action = store.Insert
-		}
-		err = b.db.Writes.Write(ctx, b.db.Table.Control(), op)
-		if !db.IsConflict(err) {
-			return p, err
-		}
-	}
+		return b.db.Writes.Write(ctx, b.db.Table.Control(), db.PutOver(version, b.key(), layout.Encode(&p)))
+	})
+	return p, err
 }

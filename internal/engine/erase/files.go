@@ -258,19 +258,17 @@ func (e *Erasure) whileRewriting(ctx context.Context, rewrite func(context.Conte
 	ctx, cancel := context.WithTimeout(ctx, rewriteTime)
 	defer cancel()
 	control := e.config.DB.Table.Control()
-	slot := layout.Slot{Owner: rand.Text(), Deadline: time.Now().Add(rewriteTime + pace.RequestTimeout)}
-	take := store.Op{Action: store.Insert, Key: layout.RewritingKey, Columns: layout.Encode(&slot)}
 	row, err := e.config.DB.Get(ctx, control, layout.RewritingKey)
 	if err == nil {
-		take.Action = store.Replace
-		take.Version = row.Version
-		slot, err = layout.Decode[layout.Slot](row)
-		err = errors.Join(err, e.busyUntil(slot.Deadline, "another erasure to rewrite a file"))
+		var held layout.Slot
+		held, err = layout.Decode[layout.Slot](row)
+		err = errors.Join(err, e.busyUntil(held.Deadline, "another erasure to rewrite a file"))
 	}
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
-	taking := []store.Op{take}
+	slot := layout.Slot{Owner: rand.Text(), Deadline: time.Now().Add(rewriteTime + pace.RequestTimeout)}
+	taking := []store.Op{db.PutOver(row.Version, layout.RewritingKey, layout.Encode(&slot))}
 	versions, err := e.config.DB.Writes.Apply(ctx, control, taking...)
 	if err != nil {
 		return err
