@@ -174,7 +174,11 @@ func (p *Place) Step(ctx context.Context) error {
 // BeginCommit returns the place if the commit is its handler's first step, and so may share a batch.
 // The caller must then call Board before each run, and EndCommit. For any other commit it is Step, and returns nil.
 func (p *Place) BeginCommit(ctx context.Context) (*Place, error) {
-	if p == nil || !p.stepped.Swap(true) {
+	if p == nil {
+		return nil, nil
+	}
+	steppedBefore := p.stepped.Swap(true)
+	if !steppedBefore {
 		return p, nil
 	}
 	return nil, p.Step(ctx)

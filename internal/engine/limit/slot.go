@@ -105,7 +105,8 @@ func (s *Slot) Use(handler func(context.Context) error) func(context.Context) er
 		if !s.covers(now) {
 			return work.NotHappened(work.WaitFor(now, errTooLate))
 		}
-		if !s.started.Swap(true) {
+		startedBefore := s.started.Swap(true)
+		if !startedBefore {
 			s.countStart(ctx, now)
 		}
 		return handler(ctx)

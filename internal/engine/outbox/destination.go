@@ -69,7 +69,8 @@ func (o *Outbox) Retry(ctx context.Context, w layout.Wakeup, try func()) {
 			try()
 			return
 		}
-		if b.probe(ctx, try) {
+		tried := b.probe(ctx, try)
+		if tried {
 			return
 		}
 	}
@@ -117,7 +118,8 @@ func (b *backbone) isDown() bool {
 // probe calls try, and reports true, if the backbone has had its rest or is back. While
 // it is down one call runs at a time, and those that wait learn from it.
 func (b *backbone) probe(ctx context.Context, try func()) bool {
-	if b.probing.Acquire(ctx) != nil {
+	err := b.probing.Acquire(ctx)
+	if err != nil {
 		return false
 	}
 	release := sync.OnceFunc(b.probing.Release)

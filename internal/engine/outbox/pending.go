@@ -22,7 +22,8 @@ func (o *Outbox) Pending(ctx context.Context, shards []store.Partition, limit in
 	return func(yield func(layout.Wakeup, error) bool) {
 		var blocks [][]layout.Wakeup // the keys of a block's spares are next to each other
 		for w, err := range o.firstOfEach(ctx, shards, limit) {
-			switch last := len(blocks) - 1; {
+			last := len(blocks) - 1
+			switch {
 			case err != nil || !w.Spare:
 				if !yield(w, err) {
 					return

@@ -54,8 +54,10 @@ func (o *Outbox) setting(w layout.Wakeup) []store.Batch {
 // giveWakeup gives an entry a spare if it may have one, and otherwise a wake-up of its own.
 func (o *Outbox) giveWakeup(ctx context.Context, e *Entry, run Run) {
 	from := source{run.Partition, run.Function}
-	wantsSpare := !o.db.CommitsWhole() && !run.Repeated
-	if wantsSpare && o.takeSpare(ctx, e, from) {
+	if !o.db.CommitsWhole() && !run.Repeated {
+		o.takeSpare(ctx, e, from)
+	}
+	if e.block != nil {
 		return
 	}
 	e.wakeup = o.newWakeup(from)
@@ -87,7 +89,11 @@ func (e *Entry) encode() {
 
 // Unseal is for the entry of a run that was never sent. It frees its spare, if it has one.
 func (o *Outbox) Unseal(ctx context.Context, e *Entry) {
-	if e.block != nil && !o.spares.giveBack(e, false) {
+	if e.block == nil {
+		return
+	}
+	returned := o.spares.giveBack(e, false)
+	if !returned {
 		o.wakeups.DropLater(ctx, e.wakeup)
 	}
 }
@@ -97,7 +103,8 @@ func (o *Outbox) Drop(ctx context.Context, e *Entry) error {
 	if e.loneJob != nil {
 		return o.wakeups.Drop(ctx, e.loneJob.watchdog)
 	}
-	if o.spares.giveBack(e, true) {
+	returned := o.spares.giveBack(e, true)
+	if returned {
 		return nil
 	}
 	return o.wakeups.Drop(ctx, e.wakeup)

@@ -63,7 +63,7 @@ type block struct {
 }
 
 // takeSpare gives an entry a spare if there is one, and orders more if they are running out.
-func (o *Outbox) takeSpare(ctx context.Context, e *Entry, from source) bool {
+func (o *Outbox) takeSpare(ctx context.Context, e *Entry, from source) {
 	s := &o.spares
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -85,7 +85,6 @@ func (o *Outbox) takeSpare(ctx context.Context, e *Entry, from source) bool {
 	if demand >= often && left <= min(demand/32, 2*maxBlock) && s.total < maxBlocks && !o.background.IsClosing() {
 		o.order(ctx, from, min(demand, maxBlock))
 	}
-	return e.block != nil
 }
 
 // count notes one more entry of a source, and returns how many it makes in about a span.

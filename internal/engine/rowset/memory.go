@@ -64,19 +64,18 @@ func (m *Memory) now() uint64 {
 	return m.clock
 }
 
-func (m *Memory) recall(ref layout.RowRef, into *Row) bool {
+func (m *Memory) recall(ref layout.RowRef, into *Row) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	w := m.find(ref)
 	if w == nil || w.row.Version == "" || into.read && w.asOf <= into.asOf ||
 		time.Since(w.sharedAt) < sharedFor {
-		return false
+		return
 	}
 	into.stored = w.row
 	into.read = true
 	into.recalled = true
 	into.asOf = w.asOf
-	return true
 }
 
 // saw compares a row that has just been read with what this process last wrote.

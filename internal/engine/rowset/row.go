@@ -78,7 +78,8 @@ func (r *Row) View() (columns store.Columns, exists bool) {
 // write returns the operation that changes the row. It has no action if the row stays as it is.
 func (r *Row) write(key string) store.Op {
 	columns, exists := r.View()
-	switch stored := r.stored.Version != ""; {
+	stored := r.stored.Version != ""
+	switch {
 	case exists && !stored:
 		return store.Op{Action: store.Insert, Key: key, Columns: columns}
 	case !exists && stored:

@@ -128,7 +128,10 @@ func (s *Set) Fetch(key string) (*Row, error) {
 // Peek is Fetch for a row that the commit need not depend on.
 func (s *Set) Peek(key string) (row *Row, err error) {
 	row = s.row(key)
-	if row.read || s.recall(key, row) {
+	if !row.read {
+		s.recall(key, row)
+	}
+	if row.read {
 		return row, nil
 	}
 	row.asOf = s.memory.now()
@@ -142,8 +145,10 @@ func (s *Set) Peek(key string) (row *Row, err error) {
 }
 
 // recall fills a row in from memory, if that has a later state of it that can be trusted.
-func (s *Set) recall(key string, row *Row) bool {
-	return !s.fresh && !s.inTransaction() && !reserved(key) && s.memory.recall(s.ref(key), row)
+func (s *Set) recall(key string, row *Row) {
+	if !s.fresh && !s.inTransaction() && !reserved(key) {
+		s.memory.recall(s.ref(key), row)
+	}
 }
 
 func reserved(key string) bool { return strings.HasPrefix(key, layout.ReservedPrefix) }

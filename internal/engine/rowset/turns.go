@@ -17,8 +17,8 @@ import (
 // commit is refused at once, so those that are admitted still have time to succeed.
 const longestQueue = 5 * time.Second
 
-// ErrBusy reports that a commit was not sent, because too many others were waiting for one of its rows.
-var ErrBusy = errors.New("more commits want the same row than the store can take; try again later")
+// errBusy reports that a commit was not sent, because too many others were waiting for one of its rows.
+var errBusy = errors.New("more commits want the same row than the store can take; try again later")
 
 // Turns makes the commits of one process queue for the rows that they write, since
 // all but one would only lose a version check. The commit whose turn it is can take
@@ -90,7 +90,7 @@ func (t *Turn) Wait(ctx context.Context, keys []string, rides bool) (*Ride, erro
 	deadline, ok := ctx.Deadline()
 	if ok {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, time.Until(deadline)*3/4, ErrBusy) // the rest is for its own batch
+		ctx, cancel = context.WithTimeoutCause(ctx, time.Until(deadline)*3/4, errBusy) // the rest is for its own batch
 		defer cancel()
 	}
 	admitted := t.ticket != 0
@@ -106,7 +106,8 @@ func (t *Turn) Wait(ctx context.Context, keys []string, rides bool) (*Ride, erro
 		select {
 		case ride = <-w.called:
 		case <-ctx.Done():
-			if t.leave(key, w) {
+			left := t.leave(key, w)
+			if left {
 				return nil, context.Cause(ctx)
 			}
 			ride = <-w.called
@@ -124,12 +125,13 @@ func (t *Turn) Wait(ctx context.Context, keys []string, rides bool) (*Ride, erro
 func (t *Turn) join(key string, rides, admitted bool) (*waiter, error) {
 	t.turns.mu.Lock()
 	defer t.turns.mu.Unlock()
-	if t.take(key) {
+	taken := t.take(key)
+	if taken {
 		return nil, nil
 	}
 	q := t.queue(key)
 	if !admitted && time.Duration(len(q.waiting))*q.perCommit > longestQueue {
-		return nil, ErrBusy
+		return nil, errBusy
 	}
 	if t.ticket == 0 {
 		t.turns.tickets++
@@ -164,7 +166,11 @@ func (t *Turn) Recruit(b *Batch) (called bool) {
 		}
 		called = true
 		offered := ride.await(nil)
-		if offered != nil && !b.admit(offered, ride) {
+		if offered == nil {
+			continue
+		}
+		admitted := b.admit(offered, ride)
+		if !admitted {
 			break
 		}
 	}

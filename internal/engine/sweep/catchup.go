@@ -20,9 +20,12 @@ const (
 	maxRecountWait = 2 * time.Second
 )
 
-// admit takes a place for a due task. If there is none, or others wait for one,
-// it sees that catchUp comes for the task.
+// admit takes a place for a due task, if the process may start it. If there is none, or
+// others wait for one, it sees that catchUp comes for the task.
 func (s *Sweeper) admit(sh *share, w layout.Wakeup) bool {
+	if !s.mayStart(sh) {
+		return false
+	}
 	admitted, mustCatchUp := s.shares.admit(sh, w)
 	if mustCatchUp {
 		s.agenda.run(func() { s.catchUp(sh) })
@@ -62,7 +65,8 @@ shards:
 			if err != nil || shareOf(w) != sh.id {
 				continue
 			}
-			if !s.awaitRoom(ctx, sh) {
+			placed := s.awaitRoom(ctx, sh)
+			if !placed {
 				break shards
 			}
 			starts.Go(func() { failed.add(s.start(ctx, call, sh, w, s.take)) })
@@ -75,7 +79,8 @@ shards:
 // awaitRoom takes a place in the share, unless the process has to stop starting its tasks.
 func (s *Sweeper) awaitRoom(ctx context.Context, sh *share) bool {
 	for !s.background.IsClosing() && s.mayStart(sh) {
-		if s.shares.take(sh) {
+		placed := s.shares.take(sh)
+		if placed {
 			return true
 		}
 		var recount <-chan time.Time

@@ -85,7 +85,8 @@ func (x *expiry) consider(ctx context.Context, row store.Row) error {
 }
 
 func (x *expiry) keeper(ctx context.Context, ref string) (layout.Task, error) {
-	if t, known := x.keepers[ref]; known {
+	t, known := x.keepers[ref]
+	if known {
 		return t, nil
 	}
 	t, err := x.sweeper.tasks.Load(ctx, x.sweeper.db.Table.ParseRef(ref))

@@ -17,8 +17,8 @@ const SampleLasts = 15 * time.Minute
 
 // keepSample stores a status for the dashboard's charts, unless the last sample still stands for it.
 func (s *Sweeper) keepSample(ctx context.Context, st Status) error {
-	sample := layout.Sample{Outbox: st.Outbox, Waiting: st.Waiting, Stranded: st.Stranded, Quarantined: st.Quarantined}
-	sample.Partial = max(st.Outbox, st.Waiting, st.Stranded+st.Quarantined) >= statusPage
+	sample := layout.Sample{Outbox: st.Outbox, Waiting: st.waiting, Stranded: st.Stranded, Quarantined: st.Quarantined}
+	sample.Partial = max(st.Outbox, st.waiting, st.Stranded+st.Quarantined) >= statusPage
 	last := s.lastSample.Load()
 	if last != nil && time.Since(last.At) < SampleLasts-2*statusEvery {
 		sample.At = last.At

@@ -33,7 +33,6 @@ type Status struct {
 	Outbox       int       // commits not yet fully relayed
 	OutboxOldest time.Time // zero if there are none
 	OutboxError  string    // the last failure of the oldest that has one
-	Waiting      int       // jobs that are due, and stored events that run within minutes
 	Overdue      int       // tasks not started within Patience of their time, or still running that long after their deadline
 	Stranded     int
 	Quarantined  int
@@ -44,7 +43,8 @@ type Status struct {
 	LastSweep    time.Time         // zero if there has been none
 	Abandoned    Abandoned
 
-	astray []store.Row // the entries of workflows that are held because their code has changed
+	waiting int         // jobs that are due, and stored events that run within minutes
+	astray  []store.Row // the entries of workflows that are held because their code has changed
 }
 
 // OutboxAge is how long the oldest entry has waited.
@@ -179,7 +179,7 @@ func (s *Sweeper) countWaiting(ctx context.Context, shards []store.Partition, li
 			return err
 		}
 		if !w.Since.IsZero() && (w.Lane == layout.ReplayLane.Name || w.Since.Before(time.Now())) {
-			st.Waiting++
+			st.waiting++
 		}
 		if !w.Parked && !w.Since.IsZero() && time.Since(w.Since) > Patience {
 			st.Overdue++

@@ -149,7 +149,8 @@ func (s *Sweeper) Sweep(ctx context.Context, call work.Call) error {
 	)
 	for _, shard := range s.db.Table.Shards(layout.Lanes...) {
 		wg.Go(func() {
-			if s.isQuiet(ctx, shard) {
+			isQuiet := s.isQuiet(ctx, shard)
+			if isQuiet {
 				quiet.Store(shard, true)
 			} else {
 				p.sweepShard(ctx, shard)
@@ -169,14 +170,23 @@ func (s *Sweeper) Sweep(ctx context.Context, call work.Call) error {
 	if tidiesHoldsAt(p.start) {
 		warnOfFailures(call, 1, s.tidyHolds(ctx))
 	}
-	last := s.lastStatus.Load()
-	if p.start.Sub(time.Unix(0, last)) >= statusEvery && s.lastStatus.CompareAndSwap(last, p.start.UnixNano()) {
-		return s.logStatus(ctx, call.Logger(manifest.SweepFunction, ""), func(shard store.Partition) bool {
-			_, skip := quiet.Load(shard)
-			return skip
-		})
+	logs := s.claimStatusLine(p.start)
+	if !logs {
+		return nil
 	}
-	return nil
+	return s.logStatus(ctx, call.Logger(manifest.SweepFunction, ""), func(shard store.Partition) bool {
+		_, skip := quiet.Load(shard)
+		return skip
+	})
+}
+
+// claimStatusLine reports whether a sweep that began then is the one to log the next status line.
+func (s *Sweeper) claimStatusLine(began time.Time) bool {
+	last := s.lastStatus.Load()
+	if began.Sub(time.Unix(0, last)) < statusEvery {
+		return false
+	}
+	return s.lastStatus.CompareAndSwap(last, began.UnixNano())
 }
 
 // isQuiet reports whether a shard holds nothing to handle or to count. The attention
@@ -227,7 +237,12 @@ func (p *pass) shard(ctx context.Context, shard store.Partition, since time.Time
 			p.unread.add(err)
 			continue
 		}
-		if w.Due.After(p.start) && p.sweeper.setsAlarms() || slots.Acquire(inBudget) != nil {
+		if w.Due.After(p.start) && p.sweeper.setsAlarms() {
+			p.sweeper.agenda.setAlarm(w, p.horizon)
+			return
+		}
+		outOfTime := slots.Acquire(inBudget)
+		if outOfTime != nil { // An alarm takes up the rest.
 			p.sweeper.agenda.setAlarm(w, p.horizon)
 			return
 		}

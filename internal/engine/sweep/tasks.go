@@ -32,7 +32,8 @@ type taker func(ctx context.Context, call work.Call, w layout.Wakeup) (watchdog 
 // offer starts the task of a due watchdog now, or when its function has room.
 func (s *Sweeper) offer(ctx context.Context, call work.Call, w layout.Wakeup) error {
 	sh := s.shares.of(w, s.runsHere(w))
-	if s.mayStart(sh) && s.admit(sh, w) {
+	admitted := s.admit(sh, w)
+	if admitted {
 		return s.start(ctx, call, sh, w, s.take)
 	}
 	return nil
@@ -45,7 +46,8 @@ func (s *Sweeper) Now(ctx context.Context, w layout.Wakeup) {
 	}
 	call := s.newCall()
 	sh := s.shares.of(w, s.runsHere(w))
-	if s.mayStart(sh) && s.admit(sh, w) {
+	admitted := s.admit(sh, w)
+	if admitted {
 		warnOfFailures(call, 1, s.start(ctx, call, sh, w, s.takeUnlessPaused))
 		return
 	}

@@ -30,7 +30,8 @@ func (ws *Wakeups) NoteExpiry(ctx context.Context, p store.Partition) { ws.noteE
 // noteExpiry keeps trying for as long as the process lives, since p may never be written to again.
 func (ws *Wakeups) noteExpiry(ctx context.Context, p store.Partition, failures int) {
 	now := time.Now()
-	if !ws.noted.first(p, now) {
+	first := ws.noted.first(p, now)
+	if !first {
 		return
 	}
 	ws.background.GoAside(ctx, func(ctx context.Context) {
