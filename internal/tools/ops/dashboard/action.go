@@ -98,7 +98,8 @@ type actions struct {
 func (a *actions) admit(key string, form url.Values) (s *submission, fresh bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if s := a.find(key); s != nil {
+	s = a.find(key)
+	if s != nil {
 		return s, false
 	}
 	s = &submission{Values: form, key: key, done: make(chan struct{})}
@@ -108,7 +109,8 @@ func (a *actions) admit(key string, form url.Values) (s *submission, fresh bool)
 }
 
 func (a *actions) find(key string) *submission {
-	if i := slices.IndexFunc(a.recent, func(s *submission) bool { return s.key == key }); i >= 0 {
+	i := slices.IndexFunc(a.recent, func(s *submission) bool { return s.key == key })
+	if i >= 0 {
 		return a.recent[i]
 	}
 	return nil
@@ -117,7 +119,8 @@ func (a *actions) find(key string) *submission {
 func (a *actions) notice(key string) *notice {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if s := a.find(key); s != nil {
+	s := a.find(key)
+	if s != nil {
 		return s.notice.Load()
 	}
 	return nil
@@ -141,14 +144,17 @@ func (a *actions) finish(s *submission, text string, err error) {
 func (d *dashboard) action(act func(context.Context, *operator.Operator, *submission) (string, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
-		unreadable, key := r.ParseForm(), rand.Text()
+		unreadable := r.ParseForm()
+		key := rand.Text()
 		if r.PostForm.Has(tokenField) {
 			key = layout.Hash(r.URL.Path, r.PostForm.Encode())
 		}
 		s, fresh := d.actions.admit(key, r.PostForm)
-		if ctx := context.WithoutCancel(r.Context()); fresh {
+		ctx := context.WithoutCancel(r.Context())
+		if fresh {
 			go func() {
-				text, err := "", unreadable
+				text := ""
+				err := unreadable
 				if err == nil {
 					err = d.operate(ctx, func(o *operator.Operator) (err error) {
 						text, err = act(ctx, o, s)
@@ -168,9 +174,12 @@ func (d *dashboard) action(act func(context.Context, *operator.Operator, *submis
 
 // wayBack returns an address on this server, whatever the request says.
 func wayBack(r *http.Request, key string) string {
-	path, query := "/", url.Values{}
-	if from, err := url.Parse(r.Referer()); err == nil && from.Host == r.Host {
-		path, query = "/"+strings.TrimLeft(from.EscapedPath(), "/"), from.Query()
+	path := "/"
+	query := url.Values{}
+	from, err := url.Parse(r.Referer())
+	if err == nil && from.Host == r.Host {
+		path = "/" + strings.TrimLeft(from.EscapedPath(), "/")
+		query = from.Query()
 	}
 	query.Del(stillParameter)
 	query.Set(noticeParameter, key)

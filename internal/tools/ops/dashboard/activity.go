@@ -53,7 +53,8 @@ func activityPage(v *visit) (page activity, _ error) {
 	page.Types = v.dashboard.dev.EventTypes()
 	var all []invocation
 	for _, seen := range v.dashboard.dev.Host.Recent() {
-		if inv := describe(seen); inv.Function != manifest.SweepFunction || len(inv.Marks) > 0 {
+		inv := describe(seen)
+		if inv.Function != manifest.SweepFunction || len(inv.Marks) > 0 {
 			all = append(all, inv)
 		}
 	}
@@ -105,7 +106,8 @@ func describe(seen devhost.Invocation) invocation {
 		}
 		_ = json.Unmarshal([]byte(line.Text), &logged, codec.Lenient) // a line that is not JSON has no mark
 		if inv.Replay && logged.Function != "" && logged.Function != seen.Function && !slices.Contains(ran, logged.Function) {
-			ran, inv.EventID = append(ran, logged.Function), cmp.Or(logged.Event, inv.EventID)
+			ran = append(ran, logged.Function)
+			inv.EventID = cmp.Or(logged.Event, inv.EventID)
 		}
 		switch {
 		case logged.Message == work.LogStored && logged.Code == work.CodePaused:
@@ -120,7 +122,8 @@ func describe(seen devhost.Invocation) invocation {
 			mark(marks[logged.Message])
 		}
 	}
-	if inv.Replay = len(ran) > 0; inv.Replay {
+	inv.Replay = len(ran) > 0
+	if inv.Replay {
 		inv.Function = strings.Join(ran, ", ")
 	} else if replays && !inv.Running && len(inv.Marks) == 0 {
 		mark("nothing was due")
@@ -139,9 +142,11 @@ func (d *dashboard) send(ctx context.Context, _ *operator.Operator, form *submis
 	if err != nil {
 		return "", refusal{error: err, field: "type"}
 	}
-	if text := field("data"); text != "" {
+	text := field("data")
+	if text != "" {
 		var data jsontext.Value
-		if err := json.Unmarshal([]byte(text), &data); err != nil {
+		err := json.Unmarshal([]byte(text), &data)
+		if err != nil {
 			return "", refusal{error: fmt.Errorf("the data is not JSON: %w", err), field: "data"}
 		}
 		e.Data = data

@@ -40,11 +40,11 @@ type census struct {
 // entry is a task in a list.
 type entry struct {
 	operator.Row
-	Data   string // the start of its data, by which a person tells it from others
-	Loose  bool   // a search has found its text only inside a longer word
-	words  string // what a search looks in, in lower case
-	group  *operator.Group
-	parent string // of an effect: the task that waits for it
+	payload payload
+	Loose   bool   // a search has found its text only inside a longer word
+	words   string // what a search looks in beside the payload, in lower case
+	group   *operator.Group
+	parent  string // of an effect: the task that waits for it
 }
 
 // counter returns the function that takes a shelf's census.
@@ -53,25 +53,29 @@ func (d *dashboard) counter(s shelf) reader[*census] {
 		o := d.meteredOperator(work)
 		c := &census{counts: map[layout.State]int{}, cancels: map[string]cancellation{}}
 		groups := operator.Groups{}
+		var kept room
 		for found, err := range o.Tasks(ctx, operator.Filter{States: shelves[s]}) {
 			if err != nil {
 				return nil, err
 			}
-			if c.partial = len(c.entries) == censusLimit; c.partial {
+			c.partial = len(c.entries) == censusLimit
+			if c.partial {
 				break
 			}
 			e := &entry{Row: operator.RowOf(found), parent: found.Parent}
 			if s != waiting { // whose entries have no payloads
-				e.Data, _ = dataOf(ctx, o, found) // If this fails, the task's own page shows why.
+				data, _ := dataOf(ctx, o, found) // If this fails, the task's own page shows why.
+				e.payload = kept.keep(data)
 			}
 			e.words = strings.ToLower(strings.Join([]string{
-				e.ID, e.Key, e.Partition, e.EventID, found.MessageID, found.Work, found.Item, e.Function, e.Type, e.Effect, operator.WithoutStack(e.Reason), e.Data,
+				e.ID, e.Key, e.Partition, e.EventID, found.MessageID, found.Work, found.Item, e.Function, e.Type, e.Effect, operator.WithoutStack(e.Reason),
 			}, "\n"))
 			if s == waiting {
 				e.group = groups.Add(e.Row)
 				c.cancels[e.group.Example] = c.cancels[e.group.Example].or(cancellationOf(o, found))
 			}
-			if c.counts[e.State]++; e.Updated.After(c.asOf) {
+			c.counts[e.State]++
+			if e.Updated.After(c.asOf) {
 				c.asOf = e.Updated
 			}
 			c.entries = append(c.entries, e)
@@ -86,6 +90,9 @@ func (d *dashboard) counter(s shelf) reader[*census] {
 		return c, nil
 	}
 }
+
+// Data is the start of the task's data, by which a person tells it from others.
+func (e *entry) Data() string { return e.payload.start }
 
 // When is the time of a pending task's next run, or of any other's last change.
 func (e *entry) When() time.Time {

@@ -63,7 +63,8 @@ var charts = []chart{
 
 func trendsOf(v *visit) (trends, error) {
 	t := trends{Spans: spans}
-	if t.Hours, _ = strconv.Atoi(v.query.Get("hours")); !slices.Contains(spans, t.Hours) {
+	t.Hours, _ = strconv.Atoi(v.query.Get("hours"))
+	if !slices.Contains(spans, t.Hours) {
 		t.Hours = spans[0]
 	}
 	span := time.Duration(t.Hours) * time.Hour
@@ -88,10 +89,11 @@ func (c *chart) draw(samples []layout.Sample, from time.Time, step time.Duration
 			until = samples[i+1].At
 		}
 		for x := max(int(s.At.Sub(from)/step), 0); x < chartBars && from.Add(time.Duration(x)*step).Before(until); x++ {
-			if len(c.Bars) == 0 || c.Bars[len(c.Bars)-1].X != x {
+			last := len(c.Bars) - 1
+			if last < 0 || c.Bars[last].X != x {
 				c.Bars = append(c.Bars, bar{X: x, sample: s})
-			} else if last := &c.Bars[len(c.Bars)-1]; c.total(s) > c.total(last.sample) {
-				last.sample = s
+			} else if c.total(s) > c.total(c.Bars[last].sample) {
+				c.Bars[last].sample = s
 			}
 			if c.total(s) > c.total(peak) {
 				peak = s
@@ -105,7 +107,8 @@ func (c *chart) draw(samples []layout.Sample, from time.Time, step time.Duration
 	c.Peak = count(peak, c.total(peak))
 	for i := range c.Bars {
 		b := &c.Bars[i]
-		lower, upper := c.Lower.of(b.sample), c.Upper.of(b.sample)
+		lower := c.Lower.of(b.sample)
+		upper := c.Upper.of(b.sample)
 		b.Total = min(height(lower)+height(upper), chartHeight)
 		b.Lower = b.Total - height(upper)
 		b.Label = fmt.Sprintf("%s: %s %s, %s %s", from.Add(time.Duration(b.X)*step).UTC().Format("15:04 UTC"),

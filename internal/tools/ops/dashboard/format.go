@@ -55,7 +55,8 @@ func rowOf(partition, key string) string { return rowsOf(partition) + "&key=" + 
 // brief returns the start of some data, on one line.
 func brief(text string) string {
 	const most = 200
-	if short := fmt.Sprintf("%.*s", most, text); short != text {
+	short := fmt.Sprintf("%.*s", most, text)
+	if short != text {
 		text = short + "…"
 	}
 	return line(text)

@@ -46,7 +46,8 @@ func apply(ctx context.Context, o *operator.Operator, form *submission, action o
 		} else if err != nil {
 			return "", err
 		}
-		if last = result; result.Verdict == operator.Refused {
+		last = result
+		if result.Verdict == operator.Refused {
 			refused = result
 		}
 		tally[result.Verdict]++

@@ -89,8 +89,10 @@ func (m *memo[T]) start(d *dashboard, read reader[T]) *meter {
 			r.value, r.err = read(ctx, work)
 			m.mu.Lock()
 			defer m.mu.Unlock()
-			r.ended, r.large = time.Now(), work.rows.Load() > smallRows
-			m.last, m.running = r, nil
+			r.ended = time.Now()
+			r.large = work.rows.Load() > smallRows
+			m.last = r
+			m.running = nil
 			close(work.done)
 		}()
 	}
@@ -139,7 +141,8 @@ type meter struct {
 }
 
 func (m *meter) add(rows int64) {
-	if total := m.rows.Add(rows); total > smallRows && total-rows <= smallRows {
+	total := m.rows.Add(rows)
+	if total > smallRows && total-rows <= smallRows {
 		close(m.large)
 	}
 }
@@ -177,7 +180,8 @@ func (m metered) Range(ctx context.Context, p store.Partition, r store.Range) it
 	return func(yield func(store.Row, error) bool) {
 		m.add(requestRows)
 		for row, err := range m.Store.Range(ctx, p, r) {
-			if m.add(1); !yield(row, err) {
+			m.add(1)
+			if !yield(row, err) {
 				return
 			}
 		}

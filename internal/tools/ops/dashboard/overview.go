@@ -36,21 +36,25 @@ type function struct {
 }
 
 func overviewPage(v *visit) (page overview, err error) {
-	if page.Causes.census, err = v.census(waiting); err != nil {
+	page.Causes.census, err = v.census(waiting)
+	if err != nil {
 		return page, err
 	}
-	if page.Status, err = v.Engine.Sweeper.Status(v.ctx, glanceShard); err != nil {
+	page.Status, err = v.Engine.Sweeper.Status(v.ctx, glanceShard)
+	if err != nil {
 		return page, err
 	}
 	err = page.countOutbox(v)
 	if err != nil {
 		return page, err
 	}
-	if page.Trends, err = trendsOf(v); err != nil {
+	page.Trends, err = trendsOf(v)
+	if err != nil {
 		return page, err
 	}
 	all := page.Causes.groups
-	page.Causes.Groups, page.Causes.Others = all[:min(len(all), glanceCauses)], max(len(all)-glanceCauses, 0)
+	page.Causes.Groups = all[:min(len(all), glanceCauses)]
+	page.Causes.Others = max(len(all)-glanceCauses, 0)
 	for _, fn := range v.App.Functions {
 		paused := slices.ContainsFunc(v.Paused, func(name string) bool { return name == fn.Name || slices.Contains(fn.Formerly, name) })
 		page.Functions = append(page.Functions, function{fn, paused})

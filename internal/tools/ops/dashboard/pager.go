@@ -16,7 +16,8 @@ type pager struct {
 func paged[T any](v *visit, all []T, more bool) ([]T, pager) {
 	n, _ := strconv.Atoi(v.query.Get("page"))
 	n = max(min(n, (len(all)+pageRows-1)/pageRows), 1)
-	from, to := (n-1)*pageRows, min(n*pageRows, len(all))
+	from := (n - 1) * pageRows
+	to := min(n*pageRows, len(all))
 	p := pager{From: from + 1, To: to, Total: atLeast(len(all), more)}
 	if n > 1 {
 		p.Previous = v.link("page", strconv.Itoa(n-1))

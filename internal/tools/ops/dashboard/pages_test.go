@@ -97,7 +97,7 @@ func (s shop) search() {
 	s.deliver("Place", placed, "bad-10", order{"o-8", "reject 140"})
 	s.says("/jobs?id=+bad-1+", `commit "place" in orders/o-7`, "bad-10 stored event; only part of a word matches")
 	s.says("/trace?id=+bad-1%09", `commit "place" in orders/o-7`)
-	s.says("/jobs?id=never-sent", "Found nothing", "No task mentions it", "the first 1,000 bytes")
+	s.says("/jobs?id=never-sent", "Found nothing", "No task mentions it", "the data of each task", "not:only the first")
 
 	s.place("14", "sleep")
 	s.deliver("Place", placed, "aisle", order{"o-9", "reject aisle 14"})
@@ -108,7 +108,7 @@ func (s shop) search() {
 		s.t.Errorf("want the id, then the word, then its part:\n%s", text)
 	}
 
-	s.place("o-10", "remind "+strings.Repeat("x", 300)+" Zanzibar")
+	s.place("o-10", "remind "+strings.Repeat("x", 3000)+" Zanzibar")
 	s.awaits("/quarantine", "no address")
 	s.says("/jobs?id=zanzibar", "Remind quarantined", `{"id":"o-10"`)
 

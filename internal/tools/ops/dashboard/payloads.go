@@ -5,6 +5,7 @@ import (
 	"context"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -17,18 +18,43 @@ import (
 )
 
 const (
-	// searchedBytes is how much of a task's data is kept for searching.
-	searchedBytes = 1000
-	readsAtOnce   = 32
+	// startBytes is how much of every task's data is kept, to be shown and searched.
+	startBytes = 1000
+	// restBytes is how much more one reading keeps for searching, among all of its tasks.
+	restBytes   = 32 << 20
+	readsAtOnce = 32
 )
+
+// payload is what is kept of a task's data.
+type payload struct {
+	start    string
+	searched string // in lower case
+	cut      bool   // there was no room for all of it, so only its start is searched
+}
+
+// room is the memory that a reading has used of restBytes.
+type room struct{ used atomic.Int64 }
+
+// keep returns the payload for some data, which is whole if there is room.
+func (r *room) keep(data []byte) payload {
+	start := strings.ToValidUTF8(string(data[:min(len(data), startBytes)]), "")
+	if len(data) <= startBytes {
+		return payload{start: start, searched: strings.ToLower(start)}
+	}
+	used := r.used.Add(int64(len(data)))
+	if used > restBytes {
+		return payload{start: start, searched: strings.ToLower(start), cut: true}
+	}
+	return payload{start: start, searched: strings.ToLower(string(data))}
+}
 
 // payloads is the data of the tasks that wait for a person, by their id. The list of those
 // has none, so it costs a read for each task, and only a search asks for it.
-type payloads map[string]payload
+type payloads map[string]listedPayload
 
-type payload struct {
+type listedPayload struct {
+	payload
 	generation string // of the task when it was read
-	data       string
 }
 
 // readPayloads reads only what the last reading lacks.
@@ -36,6 +62,10 @@ func (d *dashboard) readPayloads(ctx context.Context, work *meter) (payloads, er
 	o := d.meteredOperator(work)
 	earlier := d.payloads.latest()
 	all := payloads{}
+	var kept room
+	for _, p := range earlier {
+		kept.used.Add(int64(len(p.searched) - len(p.start)))
+	}
 	var mu sync.Mutex
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.SetLimit(readsAtOnce)
@@ -56,7 +86,7 @@ func (d *dashboard) readPayloads(ctx context.Context, work *meter) (payloads, er
 				if err != nil {
 					return err
 				}
-				p = payload{t.Generation, data}
+				p = listedPayload{payload: kept.keep(data), generation: t.Generation}
 			}
 			mu.Lock()
 			defer mu.Unlock()
@@ -68,25 +98,25 @@ func (d *dashboard) readPayloads(ctx context.Context, work *meter) (payloads, er
 }
 
 // listedData reads the data of a task on the attention list. That of an effect is its work's.
-func listedData(ctx context.Context, o *operator.Operator, listed layout.Task) (string, error) {
+func listedData(ctx context.Context, o *operator.Operator, listed layout.Task) ([]byte, error) {
 	ref := listed.Ref
 	if listed.Traits().Passive {
 		if listed.Parent == "" {
-			return "", nil
+			return nil, nil
 		}
 		ref = o.Engine.DB.Table.ParseRef(listed.Parent)
 	}
 	t, err := o.Engine.Tasks.Load(ctx, ref)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	return dataOf(ctx, o, t)
 }
 
-// dataOf returns the start of a job's payload, or of a stored event's data.
-func dataOf(ctx context.Context, o *operator.Operator, t layout.Task) (string, error) {
+// dataOf returns a job's payload, or a stored event's data.
+func dataOf(ctx context.Context, o *operator.Operator, t layout.Task) ([]byte, error) {
 	if !t.Exists() || t.Traits().Passive {
-		return "", nil
+		return nil, nil
 	}
 	data, err := o.Engine.Tasks.Payload(ctx, t)
 	if t.Traits().HoldsEvent {
@@ -96,8 +126,7 @@ func dataOf(ctx context.Context, o *operator.Operator, t layout.Task) (string, e
 			data = stored.Data
 		}
 	}
-	data = asTyped(data)
-	return strings.ToValidUTF8(string(data[:min(len(data), searchedBytes)]), ""), err
+	return asTyped(data), err
 }
 
 // asTyped returns JSON without its layout, and with its text as a person would type it.

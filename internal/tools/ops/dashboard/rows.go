@@ -34,8 +34,11 @@ type rowList struct {
 }
 
 func rowsPage(v *visit) (page rowList, _ error) {
-	page.Table, page.Partition, page.Prefix = strings.TrimSpace(v.query.Get("table")), v.query.Get("partition"), v.query.Get("prefix")
-	switch key := v.query.Get("key"); {
+	page.Table = strings.TrimSpace(v.query.Get("table"))
+	page.Partition = v.query.Get("partition")
+	page.Prefix = v.query.Get("prefix")
+	key := v.query.Get("key")
+	switch {
 	case page.Table == "" || page.Partition == "":
 		err := v.lookFor(func() (bool, error) {
 			err := page.listNames(v)
@@ -72,7 +75,8 @@ func withPrefix(names []string, prefix string) []string {
 }
 
 func (page *rowList) listNames(v *visit) error {
-	e, table := v.Engine, page.Table
+	e := v.Engine
+	table := page.Table
 	list := &v.dashboard.tables
 	if table != "" {
 		list = v.dashboard.partitions.of(table, 1)

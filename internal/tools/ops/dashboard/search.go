@@ -35,6 +35,7 @@ type search struct {
 	found    [unfit][]*entry
 	payloads payloads
 	partial  bool
+	cut      int // how many tasks had only the start of their data searched
 }
 
 // Reach says what the search has looked at, so that nobody takes a miss for more than it is.
@@ -43,7 +44,11 @@ func (s *search) Reach() string {
 	if s.partial {
 		tasks = "only some of the tasks, since there are more than " + atLeast(censusLimit, false)
 	}
-	return fmt.Sprintf("The search covers the ids, the error and the first %s bytes of data of %s.", atLeast(searchedBytes, false), tasks)
+	reach := fmt.Sprintf("The search covers the ids, the error and the data of %s.", tasks)
+	if s.cut > 0 {
+		reach += fmt.Sprintf(" There is so much data that for %s of them it covers only the first %s bytes.", atLeast(s.cut, false), atLeast(startBytes, false))
+	}
+	return reach
 }
 
 func searchPage(v *visit, text string) (taskList, error) {
@@ -58,7 +63,7 @@ func searchPage(v *visit, text string) (taskList, error) {
 	page.Entries, page.Pager = paged(v, slices.Concat(s.found[:]...), s.partial)
 	for i, e := range page.Entries {
 		shown := *e // the census is shared
-		shown.Data = cmp.Or(e.Data, s.payloads[e.ID].data)
+		shown.payload = s.payloadOf(e)
 		shown.Loose = s.fit(e) == byPart
 		page.Entries[i] = &shown
 	}
@@ -97,6 +102,9 @@ func (s *search) run(v *visit) error {
 }
 
 func (s *search) add(e *entry) {
+	if s.payloadOf(e).cut {
+		s.cut++
+	}
 	how := s.fit(e)
 	if how != unfit {
 		s.found[how] = append(s.found[how], e)
@@ -108,8 +116,10 @@ func (s *search) fit(e *entry) fit {
 	if slices.Contains([]string{e.ID, lastPart, e.Key, e.EventID}, s.Text) || e.EventID == s.storedID {
 		return byID
 	}
-	return min(fitIn(e.words, s.lower), fitIn(strings.ToLower(s.payloads[e.ID].data), s.lower))
+	return min(fitIn(e.words, s.lower), fitIn(s.payloadOf(e).searched, s.lower))
 }
+
+func (s *search) payloadOf(e *entry) payload { return cmp.Or(e.payload, s.payloads[e.ID].payload) }
 
 // fitIn reports whether a text is among the words whole, or only inside one, as bad-1 is inside bad-10.
 func fitIn(words, text string) fit {
