@@ -62,7 +62,8 @@ func ExampleCommitResult() {
 	take := func(w http.ResponseWriter, r *http.Request) {
 		number, _, err := onceward.CommitResult(r.Context(), Tickets.Partition("desk"), "take", func(tx *onceward.Tx) (int, error) {
 			var roll struct{ Last int }
-			if err := tx.Get("roll", &roll); err != nil && !errors.Is(err, onceward.ErrNotFound) {
+			err := tx.Get("roll", &roll)
+			if err != nil && !errors.Is(err, onceward.ErrNotFound) {
 				return 0, err
 			}
 			roll.Last++

@@ -21,7 +21,8 @@ func ExampleSignal_Await() {
 
 	runtime.OnWorkflow(runtime.New(), "Approve", Approve, func(ctx context.Context, _ onceward.Job[Expense]) (bool, error) {
 		for day := range 3 {
-			if _, err := onceward.Step(ctx, fmt.Sprint("remind ", day), remindApprover); err != nil {
+			_, err := onceward.Step(ctx, fmt.Sprint("remind ", day), remindApprover)
+			if err != nil {
 				return false, err
 			}
 			approved, err := Verdict.Await(ctx, fmt.Sprint("verdict ", day), 24*time.Hour)
@@ -40,10 +41,11 @@ func ExampleEach_workflow() {
 	runtime.OnWorkflow(runtime.New(), "Approve", Approve, func(ctx context.Context, job onceward.Job[Expense]) (bool, error) {
 		name := func(approver string) string { return approver }
 		err := onceward.Each(ctx, job.Data.Approvers, name, func(ctx context.Context, approver string) error {
-			if _, err := onceward.Step(ctx, "ask", remindApprover); err != nil {
+			_, err := onceward.Step(ctx, "ask", remindApprover)
+			if err != nil {
 				return err
 			}
-			_, err := onceward.Signal[bool]("signed by "+approver).Await(ctx, "signature", 72*time.Hour)
+			_, err = onceward.Signal[bool]("signed by "+approver).Await(ctx, "signature", 72*time.Hour)
 			return err
 		})
 		return err == nil, err
@@ -59,10 +61,12 @@ func ExampleJob_Restart() {
 	const Bill onceward.Workflow[Subscription, struct{}] = "subscription.bill"
 
 	runtime.OnWorkflow(runtime.New(), "Bill", Bill, func(ctx context.Context, job onceward.Job[Subscription]) (none struct{}, _ error) {
-		if _, err := onceward.Step(ctx, "charge", chargeMonth); err != nil {
+		_, err := onceward.Step(ctx, "charge", chargeMonth)
+		if err != nil {
 			return none, err
 		}
-		if err := onceward.Sleep(ctx, "month", 30*24*time.Hour); err != nil {
+		err = onceward.Sleep(ctx, "month", 30*24*time.Hour)
+		if err != nil {
 			return none, err
 		}
 		return none, job.Restart(Subscription{Month: job.Data.Month + 1})
@@ -97,7 +101,8 @@ func ExampleAdded() {
 
 	runtime.OnWorkflow(runtime.New(), "Bill", Bill, func(ctx context.Context, _ onceward.Job[Subscription]) (string, error) {
 		if onceward.Added(ctx, "fraud check") {
-			if _, err := onceward.Step(ctx, "check fraud", checkFraud); err != nil {
+			_, err := onceward.Step(ctx, "check fraud", checkFraud)
+			if err != nil {
 				return "", err
 			}
 		}
@@ -116,7 +121,8 @@ func ExampleProgress() {
 
 	runtime.OnWorkflow(runtime.New(), "Remind", Remind, func(ctx context.Context, job onceward.Job[Expense]) (bool, error) {
 		for i, approver := range job.Data.Approvers {
-			if _, err := onceward.Step(ctx, "remind "+approver, remindApprover); err != nil {
+			_, err := onceward.Step(ctx, "remind "+approver, remindApprover)
+			if err != nil {
 				return false, err
 			}
 			Reminded.Report(ctx, i+1)

@@ -20,11 +20,12 @@ func checkID(id string) error {
 func place(w http.ResponseWriter, r *http.Request) {
 	var order Order
 	id := r.PathValue("id")
-	if err := errors.Join(json.NewDecoder(r.Body).Decode(&order), order.Validate(), checkID(id)); err != nil {
+	err := errors.Join(json.NewDecoder(r.Body).Decode(&order), order.Validate(), checkID(id))
+	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	_, err := onceward.Commit(r.Context(), Orders.Partition(id), "place", func(tx *onceward.Tx) error {
+	_, err = onceward.Commit(r.Context(), Orders.Partition(id), "place", func(tx *onceward.Tx) error {
 		if Fulfil.Start(tx, id, order) {
 			tx.Put("order", order)
 		}
@@ -43,7 +44,8 @@ func cancel(w http.ResponseWriter, r *http.Request) {
 
 func poll(w http.ResponseWriter, r *http.Request) {
 	id := r.PathValue("id")
-	switch parcel, err := Fulfil.Result(r.Context(), Orders.Partition(id), id); {
+	parcel, err := Fulfil.Result(r.Context(), Orders.Partition(id), id)
+	switch {
 	case err == nil:
 		_ = json.NewEncoder(w).Encode(parcel)
 	case errors.Is(err, onceward.ErrRunning):
@@ -57,7 +59,8 @@ func poll(w http.ResponseWriter, r *http.Request) {
 
 func restock(w http.ResponseWriter, r *http.Request) {
 	var more Level
-	if err := json.NewDecoder(r.Body).Decode(&more); err != nil || more.Free < 1 || more.Free > 1_000_000 {
+	err := json.NewDecoder(r.Body).Decode(&more)
+	if err != nil || more.Free < 1 || more.Free > 1_000_000 {
 		http.Error(w, `send {"free": N}, with N from 1 to 1000000`, http.StatusBadRequest)
 		return
 	}

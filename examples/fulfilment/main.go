@@ -80,7 +80,8 @@ type shop struct{ cards provider }
 
 func (s shop) fulfil(ctx context.Context, job onceward.Job[Order]) (parcel Parcel, err error) {
 	order := job.Data
-	if err := moveStock(ctx, "reserve", order.SKU, -order.Count); err != nil {
+	err = moveStock(ctx, "reserve", order.SKU, -order.Count)
+	if err != nil {
 		return parcel, err
 	}
 	onceward.Undo(ctx, "release", func(ctx context.Context, _ string) error {
@@ -97,11 +98,13 @@ func (s shop) fulfil(ctx context.Context, job onceward.Job[Order]) (parcel Parce
 		return s.cards.refund(ctx, key, charge)
 	})
 
-	if parcel, err = Ready.Await(ctx, "packing", 48*time.Hour); err != nil {
+	parcel, err = Ready.Await(ctx, "packing", 48*time.Hour)
+	if err != nil {
 		return parcel, err
 	}
 	// The parcel cannot leave before it is dispatched, and from here on nothing refunds it.
-	if err := onceward.PointOfNoReturn(ctx); err != nil {
+	err = onceward.PointOfNoReturn(ctx)
+	if err != nil {
 		return parcel, err
 	}
 	_, err = onceward.Commit(ctx, job.Partition, "dispatch", func(tx *onceward.Tx) error {
@@ -112,7 +115,8 @@ func (s shop) fulfil(ctx context.Context, job onceward.Job[Order]) (parcel Parce
 		return parcel, err
 	}
 
-	if parcel, err = Shipped.Await(ctx, "shipping", 7*24*time.Hour); err != nil {
+	parcel, err = Shipped.Await(ctx, "shipping", 7*24*time.Hour)
+	if err != nil {
 		return parcel, err
 	}
 	_, err = onceward.Commit(ctx, job.Partition, "close", func(tx *onceward.Tx) error {
@@ -126,7 +130,8 @@ func (s shop) fulfil(ctx context.Context, job onceward.Job[Order]) (parcel Parce
 func moveStock(ctx context.Context, step, sku string, change int) error {
 	_, err := onceward.Commit(ctx, Stock.Partition(sku), step, func(tx *onceward.Tx) error {
 		return onceward.Update(tx, "level", func(level *Level) error {
-			if level.Free += change; level.Free < 0 {
+			level.Free += change
+			if level.Free < 0 {
 				return onceward.Reject(errors.New("out of stock"))
 			}
 			return nil

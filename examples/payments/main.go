@@ -83,7 +83,9 @@ func pay(cards provider) func(context.Context, onceward.Event[Request]) error {
 			return err // the turn stays taken, because this card may have been charged, or may yet be
 		}
 		if payment.OrderID == "" { // resolved by a person, who need give only the charge's id
-			payment.OrderID, payment.Cents, payment.Currency = e.Data.OrderID, e.Data.Cents, e.Data.Currency
+			payment.OrderID = e.Data.OrderID
+			payment.Cents = e.Data.Cents
+			payment.Currency = e.Data.Currency
 		}
 		// If this fails, the redelivery gets the same payment from Once, and charges nothing.
 		_, err = onceward.Commit(ctx, order, "record", func(tx *onceward.Tx) error {
@@ -109,7 +111,8 @@ type turn struct {
 // request is charged until this one's answer has been recorded.
 func takeTurn(tx *onceward.Tx, e onceward.Event[Request]) (unpaid bool, _ error) {
 	var last Payment
-	switch err := tx.Get("payment", &last); {
+	err := tx.Get("payment", &last)
+	switch {
 	case errors.Is(err, onceward.ErrNotFound), err == nil && last.Declined != "":
 	case err != nil:
 		return false, err
@@ -118,7 +121,8 @@ func takeTurn(tx *onceward.Tx, e onceward.Event[Request]) (unpaid bool, _ error)
 	default:
 		return false, nil
 	}
-	switch err := tx.Get("turn", &turn{}); {
+	err = tx.Get("turn", &turn{})
+	switch {
 	case err == nil:
 		return false, onceward.Snooze(time.Minute)
 	case !errors.Is(err, onceward.ErrNotFound):

@@ -31,7 +31,8 @@ func (p provider) charge(ctx context.Context, key string, r Request) (Payment, e
 		return Payment{}, onceward.NotHappened(err)
 	}
 	response, err := p.client.Do(request)
-	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
+	failed, ok := errors.AsType[*net.OpError](err)
+	if ok && failed.Op == "dial" {
 		return Payment{}, onceward.NotHappened(err)
 	}
 	if err != nil {
@@ -44,7 +45,8 @@ func (p provider) charge(ctx context.Context, key string, r Request) (Payment, e
 	payment := Payment{OrderID: r.OrderID, Cents: r.Cents, Currency: r.Currency}
 	switch response.StatusCode {
 	case http.StatusOK, http.StatusCreated:
-		if payment.ChargeID = answer.ID; answer.ID == "" {
+		payment.ChargeID = answer.ID
+		if answer.ID == "" {
 			return Payment{}, errors.Join(errors.New("the provider accepted the charge, but gave no id"), err)
 		}
 		return payment, nil

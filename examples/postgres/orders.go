@@ -70,11 +70,13 @@ func placeHandler(place func(context.Context, Order) error) http.HandlerFunc {
 		var o Order
 		err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 4096)).Decode(&o)
 		o.ID = r.PathValue("id")
-		if err := errors.Join(err, o.Validate()); err != nil {
+		err = errors.Join(err, o.Validate())
+		if err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
-		if err := place(r.Context(), o); err != nil {
+		err = place(r.Context(), o)
+		if err != nil {
 			fail(w, r, err)
 			return
 		}
@@ -84,7 +86,8 @@ func placeHandler(place func(context.Context, Order) error) http.HandlerFunc {
 
 func show(w http.ResponseWriter, r *http.Request, db *sql.DB) {
 	var state string
-	if err := db.QueryRowContext(r.Context(), `SELECT state FROM orders WHERE id = $1`, r.PathValue("id")).Scan(&state); err != nil {
+	err := db.QueryRowContext(r.Context(), `SELECT state FROM orders WHERE id = $1`, r.PathValue("id")).Scan(&state)
+	if err != nil {
 		fail(w, r, err)
 		return
 	}

@@ -43,7 +43,8 @@ func placeInOwnTx(ctx context.Context, worker *runtime.Worker, o Order) error {
 	}
 	defer func() { _ = sqlTx.Rollback() }()
 
-	if isNew, err := insertOrder(ctx, sqlTx, o); err != nil || !isNew {
+	isNew, err := insertOrder(ctx, sqlTx, o)
+	if err != nil || !isNew {
 		return err
 	}
 	err = worker.Stage(ctx, sqlTx, Orders.Partition(o.ID), func(tx *onceward.Tx) error {

@@ -59,7 +59,8 @@ func sendDigest(ctx context.Context, job onceward.Job[string]) error {
 
 func leave(ctx context.Context, e onceward.Event[string]) error {
 	_, err := onceward.Commit(ctx, Readers.Partition(e.Data), "leave", func(tx *onceward.Tx) error {
-		if err := tx.CancelJob("digest"); !errors.Is(err, onceward.ErrNotFound) {
+		err := tx.CancelJob("digest")
+		if !errors.Is(err, onceward.ErrNotFound) {
 			return err
 		}
 		return nil

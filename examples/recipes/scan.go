@@ -37,7 +37,8 @@ func balances(ctx context.Context, after string) (BalancePage, error) {
 		if err != nil {
 			return page, err
 		}
-		page.Cents[at.Partition.Key], page.Next = balance.Cents, at.Cursor
+		page.Cents[at.Partition.Key] = balance.Cents
+		page.Next = at.Cursor
 	}
 	return page, nil
 }

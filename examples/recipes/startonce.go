@@ -33,7 +33,8 @@ func beginTrial(ctx context.Context, customer string) (bool, error) {
 }
 
 func trial(ctx context.Context, job onceward.Job[string]) (struct{}, error) {
-	if err := onceward.Sleep(ctx, "try it", 14*24*time.Hour); err != nil {
+	err := onceward.Sleep(ctx, "try it", 14*24*time.Hour)
+	if err != nil {
 		return struct{}{}, err
 	}
 	return struct{}{}, TrialEnded.Emit(ctx, "end", job.Data)

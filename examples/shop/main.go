@@ -55,12 +55,13 @@ func newApp() *runtime.App {
 
 func order(w http.ResponseWriter, r *http.Request) {
 	var o Order
-	if err := errors.Join(json.NewDecoder(r.Body).Decode(&o), o.Validate()); err != nil {
+	err := errors.Join(json.NewDecoder(r.Body).Decode(&o), o.Validate())
+	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
 	id := onceward.StableID(r.Context(), "order") // the same when the client retries
-	_, err := onceward.Commit(r.Context(), Orders.Partition(id), "order", func(tx *onceward.Tx) error {
+	_, err = onceward.Commit(r.Context(), Orders.Partition(id), "order", func(tx *onceward.Tx) error {
 		tx.Put("order", o)
 		Placed.Publish(tx, o)
 		Remind.Schedule(tx, time.Now().Add(24*time.Hour), o)

@@ -41,7 +41,8 @@ func thumbnail(ctx context.Context, e onceward.Event[onceward.Blob]) error {
 		return refusal
 	}
 	// If the photo has changed meanwhile, what was just written may have replaced a newer thumbnail.
-	switch now, err := currentVersion(ctx, store, name); {
+	now, err := currentVersion(ctx, store, name)
+	switch {
 	case err != nil:
 		return err
 	case now != version:
@@ -65,7 +66,8 @@ func refresh(ctx context.Context, store blobs.Store, name string) (version strin
 	defer photo.Close()
 	small, err := shrink(photo, info.Size)
 	if errors.Is(err, errUnusable) {
-		if err := remove(ctx, store, name); err != nil {
+		err := remove(ctx, store, name)
+		if err != nil {
 			return "", err
 		}
 	}

@@ -45,7 +45,8 @@ func shrink(photo io.Reader, size int64) ([]byte, error) {
 		return nil, fmt.Errorf("%w: %w", errUnusable, err)
 	}
 
-	width, height := full.Bounds().Dx(), full.Bounds().Dy()
+	width := full.Bounds().Dx()
+	height := full.Bounds().Dy()
 	longest := max(width, height, side) // a small image keeps its size
 	small := image.NewRGBA(image.Rect(0, 0, max(width*side/longest, 1), max(height*side/longest, 1)))
 	draw.BiLinear.Scale(small, small.Bounds(), full, full.Bounds(), draw.Src, nil)

@@ -66,7 +66,8 @@ type halter struct {
 // Start implements work.Observer. A halt keeps the gate shut, so that a sweep
 // cannot do the halted work before the kill comes.
 func (h *halter) Start(ctx context.Context, span work.Span) (context.Context, func(error)) {
-	if p := (point{span.Kind, span.Function}); p == beforePublish || p == afterClaim {
+	p := (point{span.Kind, span.Function})
+	if p == beforePublish || p == afterClaim {
 		h.gate.Lock()
 		defer h.gate.Unlock()
 		if os.Remove(h.traps.file(p)) == nil {

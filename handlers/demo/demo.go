@@ -25,7 +25,8 @@ var ErrDifference = errors.New("what happened differs from what was sent")
 func Run(ctx context.Context, opts Options) (err error) {
 	d := newDemo(opts)
 	defer func() { err = errors.Join(err, d.closers.Close()) }()
-	if err := d.play(ctx); err != nil {
+	err = d.play(ctx)
+	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	return d.judge(ctx)
@@ -55,7 +56,8 @@ func (d *demo) play(ctx context.Context) error {
 		where = "Azurite"
 	}
 	fmt.Fprintf(d.Out, "A chat app built on Onceward is about to have a bad day.\nIt is a real process, on %s, behind a local Event Grid.\n", where)
-	if err := d.open(ctx, d.Azurite); err != nil {
+	err := d.open(ctx, d.Azurite)
+	if err != nil {
 		return err
 	}
 	for i, scene := range []struct {
@@ -68,7 +70,8 @@ func (d *demo) play(ctx context.Context) error {
 		{"Event Grid gives up on an event", d.deadLetter},
 	} {
 		fmt.Fprintf(d.Out, "\n%d. %s\n", i+1, scene.title)
-		if err := scene.play(ctx); err != nil {
+		err := scene.play(ctx)
+		if err != nil {
 			return d.explain(err)
 		}
 	}

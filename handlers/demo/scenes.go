@@ -49,7 +49,8 @@ func notification(title, userID string) (event.Event, error) {
 func (d *demo) duplicates(ctx context.Context) error {
 	for n := range users {
 		path := "/api/users/" + user(n) + "/push-subscriptions/browser"
-		if _, err := d.call(ctx, http.MethodPut, path, d.push.Subscribe(user(n)), http.StatusNoContent); err != nil {
+		_, err := d.call(ctx, http.MethodPut, path, d.push.Subscribe(user(n)), http.StatusNoContent)
+		if err != nil {
 			return err
 		}
 	}
@@ -72,7 +73,8 @@ func (d *demo) duplicates(ctx context.Context) error {
 			return race.Wait()
 		})
 	}
-	if err := all.Wait(); err != nil {
+	err := all.Wait()
+	if err != nil {
 		return err
 	}
 	d.say("The app acknowledged all %s deliveries.", number(copies*d.Notifications))
@@ -80,14 +82,17 @@ func (d *demo) duplicates(ctx context.Context) error {
 }
 
 func (d *demo) crashAfterCommit(ctx context.Context) error {
-	if _, err := d.call(ctx, http.MethodPut, roomPath, map[string][]string{"members": {member}}, http.StatusOK); err != nil {
+	_, err := d.call(ctx, http.MethodPut, roomPath, map[string][]string{"members": {member}}, http.StatusOK)
+	if err != nil {
 		return err
 	}
-	if _, err := d.call(ctx, http.MethodPost, roomPath+"/messages", chat.Draft{UserID: "stranger", Text: refusedText}, http.StatusForbidden); err != nil {
+	_, err = d.call(ctx, http.MethodPost, roomPath+"/messages", chat.Draft{UserID: "stranger", Text: refusedText}, http.StatusForbidden)
+	if err != nil {
 		return err
 	}
 	d.say("A stranger's message is refused.")
-	if err := d.traps.set(beforePublish); err != nil {
+	err = d.traps.set(beforePublish)
+	if err != nil {
 		return err
 	}
 	var posting errgroup.Group
@@ -96,7 +101,7 @@ func (d *demo) crashAfterCommit(ctx context.Context) error {
 		_, err := d.call(ctx, http.MethodPost, roomPath+"/messages", chat.Draft{UserID: member, Text: liveText}, http.StatusCreated)
 		return err
 	})
-	err := d.killAt(ctx, beforePublish, func() error {
+	err = d.killAt(ctx, beforePublish, func() error {
 		rows, err := d.rows(ctx, roomRows, layout.ReservedPrefix+"o:")
 		for _, row := range rows {
 			for _, value := range row.Columns {
@@ -112,7 +117,8 @@ func (d *demo) crashAfterCommit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := await(ctx, "the message's event", func() (bool, error) { return len(d.announced(liveText)) > 0, nil }); err != nil {
+	err = await(ctx, "the message's event", func() (bool, error) { return len(d.announced(liveText)) > 0, nil })
+	if err != nil {
 		return err
 	}
 	d.say("The restarted app finds the event in its outbox, and sends it.")
@@ -120,7 +126,8 @@ func (d *demo) crashAfterCommit(ctx context.Context) error {
 }
 
 func (d *demo) crashAfterClaim(ctx context.Context) error {
-	if err := d.traps.set(afterClaim); err != nil {
+	err := d.traps.set(afterClaim)
+	if err != nil {
 		return err
 	}
 	request := map[string]string{
@@ -134,7 +141,8 @@ func (d *demo) crashAfterClaim(ctx context.Context) error {
 	var scheduled struct {
 		ID string `json:"id"`
 	}
-	if err := json.Unmarshal(answer, &scheduled); err != nil {
+	err = json.Unmarshal(answer, &scheduled)
+	if err != nil {
 		return err
 	}
 	d.jobID = scheduled.ID
@@ -160,7 +168,8 @@ func (d *demo) crashAfterClaim(ctx context.Context) error {
 }
 
 func (d *demo) deadLetter(ctx context.Context) error {
-	if err := d.settle(ctx); err != nil { // Otherwise other events would meet the outage too.
+	err := d.settle(ctx)
+	if err != nil { // Otherwise other events would meet the outage too.
 		return err
 	}
 	e, err := notification(deadTitle, member)
@@ -169,10 +178,12 @@ func (d *demo) deadLetter(ctx context.Context) error {
 	}
 	before := d.grid.Stats().DeadLettered
 	d.notificationsDown.Store(true)
-	if err := d.grid.Publish(ctx, []event.Event{e}); err != nil {
+	err = d.grid.Publish(ctx, []event.Event{e})
+	if err != nil {
 		return err
 	}
-	if err := await(ctx, "a dead letter", func() (bool, error) { return d.grid.Stats().DeadLettered > before, nil }); err != nil {
+	err = await(ctx, "a dead letter", func() (bool, error) { return d.grid.Stats().DeadLettered > before, nil })
+	if err != nil {
 		return err
 	}
 	d.notificationsDown.Store(false)
@@ -189,10 +200,12 @@ func (d *demo) deadLetter(ctx context.Context) error {
 
 // killAt kills the app once it has halted at a point, and look has seen the store as it then is.
 func (d *demo) killAt(ctx context.Context, p point, look func() error) error {
-	if err := await(ctx, p.function+" to run", func() (bool, error) { return d.traps.sprung(p), nil }); err != nil {
+	err := await(ctx, p.function+" to run", func() (bool, error) { return d.traps.sprung(p), nil })
+	if err != nil {
 		return err
 	}
-	if err := look(); err != nil {
+	err = look()
+	if err != nil {
 		return err
 	}
 	d.say("$ kill -9 %d", d.host.PID())

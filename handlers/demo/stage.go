@@ -69,7 +69,8 @@ func (s *stage) open(ctx context.Context, onAzurite bool) error {
 		s.closers.AddFunc(func() { _ = server.Stop() }) // an interrupt has already reached it
 		values = map[string]string{settings.Storage: server.ConnectionString()}
 	}
-	if s.storage, err = services.OpenStorage(settings.From(values)); err != nil {
+	s.storage, err = services.OpenStorage(settings.From(values))
+	if err != nil {
 		return err
 	}
 	s.closers.Add(s.storage.Close)
@@ -81,7 +82,8 @@ func (s *stage) open(ctx context.Context, onAzurite bool) error {
 
 	s.client = &http.Transport{MaxIdleConnsPerHost: 64}
 	s.closers.AddFunc(s.client.CloseIdleConnections)
-	if s.grid, err = localgrid.Open(localgrid.Options{DeadLetters: s.storage.Blobs, TimeScale: timeScale}); err != nil {
+	s.grid, err = localgrid.Open(localgrid.Options{DeadLetters: s.storage.Blobs, TimeScale: timeScale})
+	if err != nil {
 		return err
 	}
 	s.closers.Add(s.grid.Close)
@@ -177,7 +179,8 @@ func (s *stage) settle(ctx context.Context) error {
 
 // explain adds the app's last word to an error.
 func (s *stage) explain(err error) error {
-	if line := s.lastLine.Load(); err != nil && line != nil {
+	line := s.lastLine.Load()
+	if err != nil && line != nil {
 		return fmt.Errorf("%w\nthe app last logged: %s", err, *line)
 	}
 	return err

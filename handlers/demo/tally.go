@@ -34,11 +34,13 @@ func (d *demo) judge(ctx context.Context) error {
 	for _, l := range lines {
 		verdict := "ok"
 		if l.got != l.want {
-			verdict, err = "DIFFERENT", ErrDifference
+			verdict = "DIFFERENT"
+			err = ErrDifference
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%-*s  %s\n", l.sent, l.what, l.want, len("HAPPENED"), terminal.Line(l.got), verdict)
 	}
-	if err := errors.Join(table.Flush(), d.explain(err)); err != nil {
+	err = errors.Join(table.Flush(), d.explain(err))
+	if err != nil {
 		return err
 	}
 	fmt.Fprintf(d.Out, "\nNothing was lost, and nothing happened twice. (%.1f s)\n", time.Since(d.started).Seconds())
@@ -119,7 +121,8 @@ func eachOnce(sent, happened []string) string {
 			missing++
 		}
 	}
-	if extra := len(happened) - (len(sent) - missing); missing+extra > 0 {
+	extra := len(happened) - (len(sent) - missing)
+	if missing+extra > 0 {
 		return fmt.Sprintf("%s (%d missing, %d extra)", number(len(happened)), missing, extra)
 	}
 	return number(len(happened))

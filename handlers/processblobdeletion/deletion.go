@@ -39,13 +39,15 @@ func (d *deletion) cutOff() time.Time { return d.request.CreatedBefore.Truncate(
 func (d *deletion) delete(ctx context.Context, targets []blobs.Target) error {
 	outcomes, err := d.store.Delete(ctx, d.request.Container, targets)
 	for i, outcome := range outcomes {
-		switch name := targets[i].Name; {
+		name := targets[i].Name
+		switch {
 		case outcome == nil:
 			d.deleted++
 		case errors.Is(outcome, blobs.ErrChanged), errors.Is(outcome, blobs.ErrProtected), errors.Is(outcome, blobs.ErrInvalid):
 			d.kept = append(d.kept, chat.KeptBlob{Name: name, Reason: outcome.Error()})
 		default:
-			d.failed, d.failure = append(d.failed, name), outcome
+			d.failed = append(d.failed, name)
+			d.failure = outcome
 		}
 	}
 	return err

@@ -30,7 +30,8 @@ func (d *deletion) byName(ctx context.Context) error {
 	for i, name := range names {
 		targets[i] = d.target(name)
 	}
-	if err := d.delete(ctx, targets); err != nil {
+	err := d.delete(ctx, targets)
+	if err != nil {
 		return err
 	}
 
@@ -45,7 +46,8 @@ func (d *deletion) byName(ctx context.Context) error {
 			versions = append(versions, blobs.Target{Name: blob.Name, VersionID: blob.VersionID})
 		}
 	}
-	if err := d.delete(ctx, versions); err != nil {
+	err = d.delete(ctx, versions)
+	if err != nil {
 		return err
 	}
 	if len(d.failed) > 0 {
@@ -67,7 +69,8 @@ func (d *deletion) listVersions(ctx context.Context, names []string) (listed []b
 		if err != nil {
 			return nil, err
 		}
-		listed, query.Marker = append(listed, page.Blobs...), page.Next
+		listed = append(listed, page.Blobs...)
+		query.Marker = page.Next
 		if page.Next == "" || len(listed) > 0 && listed[len(listed)-1].Name > names[len(names)-1] {
 			return listed, nil
 		}
@@ -94,7 +97,8 @@ func (d *deletion) versionsOf(ctx context.Context, name string) (versions []blob
 			}
 			versions = append(versions, blob)
 		}
-		if query.Marker = page.Next; page.Next == "" {
+		query.Marker = page.Next
+		if page.Next == "" {
 			return versions, nil
 		}
 	}

@@ -33,7 +33,8 @@ func (d *deletion) byPrefix(ctx context.Context) error {
 			if page.Next == "" && at.Versions {
 				break
 			}
-			at.Marker, at.Versions = page.Next, at.Versions || page.Next == ""
+			at.Marker = page.Next
+			at.Versions = at.Versions || page.Next == ""
 		}
 		// The failed names have to fit in one commit.
 		if !whole || d.batchesInTime(ctx) == 0 || len(d.failed) >= chat.NamesPerEvent {
@@ -75,8 +76,10 @@ func (d *deletion) deleteInTime(ctx context.Context, targets []blobs.Target) (wh
 			return false, nil
 		}
 		batches = max(batches, 1)
-		size, began := min(batches*batchSize, len(targets)), time.Now()
-		if err := d.delete(ctx, targets[:size]); err != nil {
+		size := min(batches*batchSize, len(targets))
+		began := time.Now()
+		err := d.delete(ctx, targets[:size])
+		if err != nil {
 			return false, err
 		}
 		d.slowestBatch = max(d.slowestBatch, time.Since(began)/time.Duration(batches), time.Nanosecond)
@@ -89,7 +92,8 @@ func (d *deletion) deleteInTime(ctx context.Context, targets []blobs.Target) (wh
 // in time if storage gets twice as slow. The first round sends one, to learn its pace.
 func (d *deletion) batchesInTime(ctx context.Context) int {
 	deadline, _ := ctx.Deadline()
-	switch left := time.Until(deadline) - timeReserve; {
+	left := time.Until(deadline) - timeReserve
+	switch {
 	case left <= 0:
 		return 0
 	case d.slowestBatch == 0:

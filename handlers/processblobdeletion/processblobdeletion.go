@@ -28,7 +28,8 @@ func Containers(get func(name string) string) ([]string, error) {
 		return []string{chat.Attachments}, nil
 	}
 	for _, name := range containers {
-		if err := blobs.ValidateContainer(name); err != nil {
+		err := blobs.ValidateContainer(name)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", ContainersSetting, err)
 		}
 	}

@@ -28,7 +28,8 @@ func Register(app *runtime.App, pusher Pusher) {
 type handler struct{ pusher Pusher }
 
 func (h handler) handle(ctx context.Context, e onceward.Event[chat.Notification]) error {
-	n, channels := e.Data, e.Data.Type.Channels()
+	n := e.Data
+	channels := e.Data.Type.Channels()
 	audience, err := settleAudience(ctx, n)
 	if err != nil {
 		return err

@@ -23,7 +23,8 @@ var ErrNotInstalled = errors.New("not installed")
 
 // Find returns the path of Azurite's main script, or ErrNotInstalled.
 func Find() (string, error) {
-	if _, err := exec.LookPath("node"); err != nil {
+	_, err := exec.LookPath("node")
+	if err != nil {
 		return "", fmt.Errorf("azurite needs Node.js 20 or later, which is %w", ErrNotInstalled)
 	}
 	dir, err := npm.Dir(installation)
@@ -31,7 +32,8 @@ func Find() (string, error) {
 		return "", fmt.Errorf("azurite is %w: %w", ErrNotInstalled, err)
 	}
 	script := filepath.Join(dir, "node_modules", "azurite", "dist", "src", "azurite.js")
-	if _, err := os.Stat(script); err != nil {
+	_, err = os.Stat(script)
+	if err != nil {
 		return "", fmt.Errorf("azurite %s is %w", Version, ErrNotInstalled)
 	}
 	return script, nil

@@ -92,14 +92,16 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 	if opts.Dir == "" {
 		args = append(args, "--inMemoryPersistence")
 	} else {
-		if err := os.MkdirAll(opts.Dir, 0o700); err != nil {
+		err := os.MkdirAll(opts.Dir, 0o700)
+		if err != nil {
 			return nil, err
 		}
 		args = append(args, "--location", opts.Dir)
 	}
 
 	s := &Server{cmd: exec.Command("node", args...)}
-	if s.lifeline, err = s.cmd.StdinPipe(); err != nil {
+	s.lifeline, err = s.cmd.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	output, err := s.cmd.StdoutPipe()
@@ -107,11 +109,13 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 		return nil, err
 	}
 	s.cmd.Stderr = s.cmd.Stdout
-	if err := s.cmd.Start(); err != nil {
+	err = s.cmd.Start()
+	if err != nil {
 		return nil, fmt.Errorf("starting Azurite: %w", err)
 	}
 	defer context.AfterFunc(ctx, func() { _ = s.cmd.Process.Kill() })()
-	if s.Ports, err = awaitPorts(output); err != nil {
+	s.Ports, err = awaitPorts(output)
+	if err != nil {
 		_ = s.Stop()
 		return nil, fmt.Errorf("starting Azurite: %w", cmp.Or(ctx.Err(), err))
 	}
@@ -125,7 +129,8 @@ func awaitPorts(output io.Reader) (Ports, error) {
 	ports := map[string]int{}
 	for lines := bufio.NewScanner(output); lines.Scan(); {
 		said.WriteString("\n" + lines.Text())
-		if m := listening.FindStringSubmatch(lines.Text()); m != nil {
+		m := listening.FindStringSubmatch(lines.Text())
+		if m != nil {
 			ports[m[1]], _ = strconv.Atoi(m[2])
 		}
 		if len(ports) == 3 {

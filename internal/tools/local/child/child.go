@@ -23,8 +23,10 @@ type Process struct {
 // Start runs cmd and passes each line of its standard output and error to
 // onLine, which may be called concurrently.
 func Start(cmd *exec.Cmd, onLine func(string)) (*Process, error) {
-	stdout, stderr := &lineWriter{emit: onLine}, &lineWriter{emit: onLine}
-	cmd.Stdout, cmd.Stderr = stdout, stderr
+	stdout := &lineWriter{emit: onLine}
+	stderr := &lineWriter{emit: onLine}
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
 	cmd.WaitDelay = time.Second // its own children may hold the pipes open
 	killFamily, err := startTethered(cmd)
 	if err != nil {
@@ -115,7 +117,8 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 }
 
 func (w *lineWriter) flush() {
-	if line := bytes.TrimRight(w.partial, "\r\n"); len(line) > 0 {
+	line := bytes.TrimRight(w.partial, "\r\n")
+	if len(line) > 0 {
 		w.emit(string(line))
 	}
 	w.partial = w.partial[:0]

@@ -18,7 +18,8 @@ func startTethered(cmd *exec.Cmd) (killFamily func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := watcher.Start(); err != nil {
+	err = watcher.Start()
+	if err != nil {
 		return nil, err
 	}
 	killFamily = func() {
@@ -26,7 +27,8 @@ func startTethered(cmd *exec.Cmd) (killFamily func(), err error) {
 		_ = watcher.Wait() // it kills itself too
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: watcher.Process.Pid}
-	if err := cmd.Start(); err != nil {
+	err = cmd.Start()
+	if err != nil {
 		killFamily()
 		return nil, err
 	}

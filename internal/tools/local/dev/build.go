@@ -29,18 +29,22 @@ func (s *Server) build(ctx context.Context) (app built, err error) {
 	binary := s.opts.Binary
 	if binary == "" {
 		binary = s.path(buildsDir, "latest.exe") // With a fixed name, Go links it again only after a change.
-		if err := s.compile(ctx, binary); err != nil {
+		err := s.compile(ctx, binary)
+		if err != nil {
 			return app, err
 		}
 	}
-	if app.Env, err = s.environment(); err != nil {
+	app.Env, err = s.environment()
+	if err != nil {
 		return app, err
 	}
-	if app.Manifest, err = project.Describe(ctx, binary, app.Env...); err != nil {
+	app.Manifest, err = project.Describe(ctx, binary, app.Env...)
+	if err != nil {
 		return app, err
 	}
 	if s.guest != "" {
-		if err := s.guest.Check(app.Manifest); err != nil {
+		err := s.guest.Check(app.Manifest)
+		if err != nil {
 			return app, err
 		}
 	}
@@ -52,14 +56,17 @@ func (s *Server) build(ctx context.Context) (app built, err error) {
 	if err != nil {
 		return app, err
 	}
-	if app.FunctionTimeout, err = host.FunctionTimeout(); err != nil {
+	app.FunctionTimeout, err = host.FunctionTimeout()
+	if err != nil {
 		return app, err
 	}
-	if app.Queues, err = host.For(app.Manifest).Queues(); err != nil {
+	app.Queues, err = host.For(app.Manifest).Queues()
+	if err != nil {
 		return app, err
 	}
 	app.folder = s.path(buildsDir, "running", time.Now().Format("150405.000000"))
-	app.Binary, app.Dir = filepath.Join(app.folder, layout.Executable), s.opts.Project.Root
+	app.Binary = filepath.Join(app.folder, layout.Executable)
+	app.Dir = s.opts.Project.Root
 	// A process that forked now would inherit the open binary, which could then not be run: "text file busy".
 	syscall.ForkLock.RLock()
 	err = layout.WriteFolder(app.folder, binary)
@@ -88,7 +95,8 @@ func (s *Server) subscribe(m manifest.Manifest) {
 
 // rebuild swaps in the source as it now is. On any failure the old app goes on.
 func (s *Server) rebuild(ctx context.Context) {
-	say, start := s.log.from("dev"), time.Now()
+	say := s.log.from("dev")
+	start := time.Now()
 	say("rebuilding")
 	s.stopLint()
 	app, err := s.build(ctx)

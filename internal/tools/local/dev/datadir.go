@@ -24,15 +24,18 @@ func (s *Server) path(name ...string) string {
 
 // lockDataDir keeps a second dev out. The system releases the lock however this one ends.
 func (s *Server) lockDataDir(ctx context.Context) error {
-	if _, err := os.Stat(s.opts.DataDir); errors.Is(err, os.ErrNotExist) {
-		if err := errors.Join(os.MkdirAll(s.opts.DataDir, 0o700), os.WriteFile(s.path(".gitignore"), []byte("*\n"), 0o600)); err != nil {
+	_, err := os.Stat(s.opts.DataDir)
+	if errors.Is(err, os.ErrNotExist) {
+		err := errors.Join(os.MkdirAll(s.opts.DataDir, 0o700), os.WriteFile(s.path(".gitignore"), []byte("*\n"), 0o600))
+		if err != nil {
 			return err
 		}
 	}
 	wait, cancel := context.WithTimeout(ctx, time.Second) // for a dev that is just ending
 	defer cancel()
 	lock := flock.New(s.path(lockFile))
-	if _, err := lock.TryLockContext(wait, 20*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
+	_, err = lock.TryLockContext(wait, 20*time.Millisecond)
+	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("another onceward dev is using %s: stop it, or choose another folder with --data", s.opts.DataDir)
 	} else if err != nil {
 		return fmt.Errorf("use %s as the data folder: %w", s.opts.DataDir, err)
@@ -47,7 +50,8 @@ func (s *Server) lockDataDir(ctx context.Context) error {
 
 // announce tells people, and Running, where dev listens.
 func (s *Server) announce() error {
-	if err := errors.Join(s.rememberStorage(), os.WriteFile(s.path(addressFile), []byte(s.URL), 0o600)); err != nil {
+	err := errors.Join(s.rememberStorage(), os.WriteFile(s.path(addressFile), []byte(s.URL), 0o600))
+	if err != nil {
 		return err
 	}
 	s.log.functions(s.Host.Manifest())
@@ -67,7 +71,8 @@ func Running(dataDir string) string {
 	}
 	lock := flock.New(filepath.Join(dataDir, lockFile))
 	defer lock.Close()
-	if free, err := lock.TryRLock(); free || err != nil {
+	free, err := lock.TryRLock()
+	if free || err != nil {
 		return ""
 	}
 	return string(url)

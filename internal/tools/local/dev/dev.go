@@ -87,14 +87,16 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 		return nil, errors.New("dev needs a Project, or a Binary and a DataDir")
 	}
 	var err error
-	if opts.DataDir, err = filepath.Abs(cmp.Or(opts.DataDir, opts.Project.DataDir())); err != nil {
+	opts.DataDir, err = filepath.Abs(cmp.Or(opts.DataDir, opts.Project.DataDir()))
+	if err != nil {
 		return nil, err
 	}
 	opts.Project.Root = cmp.Or(opts.Project.Root, opts.DataDir)
 	opts.TimeScale = cmp.Or(opts.TimeScale, 1)
 	opts.Azurite = opts.Azurite || opts.CoreTools
 	s := newServer(opts, "")
-	if err := s.start(ctx); err != nil {
+	err = s.start(ctx)
+	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
@@ -126,7 +128,8 @@ func (s *Server) start(ctx context.Context) error {
 		s.topic.subscribe(manifests)
 	}
 	for _, app := range slices.Backward(apps) { // the first app's "ready" is then the last line
-		if err := app.launch(ctx); err != nil {
+		err := app.launch(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -147,15 +150,18 @@ type prepared struct {
 func (s *Server) prepare(ctx context.Context, owner *Server) (p prepared, err error) {
 	p.Server = s
 	if s.opts.CoreTools {
-		if p.coreTools, err = exec.LookPath("func"); err != nil {
+		p.coreTools, err = exec.LookPath("func")
+		if err != nil {
 			return p, fmt.Errorf("cannot use --func: %s", getCoreTools)
 		}
 		s.log.from("dev")("Core Tools opens a port of its own on every network interface, and asks for no key there")
 	}
-	if err := s.lockDataDir(ctx); err != nil {
+	err = s.lockDataDir(ctx)
+	if err != nil {
 		return p, err
 	}
-	if p.listener, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(s.opts.Port)); err != nil {
+	p.listener, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(s.opts.Port))
+	if err != nil {
 		return p, fmt.Errorf("%w (choose another port with --port)", err)
 	}
 	s.URL = "http://" + p.listener.Addr().String()
@@ -174,7 +180,8 @@ func (s *Server) prepare(ctx context.Context, owner *Server) (p prepared, err er
 		return p, err
 	}
 	if s.opts.Watch { // before the first build, so that no save is missed
-		if p.changes, err = newWatcher(s.opts.Project, owner.opts.DataDir); err != nil {
+		p.changes, err = newWatcher(s.opts.Project, owner.opts.DataDir)
+		if err != nil {
 			return p, fmt.Errorf("watch the app's files: %w", err)
 		}
 		s.closers.Add(p.changes.Close)
@@ -185,7 +192,8 @@ func (s *Server) prepare(ctx context.Context, owner *Server) (p prepared, err er
 
 // openShared opens the storage and the topic.
 func (s *Server) openShared(ctx context.Context) (err error) {
-	if err := s.openStorage(ctx); err != nil {
+	err = s.openStorage(ctx)
+	if err != nil {
 		return err
 	}
 	s.Grid, err = localgrid.Open(localgrid.Options{

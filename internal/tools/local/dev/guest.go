@@ -26,14 +26,18 @@ type Guest struct {
 // rows, but tells the other commands where the guest's rows and its port are.
 func (s *Server) prepareGuest(ctx context.Context, index int, g Guest) (prepared, error) {
 	name := manifest.Guest(g.Name)
-	if err := name.Check(manifest.Manifest{}); err != nil {
+	err := name.Check(manifest.Manifest{})
+	if err != nil {
 		return prepared{}, err
 	}
 	if name == s.guest {
 		return prepared{}, errors.New("the first app has that guest's " + settings.Table + " already")
 	}
 	opts := s.opts
-	opts.Project, opts.Binary, opts.Settings, opts.DataDir = g.Project, g.Binary, g.Settings, s.path("guests", g.Name)
+	opts.Project = g.Project
+	opts.Binary = g.Binary
+	opts.Settings = g.Settings
+	opts.DataDir = s.path("guests", g.Name)
 	opts.Project.Root = cmp.Or(opts.Project.Root, opts.DataDir)
 	if opts.Port != 0 {
 		opts.Port += index + 1
@@ -46,7 +50,10 @@ func (s *Server) prepareGuest(ctx context.Context, index int, g Guest) (prepared
 
 // join puts a guest on the topic and the storage of owner.
 func (s *Server) join(owner *Server) error {
-	s.Grid, s.topic, s.queues, s.storage = owner.Grid, owner.topic, owner.queues, maps.Clone(owner.storage)
+	s.Grid = owner.Grid
+	s.topic = owner.topic
+	s.queues = owner.queues
+	s.storage = maps.Clone(owner.storage)
 	s.storage[settings.Table] = s.guest.Table()
 	return s.openServices()
 }
@@ -67,7 +74,8 @@ func (t *topic) subscribe(apps map[*Server]manifest.Manifest) {
 	for s, m := range apps {
 		t.apps[s] = localgrid.SubscriptionsOf(s.guest, m, s.URL)
 	}
-	if err := t.grid.Subscribe(context.Background(), slices.Concat(slices.Collect(maps.Values(t.apps))...)...); err != nil {
+	err := t.grid.Subscribe(context.Background(), slices.Concat(slices.Collect(maps.Values(t.apps))...)...)
+	if err != nil {
 		t.log.from("grid")("cannot subscribe the app's functions: %v", err)
 	}
 }

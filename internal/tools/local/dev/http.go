@@ -44,7 +44,8 @@ func (s *Server) handler() http.Handler {
 
 // upload stores a blob and raises BlobCreated for it.
 func (s *Server) upload(w http.ResponseWriter, r *http.Request) {
-	switch err := s.Grid.Upload(r.Context(), s.Services.Blobs, r.PathValue("container"), r.PathValue("name"), r.Body); {
+	err := s.Grid.Upload(r.Context(), s.Services.Blobs, r.PathValue("container"), r.PathValue("name"), r.Body)
+	switch {
 	case errors.Is(err, blobs.ErrInvalid):
 		http.Error(w, terminal.Line(err.Error()), http.StatusBadRequest)
 	case err != nil:

@@ -70,7 +70,8 @@ func (p *printer) line(l devhost.Line) {
 			fields += " " + m.Name + "=" + string(m.Value)
 		}
 	}
-	switch source := cmp.Or(l.Function, "app"); {
+	source := cmp.Or(l.Function, "app")
+	switch {
 	case message == "":
 		p.entry("", source, l.Text)
 	case l.Function == manifest.SweepFunction && (level == "INFO" || level == "DEBUG"): // its heartbeat

@@ -18,7 +18,8 @@ const storageFile = "dev.storage"
 // rememberStorage lets the operator commands find the app's data. The embedded
 // store's paths are left out, so that a copy of the folder refers to its own files.
 func (s *Server) rememberStorage() error {
-	embedded, departures := services.Embedded(s.opts.DataDir), maps.Clone(s.storage)
+	embedded := services.Embedded(s.opts.DataDir)
+	departures := maps.Clone(s.storage)
 	maps.DeleteFunc(departures, func(name, value string) bool { return embedded[name] == value })
 	text, err := json.Marshal(departures)
 	if err != nil {
@@ -29,7 +30,8 @@ func (s *Server) rememberStorage() error {
 
 // Storage returns the settings that say where the dev that uses dataDir keeps the app's data.
 func Storage(dataDir string) (map[string]string, error) {
-	values, path := services.Embedded(dataDir), filepath.Join(dataDir, storageFile)
+	values := services.Embedded(dataDir)
+	path := filepath.Join(dataDir, storageFile)
 	text, err := os.ReadFile(path)
 	if err == nil {
 		err = json.Unmarshal(text, &values)

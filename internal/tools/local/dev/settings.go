@@ -38,7 +38,8 @@ func (s *Server) userSettings() (map[string]string, error) {
 	maps.Copy(values, exported)
 
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		value, why := values[name], ""
+		value := values[name]
+		why := ""
 		switch {
 		case value == "" || IsLocal(value):
 		case settings.OfStorage(name), slices.Contains([]string{settings.Store, settings.Blobs, settings.TopicEndpoint, settings.WebPubSub}, name):
@@ -87,11 +88,14 @@ func (s *Server) environment() ([]string, error) {
 // IsLocal reports whether a URL or a connection string reaches only this machine.
 func IsLocal(value string) bool {
 	value = strings.TrimSpace(value)
-	if scheme, _, _ := strings.Cut(strings.ToLower(value), ":"); scheme == "sqlite" || scheme == "folder" {
+	scheme, _, _ := strings.Cut(strings.ToLower(value), ":")
+	if scheme == "sqlite" || scheme == "folder" {
 		return true
 	}
-	if u, err := url.Parse(value); err == nil && u.Scheme != "" {
-		if hosts := u.Query()["host"]; hosts != nil { // PostgreSQL's way to name a socket's folder
+	u, err := url.Parse(value)
+	if err == nil && u.Scheme != "" {
+		hosts := u.Query()["host"]
+		if hosts != nil { // PostgreSQL's way to name a socket's folder
 			return len(hosts) == 1 && (filepath.IsAbs(hosts[0]) || endpoint.IsLoopback(hosts[0]))
 		}
 		return endpoint.IsLoopback(u.Hostname())
@@ -103,7 +107,8 @@ func IsLocal(value string) bool {
 	endpoints := 0
 	for name, part := range parts {
 		if strings.HasSuffix(name, "endpoint") || name == "developmentstorageproxyuri" {
-			if endpoints++; !IsLocal(part) {
+			endpoints++
+			if !IsLocal(part) {
 				return false
 			}
 		}

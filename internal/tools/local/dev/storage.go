@@ -23,7 +23,8 @@ func (s *Server) openStorage(ctx context.Context) error {
 		return err
 	}
 	if s.opts.Azurite {
-		if s.queues, err = s.azurite(ctx, user[settings.Storage]); err != nil {
+		s.queues, err = s.azurite(ctx, user[settings.Storage])
+		if err != nil {
 			return err
 		}
 		s.storage = map[string]string{settings.Storage: s.queues, settings.Store: "", settings.Blobs: ""}
@@ -54,7 +55,8 @@ func (s *Server) openServices() (err error) {
 // ownSettings returns the settings that dev decides for the app.
 func (s *Server) ownSettings() map[string]string {
 	values := maps.Clone(s.storage)
-	values[settings.TopicEndpoint], values[settings.TopicKey] = s.URL+PublishPath, TopicKey
+	values[settings.TopicEndpoint] = s.URL + PublishPath
+	values[settings.TopicKey] = TopicKey
 	values[settings.TimeScale] = strconv.FormatFloat(s.opts.TimeScale, 'f', -1, 64)
 	return values
 }
@@ -70,8 +72,10 @@ func (s *Server) anchor(setting string) string {
 
 // azurite returns the connection string of a running Azurite, starting one if need be.
 func (s *Server) azurite(ctx context.Context, configured string) (string, error) {
-	say, ports := s.log.from("dev"), s.opts.AzuritePorts
-	if parts, _ := settings.ParseConnectionString(configured); parts["blobendpoint"] != "" {
+	say := s.log.from("dev")
+	ports := s.opts.AzuritePorts
+	parts, _ := settings.ParseConnectionString(configured)
+	if parts["blobendpoint"] != "" {
 		say("using the Azurite that %s names", settings.Storage)
 		return configured, nil
 	}
@@ -79,7 +83,8 @@ func (s *Server) azurite(ctx context.Context, configured string) (string, error)
 		say("using the Azurite that is running on port %d", ports.Blob)
 		return ports.ConnectionString(), nil
 	}
-	if err := azurite.Install(ctx, cmp.Or(s.opts.Log, io.Discard)); err != nil {
+	err := azurite.Install(ctx, cmp.Or(s.opts.Log, io.Discard))
+	if err != nil {
 		return "", err
 	}
 	server, err := azurite.Start(ctx, azurite.Options{Ports: ports, Dir: s.path("azurite")})

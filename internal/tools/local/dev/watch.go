@@ -33,7 +33,8 @@ func newWatcher(p project.Project, dataDir string) (*watcher, error) {
 		return nil, err
 	}
 	w := &watcher{Watcher: notify, project: p, dataDir: dataDir}
-	if _, err := w.addTree(p.Root); err != nil {
+	_, err = w.addTree(p.Root)
+	if err != nil {
 		_ = w.Close()
 		return nil, err
 	}
@@ -52,7 +53,8 @@ func (w *watcher) addTree(root string) (hasSource bool, err error) {
 		case path != w.project.Root && (path == w.dataDir || hidden(entry.Name()) || entry.Name() == "node_modules" || entry.Name() == "testdata"):
 			return fs.SkipDir
 		}
-		if err := w.Add(path); !os.IsNotExist(err) && !os.IsPermission(err) {
+		err = w.Add(path)
+		if !os.IsNotExist(err) && !os.IsPermission(err) {
 			return err
 		}
 		return fs.SkipDir
@@ -100,8 +102,10 @@ func (w *watcher) run(ctx context.Context, rebuild func(context.Context), logf f
 			changed = true
 		case e := <-w.Events:
 			changed = e.Op != fsnotify.Chmod && w.matters(e.Name)
-			if info, err := os.Stat(e.Name); err == nil && info.IsDir() && e.Has(fsnotify.Create) {
-				if changed, err = w.addTree(e.Name); err != nil {
+			info, err := os.Stat(e.Name)
+			if err == nil && info.IsDir() && e.Has(fsnotify.Create) {
+				changed, err = w.addTree(e.Name)
+				if err != nil {
 					logf("cannot watch %s: %v", e.Name, err)
 				}
 			}

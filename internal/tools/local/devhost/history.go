@@ -57,12 +57,16 @@ type history struct {
 }
 
 func (h *history) begin(inv Invocation) *Invocation {
-	inv.ID, inv.Start, inv.Running = uuid.NewString(), time.Now(), true
+	inv.ID = uuid.NewString()
+	inv.Start = time.Now()
+	inv.Running = true
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	ring, limit := &h.other, keptInvocations
+	ring := &h.other
+	limit := keptInvocations
 	if inv.Trigger == manifest.Timer {
-		ring, limit = &h.ticks, keptTicks
+		ring = &h.ticks
+		limit = keptTicks
 	}
 	if len(*ring) == limit {
 		delete(h.byID, (*ring)[0].ID)
@@ -71,7 +75,8 @@ func (h *history) begin(inv Invocation) *Invocation {
 	if h.byID == nil {
 		h.byID = map[string]*Invocation{}
 	}
-	*ring, h.byID[inv.ID] = append(*ring, &inv), &inv
+	*ring = append(*ring, &inv)
+	h.byID[inv.ID] = &inv
 	return &inv
 }
 
@@ -109,7 +114,10 @@ func (inv *Invocation) snapshot() Invocation {
 
 func (h *Host) end(inv *Invocation, status int, err error) {
 	h.history.mu.Lock()
-	inv.Duration, inv.Running, inv.Status, inv.Success = time.Since(inv.Start), false, status, err == nil
+	inv.Duration = time.Since(inv.Start)
+	inv.Running = false
+	inv.Status = status
+	inv.Success = err == nil
 	if err != nil {
 		inv.Error = err.Error()
 	}

@@ -64,7 +64,8 @@ func (a App) setting(name string) string {
 // Self returns this program as the app, which the values of its environment must make it be.
 func Self(ctx context.Context, dir string, values map[string]string) (app App, err error) {
 	app = App{Dir: dir, Env: settings.Environ(values)}
-	if app.Binary, err = os.Executable(); err == nil {
+	app.Binary, err = os.Executable()
+	if err == nil {
 		app.Manifest, err = project.Describe(ctx, app.Binary, app.Env...)
 	}
 	return app, err
@@ -90,7 +91,8 @@ func Start(ctx context.Context, app App, opts Options) (*Host, error) {
 	h := &Host{opts: opts, transport: &http.Transport{
 		MaxIdleConnsPerHost: 256, IdleConnTimeout: 30 * time.Second, DisableCompression: true,
 	}}
-	if err := h.Replace(ctx, app); err != nil {
+	err := h.Replace(ctx, app)
+	if err != nil {
 		return nil, err
 	}
 	return h, nil
@@ -140,7 +142,8 @@ func (h *Host) Manifest() manifest.Manifest { return h.current.Load().app.Manife
 
 // PID is the app's process id, or zero while it is being restarted.
 func (h *Host) PID() int {
-	if p := h.current.Load().live(); p != nil {
+	p := h.current.Load().live()
+	if p != nil {
 		return p.PID()
 	}
 	return 0

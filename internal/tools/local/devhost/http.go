@@ -40,7 +40,8 @@ func (h *Host) proxy(w http.ResponseWriter, r *http.Request, about Invocation) {
 			r.Out.URL.RawQuery = r.In.URL.RawQuery
 		},
 		ModifyResponse: func(resp *http.Response) error {
-			if status = resp.StatusCode; status >= http.StatusInternalServerError {
+			status = resp.StatusCode
+			if status >= http.StatusInternalServerError {
 				err = errors.New(resp.Status)
 			}
 			return nil

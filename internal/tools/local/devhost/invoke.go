@@ -79,7 +79,8 @@ func (h *Host) post(ctx context.Context, p *process, inv *Invocation, body []byt
 	if err != nil {
 		return 0, nil, err
 	}
-	req.ContentLength, req.TransferEncoding = -1, []string{"chunked"}
+	req.ContentLength = -1
+	req.TransferEncoding = []string{"chunked"}
 	req.Header.Set("Content-Type", "application/json; charset=utf-8")
 	req.Header.Set("User-Agent", "Azure-Functions-Host/"+front.HostVersion)
 	front.Identify(req.Header, inv.ID)
@@ -96,7 +97,8 @@ func (h *Host) post(ctx context.Context, p *process, inv *Invocation, body []byt
 func readReply(resp *http.Response) (logs []string, err error) {
 	body, err := io.ReadAll(resp.Body)
 	contentType := resp.Header.Get("Content-Type")
-	switch body = bytes.TrimSpace(body); {
+	body = bytes.TrimSpace(body)
+	switch {
 	case err != nil:
 		return nil, err
 	case resp.StatusCode/100 != 2: // the body, and so Logs, is never looked at
@@ -107,7 +109,8 @@ func readReply(resp *http.Response) (logs []string, err error) {
 		return nil, fmt.Errorf("the reply is %q, not JSON", contentType)
 	}
 	var reply struct{ Logs []string }
-	if err := json.Unmarshal(body, &reply, codec.Lenient); err != nil {
+	err = json.Unmarshal(body, &reply, codec.Lenient)
+	if err != nil {
 		return nil, fmt.Errorf("the reply is unreadable: %w", err)
 	}
 	return reply.Logs, nil

@@ -26,10 +26,12 @@ func (w *worker) launch(ctx context.Context) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	h, port := w.host, strconv.Itoa(free)
+	h := w.host
+	port := strconv.Itoa(free)
 	p := &process{addr: "127.0.0.1:" + port, replaced: make(chan struct{})}
 
-	what, limit := "the app", startTimeout
+	what := "the app"
+	limit := startTimeout
 	cmd := exec.Command(w.app.Binary)
 	cmd.Env = slices.Concat(w.app.Env, []string{
 		settings.Port + "=" + port,
@@ -38,7 +40,8 @@ func (w *worker) launch(ctx context.Context) (*process, error) {
 	})
 	ready := func(ctx context.Context) bool { return h.probe(ctx, http.MethodGet, p.addr+"/") != 0 }
 	if h.opts.CoreTools != "" {
-		what, limit = "Core Tools", coreToolsTimeout
+		what = "Core Tools"
+		limit = coreToolsTimeout
 		cmd = exec.Command(h.opts.CoreTools, "start", "--port", port)
 		cmd.Env = slices.Concat(w.app.Env, []string{"FUNCTIONS_WORKER_RUNTIME=custom"})
 		// Its port opens early. The handshake succeeds only once the functions are loaded.
@@ -48,12 +51,14 @@ func (w *worker) launch(ctx context.Context) (*process, error) {
 	}
 	cmd.Dir = w.app.Dir
 
-	if p.Process, err = child.Start(cmd, h.consoleLine); err != nil {
+	p.Process, err = child.Start(cmd, h.consoleLine)
+	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", what, err)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it was not ready after %s", limit))
 	defer cancel()
-	if err := p.Await(ctx, func() bool { return ready(ctx) }); err != nil {
+	err = p.Await(ctx, func() bool { return ready(ctx) })
+	if err != nil {
 		p.Kill()
 		return nil, fmt.Errorf("start %s: %w", what, err)
 	}

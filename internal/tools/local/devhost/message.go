@@ -23,10 +23,12 @@ const patience = time.Minute
 // value "entity" names. It answers once every function that reads that has taken
 // the request's body. The query may give the message an id, a subject and headers.
 func (h *Host) ServeMessage(w http.ResponseWriter, r *http.Request) {
-	worker, query := h.current.Load(), r.URL.Query()
+	worker := h.current.Load()
+	query := r.URL.Query()
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxWebhookBytes))
 	readers, refusal := trigger.Readers(worker.app.Manifest.Functions, r.PathValue("entity"), body)
-	switch err = cmp.Or(err, refusal); {
+	err = cmp.Or(err, refusal)
+	switch {
 	case h.opts.CoreTools != "":
 		http.Error(w, "Core Tools reads only the real services: send to those, or leave out --func", http.StatusNotImplemented)
 		return

@@ -55,7 +55,8 @@ func (q *queueTrigger) run(ctx context.Context) {
 			parallel.Go(func() { q.report(q.handle(ctx, m)) })
 		}
 		parallel.Wait()
-		switch wait = 0; {
+		wait = 0
+		switch {
 		case err != nil && ctx.Err() == nil:
 			q.report(err)
 			wait = 10 * queuePoll
@@ -72,7 +73,8 @@ func (q *queueTrigger) report(err error) {
 }
 
 func (q *queueTrigger) handle(ctx context.Context, m *azqueue.DequeuedMessage) error {
-	text, err := []byte(*m.MessageText), error(nil)
+	text := []byte(*m.MessageText)
+	err := error(nil)
 	if !q.app.Queues.PlainText && !q.app.Queues.AsQueued {
 		text, err = base64.StdEncoding.DecodeString(*m.MessageText)
 	}
@@ -91,10 +93,12 @@ func (q *queueTrigger) handle(ctx context.Context, m *azqueue.DequeuedMessage) e
 		return err
 	}
 	if err != nil {
-		if _, err := q.poison.Create(ctx, nil); err != nil && !queueerror.HasCode(err, queueerror.QueueAlreadyExists) {
+		_, err := q.poison.Create(ctx, nil)
+		if err != nil && !queueerror.HasCode(err, queueerror.QueueAlreadyExists) {
 			return err
 		}
-		if _, err := q.poison.EnqueueMessage(ctx, *m.MessageText, nil); err != nil {
+		_, err = q.poison.EnqueueMessage(ctx, *m.MessageText, nil)
+		if err != nil {
 			return err
 		}
 		q.report(errors.New("moved message " + *m.MessageID + " to the poison queue"))

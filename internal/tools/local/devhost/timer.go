@@ -19,7 +19,8 @@ func (w *worker) triggers() (loops []func(context.Context), err error) {
 	}
 	for _, f := range w.app.Manifest.Functions {
 		var loop func(context.Context)
-		switch on := trigger.Of(f); {
+		on := trigger.Of(f)
+		switch {
 		case on.Ticks != nil:
 			loop, err = w.timer(f)
 		case !on.Polled:
@@ -45,10 +46,12 @@ func (w *worker) timer(f manifest.Function) (func(context.Context), error) {
 	if err != nil {
 		return nil, err
 	}
-	after, first := times.Next, times.Next(time.Now().UTC())
+	after := times.Next
+	first := times.Next(time.Now().UTC())
 	if f.Name == manifest.SweepFunction {
 		gap := max(w.host.scaled(manifest.LocalSweepInterval), minSweepInterval)
-		after, first = func(t time.Time) time.Time { return t.Add(gap) }, time.Now()
+		after = func(t time.Time) time.Time { return t.Add(gap) }
+		first = time.Now()
 	}
 	return func(ctx context.Context) {
 		for next := first; !next.IsZero() && harness.Sleep(ctx, time.Until(next)) == nil; next = after(time.Now().UTC()) {

@@ -24,7 +24,8 @@ const maxWebhookBytes = 16 << 20
 
 // webhook is the Event Grid extension's endpoint.
 func (h *Host) webhook(w http.ResponseWriter, r *http.Request) {
-	worker, name := h.current.Load(), r.URL.Query().Get("functionName")
+	worker := h.current.Load()
+	name := r.URL.Query().Get("functionName")
 	functions := worker.app.Manifest.Functions
 	i := slices.IndexFunc(functions, func(f manifest.Function) bool {
 		return f.Name == name && trigger.Of(f).EventGrid
@@ -77,7 +78,8 @@ func validate(w http.ResponseWriter, events []jsontext.Value) {
 
 // notify returns the webhook's status. One failure fails the whole delivery.
 func (w *worker) notify(r *http.Request, f manifest.Function, events []jsontext.Value) int {
-	if _, err := w.await(r.Context()); err != nil {
+	_, err := w.await(r.Context())
+	if err != nil {
 		return http.StatusServiceUnavailable
 	}
 	messages := make([]trigger.Message, len(events))
@@ -108,7 +110,8 @@ func reserialise(raw jsontext.Value) jsontext.Value {
 	dec := jsontext.NewDecoder(bytes.NewBuffer(raw), codec.Lenient)
 	for {
 		if dec.PeekKind() != '0' {
-			if _, err := dec.ReadToken(); err != nil {
+			_, err := dec.ReadToken()
+			if err != nil {
 				return append(out, raw[copied:]...)
 			}
 			continue
@@ -117,9 +120,11 @@ func reserialise(raw jsontext.Value) jsontext.Value {
 		if err != nil {
 			return raw
 		}
-		if f, err := strconv.ParseFloat(string(number), 64); err == nil && bytes.ContainsAny(number, ".eE") {
+		f, err := strconv.ParseFloat(string(number), 64)
+		if err == nil && bytes.ContainsAny(number, ".eE") {
 			end := int(dec.InputOffset())
-			out, copied = append(append(out, raw[copied:end-len(number)]...), formatDouble(f)...), end
+			out = append(append(out, raw[copied:end-len(number)]...), formatDouble(f)...)
+			copied = end
 		}
 	}
 }

@@ -95,7 +95,8 @@ func (w *worker) close() {
 // a second of its start.
 func (w *worker) supervise(ctx context.Context) {
 	pace := backoff.NewExponentialBackOff()
-	pace.InitialInterval, pace.MaxInterval = 50*time.Millisecond, 5*time.Second
+	pace.InitialInterval = 50 * time.Millisecond
+	pace.MaxInterval = 5 * time.Second
 	for p := w.process.Load(); ; {
 		started := time.Now()
 		select {

@@ -61,10 +61,12 @@ func Sleep(ctx context.Context, d time.Duration) error {
 // Until polls done at the interval, until it is true, it fails or ctx ends.
 func Until(ctx context.Context, interval time.Duration, done func() (bool, error)) error {
 	for {
-		if ok, err := done(); ok || err != nil {
+		ok, err := done()
+		if ok || err != nil {
 			return err
 		}
-		if err := Sleep(ctx, interval); err != nil {
+		err = Sleep(ctx, interval)
+		if err != nil {
 			return err
 		}
 	}
@@ -77,7 +79,8 @@ func InParallel(ctx context.Context, n, width int, do func(ctx context.Context, 
 	for range width {
 		group.Go(func() error {
 			for i := int(next.Add(1)) - 1; i < n && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
-				if err := do(ctx, i); err != nil {
+				err := do(ctx, i)
+				if err != nil {
 					return err
 				}
 			}

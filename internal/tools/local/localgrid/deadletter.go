@@ -39,7 +39,8 @@ func (g *Grid) deadLetter(ctx context.Context, sub *Subscription, dead []deliver
 	}
 	file[0] = '['
 	name := fmt.Sprintf("%s/%d/%d/%d/%d/%s.json", bucketName(sub.Name), now.Year(), now.Month(), now.Day(), now.Hour(), uuid.New())
-	if err := g.Upload(ctx, g.opts.DeadLetters, sub.Guest.DeadLetters(), name, bytes.NewReader(append(file, ']'))); err != nil {
+	err := g.Upload(ctx, g.opts.DeadLetters, sub.Guest.DeadLetters(), name, bytes.NewReader(append(file, ']')))
+	if err != nil {
 		return err
 	}
 	g.deadLettered.Add(int64(len(dead)))
@@ -70,7 +71,8 @@ func appendDeadLetter(file []byte, d delivery, reason string) []byte {
 // Upload writes a blob and raises Microsoft.Storage.BlobCreated for it, as a
 // storage account's system topic would.
 func (g *Grid) Upload(ctx context.Context, store blobs.Store, container, name string, content io.Reader) error {
-	if err := store.Put(ctx, container, name, content); err != nil {
+	err := store.Put(ctx, container, name, content)
+	if err != nil {
 		return err
 	}
 	blob, info, err := store.Open(ctx, container, name)

@@ -57,13 +57,15 @@ func (g *Grid) deliver(ctx context.Context, sub *Subscription, turn int, batch [
 		}
 		for i := range live {
 			live[i].attempts++
-			live[i].lastStatus, live[i].lastAttempt = status, started
+			live[i].lastStatus = status
+			live[i].lastAttempt = started
 		}
 		if status >= http.StatusOK && status <= http.StatusNoContent {
 			g.delivered.Add(int64(len(live)))
 			live = nil
 		} else if g.giveUp(live[0], time.Time{}) != "" {
-			live, dead = nil, append(dead, live...)
+			dead = append(dead, live...)
+			live = nil
 		}
 	}
 	wait := manifest.RedeliveryWait(1)
@@ -77,7 +79,8 @@ func (g *Grid) deliver(ctx context.Context, sub *Subscription, turn int, batch [
 			sub.Name, live[0].attempts, g.opts.MaxAttempts, describe(live), wait.Round(time.Millisecond))
 	}
 	if len(dead) > 0 {
-		if err := g.deadLetter(ctx, sub, dead); err != nil {
+		err := g.deadLetter(ctx, sub, dead)
+		if err != nil {
 			g.opts.Logf("%s: cannot write a dead letter, and will try again: %v", sub.Name, err)
 			live = append(live, dead...)
 		}
@@ -142,9 +145,11 @@ func (g *Grid) attempt(ctx context.Context, sub *Subscription, turn int, batch [
 
 func newDelivery(ctx context.Context, sub *Subscription, endpoint string, batch []delivery) (*http.Request, error) {
 	first := batch[0]
-	body, contentType := first.raw, "application/cloudevents+json; charset=utf-8"
+	body := first.raw
+	contentType := "application/cloudevents+json; charset=utf-8"
 	if first.schema == eventGrid || sub.BatchSize > 0 {
-		body, contentType = nil, "application/cloudevents-batch+json; charset=utf-8"
+		body = nil
+		contentType = "application/cloudevents-batch+json; charset=utf-8"
 		for _, d := range batch {
 			body = append(append(body, ','), d.raw...)
 		}

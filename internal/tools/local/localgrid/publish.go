@@ -36,7 +36,8 @@ func (g *Grid) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case err != nil:
 		refuse(w, http.StatusBadRequest, "InputJsonInvalid", err)
 	default:
-		if err := g.ask(r.Context(), request{messages: messages}); err != nil {
+		err := g.ask(r.Context(), request{messages: messages})
+		if err != nil {
 			refuse(w, http.StatusServiceUnavailable, "ServiceUnavailable", err)
 		}
 	}
@@ -44,13 +45,15 @@ func (g *Grid) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func readRequest(w http.ResponseWriter, r *http.Request) ([]message, error) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+	_, ok := errors.AsType[*http.MaxBytesError](err)
+	if ok {
 		return nil, fmt.Errorf("the request is %w: the limit is 1 MB", errTooLarge)
 	} else if err != nil {
 		return nil, err
 	}
 	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
-	events, isArray := []jsontext.Value{body}, bytes.HasPrefix(body, []byte("["))
+	events := []jsontext.Value{body}
+	isArray := bytes.HasPrefix(body, []byte("["))
 	if isArray {
 		err = json.Unmarshal(body, &events, jsontext.AllowDuplicateNames(true))
 	} else {
@@ -70,7 +73,8 @@ func readRequest(w http.ResponseWriter, r *http.Request) ([]message, error) {
 	}
 	messages := make([]message, len(events))
 	for i, raw := range events {
-		if messages[i], err = readEvent(raw, s); err != nil {
+		messages[i], err = readEvent(raw, s)
+		if err != nil {
 			return nil, fmt.Errorf("event %d: %w", i, err)
 		}
 	}

@@ -24,7 +24,8 @@ func openQueue(path string) (*queue, error) {
 		if err != nil {
 			return nil, err
 		}
-		path, q.temporary = f.Name(), f.Name()
+		path = f.Name()
+		q.temporary = f.Name()
 		_ = f.Close()
 		defer os.Remove(path) // where an open file can be unlinked, not even a kill leaves it behind
 	}

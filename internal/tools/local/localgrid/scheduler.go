@@ -107,10 +107,13 @@ func (s *scheduler) finish(r result) {
 
 // write stores the publishes and settles the finished deliveries, in one transaction.
 func (s *scheduler) write(publishes []request) {
-	now, change, accepted := s.now(), map[*lane]int{}, 0
+	now := s.now()
+	change := map[*lane]int{}
+	accepted := 0
 	err := s.queue.Update(func(tx *bbolt.Tx) error {
 		for _, r := range s.finished {
-			if err := r.settle(tx); err != nil {
+			err := r.settle(tx)
+			if err != nil {
 				return err
 			}
 			change[r.lane] += len(r.again) - len(r.taken)
@@ -119,7 +122,8 @@ func (s *scheduler) write(publishes []request) {
 			accepted += len(p.messages)
 			for _, m := range p.messages {
 				for _, l := range s.route(m) {
-					if err := l.put(tx, now, delivery{schema: m.schema, raw: m.raw, published: now, lastAttempt: now}); err != nil {
+					err := l.put(tx, now, delivery{schema: m.schema, raw: m.raw, published: now, lastAttempt: now})
+					if err != nil {
 						return err
 					}
 					change[l]++
@@ -162,12 +166,14 @@ func (s *scheduler) route(m message) (lanes []*lane) {
 func (r result) settle(tx *bbolt.Tx) error {
 	bucket := tx.Bucket(r.lane.bucket)
 	for _, k := range r.taken {
-		if err := bucket.Delete(k[:]); err != nil {
+		err := bucket.Delete(k[:])
+		if err != nil {
 			return err
 		}
 	}
 	for _, d := range r.again {
-		if err := r.lane.put(tx, r.retryAt, d); err != nil {
+		err := r.lane.put(tx, r.retryAt, d)
+		if err != nil {
 			return err
 		}
 	}
@@ -218,7 +224,8 @@ func (s *scheduler) dispatch(ctx context.Context) time.Time {
 				break
 			}
 			var batch []delivery
-			if err := s.queue.View(func(tx *bbolt.Tx) error { batch = l.take(tx, now); return nil }); err != nil {
+			err := s.queue.View(func(tx *bbolt.Tx) error { batch = l.take(tx, now); return nil })
+			if err != nil {
 				s.opts.Logf("cannot read the queue: %v", err)
 				return now.Add(time.Second)
 			}
@@ -243,9 +250,11 @@ func (l *lane) take(tx *bbolt.Tx, now time.Time) (batch []delivery) {
 		if len(batch) > 0 && (size >= event.MaxBytes || d.schema != batch[0].schema || d.attempts != batch[0].attempts) {
 			break
 		}
-		batch, l.taken = append(batch, d), d.key
+		batch = append(batch, d)
+		l.taken = d.key
 	}
-	if l.nextDue = (time.Time{}); k != nil {
+	l.nextDue = (time.Time{})
+	if k != nil {
 		l.nextDue = key(k).due()
 	}
 	return batch
@@ -254,7 +263,8 @@ func (l *lane) take(tx *bbolt.Tx, now time.Time) (batch []delivery) {
 func (s *scheduler) start(ctx context.Context, l *lane, batch []delivery) {
 	l.inFlight++
 	l.turn++
-	sub, turn := l.sub, l.turn
+	sub := l.sub
+	turn := l.turn
 	s.running.Go(func() {
 		r := result{lane: l}
 		for _, d := range batch {

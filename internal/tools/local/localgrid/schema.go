@@ -106,7 +106,8 @@ func readEventGridEvent(raw []byte) (message, error) {
 		}
 		name := eventGridFields[i]
 		if name != "data" {
-			if a[name], err = codec.Text(m.Value); err != nil {
+			a[name], err = codec.Text(m.Value)
+			if err != nil {
 				return message{}, fmt.Errorf("%q %w", m.Name, err)
 			}
 		}

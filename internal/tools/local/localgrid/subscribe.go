@@ -20,8 +20,10 @@ func (s *scheduler) subscribe(subs []Subscription) error {
 		}
 		for _, sub := range subs {
 			for _, name := range sub.Formerly {
-				from, to := s.lane(name), s.lane(sub.Name)
-				if _, inUse := waiting[from]; inUse {
+				from := s.lane(name)
+				to := s.lane(sub.Name)
+				_, inUse := waiting[from]
+				if inUse {
 					continue
 				}
 				moved, err := to.adopt(tx, from)
@@ -32,8 +34,10 @@ func (s *scheduler) subscribe(subs []Subscription) error {
 			}
 		}
 		return tx.ForEach(func(name []byte, bucket *bbolt.Bucket) error {
-			if _, inUse := waiting[s.lane(string(name))]; !inUse {
-				if k, _ := bucket.Cursor().First(); k != nil {
+			_, inUse := waiting[s.lane(string(name))]
+			if !inUse {
+				k, _ := bucket.Cursor().First()
+				if k != nil {
 					s.opts.Logf("events still wait for %s, which is no longer subscribed; they are kept until it returns", name)
 				}
 			}
@@ -48,7 +52,9 @@ func (s *scheduler) subscribe(subs []Subscription) error {
 	}
 	for _, sub := range subs {
 		l := s.lane(sub.Name)
-		l.sub, l.waiting, l.nextDue = &sub, waiting[l], s.opened.Round(0)
+		l.sub = &sub
+		l.waiting = waiting[l]
+		l.nextDue = s.opened.Round(0)
 	}
 	s.count()
 	return nil
@@ -64,10 +70,12 @@ func (l *lane) adopt(tx *bbolt.Tx, from *lane) (moved int, err error) {
 	cursor := bucket.Cursor()
 	for k, v := cursor.First(); k != nil; k, v = cursor.Seek(k) {
 		d := decodeDelivery(k, v)
-		if err := l.put(tx, d.key.due(), d); err != nil {
+		err := l.put(tx, d.key.due(), d)
+		if err != nil {
 			return 0, err
 		}
-		if err := cursor.Delete(); err != nil {
+		err = cursor.Delete()
+		if err != nil {
 			return 0, err
 		}
 		moved++
@@ -77,7 +85,8 @@ func (l *lane) adopt(tx *bbolt.Tx, from *lane) (moved int, err error) {
 
 func (s *scheduler) lane(subscription string) *lane {
 	name := bucketName(subscription)
-	if i := slices.IndexFunc(s.lanes, func(l *lane) bool { return string(l.bucket) == name }); i >= 0 {
+	i := slices.IndexFunc(s.lanes, func(l *lane) bool { return string(l.bucket) == name })
+	if i >= 0 {
 		return s.lanes[i]
 	}
 	l := &lane{bucket: []byte(name)}

@@ -25,12 +25,14 @@ func Dir(name string) (string, error) {
 // they are there already. Processes may call it at the same time. Without npm
 // the error is exec.ErrNotFound.
 func Install(ctx context.Context, progress io.Writer, name string, packages ...string) (dir string, err error) {
-	if dir, err = Dir(name); err != nil {
+	dir, err = Dir(name)
+	if err != nil {
 		return "", err
 	}
 	installed := func() bool {
 		for _, p := range packages {
-			if _, err := os.Stat(filepath.Join(dir, "node_modules", p[:strings.LastIndex(p, "@")], "package.json")); err != nil {
+			_, err := os.Stat(filepath.Join(dir, "node_modules", p[:strings.LastIndex(p, "@")], "package.json"))
+			if err != nil {
 				return false
 			}
 		}
@@ -43,12 +45,14 @@ func Install(ctx context.Context, progress io.Writer, name string, packages ...s
 	if err != nil {
 		return "", err
 	}
-	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
+	err = os.MkdirAll(filepath.Dir(dir), 0o755)
+	if err != nil {
 		return "", err
 	}
 	what := strings.Join(packages, " ")
 	lock := flock.New(dir + ".lock")
-	if _, err := lock.TryLockContext(ctx, 200*time.Millisecond); err != nil {
+	_, err = lock.TryLockContext(ctx, 200*time.Millisecond)
+	if err != nil {
 		return "", fmt.Errorf("waiting for another installation of %s: %w", what, err)
 	}
 	defer lock.Close()
@@ -58,12 +62,14 @@ func Install(ctx context.Context, progress io.Writer, name string, packages ...s
 
 	// The folder gets its name last, so an interrupted install is never found.
 	partial := dir + ".partial"
-	if err := errors.Join(os.RemoveAll(dir), os.RemoveAll(partial), os.Mkdir(partial, 0o755)); err != nil {
+	err = errors.Join(os.RemoveAll(dir), os.RemoveAll(partial), os.Mkdir(partial, 0o755))
+	if err != nil {
 		return "", err
 	}
 	_, _ = fmt.Fprintf(progress, "Installing %s into %s\n", what, dir)
 	args := []string{"install", "--prefix", partial, "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"}
-	if out, err := exec.CommandContext(ctx, npm, append(args, packages...)...).CombinedOutput(); err != nil {
+	out, err := exec.CommandContext(ctx, npm, append(args, packages...)...).CombinedOutput()
+	if err != nil {
 		return "", fmt.Errorf("npm install %s: %w\n%s", what, err, out)
 	}
 	return dir, os.Rename(partial, dir)

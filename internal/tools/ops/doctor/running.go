@@ -48,7 +48,8 @@ func (r *Report) Running(ctx context.Context, op *operator.Operator, idle bool) 
 		r.outbox(status)
 		r.jobs(survey, manifest.GuestOf(op.Engine.DB.Table))
 	}
-	if held := status.Stranded + status.Quarantined; held > 0 {
+	held := status.Stranded + status.Quarantined
+	if held > 0 {
 		r.Add(jobsCheck, Warning, fmt.Sprintf("%d stranded and %d quarantined wait for a person", status.Stranded, status.Quarantined), "Run onceward status.")
 	}
 	if len(op.App.Functions) == 0 {
@@ -61,7 +62,8 @@ func (r *Report) Running(ctx context.Context, op *operator.Operator, idle bool) 
 func (r *Report) sweep(last time.Time) {
 	const fix = "Check that the app is deployed and started with this storage and " + settings.Table + ", that " +
 		manifest.SweepFunction + " is not disabled, and what the host has logged about it."
-	switch age := time.Since(last).Round(time.Second); {
+	age := time.Since(last).Round(time.Second)
+	switch {
 	case last.IsZero():
 		r.Add(sweepCheck, Problem, "no sweep has ever run on this store, so no job starts and nothing is recovered", fix)
 	case age > late:
@@ -103,14 +105,19 @@ func (r *Report) functions(s inspect.Survey) {
 	maps.Copy(lost, s.LostJobs)
 	for _, name := range slices.Sorted(maps.Keys(lost)) {
 		// Receipts alone are harmless if the function was removed on purpose.
-		level, has := Warning, []string{}
+		level := Warning
+		has := []string{}
 		fix := fmt.Sprintf("If it was renamed, register it with runtime.Formerly(%q), or an event that comes again is applied twice. If it was removed, ", name)
 		ending := "its receipts expire by themselves."
-		if n := s.LostReceipts[name]; n > 0 {
+		n := s.LostReceipts[name]
+		if n > 0 {
 			has = append(has, count(s, n, "receipt"))
 		}
-		if n := s.LostJobs[name]; n > 0 {
-			level, has, ending = Problem, append(has, count(s, n, "unfinished job")), "cancel its jobs with onceward jobs cancel."
+		n = s.LostJobs[name]
+		if n > 0 {
+			level = Problem
+			has = append(has, count(s, n, "unfinished job"))
+			ending = "cancel its jobs with onceward jobs cancel."
 		}
 		r.Add(functionsCheck, level, fmt.Sprintf("the app has no function %s, which still has %s", name, strings.Join(has, " and ")), fix+ending)
 	}

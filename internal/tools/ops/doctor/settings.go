@@ -85,11 +85,13 @@ func (r *Report) coreTools(dir string, values map[string]string) {
 		return
 	}
 	text, _ := file.ReadJSON(filepath.Join(dir, file.Name)) // it has just been loaded
-	if _, err := codec.Lookup(text, "IsEncrypted"); err != nil {
+	_, err := codec.Lookup(text, "IsEncrypted")
+	if err != nil {
 		r.Add(settingsCheck, Warning, file.Name+" has no IsEncrypted: Onceward reads it as plain text, but Core Tools takes it for encrypted and fails",
 			`Add "IsEncrypted": false beside "Values".`)
 	}
-	if runtime := values[workerRuntime]; runtime != "" && !strings.EqualFold(runtime, "custom") {
+	runtime := values[workerRuntime]
+	if runtime != "" && !strings.EqualFold(runtime, "custom") {
 		r.Add(settingsCheck, Warning, workerRuntime+" names another language, so Core Tools will not start this app", `Set it to "custom".`)
 	}
 }
@@ -107,7 +109,8 @@ func (r *Report) names(values map[string]string) {
 }
 
 func (r *Report) logLevel(text string) {
-	switch level, err := zapcore.ParseLevel(text); {
+	level, err := zapcore.ParseLevel(text)
+	switch {
 	case err != nil:
 		r.Add(settingsCheck, Problem, settings.LogLevel+" must be debug, info, warn or error", correctIt)
 	case level > zapcore.InfoLevel:

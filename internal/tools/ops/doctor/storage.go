@@ -27,10 +27,13 @@ const (
 
 // Unreachable records that storage, which the settings name, could not be read.
 func (r *Report) Unreachable(err error, get settings.Lookup) {
-	message, fix := err.Error(), "Check the account's name, its firewall and your network."
-	switch has := func(text string) bool { return strings.Contains(message, text) }; {
+	message := err.Error()
+	fix := "Check the account's name, its firewall and your network."
+	has := func(text string) bool { return strings.Contains(message, text) }
+	switch {
 	case has(versionRefused):
-		message, fix = "this Azurite is too old for the storage API version that Onceward asks for", skipVersions
+		message = "this Azurite is too old for the storage API version that Onceward asks for"
+		fix = skipVersions
 	case has("AuthorizationPermissionMismatch"), has("KeyBasedAuthenticationNotPermitted"), has("az login"):
 		fix = "Use an identity that has the roles Storage Table Data Contributor and Storage Blob Data Contributor. The template's operators parameter grants them."
 	case has("AuthenticationFailed"), has("AuthorizationFailure"):
@@ -54,7 +57,8 @@ func (r *Report) Storage(ctx context.Context, on *services.Services, get setting
 	}
 	container := manifest.GuestOf(on.Table).DeadLetters()
 	_, err := on.Blobs.List(ctx, container, blobs.Query{Limit: 1})
-	switch url := services.BlobEndpoint(get); {
+	url := services.BlobEndpoint(get)
+	switch {
 	case errors.Is(err, blobs.ErrNoContainer) && get(settings.Blobs) == "" && !dev.IsLocal(url):
 		r.Add(storageCheck, Warning, "there is no container "+container+", so Event Grid drops the events that it cannot deliver",
 			"Deploy the templates that onceward infra writes.")

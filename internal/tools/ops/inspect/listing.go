@@ -82,7 +82,8 @@ func shelves(ctx context.Context, e *engine.Engine, q Query) iter.Seq2[shelf, er
 		for kind, traits := range layout.Kinds {
 			if traits.Lane == lane && selects(q.Kinds, kind) {
 				lanes = slices.Compact(append(lanes, lane))
-				usersOwn, frameworks = usersOwn || traits.UsersOwn, frameworks || !traits.UsersOwn
+				usersOwn = usersOwn || traits.UsersOwn
+				frameworks = frameworks || !traits.UsersOwn
 			}
 		}
 	}
@@ -150,7 +151,10 @@ func tasksOn(ctx context.Context, e *engine.Engine, s shelf) iter.Seq2[layout.Ta
 				if !yield(follow(ctx, e, s, row)) {
 					return
 				}
-			} else if rows = append(rows, row); len(rows) == width && !flush() {
+				continue
+			}
+			rows = append(rows, row)
+			if len(rows) == width && !flush() {
 				return
 			}
 		}

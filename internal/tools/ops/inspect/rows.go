@@ -68,7 +68,8 @@ func (c sqlCatalog) texts(ctx context.Context, query string, args ...any) (texts
 	defer rows.Close()
 	for rows.Next() {
 		var text string
-		if err := rows.Scan(&text); err != nil {
+		err := rows.Scan(&text)
+		if err != nil {
 			return nil, err
 		}
 		texts = append(texts, text)
@@ -90,7 +91,8 @@ func Tables(ctx context.Context, e *engine.Engine) ([]string, error) {
 // Partitions yields the keys of those of a table's partitions that hold rows of the app's.
 func Partitions(ctx context.Context, e *engine.Engine, table string) iter.Seq2[string, error] {
 	c, err := catalogOf(e)
-	if err = errors.Join(err, checkTable(e, table)); err != nil {
+	err = errors.Join(err, checkTable(e, table))
+	if err != nil {
 		return seq.Of[string](nil, err)
 	}
 	return seq.Map(c.Partitions(ctx, table, reserved), layout.UnescapeKey)
@@ -111,7 +113,8 @@ type Row struct {
 }
 
 func locate(ctx context.Context, e *engine.Engine, table, partition string) (store.Partition, error) {
-	if err := checkTable(e, table); err != nil {
+	err := checkTable(e, table)
+	if err != nil {
 		return store.Partition{}, err
 	}
 	return e.DB.LocatePartition(ctx, layout.UserPartition(table, partition))
@@ -148,7 +151,8 @@ func columnsJSON(columns store.Columns) jsontext.Value {
 		case store.KindInt32, store.KindInt64:
 			values[name] = v.Int()
 		case store.KindFloat:
-			if values[name] = v.Float(); math.IsNaN(v.Float()) || math.IsInf(v.Float(), 0) { // which JSON has no number for
+			values[name] = v.Float()
+			if math.IsNaN(v.Float()) || math.IsInf(v.Float(), 0) { // which JSON has no number for
 				values[name] = strconv.FormatFloat(v.Float(), 'g', -1, 64)
 			}
 		case store.KindTime:

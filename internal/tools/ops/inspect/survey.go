@@ -38,7 +38,8 @@ type Survey struct {
 // TakeSurvey scans no table.
 func TakeSurvey(ctx context.Context, e *engine.Engine) (Survey, error) {
 	s := Survey{Unanswered: map[string]int{}, LostJobs: map[string]int{}, LostReceipts: map[string]int{}}
-	if err := surveyTasks(ctx, e, &s); err != nil {
+	err := surveyTasks(ctx, e, &s)
+	if err != nil {
 		return s, err
 	}
 	return s, findLostReceipts(ctx, e, &s)
@@ -59,7 +60,8 @@ func surveyTasks(ctx context.Context, e *engine.Engine, s *Survey) error {
 	for _, shard := range e.DB.Table.Shards(layout.TaskLanes...) {
 		listed, listErr := firstRows[layout.Listed](ctx, e, s, shard, layout.WithPrefix(layout.AttentionPrefix, 0), surveyRows)
 		wakeups, err := seq.Collect(e.Wakeups.In(ctx, []store.Partition{shard}, time.Time{}, surveyRows))
-		if err = cmp.Or(listErr, err); err != nil {
+		err = cmp.Or(listErr, err)
+		if err != nil {
 			return err
 		}
 		for _, entry := range listed {
@@ -110,7 +112,8 @@ func findLostReceipts(ctx context.Context, e *engine.Engine, s *Survey) error {
 		}
 		for _, w := range day {
 			if !seen[w.ID] {
-				seen[w.ID], partitions = true, append(partitions, w.Target())
+				seen[w.ID] = true
+				partitions = append(partitions, w.Target())
 			}
 			r.From = layout.DueKey(w.Due.Truncate(pace.Day).Add(pace.Day))
 		}
@@ -127,7 +130,8 @@ func findLostReceipts(ctx context.Context, e *engine.Engine, s *Survey) error {
 			s.Partial = s.Partial || len(rows) == surveyReceipts
 			for _, row := range rows {
 				isReceipt := strings.HasPrefix(row.Key, layout.ReceiptPrefix) || layout.StateOf(row.Columns) == layout.Done
-				if name := row.Columns["function"].Text(); isReceipt && lacks(e, name) {
+				name := row.Columns["function"].Text()
+				if isReceipt && lacks(e, name) {
 					s.LostReceipts[name]++
 				}
 			}

@@ -74,7 +74,8 @@ func commitEntry(p store.Partition, r layout.TracedReceipt) *Entry {
 	case r.Unchanged:
 		e.State = "unchanged"
 	}
-	if e.Summary = named("commit", e.Name) + " in " + e.Partition; r.Attempt > 1 {
+	e.Summary = named("commit", e.Name) + " in " + e.Partition
+	if r.Attempt > 1 {
 		e.Summary += fmt.Sprintf(", on attempt %d", r.Attempt)
 	}
 	if r.Unlinked > 0 {
@@ -92,13 +93,17 @@ func named(what, name string) string {
 
 func requestEntry(r layout.Request) *Entry {
 	e := &Entry{At: r.At.UTC(), Function: r.Function, Kind: "request", State: "answered", Summary: "its answer is kept for any retry"}
-	if running := time.Now().Before(r.Until); running {
-		e.State, e.Summary = "running", "a try holds the key"
+	running := time.Now().Before(r.Until)
+	if running {
+		e.State = "running"
+		e.Summary = "a try holds the key"
 	} else if r.Parts == 0 {
-		e.State, e.Summary = "open", "no answer is kept, so a retry runs the handler again"
+		e.State = "open"
+		e.Summary = "no answer is kept, so a retry runs the handler again"
 	}
 	if r.Tries > 1 {
-		e.Attempt, e.Summary = r.Tries, fmt.Sprintf("%s; the handler has been tried %d times", e.Summary, r.Tries)
+		e.Attempt = r.Tries
+		e.Summary = fmt.Sprintf("%s; the handler has been tried %d times", e.Summary, r.Tries)
 	}
 	return e
 }
@@ -111,7 +116,8 @@ func taskEntries(t layout.Task) []*Entry {
 		e.Summary = traits.Summary(&t)
 	}
 	if traits.Passive {
-		if e.Kind = "claim"; t.Name != "" {
+		e.Kind = "claim"
+		if t.Name != "" {
 			e.Kind = "once"
 		}
 	}

@@ -46,12 +46,14 @@ func mixedTypes(w *Work, records []record) []string {
 }
 
 func (t *tracer) silentSubscribers(w *Work) (notes []string) {
-	functions, subscribers := t.engine.Functions, 0
+	functions := t.engine.Functions
+	subscribers := 0
 	for _, fn := range functions.All {
 		if fn.Trigger != manifest.Event || fn.BuiltIn || !fn.Filter.MatchesType(w.Type) {
 			continue
 		}
-		if subscribers++; slices.ContainsFunc(w.Entries, func(e *Entry) bool { return functions.ByName[e.Function] == fn }) {
+		subscribers++
+		if slices.ContainsFunc(w.Entries, func(e *Entry) bool { return functions.ByName[e.Function] == fn }) {
 			continue
 		}
 		why := "It has not had the event yet, is failing, changed nothing, or took it for a duplicate of its business key."

@@ -82,19 +82,31 @@ func recordOf(own layout.Table, p store.Partition, row store.Row) (r record, err
 		if r.receipt.Step.Kind != layout.GateStep { // whose answer is shown
 			r.receipt.Result = nil
 		}
-		r.at, r.digest, job, eventID, run = r.receipt.At, r.receipt.Key, r.receipt.Job, r.receipt.EventID, r.receipt.Invocation
+		r.at = r.receipt.At
+		r.digest = r.receipt.Key
+		job = r.receipt.Job
+		eventID = r.receipt.EventID
+		run = r.receipt.Invocation
 	case strings.HasPrefix(row.Key, layout.RequestPrefix):
 		r.request, err = layout.Decode[layout.Request](row)
-		r.at, r.digest = r.request.At, r.request.Key
+		r.at = r.request.At
+		r.digest = r.request.Key
 	default:
 		r.task, err = layout.TaskFrom(p, row)
-		r.task.Body, r.task.Result = layout.Body{}, nil
-		switch t := r.task; {
+		r.task.Body = layout.Body{}
+		r.task.Result = nil
+		t := r.task
+		switch {
 		case !t.Exists():
 		case t.Traits().Staged:
-			r.at, r.digest, job = t.Created, t.Instance, t.Ref.String()
+			r.at = t.Created
+			r.digest = t.Instance
+			job = t.Ref.String()
 		default:
-			r.at, r.digest, eventID, run = t.Created, t.Key, t.EventID, t.Ref.ID
+			r.at = t.Created
+			r.digest = t.Key
+			eventID = t.EventID
+			run = t.Ref.ID
 			if len(t.History) > 0 { // so that a tick's Once is shown with its commits
 				run = cmp.Or(t.History[0].Invocation, run)
 			}
@@ -139,7 +151,8 @@ func (r record) labels() []string {
 
 // links returns what a commit caused, or the job that a recurrence last started.
 func (r record) links() []layout.Link {
-	if plan := r.task.Plan; plan.Schedule != "" && plan.Last != "" {
+	plan := r.task.Plan
+	if plan.Schedule != "" && plan.Last != "" {
 		return []layout.Link{{Act: lastStarted, ID: plan.Last, Type: r.task.Type}}
 	}
 	return r.receipt.Links

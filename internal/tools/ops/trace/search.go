@@ -54,7 +54,8 @@ func (s *search) find(ctx context.Context, labels []string) (found []record, err
 	}
 	consider := func(r record) {
 		if slices.ContainsFunc(r.labels(), func(label string) bool { return sought[label] }) {
-			if s.cut = s.cut || len(found) == maxRecords; len(found) < maxRecords {
+			s.cut = s.cut || len(found) == maxRecords
+			if len(found) < maxRecords {
 				found = append(found, r)
 			}
 		}
@@ -80,7 +81,9 @@ func (s *search) scan(ctx context.Context, visit func(record)) error {
 	if !s.scanned {
 		s.index = []indexed{}
 	}
-	s.scanned, s.nameless, s.unreadable = true, 0, 0
+	s.scanned = true
+	s.nameless = 0
+	s.unreadable = 0
 	for _, table := range append(tables, string(s.engine.DB.Table)) {
 		if (store.Partition{Table: table, Key: "any"}).Validate() != nil {
 			continue // one of the account's own, such as $MetricsCapacityBlob
@@ -140,7 +143,8 @@ func (s *search) lookUp(ctx context.Context, labels []string, visit func(record)
 		}
 		s.read++
 		s.progress(last.Partition.Table, s.read)
-		if r, err := recordOf(s.engine.DB.Table, last.Partition, row); err == nil {
+		r, err := recordOf(s.engine.DB.Table, last.Partition, row)
+		if err == nil {
 			visit(r)
 		}
 	}

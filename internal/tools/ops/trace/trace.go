@@ -136,7 +136,8 @@ func (t *tracer) roots(ctx context.Context, id string) ([]*Work, error) {
 			w.ID = id
 		}
 		if !slices.ContainsFunc(roots, func(other *Work) bool { return other.owner.label() == w.owner.label() }) {
-			if t.cut = t.cut || len(roots) == maxWork; len(roots) < maxWork {
+			t.cut = t.cut || len(roots) == maxWork
+			if len(roots) < maxWork {
 				roots = append(roots, w)
 			}
 		}
@@ -146,7 +147,8 @@ func (t *tracer) roots(ctx context.Context, id string) ([]*Work, error) {
 			add(r.owner.work())
 		}
 		for _, link := range r.links() {
-			if target := r.target(link); among(target.names()) {
+			target := r.target(link)
+			if among(target.names()) {
 				add(target.work())
 			}
 		}
@@ -171,7 +173,8 @@ func (t *tracer) fill(ctx context.Context, generation []*Work, depth int) (next 
 	}
 	for _, w := range generation {
 		if depth == 0 {
-			if err := t.findCause(ctx, w, records); err != nil {
+			err := t.findCause(ctx, w, records)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -184,7 +187,8 @@ func (t *tracer) fill(ctx context.Context, generation []*Work, depth int) (next 
 			entries := r.entries(among)
 			w.Entries = append(w.Entries, entries...)
 			if len(r.links()) > 0 {
-				if entries[0].Caused, err = t.caused(ctx, r); err != nil {
+				entries[0].Caused, err = t.caused(ctx, r)
+				if err != nil {
 					return nil, err
 				}
 				next = append(next, t.toFollow(entries[0].Caused, depth+1)...)
@@ -206,7 +210,8 @@ func (t *tracer) findCause(ctx context.Context, w *Work, records []record) (err 
 			}
 			w.Type = link.Type
 			w.CausedBy = &Cause{At: r.at.UTC(), Function: r.receipt.Function, Commit: r.receipt.Name, Kind: r.owner.kind, ID: cmp.Or(r.owner.work().ID, r.receipt.Invocation)}
-			if w.unsent, err = t.inOutbox(ctx, r); err != nil {
+			w.unsent, err = t.inOutbox(ctx, r)
+			if err != nil {
 				return err
 			}
 		}
@@ -219,7 +224,10 @@ func (t *tracer) caused(ctx context.Context, r record) (caused []*Work, _ error)
 	unsent, err := t.inOutbox(ctx, r)
 	for _, link := range r.links() {
 		w := r.target(link).work()
-		w.Act, w.Type, w.instance, w.unsent = link.Act, link.Type, link.Instance, unsent
+		w.Act = link.Act
+		w.Type = link.Type
+		w.instance = link.Instance
+		w.unsent = unsent
 		caused = append(caused, w)
 	}
 	return caused, err
@@ -228,13 +236,15 @@ func (t *tracer) caused(ctx context.Context, r record) (caused []*Work, _ error)
 // toFollow returns the work that is new to the trace and within its bounds. The rest gets a note.
 func (t *tracer) toFollow(caused []*Work, depth int) (next []*Work) {
 	for _, w := range caused {
-		switch label := w.owner.label(); {
+		label := w.owner.label()
+		switch {
 		case t.shown[label] || t.shown[label+w.instance]:
 			w.Notes = []string{"It has its own place in this trace."}
 		case depth > maxDepth || len(t.shown) >= maxWork:
 			w.Notes = []string{"The trace stops here. Trace this id to go on."}
 		default:
-			t.shown[label+w.instance], next = true, append(next, w)
+			t.shown[label+w.instance] = true
+			next = append(next, w)
 		}
 	}
 	return next
