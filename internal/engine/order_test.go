@@ -249,34 +249,28 @@ func TestABusyKeyCatchesUpWithItsStoredMessages(t *testing.T) {
 }
 
 func TestOrderSurvivesAFaultAtEveryRequest(t *testing.T) {
-	for _, name := range []string{"die before", "die after", "fail", "lose the reply"} {
-		for n, struck := int64(1), true; struck; n++ {
-			bubble(t, func(r *rig) {
-				failing := r.notes(runtime.OneCommit())
-				p := r.start()
-				p.batch("a0")
-				failing.Store("a4", errInjected)
-				var seen atomic.Int64
-				fault := map[string]fault{"die before": p.dieBefore, "die after": p.dieAfter, "fail": failBefore, "lose the reply": loseReply}[name]
-				p.always(func(request) bool { return seen.Add(1) == n }, fault)
-				acknowledged := p.sendBatch(1, words("a", 1, 5))
-				failing.Clear()
-				if acknowledged {
-					p.pass(30*time.Second, 10*time.Second)
-				}
-				struck = seen.Load() >= n
-
-				heir := r.start()
-				if !acknowledged {
-					want(r, "acknowledged by the next instance", heir.sendBatch(2, words("a", 1, 5)), true)
-				}
-				heir.batch("a6")
-				heir.pass(12*time.Minute, 30*time.Second)
-				want(r, fmt.Sprint(name, " request ", n), r.diary("a"), words("a", 0, 6))
-				r.wantNoHolds()
-			})
+	eachStrike(t, slices.Concat(deaths, failures), func(r *rig, arm func(*process)) {
+		failing := r.notes(runtime.OneCommit())
+		p := r.start()
+		p.batch("a0")
+		failing.Store("a4", errInjected)
+		arm(p)
+		acknowledged := p.sendBatch(1, words("a", 1, 5))
+		failing.Clear()
+		if acknowledged {
+			p.pass(30*time.Second, 10*time.Second)
 		}
-	}
+		p.mend()
+
+		heir := r.start()
+		if !acknowledged {
+			want(r, "acknowledged by the next instance", heir.sendBatch(2, words("a", 1, 5)), true)
+		}
+		heir.batch("a6")
+		heir.pass(12*time.Minute, 30*time.Second)
+		want(r, "the diary", r.diary("a"), words("a", 0, 6))
+		r.wantNoHolds()
+	})
 }
 
 func TestAHoldThatLandsAfterItsMessageWasHandledEndsByItself(t *testing.T) {
