@@ -49,7 +49,8 @@ func TestGoInTheDocsIsAnExcerpt(t *testing.T) {
 	block := regexp.MustCompile("(?s)```go\r?\n(.*?)```")
 	for page, text := range filesEnding(t, ".md") {
 		for _, match := range block.FindAllStringSubmatch(text, -1) {
-			if !slices.ContainsFunc(sources, func(code string) bool { return strings.Contains(code, squeeze(match[1])) }) {
+			excerpt := squeeze(match[1])
+			if !slices.ContainsFunc(sources, func(code string) bool { return strings.Contains(code, excerpt) }) {
 				t.Errorf("%s shows Go that is in no source file:\n%s", page, match[1])
 			}
 		}
@@ -61,6 +62,10 @@ func TestLinksInTheDocsResolve(t *testing.T) {
 	notInAnchor := regexp.MustCompile(`[^\w\n# -]`)
 	code := regexp.MustCompile("(?s)```.*?```") // a generic call looks like a link
 	pages := filesEnding(t, ".md")
+	anchors := map[string]string{}
+	for page, text := range pages {
+		anchors[page] = strings.ReplaceAll(strings.ToLower(notInAnchor.ReplaceAllString(text, "")), " ", "-")
+	}
 	for page, text := range pages {
 		prose := code.ReplaceAllString(text, "")
 		for _, match := range link.FindAllStringSubmatch(prose, -1) {
@@ -68,8 +73,7 @@ func TestLinksInTheDocsResolve(t *testing.T) {
 			if match[1] != "" {
 				target = path.Join(path.Dir(page), match[1])
 			}
-			anchors := strings.ReplaceAll(strings.ToLower(notInAnchor.ReplaceAllString(pages[target], "")), " ", "-")
-			if _, err := fs.Stat(repo, target); err != nil || match[2] != "" && !strings.Contains(anchors, "#-"+match[2]+"\n") {
+			if _, err := fs.Stat(repo, target); err != nil || match[2] != "" && !strings.Contains(anchors[target], "#-"+match[2]+"\n") {
 				t.Errorf("%s has the dead link %s", page, match[0])
 			}
 		}
