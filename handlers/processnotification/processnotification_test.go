@@ -13,6 +13,7 @@ import (
 	"github.com/onceward/onceward/handlers/chat"
 	"github.com/onceward/onceward/handlers/internal/apptest"
 	"github.com/onceward/onceward/handlers/internal/webpush/pushtest"
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/oncetest"
 )
 
@@ -160,7 +161,7 @@ func bells(h *apptest.Host, user string) []chat.Bell {
 }
 
 func TestThousandNotificationsDeliveredThreeTimesAtOnce(t *testing.T) {
-	const total = 1000
+	total := testenv.Rounds(1000)
 	for name, settings := range apptest.Stores {
 		t.Run(name, func(t *testing.T) {
 			server, shared := startPush(t), settings(t)

@@ -9,6 +9,7 @@ import (
 	"github.com/onceward/onceward/handlers/chat"
 	"github.com/onceward/onceward/handlers/internal/apptest"
 	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/oncetest"
 )
 
@@ -147,7 +148,7 @@ func TestCancelRacesTheClaim(t *testing.T) {
 			shared := settings(t)
 			api, worker := apptest.Start(t, nil, shared), apptest.Start(t, nil, shared)
 			answers := map[int]int{}
-			for round := range 24 {
+			for round := range testenv.Rounds(24) {
 				room := "/api/rooms/" + rand.Text()
 				var job struct {
 					ID string `json:"id"`

@@ -6,10 +6,12 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/runtime"
 )
 
 func TestOutageLeavesTheBacklogAlone(t *testing.T) {
+	testenv.Bulk(t)
 	bubble(t, func(r *rig) {
 		const backlog = 900 // enough that the probes, which take about 100 requests a minute for any backlog, are a small part
 		runtime.OnJob(r.app, "Run", addLater, leased, incrementAndFinish)

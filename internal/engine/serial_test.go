@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/store"
 )
 
@@ -154,7 +155,7 @@ func TestCommitsInAPartitionAreSerialisable(t *testing.T) {
 			bubble(t, func(r *rig) {
 				var mu sync.Mutex
 				random := rand.New(rand.NewPCG(3, 4))
-				checkSerial(r, 400, instances, func(_ request, do func() error) error {
+				checkSerial(r, testenv.Rounds(400), instances, func(_ request, do func() error) error {
 					mu.Lock()
 					wait := time.Duration(random.ExpFloat64() * float64(10*time.Millisecond))
 					mu.Unlock()

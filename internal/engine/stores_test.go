@@ -58,7 +58,7 @@ func (r *rig) startMany(n int) (processes []*process) {
 }
 
 func TestOneOf64DeliveriesWinsAJob(t *testing.T) {
-	const rounds = 20 // each is about 130 requests, which is what takes the time on Azurite
+	rounds := testenv.Rounds(20) // each is about 130 requests, which is what takes the time on Azurite
 	onRealStores(t, func(r *rig) {
 		var runs atomic.Int64
 		s := r.schedules(leased, func(ctx context.Context, job onceward.Job[input]) error {

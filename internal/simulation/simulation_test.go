@@ -7,11 +7,13 @@ import (
 	"testing/cryptotest"
 	"testing/synctest"
 	"time"
+
+	"github.com/onceward/onceward/internal/testkit/testenv"
 )
 
 var (
 	firstSeed = flag.Uint64("from", 1, "the first seed to simulate")
-	seedCount = flag.Uint64("seeds", 120, "how many seeds to simulate")
+	seedCount = flag.Int("seeds", 120, "how many seeds to simulate")
 	tellAll   = flag.Bool("story", false, "log the whole story of every seed")
 )
 
@@ -22,14 +24,14 @@ const (
 )
 
 func TestSeeds(t *testing.T) {
-	for i := range *seedCount {
-		playSeed(t, *firstSeed+i)
+	for i := range testenv.Rounds(*seedCount) {
+		playSeed(t, *firstSeed+uint64(i))
 	}
 }
 
 // With this seed, an instance whose clock was ahead answered a line's wake-up that another took to be still there.
 func TestLineKeepsAWakeupThoughClocksDisagree(t *testing.T) {
-	for range 8 { // It failed in three runs of four.
+	for range testenv.Rounds(8) { // It failed in three runs of four.
 		playSeed(t, 9467)
 	}
 }

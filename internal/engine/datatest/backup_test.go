@@ -20,6 +20,7 @@ import (
 	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/internal/tools/ops/backup"
 	"github.com/onceward/onceward/runtime"
 	"github.com/onceward/onceward/store"
@@ -236,6 +237,7 @@ func manyRows(t testing.TB) *memory.Store {
 }
 
 func TestKilledImportAdmitsNoAppAndGoesOn(t *testing.T) {
+	testenv.Bulk(t)
 	file := export(t, operatorOf(t, manyRows(t)))
 	other := export(t, operatorOf(t, memory.New()))
 	rows := memory.New()

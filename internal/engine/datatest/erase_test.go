@@ -156,14 +156,14 @@ func TestDuplicateThatWasStoredIsErasedOnceItHasRun(t *testing.T) {
 }
 
 func TestRunningWorkflowOfAnotherPartitionKeepsItsCopyUntilItEnds(t *testing.T) {
-	onFakeClock(t, shopThatBillsIn(time.Hour), func(s *site) {
+	onFakeClock(t, shopThatBillsIn(5*time.Minute), func(s *site) {
 		s.deliver("Join", joining(ada))
 		time.Sleep(time.Minute)
 		left := slices.Collect(maps.Keys(s.erase(ada.ID).Left))
 		if len(left) != 1 || !strings.HasPrefix(left[0], "workflow billing/run/") {
 			s.Errorf("these were left: %v", left)
 		}
-		time.Sleep(2 * time.Hour)
+		time.Sleep(10 * time.Minute)
 		wantText(s, "left once it has ended", fmt.Sprint(s.erase(ada.ID).Left), "map[]")
 		s.wantNowhere("after the second erasure", ada.Address)
 	})

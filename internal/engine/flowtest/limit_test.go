@@ -13,6 +13,7 @@ import (
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/runtime"
 )
 
@@ -30,6 +31,7 @@ func (f *fleet) limitRows() (n int64) {
 }
 
 func TestConcurrencyHoldsAcrossInstancesAtMostOfTheIdealRate(t *testing.T) {
+	testenv.Bulk(t)
 	t.Parallel()
 	const limit, calls, takes = 5, 1000, 100 * time.Millisecond
 	for _, kind := range []string{"jobs", "events"} {

@@ -42,6 +42,22 @@ func Missing(t testing.TB, what string) {
 	t.Skipf("needs %s", what)
 }
 
+// Bulk skips the test under -short. It is for a test that is slow because its point is a large number or size.
+func Bulk(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs bulk, and this run is -short")
+	}
+}
+
+// Rounds returns how often to repeat what depends on chance: n times, or a fifth as often under -short.
+func Rounds(n int) int {
+	if testing.Short() {
+		return max(n/5, 1)
+	}
+	return n
+}
+
 // Azurite returns the connection string of the process's Azurite. Tests share
 // it, so each should use tables and containers of its own.
 func Azurite(t testing.TB) string {
@@ -119,12 +135,21 @@ func Must(t testing.TB, err error) {
 	}
 }
 
-// Eventually waits for a condition that another process or a real clock brings about.
+// Eventually waits for a condition that another process or a real clock brings about. It asks less
+// often as time passes, and rests for as long as asking took, so as not to slow what it waits for.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline, tick := time.Now().Add(3*time.Minute), time.Tick(10*time.Millisecond); !holds(); <-tick {
-		if time.Now().After(deadline) {
+	began := time.Now()
+	for {
+		asked := time.Now()
+		if holds() {
+			return
+		}
+		waited := time.Since(began)
+		if waited > 3*time.Minute {
 			t.Fatalf("gave up waiting for %s", what)
 		}
+		pause := min(10*time.Millisecond+waited/10, 200*time.Millisecond)
+		time.Sleep(max(pause, time.Since(asked)))
 	}
 }
