@@ -1,17 +1,16 @@
-.PHONY: test test-large test-programs azurite matrix tutorial lint tidy new-app dist
+.PHONY: test test-short-framework test-short-rest test-full test-needs test-large test-programs azurite matrix tutorial lint tidy new-app dist
 
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 CLI = $(CURDIR)/bin/onceward
 NEW_APP = .onceward/new-app
 # Whatever needs a library that apps do not is a module of its own. Apps import the first two.
-LIBRARIES = . brokers
+MODULES = . brokers $(PROGRAMS)
 PROGRAMS = bench examples/thumbnails internal/tools/ops/dashboard/browsertest
-MODULES = $(LIBRARIES) $(PROGRAMS)
 
 # Go compiles every dependency again for each set of flags, and that is most of a first run. So whatever
 # the checks build without the race detector gets the flags of a release, which they need in any case.
 # No check uses a debugger. Much of the compiler's own time goes to its garbage collector.
-CHECKS = test test-large test-programs azurite lint matrix tutorial
+CHECKS = test test-full test-large test-programs azurite lint matrix tutorial
 $(CHECKS): export GOFLAGS := $(shell go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false -ldflags=-w
 $(CHECKS): export CGO_ENABLED = 0
 $(CHECKS): export GOGC ?= 400
@@ -21,24 +20,46 @@ $(CHECKS): export GORACE ?= atexit_sleep_ms=0
 # These count the requests of many thousands of jobs, which takes ten times as long with the race detector.
 LARGE = TestBacklogIsPaced|TestManyLimitKeysCostNoMore|TestLargeBacklogIsNotReadAgainByEverySweep
 
+# Vet is part of lint. Three packages at a time keep two cores busy while servers start.
+TEST_FLAGS = -vet=off -p 3 -skip '$(LARGE)'
 # The race detector needs cgo, but the apps that tests build do not. It is left out of SQLite's translated C,
 # whose databases and caches lie outside Go's heap, where the detector does not look. The driver is still watched.
-# Vet is part of lint. Three packages at a time keep two cores busy while servers start.
 RACE_TEST = CGO_ENABLED=1 go test -race -trimpath=false -exec 'env CGO_ENABLED=0' \
-	-gcflags='modernc.org/sqlite/lib=-race=false -dwarf=false' -vet=off -p 3 -skip '$(LARGE)' ./...
+	-gcflags='modernc.org/sqlite/lib=-race=false -dwarf=false' $(TEST_FLAGS)
 
-# The framework, its tools and the brokers. A test whose server is missing says so and is skipped, unless CI=true.
+# Go starts packages in the order given, and a slow one that came last would leave a core idle.
+SLOWEST = ./internal/engine ./oncetest ./internal/tools/local/dev
+# The apps' tests mostly explore faults one step at a time, which the race detector makes five times slower.
+APPS = ./examples/... ./handlers/...
+FRAMEWORK = $(filter-out $(shell go list $(APPS)),$(shell go list ./...))
+
+# The quick check of the framework, its tools, the brokers and the apps. Its -short leaves out bulk.
+# A test whose server is missing says so and is skipped, unless CI=true.
+test: test-needs
+	$(MAKE) --no-print-directory -j2 test-short-framework test-short-rest
+
+test-short-framework:
+	@$(RACE_TEST) -short $(SLOWEST) $(FRAMEWORK)
+
+test-short-rest:
+	go test $(TEST_FLAGS) -short $(APPS)
+	cd brokers && $(RACE_TEST) -short ./...
+
+# The same packages at full size, and all with the race detector.
+test-full: test-needs
+	$(RACE_TEST) $(SLOWEST) ./...
+	cd brokers && $(RACE_TEST) ./...
+
 # Tests download nothing, and one reads the dependencies that only Windows needs.
-test: azurite
+test-needs: azurite
 	go mod download
-	for module in $(LIBRARIES); do (cd $$module && $(RACE_TEST)) || exit; done
 
 test-large:
 	go test -vet=off -run '$(LARGE)' ./internal/engine/flowtest ./internal/engine/datatest
 
 # The benchmarks' own tests, the thumbnails example, and the dashboard in a browser.
 test-programs: azurite
-	for module in $(PROGRAMS); do (cd $$module && $(RACE_TEST)) || exit; done
+	for module in $(PROGRAMS); do (cd $$module && $(RACE_TEST) ./...) || exit; done
 
 # Installs Azurite through npm, unless it is there already.
 azurite:
