@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/runtime"
 )
 
@@ -35,6 +36,7 @@ func wantFlat(t *testing.T, few, many cost) {
 }
 
 func TestWaitingForHoursCostsNoMore(t *testing.T) {
+	testenv.Bulk(t)
 	t.Parallel()
 	costAt := func(jobs int) (c cost) {
 		onFakeClock(t, func(f *fleet) {
@@ -73,6 +75,7 @@ func TestManyLimitKeysCostNoMore(t *testing.T) {
 
 // Each line leaves wake-ups at times of its own, as these jobs do.
 func TestManyWakeupsThatAreNearCostNoMore(t *testing.T) {
+	testenv.Bulk(t)
 	t.Parallel()
 	costAt := func(jobs int) (c cost) {
 		onFakeClock(t, func(f *fleet) {
