@@ -135,7 +135,7 @@ func openFile(b *testing.B, name string) *os.File {
 // BenchmarkTable imports a table, exports it and backfills it. The import is the set-up of the others.
 func BenchmarkTable(b *testing.B) {
 	file := filepath.Join(b.TempDir(), "export.jsonl")
-	exportTo(b, file, manyAccounts(b, memory.New()))
+	exportTo(b, file, manyAccounts(b, openStore(b, "SQLite")))
 	onEachStore(b, func(b *testing.B, rows store.Store) {
 		var imported sync.Once
 		load := func() {
