@@ -2,10 +2,11 @@ package outbox
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/engine/db"
