@@ -1,4 +1,4 @@
-.PHONY: test test-short-framework test-short-rest test-full test-needs test-large test-programs azurite matrix tutorial lint tidy new-app dist
+.PHONY: test test-short-race test-short-rest test-full test-needs test-large test-programs azurite matrix tutorial lint tidy new-app dist
 
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 CLI = $(CURDIR)/bin/onceward
@@ -28,26 +28,26 @@ RACE_TEST = CGO_ENABLED=1 go test -race -trimpath=false -exec 'env CGO_ENABLED=0
 	-gcflags='modernc.org/sqlite/lib=-race=false -dwarf=false' $(TEST_FLAGS)
 
 # Go starts packages in the order given, and a slow one that came last would leave a core idle.
-SLOWEST = ./internal/engine ./oncetest ./internal/tools/local/dev
-# The apps' tests mostly explore faults one step at a time, which the race detector makes five times slower.
-APPS = ./examples/... ./handlers/...
-FRAMEWORK = $(filter-out $(shell go list $(APPS)),$(shell go list ./...))
+SLOWEST = ./internal/engine ./internal/tools/local/dev
+# These packages' tests mostly explore faults one step at a time, which the race detector makes five times slower.
+EXPLORERS = ./oncetest ./examples/... ./handlers/...
+OTHERS = $(filter-out $(shell go list $(EXPLORERS)),$(shell go list ./...))
 
 # The quick check of the framework, its tools, the brokers and the apps. Its -short leaves out bulk.
 # A test whose server is missing says so and is skipped, unless CI=true.
 test: test-needs
-	$(MAKE) --no-print-directory -j2 test-short-framework test-short-rest
+	$(MAKE) --no-print-directory -j2 test-short-race test-short-rest
 
-test-short-framework:
-	@$(RACE_TEST) -short $(SLOWEST) $(FRAMEWORK)
+test-short-race:
+	@$(RACE_TEST) -short $(SLOWEST) $(OTHERS)
 
 test-short-rest:
-	go test $(TEST_FLAGS) -short $(APPS)
+	go test $(TEST_FLAGS) -short $(EXPLORERS)
 	cd brokers && $(RACE_TEST) -short ./...
 
 # The same packages at full size, and all with the race detector.
 test-full: test-needs
-	$(RACE_TEST) $(SLOWEST) ./...
+	$(RACE_TEST) $(SLOWEST) ./oncetest ./...
 	cd brokers && $(RACE_TEST) ./...
 
 # Tests download nothing, and one reads the dependencies that only Windows needs.

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward"
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/runtime"
 )
 
@@ -136,6 +137,7 @@ func liveHeap() int64 {
 }
 
 func TestABatchOverTheLimitOfARequestIsHandledInOrderAndInParts(t *testing.T) {
+	testenv.Bulk(t)
 	const count = 24
 	body := bytes.Repeat([]byte("x"), 1_000_000)
 	encoded := `\"` + base64.StdEncoding.EncodeToString(body) + `\"`

@@ -22,6 +22,7 @@ import (
 	"github.com/onceward/onceward/internal/engine"
 	"github.com/onceward/onceward/internal/engine/erase"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/runtime"
 	"github.com/onceward/onceward/store"
 	"github.com/onceward/onceward/store/memory"
@@ -105,6 +106,9 @@ func TestErasureLeavesTheAddressInNoRowOrBlob(t *testing.T) {
 	onFakeClock(t, newShop(), eraseOneOfTwo)
 	for kind := range stores {
 		t.Run(kind, func(t *testing.T) {
+			if kind == "Azurite" {
+				testenv.Bulk(t) // Each search reads megabytes.
+			}
 			t.Parallel()
 			eraseOneOfTwo(start(t, newShop(), servicesOn(openStore(t, kind))))
 		})

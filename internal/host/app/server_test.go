@@ -20,6 +20,7 @@ import (
 	"github.com/onceward/onceward/internal/config/services"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/internal/testkit/testenv"
 	"github.com/onceward/onceward/store/memory"
 )
 
@@ -223,6 +224,7 @@ func TestSweepHasRoomWhenEveryFunctionIsFull(t *testing.T) {
 }
 
 func TestIdleConnectionsMakeWay(t *testing.T) {
+	testenv.Bulk(t)
 	withServer(t, func(s *served) {
 		_, working := s.begin("/api/slow", 0, "")
 		synctest.Wait()
@@ -246,6 +248,7 @@ func TestIdleConnectionsMakeWay(t *testing.T) {
 
 // A flood's refusals are logged faster than the host reads them.
 func TestRefusalThatWaitsForTheConsoleKeepsItsConnection(t *testing.T) {
+	testenv.Bulk(t)
 	withServer(t, func(s *served) {
 		for range share {
 			s.begin("/api/slow", 0, "")

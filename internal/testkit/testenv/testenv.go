@@ -42,7 +42,7 @@ func Missing(t testing.TB, what string) {
 	t.Skipf("needs %s", what)
 }
 
-// Bulk skips the test under -short. It is for a test that is slow because its point is a large number or size.
+// Bulk skips the test under -short. It is for a test that is slow because it needs large numbers or sizes.
 func Bulk(t testing.TB) {
 	t.Helper()
 	if testing.Short() {

@@ -109,6 +109,7 @@ func (s slow) Range(ctx context.Context, p store.Partition, r store.Range) iter.
 }
 
 func TestALargeQuarantineIsCountedInTheBackground(t *testing.T) {
+	testenv.Bulk(t)
 	synctest.Test(t, func(t *testing.T) {
 		s := quarantined(t, slow{memory.New()}, 2500)
 		s.shows("/quarantine", counting, `http-equiv="refresh"`)

@@ -74,6 +74,7 @@ var Stores = map[string]func(testing.TB) dev.Options{
 		return dev.Options{Settings: map[string]string{settings.Store: testenv.Postgres(t)}}
 	},
 	"Azurite": func(t testing.TB) dev.Options {
+		testenv.Bulk(t) // Ten sweeps a second are thousands of requests, and Azurite is slow.
 		return dev.Options{Azurite: true, Settings: map[string]string{settings.Storage: testenv.Azurite(t), settings.Table: fmt.Sprint("incident", time.Now().UnixNano())}}
 	},
 }
