@@ -7,7 +7,6 @@ import (
 
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/limit"
-	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/work"
 )
@@ -117,9 +116,8 @@ func (h *holder) run(ctx context.Context, next *waiting) error {
 		slot: h.slot,
 		claimed: func(lease *task.Lease) {
 			claimed = true
-			watchdog := h.dispatcher.tasks.WatchdogOf(next.task.due)
 			aside.Go(func() {
-				err := h.unpark(ctx, lease, watchdog)
+				err := lease.Unpark(ctx)
 				close(unparked)
 				// Until its watchdog is back, only its place in the line would find a task whose process died.
 				if err == nil {
@@ -144,17 +142,6 @@ func (h *holder) run(ctx context.Context, next *waiting) error {
 		h.recording = append(h.recording, recorded)
 	default:
 		h.overrunning = returned
-	}
-	return err
-}
-
-// unpark replaces the parked watchdog of a task that has been claimed.
-func (h *holder) unpark(ctx context.Context, lease *task.Lease, watchdog layout.Wakeup) error {
-	ctx, cancel := pace.Aside(ctx)
-	defer cancel()
-	err := h.dispatcher.wakeups.Replace(ctx, lease.Watchdog, watchdog)
-	if err == nil {
-		lease.Watchdog = watchdog
 	}
 	return err
 }

@@ -105,7 +105,7 @@ func (d *Dispatcher) claimAndRun(ctx context.Context, call work.Call, r *readyTa
 	inTime, cancel := context.WithTimeout(ctx, prepared.timeout+task.LeaseMargin-invocation.AbandonAfter)
 	defer cancel()
 	decoded := r.due.Instance // A workflow that restarts meanwhile has another payload.
-	lease, err := d.tasks.Claim(ctx, call, &r.due, prepared.timeout, func(t *layout.Task) error {
+	lease, err := d.tasks.Claim(ctx, call, &r.due, task.Terms{Timeout: prepared.timeout, Watchdog: w}, func(t *layout.Task) error {
 		switch {
 		case t.Generation != w.ID || !t.IsDue() || t.Instance != decoded:
 			return task.ErrUnchanged
@@ -120,7 +120,6 @@ func (d *Dispatcher) claimAndRun(ctx context.Context, call work.Call, r *readyTa
 	})
 	switch {
 	case lease != nil:
-		lease.Watchdog = w
 		if on.slot != nil && prepared.unit.Run != nil {
 			prepared.unit.Run = on.slot.Use(prepared.unit.Run)
 		}

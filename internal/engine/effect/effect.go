@@ -75,7 +75,8 @@ func Once(ctx context.Context, name string, shape codec.ResultShape, do func(ctx
 			return Result{}, err
 		}
 		s.Invocation().NoteApplied()
-		if size := len(result.JSON); size > layout.MaxEffectResultBytes {
+		size := len(result.JSON)
+		if size > layout.MaxEffectResultBytes {
 			result = Result{Lost: fmt.Errorf("it is %d bytes, over the limit of %d", size, layout.MaxEffectResultBytes)}
 		}
 		if result.Lost != nil {
@@ -122,7 +123,7 @@ type effect struct {
 func (e effect) run(ctx context.Context, do func(context.Context) (Result, error)) (result Result, err error) {
 	call := invocation.CallOf(ctx)
 	claim := layout.Task{Ref: e.ref}
-	lease, err := e.effects.tasks.Claim(ctx, call, &claim, e.inv.Function().Timeout(), func(t *layout.Task) error {
+	lease, err := e.effects.tasks.Claim(ctx, call, &claim, task.Terms{Timeout: e.inv.Function().Timeout()}, func(t *layout.Task) error {
 		if !t.Exists() {
 			t.Kind = layout.Effect
 			t.Function = e.inv.Function().Name

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -18,12 +19,20 @@ var ErrClaimLost = errors.New("the claim has expired, and the job is no longer t
 
 var errClaimExpired = work.CodeClaimExpired.New("the claim expired before an outcome was recorded")
 
+// Terms are what a claim is made for.
+type Terms struct {
+	// Timeout is how long the work may take.
+	Timeout time.Duration
+	// Watchdog is where the task's wake-up is now. It is zero if the task has only the one that the claim writes.
+	Watchdog layout.Wakeup
+}
+
 // Claim applies a change to a task. If the change sets its state to Claimed, the
 // caller gets the lease, and must End it. Otherwise the lease is nil.
 //
 // Once begun the write is seen through, because a claim that landed after its
 // caller gave up would strand work that never ran.
-func (ts *Tasks) Claim(ctx context.Context, call work.Call, t *layout.Task, timeout time.Duration, change func(*layout.Task) error) (*Lease, error) {
+func (ts *Tasks) Claim(ctx context.Context, call work.Call, t *layout.Task, terms Terms, change func(*layout.Task) error) (*Lease, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -37,7 +46,7 @@ func (ts *Tasks) Claim(ctx context.Context, call work.Call, t *layout.Task, time
 		l.actedBefore = t.MayHaveActed()
 		t.BeginRun()
 		t.Owner = l.owner
-		t.Deadline = ts.clock.In(timeout + LeaseMargin)
+		t.Deadline = ts.clock.In(terms.Timeout + LeaseMargin)
 		t.Overran = time.Time{}
 		t.Harmless = false
 		t.Attempts++
@@ -47,7 +56,7 @@ func (ts *Tasks) Claim(ctx context.Context, call work.Call, t *layout.Task, time
 	switch {
 	case err == nil && t.HeldBy(l.owner):
 		l.claim = *t
-		l.Watchdog = ts.WatchdogOf(*t)
+		l.watchdog = cmp.Or(terms.Watchdog, ts.WatchdogOf(*t))
 		l.keepRenewed()
 		return l, nil
 	case errors.Is(err, errMayHaveLanded) && l.claim.SingleShot:

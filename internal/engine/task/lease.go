@@ -22,13 +22,12 @@ const recordPatience = 3 * time.Second
 // Lease is this process's hold on a claim. It renews the claim for as long as the
 // work runs, and then keeps trying until the outcome is recorded.
 type Lease struct {
-	Watchdog layout.Wakeup // where the task's wake-up is now
-
 	ts           *Tasks
 	call         work.Call
 	owner        string
-	claim        layout.Task // as it was written
-	actedBefore  bool        // an earlier run may have had an effect
+	claim        layout.Task   // as it was written
+	watchdog     layout.Wakeup // where the task's wake-up is now
+	actedBefore  bool          // an earlier run may have had an effect
 	stopRenewing func()
 
 	amended atomic.Pointer[layout.Task] // as its owner last wrote it, if it has since the claim
@@ -60,6 +59,18 @@ func (l *Lease) keepRenewed() {
 			return nil
 		})
 	})
+}
+
+// Unpark brings a watchdog that was parked back to the claim's deadline. It must return before End is called.
+func (l *Lease) Unpark(ctx context.Context) error {
+	ctx, cancel := pace.Aside(ctx)
+	defer cancel()
+	atDeadline := l.ts.WatchdogOf(l.claim)
+	err := l.ts.wakeups.Replace(ctx, l.watchdog, atDeadline)
+	if err == nil {
+		l.watchdog = atDeadline
+	}
+	return err
 }
 
 // End records how the work ended, and returns the task as that leaves it. If the
@@ -156,7 +167,7 @@ func (l *Lease) record(ctx context.Context, t layout.Task) (err error) {
 	}
 	e := l.ending.Load()
 	switch {
-	case err != nil && l.Watchdog.TaskID == "": // the claim was never written
+	case err != nil && l.watchdog.TaskID == "": // the claim was never written
 		return nil
 	case err != nil:
 		l.log().Warn("an outcome could not be recorded", zap.String("outcome", string(e.Outcome)), zap.Error(err))
@@ -190,17 +201,18 @@ func (l *Lease) recordAgain(ctx context.Context) error {
 func (l *Lease) align(ctx context.Context, t layout.Task) {
 	// If either of these fails, the watchdog does the same when it fires.
 	switch {
-	case l.Watchdog.ID == "":
-	case t.Waiting() && t.Generation == l.Watchdog.ID:
+	case l.watchdog.ID == "":
+	case t.Waiting() && t.Generation == l.watchdog.ID:
 		// A sweep may have moved the watchdog to the claim's deadline, and that may be too late.
 		ctx, cancel := pace.Aside(ctx)
 		defer cancel()
 		next := l.ts.WatchdogOf(t)
-		if l.ts.wakeups.Replace(ctx, l.Watchdog, next) == nil {
+		err := l.ts.wakeups.Replace(ctx, l.watchdog, next)
+		if err == nil {
 			l.ts.wakeups.Announce(ctx, next)
 		}
 	default:
-		_ = l.ts.Align(ctx, l.Watchdog, t)
+		_ = l.ts.Align(ctx, l.watchdog, t)
 	}
 }
 

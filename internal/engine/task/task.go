@@ -23,8 +23,12 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
-// maxTries bounds how often a change is tried against a row that others keep changing.
-const maxTries = 12
+const (
+	// maxTries bounds how often a change is tried against a row that others keep changing.
+	maxTries = 12
+	// maxFailures bounds how many of those tries may fail for any other reason.
+	maxFailures = 3
+)
 
 // ErrUnchanged is what a change returns to leave the task as it is.
 var ErrUnchanged = errors.New("nothing to change")
@@ -126,29 +130,33 @@ func (ts *Tasks) transitionAs(ctx context.Context, stamp string, t *layout.Task,
 		next.Stamp = stamp
 		next.Updated = time.Now()
 		err = ts.write(ctx, before, &next)
-		if err != nil {
-			if db.IsLimit(err) {
-				return err
-			}
-			if !db.IsConflict(err) {
-				failures++
-			}
-			// The write may have landed all the same.
-			latest, readErr := ts.Load(ctx, t.Ref)
-			if readErr == nil {
-				*t = latest
-			}
-			unsure = unsure || !errors.Is(err, errNoWakeup) // If the read does not show it, it may yet land.
-			if t.Stamp != stamp {
-				if failures == 3 || wait(ctx) != nil {
-					break
-				}
-				continue
-			}
-			next = latest
+		if err == nil {
+			*t = next
+			return ts.afterTransition(ctx, before, next)
 		}
-		*t = next
-		return ts.afterTransition(ctx, before, next)
+		if db.IsLimit(err) {
+			return err
+		}
+		// The write may have landed all the same.
+		latest, readErr := ts.Load(ctx, t.Ref)
+		if readErr == nil {
+			*t = latest
+		}
+		if t.Stamp == stamp {
+			return ts.afterTransition(ctx, before, *t)
+		}
+		// The read does not show the write, but one that was sent may yet land.
+		unsure = unsure || !errors.Is(err, errNoWakeup)
+		if !db.IsConflict(err) {
+			failures++
+		}
+		if failures == maxFailures {
+			break
+		}
+		interrupted := wait(ctx)
+		if interrupted != nil {
+			break
+		}
 	}
 	if unsure {
 		err = fmt.Errorf("%w (%w)", err, errMayHaveLanded)

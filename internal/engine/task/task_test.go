@@ -45,8 +45,8 @@ func load(p *parttest.Process) layout.Task {
 // claim tries to claim the job as it was seen. It returns nil if the job is not pending.
 func claim(p *parttest.Process, seen layout.Task) *task.Lease {
 	p.Helper()
-	watchdog := p.Tasks.WatchdogOf(seen)
-	lease, err := p.Tasks.Claim(p.Context(), p.Call, &seen, timeout, func(t *layout.Task) error {
+	terms := task.Terms{Timeout: timeout, Watchdog: p.Tasks.WatchdogOf(seen)}
+	lease, err := p.Tasks.Claim(p.Context(), p.Call, &seen, terms, func(t *layout.Task) error {
 		if !t.Waiting() {
 			return task.ErrUnchanged
 		}
@@ -57,7 +57,6 @@ func claim(p *parttest.Process, seen layout.Task) *task.Lease {
 		return nil
 	}
 	p.Must(err)
-	lease.Watchdog = watchdog
 	return lease
 }
 
