@@ -266,7 +266,8 @@ func (c *commit) receiptIn(ctx context.Context, row store.Row) (layout.Receipt, 
 
 // accept ends a commit whose receipt was found in storage after the last run.
 func (c *commit) accept(ctx context.Context, last *Tx, r layout.Receipt, version store.Version) ([]byte, *Tx, error) {
-	if applied := c.sent[r.Run]; applied != nil {
+	applied := c.sent[r.Run]
+	if applied != nil {
 		return r.Result, applied, nil
 	}
 	c.committer.wakeups.NoteExpiry(ctx, c.partition) // the first delivery may have died before it could

@@ -45,7 +45,8 @@ func causesOf(causes []layout.Cause, err error) []layout.Cause {
 	}
 	cause.Hidden = cause.Value == "" && holdsData(err)
 	causes = causesOf(append(causes, cause), errors.Unwrap(err))
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+	joined, ok := err.(interface{ Unwrap() []error })
+	if ok {
 		for _, part := range joined.Unwrap() {
 			causes = causesOf(causes, part)
 		}

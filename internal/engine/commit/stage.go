@@ -106,7 +106,8 @@ func (c *commit) join(ctx context.Context) error {
 	tx.outbox.Stored(change.Ops, versions)
 	c.committer.background.Go(func() {
 		ctx := context.WithoutCancel(ctx)
-		if c.appears(ctx, witness) {
+		committed := c.appears(ctx, witness)
+		if committed {
 			c.notify(ctx, tx)
 		}
 	})

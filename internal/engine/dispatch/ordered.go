@@ -136,7 +136,11 @@ func (k *keyRun) catchUp(ctx context.Context) (*layout.Task, error) {
 	var last layout.TaskRef
 	for {
 		first, err := k.batch.d.tasks.FirstHeld(ctx, k.holdID)
-		if first == nil || first.Ref == last || !k.mayRunHere(ctx, *first) {
+		if first == nil || first.Ref == last {
+			return first, err
+		}
+		here := k.mayRunHere(ctx, *first)
+		if !here {
 			return first, err
 		}
 		last = first.Ref

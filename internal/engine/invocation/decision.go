@@ -145,7 +145,8 @@ func (s *Scope) end(err error) {
 		d.handled = d.handled || !d.carriedBy(err)
 		d.setAside.Store(d.snoozed && s.parent != nil)
 	}
-	if p := s.parent; p != nil {
+	p := s.parent
+	if p != nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.decisions = append(p.decisions, s.decisions...)

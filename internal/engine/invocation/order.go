@@ -26,7 +26,8 @@ func (inv *Invocation) awaitTurn(ctx context.Context) error {
 // BeginCommit is awaitTurn for a commit. It returns the message's place if the commit may share a batch.
 // Unless it fails, the caller must call EndCommit.
 func (inv *Invocation) BeginCommit(ctx context.Context) (*convoy.Place, error) {
-	if inv.fn.Source.OneCommit && inv.commitBegun.Swap(true) {
+	second := inv.commitBegun.Swap(true)
+	if second && inv.fn.Source.OneCommit {
 		return nil, work.Reject(errNotOneCommit)
 	}
 	return inv.place.BeginCommit(ctx)

@@ -60,7 +60,8 @@ func (b *Batcher[K, T]) Submit(ctx context.Context, key K, items ...T) []error {
 	for i, item := range items {
 		tickets[i] = &ticket[T]{ctx: ctx, item: item, done: make(chan struct{})}
 	}
-	if !b.enqueue(ctx, key, tickets) {
+	queued := b.enqueue(ctx, key, tickets)
+	if !queued {
 		return slices.Repeat([]error{ErrOverloaded}, len(items))
 	}
 	errs := make([]error, len(items))

@@ -132,7 +132,8 @@ func (t *Try) hold(ctx context.Context) {
 func (t *Try) persist(ctx context.Context, write func(context.Context) error) error {
 	ctx, cancel := pace.Aside(ctx)
 	defer cancel()
-	for pause := pace.Backoff(); ; {
+	pause := pace.Backoff()
+	for {
 		err := write(ctx)
 		if err == nil {
 			return nil
@@ -144,7 +145,11 @@ func (t *Try) persist(ctx context.Context, write func(context.Context) error) er
 		case readErr == nil:
 			t.row.Version = row.Version
 		}
-		if t.requests.background.IsClosing() || pause(ctx) != nil {
+		if t.requests.background.IsClosing() {
+			return err
+		}
+		interrupted := pause(ctx)
+		if interrupted != nil {
 			return err
 		}
 	}

@@ -81,7 +81,8 @@ func (b *branch) call(ctx context.Context, code func(context.Context) error) err
 		outcome = code(context.WithValue(b.scope.In(ctx), branchKey{}, b))
 		return nil
 	})
-	if !b.busy.CompareAndSwap(false, true) {
+	inUse := b.busy.Swap(true)
+	if inUse {
 		return b.halt(b.pass.hold(errors.New("a goroutine is still taking a step after its code has returned: to take steps side by side, use onceward.Each")))
 	}
 	snoozes := work.OutcomeOf(outcome) == work.Snoozed && !isRestart(outcome)
@@ -122,7 +123,8 @@ func (b *branch) halted() error {
 
 // occupy calls do unless the branch has halted, and keeps anything else from using the branch meanwhile.
 func (b *branch) occupy(what string, do func() error) error {
-	if !b.busy.CompareAndSwap(false, true) {
+	inUse := b.busy.Swap(true)
+	if inUse {
 		return b.pass.hold(fmt.Errorf("%s was given a context that is in use elsewhere: "+
 			"to take steps side by side use onceward.Each and not goroutines, and inside a closure use the closure's own context", what))
 	}

@@ -112,7 +112,8 @@ func (cs *connections) closeWaiting(keep int64, grace time.Duration) bool {
 			}
 		}
 		last := len(cs.stale) - 1
-		if c := cs.stale[last]; c.waited() >= grace {
+		c := cs.stale[last]
+		if c.waited() >= grace {
 			_ = c.Close() // its goroutine finds out, and ends
 			cs.forget(c.Conn)
 		}
@@ -123,7 +124,8 @@ func (cs *connections) closeWaiting(keep int64, grace time.Duration) bool {
 
 func (cs *connections) findStale(grace time.Duration) {
 	for _, c := range cs.all.Range {
-		if c := c.(*connection); c.waited() >= grace {
+		c := c.(*connection)
+		if c.waited() >= grace {
 			cs.stale = append(cs.stale, c)
 		}
 	}

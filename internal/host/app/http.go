@@ -183,7 +183,8 @@ func (x *exchange) runUnprotected(r *http.Request) *response {
 	ran := x.run(r, invocation.Request{})
 	if ran.inv != nil && ran.inv.BeganStep() && x.fn.Declared().Deduplicates() {
 		hour := time.Now().Unix() / 3600
-		if x.warned.Swap(hour) != hour {
+		lastWarned := x.warned.Swap(hour)
+		if lastWarned != hour {
 			x.log().Warn(work.LogNoKey)
 		}
 	}

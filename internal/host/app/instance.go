@@ -91,7 +91,8 @@ func (a *App) resolved(get settings.Lookup) []*Function {
 // Close waits for the instance's background work, and closes the services that it opened.
 func (in *Instance) Close(ctx context.Context) error {
 	err := in.Engine.Close(ctx)
-	if observer, ok := in.observer.(interface{ Close(context.Context) error }); ok {
+	observer, ok := in.observer.(interface{ Close(context.Context) error })
+	if ok {
 		err = errors.Join(err, observer.Close(ctx))
 	}
 	return errors.Join(err, in.services.Close())

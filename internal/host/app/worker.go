@@ -78,7 +78,8 @@ func (w *Worker) Stage(ctx context.Context, theirs *sql.Tx, do func(context.Cont
 
 // Close waits for the work under way, and releases every connection.
 func (w *Worker) Close(ctx context.Context) error {
-	if w.closed.Swap(true) {
+	closed := w.closed.Swap(true)
+	if closed {
 		return nil
 	}
 	return w.in.Close(ctx)

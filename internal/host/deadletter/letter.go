@@ -101,7 +101,8 @@ func split(entry jsontext.Value) (Letter, error) {
 	if wrapped != nil && !hasID {
 		ev = wrapped
 	}
-	if _, gaveUp := l.Diagnostics[ReasonField]; !gaveUp && len(l.Diagnostics) < 2 { // an event may have one such name of its own
+	_, gaveUp := l.Diagnostics[ReasonField]
+	if !gaveUp && len(l.Diagnostics) < 2 { // an event may have one such name of its own
 		return Letter{}, fmt.Errorf("not a dead letter: it has no %s", ReasonField)
 	}
 	err := ev.Compact()
@@ -117,7 +118,8 @@ func split(entry jsontext.Value) (Letter, error) {
 
 func (l Letter) note(m codec.Member) {
 	name := strings.ToLower(m.Name)
-	if usual, ok := namespaceFields[name]; ok {
+	usual, ok := namespaceFields[name]
+	if ok {
 		name = usual
 	}
 	name = inlineFields[name]

@@ -100,7 +100,8 @@ func sourcePath(f manifest.Function) string { return f.Source.Path }
 // split cuts a path such as "orders/subscriptions/billing" at a keyword, in any letter case.
 func split(f manifest.Function, keyword string) (entity, group string) {
 	parts := strings.Split(f.Source.Path, "/")
-	if last := len(parts) - 1; last >= 2 && strings.EqualFold(parts[last-1], keyword) {
+	last := len(parts) - 1
+	if last >= 2 && strings.EqualFold(parts[last-1], keyword) {
 		return strings.Join(parts[:last-1], "/"), parts[last]
 	}
 	return f.Source.Path, ""

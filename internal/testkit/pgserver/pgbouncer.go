@@ -42,14 +42,16 @@ server_round_robin = 1
 func StartPgBouncer(ctx context.Context, database string, settings ...string) (pooled string, stop func(), err error) {
 	program, err := exec.LookPath("/usr/sbin/pgbouncer")
 	if err != nil {
-		if program, err = exec.LookPath("pgbouncer"); err != nil {
+		program, err = exec.LookPath("pgbouncer")
+		if err != nil {
 			return "", nil, ErrNoPgBouncer
 		}
 	}
 	target, urlErr := url.Parse(database)
 	port, portErr := child.FreePort()
 	owner, ownerErr := findOwner()
-	if err := errors.Join(urlErr, portErr, ownerErr); err != nil {
+	err = errors.Join(urlErr, portErr, ownerErr)
+	if err != nil {
 		return "", nil, err
 	}
 	dir, err := os.MkdirTemp("", "onceward-pgbouncer-")

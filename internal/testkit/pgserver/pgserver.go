@@ -47,19 +47,24 @@ type Server struct {
 // runs as the user postgres.
 func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 	s := &Server{password: rand.Text()}
-	if s.bin, err = findPrograms(); err != nil {
+	s.bin, err = findPrograms()
+	if err != nil {
 		return nil, err
 	}
-	if s.owner, err = findOwner(); err != nil {
+	s.owner, err = findOwner()
+	if err != nil {
 		return nil, err
 	}
-	if s.dir, err = os.MkdirTemp("", "onceward-postgres-"); err != nil {
+	s.dir, err = os.MkdirTemp("", "onceward-postgres-")
+	if err != nil {
 		return nil, err
 	}
-	if s.stop, err = s.owner.startScript(janitor, filepath.Join(s.bin, "pg_ctl"), s.dir); err != nil {
+	s.stop, err = s.owner.startScript(janitor, filepath.Join(s.bin, "pg_ctl"), s.dir)
+	if err != nil {
 		return nil, errors.Join(err, os.Remove(s.dir))
 	}
-	if err := s.boot(ctx, opts); err != nil {
+	err = s.boot(ctx, opts)
+	if err != nil {
 		log, _ := os.ReadFile(filepath.Join(s.dir, "log"))
 		return nil, errors.Join(fmt.Errorf("%w%s", err, log), s.Stop())
 	}
@@ -68,19 +73,22 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 
 func (s *Server) boot(ctx context.Context, opts Options) error {
 	password := filepath.Join(s.dir, "password")
-	if err := errors.Join(s.owner.write(password, s.password), s.owner.takes(s.dir)); err != nil {
+	err := errors.Join(s.owner.write(password, s.password), s.owner.takes(s.dir))
+	if err != nil {
 		return err
 	}
-	if err := s.run(ctx, "initdb", "-D", "data", "-U", "postgres", "--pwfile", password, "--auth", "password",
-		"--encoding", "UTF8", "--no-locale", "--no-sync"); err != nil {
+	err = s.run(ctx, "initdb", "-D", "data", "-U", "postgres", "--pwfile", password, "--auth", "password",
+		"--encoding", "UTF8", "--no-locale", "--no-sync")
+	if err != nil {
 		return err
 	}
-	var err error
-	if s.port, err = child.FreePort(); err != nil {
+	s.port, err = child.FreePort()
+	if err != nil {
 		return err
 	}
 	if slices.Contains(opts.Settings, TLS) {
-		if err := s.writeCertificate(); err != nil {
+		err := s.writeCertificate()
+		if err != nil {
 			return err
 		}
 	}
@@ -91,7 +99,8 @@ func (s *Server) boot(ctx context.Context, opts Options) error {
 		"max_connections = 300",
 		"fsync = " + strconv.FormatBool(opts.Durable),
 	}, opts.Settings...)
-	if err := s.owner.write(filepath.Join(s.dir, "data", "postgresql.auto.conf"), strings.Join(settings, "\n")+"\n"); err != nil {
+	err = s.owner.write(filepath.Join(s.dir, "data", "postgresql.auto.conf"), strings.Join(settings, "\n")+"\n")
+	if err != nil {
 		return err
 	}
 	return s.run(ctx, "pg_ctl", "start", "-D", "data", "-l", "log")
@@ -100,7 +109,8 @@ func (s *Server) boot(ctx context.Context, opts Options) error {
 // CreateDatabase adds an empty database and returns its URL.
 func (s *Server) CreateDatabase(ctx context.Context) (string, error) {
 	name := "db_" + strings.ToLower(rand.Text())
-	if err := s.run(ctx, "createdb", "-h", "127.0.0.1", "-p", strconv.Itoa(s.port), "-U", "postgres", name); err != nil {
+	err := s.run(ctx, "createdb", "-h", "127.0.0.1", "-p", strconv.Itoa(s.port), "-U", "postgres", name)
+	if err != nil {
 		return "", err
 	}
 	return fmt.Sprintf("postgres://postgres:%s@127.0.0.1:%d/%s?sslmode=disable", s.password, s.port, name), nil
@@ -140,7 +150,8 @@ func (s *Server) run(ctx context.Context, program string, args ...string) error 
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PG") })
 	cmd.Env = append(cmd.Env, "PGPASSWORD="+s.password, "LC_ALL=C")
 	s.owner.runs(cmd)
-	if out, err := cmd.CombinedOutput(); err != nil {
+	out, err := cmd.CombinedOutput()
+	if err != nil {
 		return fmt.Errorf("%s: %w\n%s", program, err, out)
 	}
 	return nil
@@ -151,7 +162,8 @@ func findPrograms() (string, error) {
 	if runtime.GOOS == "windows" {
 		return "", fmt.Errorf("%w: Windows is not supported", ErrNotInstalled)
 	}
-	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(found) > 0 {
+	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
+	if len(found) > 0 {
 		return filepath.Dir(slices.MaxFunc(found, cmp.Compare)), nil
 	}
 	initdb, err := exec.LookPath("initdb")

@@ -105,12 +105,14 @@ func (printer) Publish(_ context.Context, events []event.Event) error {
 
 func (printer) Write(line []byte) (int, error) {
 	var fields map[string]any
-	if err := json.Unmarshal(line, &fields); err != nil {
+	err := json.Unmarshal(line, &fields)
+	if err != nil {
 		return 0, err
 	}
 	fmt.Print("log: ", fields["msg"])
 	for _, name := range []string{"step", "cost", "error", "reason"} {
-		if value, ok := fields[name]; ok {
+		value, ok := fields[name]
+		if ok {
 			fmt.Printf(" %s=%q", name, value)
 		}
 	}

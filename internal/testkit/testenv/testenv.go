@@ -36,7 +36,8 @@ func shared[Options, Server any](start func(context.Context, Options) (Server, e
 // With CI=true the test fails instead.
 func Missing(t testing.TB, what string) {
 	t.Helper()
-	if ci, _ := strconv.ParseBool(os.Getenv("CI")); ci {
+	ci, _ := strconv.ParseBool(os.Getenv("CI"))
+	if ci {
 		t.Fatalf("CI needs %s", what)
 	}
 	t.Skipf("needs %s", what)

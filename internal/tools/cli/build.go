@@ -30,7 +30,8 @@ func (c *buildCmd) Run(ctx context.Context, con *console) error {
 	if err != nil {
 		return err
 	}
-	if err := lintForBuild(ctx, con, p); err != nil {
+	err = lintForBuild(ctx, con, p)
+	if err != nil {
 		return err
 	}
 	scratch, err := os.MkdirTemp("", "onceward-build-")
@@ -39,14 +40,16 @@ func (c *buildCmd) Run(ctx context.Context, con *console) error {
 	}
 	defer os.RemoveAll(scratch)
 	b := builder{p, host, filepath.Join(scratch, "app.exe")}
-	if err := b.folder(ctx, con, c.Output); err != nil {
+	err = b.folder(ctx, con, c.Output)
+	if err != nil {
 		return err
 	}
 	fmt.Fprintf(con.Out, "Wrote %s, for %s/%s\n", terminal.Line(c.Output), runtime.GOOS, runtime.GOARCH)
 	if c.Zip == "" {
 		return nil
 	}
-	if err := b.zip(ctx, con, c.Zip); err != nil {
+	err = b.zip(ctx, con, c.Zip)
+	if err != nil {
 		return err
 	}
 	fmt.Fprintf(con.Out, "Wrote %s, for Azure (linux/amd64)\n", terminal.Line(c.Zip))
@@ -61,7 +64,8 @@ type builder struct {
 
 func (b builder) folder(ctx context.Context, con *console, dir string) error {
 	defer con.progress("Compiling for this machine").Done()
-	if err := b.project.Compile(ctx, b.binary, project.Target{}); err != nil {
+	err := b.project.Compile(ctx, b.binary, project.Target{})
+	if err != nil {
 		return err
 	}
 	m, err := project.Describe(ctx, b.binary, b.project.Env...)
@@ -77,7 +81,8 @@ func (b builder) folder(ctx context.Context, con *console, dir string) error {
 
 func (b builder) zip(ctx context.Context, con *console, name string) error {
 	defer con.progress("Compiling for Azure").Done()
-	if err := b.project.Compile(ctx, b.binary, bundle.Azure()); err != nil {
+	err := b.project.Compile(ctx, b.binary, bundle.Azure())
+	if err != nil {
 		return err
 	}
 	// The Azure tag may change what the app registers, so it is asked again.

@@ -119,7 +119,8 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if !errors.Is(err, errReported) {
 		fmt.Fprintln(stderr, "onceward:", terminal.Lines(err.Error()))
 	}
-	if _, ok := errors.AsType[usageError](err); ok {
+	_, ok := errors.AsType[usageError](err)
+	if ok {
 		fmt.Fprintln(stderr, `Run "onceward --help" for usage.`)
 		return exitUsage
 	}

@@ -45,7 +45,8 @@ type importing struct {
 func (c *deadLettersImportCmd) Run(ctx context.Context, con *console) error {
 	return c.operate(ctx, con, needs{functions: true, create: !c.DryRun}, func(s session) error {
 		if c.Function != "" {
-			if fn, err := s.Function(string(c.Function)); err != nil {
+			fn, err := s.Function(string(c.Function))
+			if err != nil {
 				return err
 			} else if fn.Trigger != manifest.Event {
 				return fmt.Errorf("%s takes no events: its trigger is %s", fn.Name, fn.Trigger)
@@ -54,7 +55,8 @@ func (c *deadLettersImportCmd) Run(ctx context.Context, con *console) error {
 		run := &importing{Import: deadletter.Import{
 			Engine: s.Engine, App: s.App, Call: work.Call{Log: zap.NewNop()}, Function: string(c.Function), DryRun: c.DryRun,
 		}}
-		if err := c.report(ctx, con, run); err != nil {
+		err := c.report(ctx, con, run)
+		if err != nil {
 			return err
 		}
 		if !c.JSON {
@@ -77,7 +79,8 @@ func (c *deadLettersImportCmd) Run(ctx context.Context, con *console) error {
 
 func (c *deadLettersImportCmd) report(ctx context.Context, con *console, run *importing) error {
 	if !c.JSON && !c.DryRun {
-		working, n := con.progress("Importing"), 0
+		working := con.progress("Importing")
+		n := 0
 		defer working.Done()
 		return run.files(ctx, c.Files, func(imported) { n++; working.Set("Imported %d", n) })
 	}
@@ -97,10 +100,11 @@ func (run *importing) files(ctx context.Context, names []string, each func(impor
 		each(imported{operator.RowOf(stored), added})
 	}
 	for _, name := range names {
-		if info, err := os.Stat(name); err == nil && info.IsDir() {
+		info, err := os.Stat(name)
+		if err == nil && info.IsDir() {
 			name += string(filepath.Separator) // so that a link to a folder is entered
 		}
-		err := filepath.WalkDir(name, func(path string, entry fs.DirEntry, _ error) error {
+		err = filepath.WalkDir(name, func(path string, entry fs.DirEntry, _ error) error {
 			if entry != nil && path != name && strings.HasPrefix(entry.Name(), ".") {
 				return nil
 			}
@@ -117,12 +121,14 @@ func (run *importing) file(ctx context.Context, path string) error {
 	file := os.Stdin
 	if path != "-" {
 		var err error
-		if file, err = os.Open(path); err != nil {
+		file, err = os.Open(path)
+		if err != nil {
 			run.problems = append(run.problems, err.Error())
 			return nil
 		}
 		defer file.Close()
-		if info, err := file.Stat(); err == nil && info.IsDir() {
+		info, err := file.Stat()
+		if err == nil && info.IsDir() {
 			return nil
 		}
 	}

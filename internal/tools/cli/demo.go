@@ -15,7 +15,8 @@ type demoCmd struct {
 // Run fails if what happened differs from what was sent.
 func (c *demoCmd) Run(ctx context.Context, con *console) error {
 	if c.Azurite {
-		if err := azurite.Install(ctx, con.Err); err != nil {
+		err := azurite.Install(ctx, con.Err)
+		if err != nil {
 			return err
 		}
 	}

@@ -24,7 +24,8 @@ type devCmd struct {
 
 // Run serves until it is interrupted.
 func (c *devCmd) Run(ctx context.Context, con *console) error {
-	if inRange := c.TimeScale >= 1 && c.TimeScale <= 1e6; !inRange {
+	inRange := c.TimeScale >= 1 && c.TimeScale <= 1e6
+	if !inRange {
 		return usagef("--time-scale must be from 1 to 1000000")
 	}
 	p, err := dev.FindProject(ctx, c.App)

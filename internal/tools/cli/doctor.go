@@ -37,7 +37,8 @@ func (c *doctorCmd) Run(ctx context.Context, con *console) error {
 	if ctx.Err() != nil { // The findings of an interrupted check would mislead.
 		return context.Cause(ctx)
 	}
-	if err := c.print(con, report.Findings); err != nil || !report.Failed() {
+	err = c.print(con, report.Findings)
+	if err != nil || !report.Failed() {
 		return err
 	}
 	return errReported
@@ -112,7 +113,8 @@ func (c *doctorCmd) print(con *console, findings []doctor.Finding) error {
 		if f.Fix != "" {
 			text += fmt.Sprintf("%20s%s\n", "", terminal.Line(f.Fix))
 		}
-		if _, err := fmt.Fprint(con.Out, text); err != nil {
+		_, err := fmt.Fprint(con.Out, text)
+		if err != nil {
 			return err
 		}
 	}

@@ -29,8 +29,10 @@ func (c *infraCmd) Run(ctx context.Context, con *console) error {
 		return err
 	}
 	options := infra.Options{Guest: manifest.Guest(c.Guest), Topic: string(c.Topic), AccountTopic: string(c.AccountTopic)}
-	options.Account, options.Namespaces = string(c.Account), c.Namespace
-	if err := infra.Write(c.Output, m, options); err != nil {
+	options.Account = string(c.Account)
+	options.Namespaces = c.Namespace
+	err = infra.Write(c.Output, m, options)
+	if err != nil {
 		return err
 	}
 	for _, note := range infra.Notes(m, options) {

@@ -87,7 +87,8 @@ func (c *jobsResolveCmd) Run(ctx context.Context, con *console) error {
 		row, err := s.Resolve(ctx, string(c.ID), operator.Decision{
 			Happened: c.Happened, Result: []byte(c.Result), Correct: c.Correct, Unchecked: c.Unchecked, Zeros: c.Zeros, DryRun: c.DryRun,
 		})
-		if decided, ok := errors.AsType[*operator.DecidedError](err); ok && task.Correctable(decided.Task) {
+		decided, ok := errors.AsType[*operator.DecidedError](err)
+		if ok && task.Correctable(decided.Task) {
 			return fmt.Errorf("%w (--correct replaces that)", err)
 		}
 		bad, ok := errors.AsType[*operator.ResultError](err)

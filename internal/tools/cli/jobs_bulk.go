@@ -54,10 +54,12 @@ func (c bulkFlags) apply(ctx context.Context, con *console, f operator.Filter, a
 	if c.isEmpty() && !c.All {
 		return usagef("say which: give ids, a filter such as --function, or --all")
 	}
-	if valid := c.Rate >= 0; !valid {
+	valid := c.Rate >= 0
+	if !valid {
 		return usagef("--rate must be above zero")
 	}
-	action.DryRun, action.Rate = c.DryRun, c.Rate
+	action.DryRun = c.DryRun
+	action.Rate = c.Rate
 	return c.operate(ctx, con, needs{}, func(s session) error {
 		tally, err := c.report(ctx, con, s, f, action)
 		if err == nil && len(tally.Tally) == 0 {

@@ -36,11 +36,13 @@ func (c listFlags) list(ctx context.Context, con *console, kinds []layout.Kind, 
 		selected := func(yield func(operator.Row, error) bool) {
 			var n uint
 			for found, err := range s.Tasks(ctx, f) {
-				if n++; !yield(operator.RowOf(found), err) || n == c.Limit {
+				n++
+				if !yield(operator.RowOf(found), err) || n == c.Limit {
 					return
 				}
 			}
-			if err := c.misspelt(s); err != nil && n == 0 {
+			err := c.misspelt(s)
+			if err != nil && n == 0 {
 				fmt.Fprintln(con.Err, "onceward:", terminal.Line(err.Error()))
 			}
 		}

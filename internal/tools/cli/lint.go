@@ -26,7 +26,8 @@ func (c *lintCmd) Run(ctx context.Context, con *console) error {
 	if err != nil {
 		return err
 	}
-	if err := c.print(con, findings); err != nil || len(findings) == 0 {
+	err = c.print(con, findings)
+	if err != nil || len(findings) == 0 {
 		return err
 	}
 	return errReported
@@ -56,7 +57,8 @@ func (c *lintCmd) print(con *console, findings []lint.Finding) error {
 	}
 	fixable := 0
 	for _, f := range findings {
-		if _, err := fmt.Fprintln(con.Out, terminal.Line(f.String())); err != nil {
+		_, err := fmt.Fprintln(con.Out, terminal.Line(f.String()))
+		if err != nil {
 			return err
 		}
 		if f.Fix != "" {
@@ -81,7 +83,8 @@ func lintForBuild(ctx context.Context, con *console, app project.Project) error 
 	for _, f := range findings {
 		prefix := "warning: "
 		if f.StopsBuild {
-			prefix, stops = "error: ", true
+			prefix = "error: "
+			stops = true
 		}
 		fmt.Fprintln(con.Err, prefix+terminal.Line(f.String()))
 	}

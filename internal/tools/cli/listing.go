@@ -51,7 +51,8 @@ func (l listing[T]) print(out io.Writer, format jsonFlag, items iter.Seq2[T, err
 }
 
 func (l listing[T]) array(w *bufio.Writer, items iter.Seq2[T, error]) error {
-	separator, end := "[\n", "[\n]\n"
+	separator := "[\n"
+	end := "[\n]\n"
 	for item, err := range items {
 		if err != nil {
 			return err
@@ -60,10 +61,12 @@ func (l listing[T]) array(w *bufio.Writer, items iter.Seq2[T, error]) error {
 		if err != nil {
 			return err
 		}
-		if _, err := w.WriteString(separator + terminal.JSON(string(text))); err != nil {
+		_, err = w.WriteString(separator + terminal.JSON(string(text)))
+		if err != nil {
 			return err
 		}
-		separator, end = ",\n", "\n]\n"
+		separator = ",\n"
+		end = "\n]\n"
 	}
 	_, err := w.WriteString(end)
 	return err
@@ -76,8 +79,10 @@ func (l listing[T]) table(w *bufio.Writer, items iter.Seq2[T, error]) error {
 		if err != nil {
 			return cmp.Or(err, t.flush())
 		}
-		if t.add(l.Row(item)); len(t.rows) >= sampleRows {
-			if err := t.flush(); err != nil {
+		t.add(l.Row(item))
+		if len(t.rows) >= sampleRows {
+			err := t.flush()
+			if err != nil {
 				return err
 			}
 		}

@@ -18,7 +18,8 @@ func (c *newCmd) Run(_ context.Context, con *console) error {
 	if c.Dir == "" {
 		return usagef("the folder's name is empty; the current one is .")
 	}
-	if err := scaffold.Write(c.Dir, c.Module); err != nil {
+	err := scaffold.Write(c.Dir, c.Module)
+	if err != nil {
 		return err
 	}
 	fmt.Fprintf(con.Out, "Wrote an app to %s, with a copy of Onceward in %s. In that folder, run:\n\n  go test ./...\n  go tool onceward dev\n",

@@ -17,7 +17,8 @@ func (c functionArg) change(ctx context.Context, con *console, need needs, chang
 	return c.operate(ctx, con, need, func(s session) error {
 		waiting := con.progress("Waiting for every instance to notice")
 		err := change(s, ctx, c.Function)
-		if waiting.Done(); err == nil {
+		waiting.Done()
+		if err == nil {
 			_, err = fmt.Fprintln(con.Out, terminal.Line(c.Function), done)
 		}
 		return err

@@ -22,10 +22,13 @@ type rowsCmd struct {
 
 // Run lists tables, partitions or rows, or shows one row.
 func (c *rowsCmd) Run(ctx context.Context, con *console) error {
-	if listsRows := c.Partition != "" && c.Key == ""; !listsRows && (c.Prefix != "" || c.Limit > 0) {
+	listsRows := c.Partition != "" && c.Key == ""
+	if !listsRows && (c.Prefix != "" || c.Limit > 0) {
 		return usagef("--prefix and --limit choose among a partition's rows: name a table and a partition, and no key")
 	}
-	table, partition, format := string(c.Table), string(c.Partition), jsonFlag{c.JSON}
+	table := string(c.Table)
+	partition := string(c.Partition)
+	format := jsonFlag{c.JSON}
 	names := func(header string) listing[string] {
 		return listing[string]{Header: []string{header}, Row: func(name string) []string { return []string{name} }}
 	}

@@ -44,7 +44,8 @@ func (s selection) filter(kinds []layout.Kind, usual ...layout.State) operator.F
 // misspelt returns an error if --function names no function of the app. Call it only after nothing has
 // matched, because a function that was removed may have left tasks.
 func (s selection) misspelt(on session) error {
-	if _, known := on.App.Find(string(s.Function)); known || s.Function == "" || len(on.App.Functions) == 0 {
+	_, known := on.App.Find(string(s.Function))
+	if known || s.Function == "" || len(on.App.Functions) == 0 {
 		return nil
 	}
 	_, err := on.Function(string(s.Function))
@@ -62,7 +63,8 @@ type given string
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (g *given) UnmarshalText(text []byte) error {
-	if *g = given(text); strings.TrimSpace(string(text)) == "" {
+	*g = given(text)
+	if strings.TrimSpace(string(text)) == "" {
 		return fmt.Errorf("%q is empty", text)
 	}
 	return nil
@@ -75,7 +77,8 @@ type moment struct{ at time.Time }
 func (m *moment) UnmarshalText(raw []byte) (err error) {
 	text := strings.TrimPrefix(strings.TrimSpace(string(raw)), "-") // other tools spell two hours ago -2h
 	ago, err := time.ParseDuration(text)
-	if number, inDays := strings.CutSuffix(text, "d"); inDays {
+	number, inDays := strings.CutSuffix(text, "d")
+	if inDays {
 		var days uint64
 		days, err = strconv.ParseUint(number, 10, 16)
 		ago = time.Duration(days) * 24 * time.Hour
@@ -84,10 +87,12 @@ func (m *moment) UnmarshalText(raw []byte) (err error) {
 		m.at = time.Now().Add(-ago)
 		return nil
 	}
-	if m.at, err = time.Parse(time.DateOnly, text); err == nil {
+	m.at, err = time.Parse(time.DateOnly, text)
+	if err == nil {
 		return nil
 	}
-	if m.at, err = event.ParseTime(text); err != nil {
+	m.at, err = event.ParseTime(text)
+	if err != nil {
 		return fmt.Errorf("%.64q is not a time (2027-01-31T09:30:00Z), a date (2027-01-31) or how long ago (90m, 2d)", text)
 	}
 	return nil

@@ -144,7 +144,8 @@ func (c *sendCmd) target() (settings.Lookup, error) {
 	case c.Port != 0:
 		return local(fmt.Sprintf("http://127.0.0.1:%d", c.Port))
 	case c.Data != "":
-		if url := dev.Running(c.Data); url != "" {
+		url := dev.Running(c.Data)
+		if url != "" {
 			return local(url)
 		}
 		return nil, fmt.Errorf("no onceward dev is using the data folder %s", c.Data)
@@ -153,7 +154,8 @@ func (c *sendCmd) target() (settings.Lookup, error) {
 	if err != nil {
 		return nil, err
 	}
-	if url := dev.Running(here.DataDir()); url != "" && !c.Topic && !dev.IsLocal(os.Getenv(settings.TopicEndpoint)) {
+	url := dev.Running(here.DataDir())
+	if url != "" && !c.Topic && !dev.IsLocal(os.Getenv(settings.TopicEndpoint)) {
 		return local(url)
 	}
 	configured, err := file.Lookup(filepath.Dir(here.File(file.Name)))

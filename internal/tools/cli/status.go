@@ -42,11 +42,13 @@ func (c *statusCmd) Run(ctx context.Context, con *console) error {
 	return c.operate(ctx, con, needs{}, func(s session) error {
 		counting := con.progress("Counting")
 		status, err := s.Engine.Sweeper.Status(ctx, 0)
-		if counting.Done(); err != nil {
+		counting.Done()
+		if err != nil {
 			return err
 		}
 		r := reportOf(status, s.where)
-		if err := con.print(c.JSON, r, r.text()); err != nil || !r.NeedsPerson {
+		err = con.print(c.JSON, r, r.text())
+		if err != nil || !r.NeedsPerson {
 			return err
 		}
 		return errReported
@@ -59,14 +61,17 @@ func reportOf(s sweep.Status, store string) statusReport {
 		Overdue: s.Overdue, Stranded: s.Stranded, Quarantined: s.Quarantined, Paused: s.Paused,
 		Abandoned: s.Abandoned.Count(), abandonedIn: s.Abandoned.String(), Holds: s.Holds, HeldKeys: s.HeldKeys,
 	}
-	if r.NeedsPerson = len(r.Problems) > 0; !s.LastSweep.IsZero() {
+	r.NeedsPerson = len(r.Problems) > 0
+	if !s.LastSweep.IsZero() {
 		r.LastSweep = new(s.LastSweep.UTC())
 	}
 	return r
 }
 
 func (r statusReport) text() string {
-	outbox, sweep, verdict := "empty", "never: no app has run on this store", "Nothing needs a person."
+	outbox := "empty"
+	sweep := "never: no app has run on this store"
+	verdict := "Nothing needs a person."
 	if r.Outbox > 0 {
 		outbox = fmt.Sprintf("%d waiting, the oldest for %s\n%s", r.Outbox, time.Duration(r.OutboxAgeSeconds)*time.Second, r.OutboxError)
 	}

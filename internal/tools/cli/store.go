@@ -53,7 +53,8 @@ func (f storeFlags) operate(ctx context.Context, con *console, need needs, comma
 	}
 	defer func() { err = errors.Join(err, s.services.Close()) }()
 	if !need.createAny && (!need.create || f.Data == "") {
-		if err := s.mustExist(ctx, get); err != nil {
+		err := s.mustExist(ctx, get)
+		if err != nil {
 			return err
 		}
 	}
@@ -62,7 +63,8 @@ func (f storeFlags) operate(ctx context.Context, con *console, need needs, comma
 		return fmt.Errorf("%s: %w", s.where, err)
 	}
 	if f.App != "" || need.functions && len(app.Functions) == 0 {
-		if app, err = (appFlag{f.App}).manifest(ctx, con); err != nil && f.App == "" {
+		app, err = (appFlag{f.App}).manifest(ctx, con)
+		if err != nil && f.App == "" {
 			return fmt.Errorf("%w\n%w", operator.ErrUnknownApp, err)
 		} else if err != nil {
 			return err
@@ -102,11 +104,13 @@ func sqlitePath(get settings.Lookup) (path string, ok bool) {
 }
 
 func describeStore(get settings.Lookup) string {
-	if path, ok := sqlitePath(get); ok {
+	path, ok := sqlitePath(get)
+	if ok {
 		return path
 	}
 	connection, _ := settings.ParseConnectionString(get(settings.Storage))
-	switch account := cmp.Or(connection["accountname"], get(settings.StorageAccount)); {
+	account := cmp.Or(connection["accountname"], get(settings.StorageAccount))
+	switch {
 	case get(settings.Store) != "":
 		return "the database in " + settings.Store
 	case dev.IsLocal(get(settings.Storage)):
@@ -123,15 +127,19 @@ type noStoreError struct{ error }
 // mustExist stops a mistyped name from becoming a new, empty store that looks
 // healthy: the SQL stores create themselves on first use. Reading Azure Tables creates nothing.
 func (s session) mustExist(ctx context.Context, get settings.Lookup) error {
-	if path, ok := sqlitePath(get); ok {
-		if _, err := os.Stat(path); errors.Is(err, os.ErrNotExist) && dev.Running(filepath.Dir(path)) == "" {
+	path, ok := sqlitePath(get)
+	if ok {
+		_, err := os.Stat(path)
+		if errors.Is(err, os.ErrNotExist) && dev.Running(filepath.Dir(path)) == "" {
 			return noStoreError{fmt.Errorf("there is no store at %s: onceward dev makes one; name another with --data or --settings", path)}
 		}
 		return nil
 	}
-	if database, ok := s.services.Store.(interface{ DB() *sql.DB }); ok {
+	database, ok := s.services.Store.(interface{ DB() *sql.DB })
+	if ok {
 		var exists bool
-		if err := database.DB().QueryRowContext(ctx, `SELECT to_regclass('onceward_schema') IS NOT NULL`).Scan(&exists); err != nil {
+		err := database.DB().QueryRowContext(ctx, `SELECT to_regclass('onceward_schema') IS NOT NULL`).Scan(&exists)
+		if err != nil {
 			return fmt.Errorf("cannot reach %s: %w", s.where, err)
 		}
 		if !exists {

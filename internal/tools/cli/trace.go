@@ -25,10 +25,12 @@ func (c *traceCmd) Run(ctx context.Context, con *console) error {
 	return c.operate(ctx, con, needs{}, func(s session) error {
 		scanning := con.progress("Scanning")
 		t, err := trace.Follow(ctx, s.Engine, string(c.ID), func(table string, rows int) { scanning.Set("Scanning %s: %d rows read", table, rows) })
-		if scanning.Done(); err != nil {
+		scanning.Done()
+		if err != nil {
 			return err
 		}
-		if err := con.print(c.JSON, t, traceText(t)); err != nil || t.Found {
+		err = con.print(c.JSON, t, traceText(t))
+		if err != nil || t.Found {
 			return err
 		}
 		return errReported
@@ -60,7 +62,8 @@ func (o *outline) line(depth int, format string, args ...any) {
 
 func (o *outline) work(depth int, w *trace.Work) {
 	o.line(depth, "%s %s %s", w.Heading(), w.ID, parenthesised(w.Type))
-	if c := w.CausedBy; c != nil {
+	c := w.CausedBy
+	if c != nil {
 		o.line(depth+1, "%s  %s  caused it in commit %q, for %s %s", trace.Stamp(c.At), c.Function, c.Commit, c.For(), c.ID)
 	}
 	for _, e := range w.Entries {

@@ -35,7 +35,8 @@ func (c *uiCmd) Run(ctx context.Context, con *console) error {
 		server := &http.Server{Handler: dashboard.New(s.services, s.where, app), ReadHeaderTimeout: 10 * time.Second}
 		defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 		fmt.Fprintf(con.Out, "ready at http://%s, on %s\n", listener.Addr(), terminal.Line(s.where))
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		err = server.Serve(listener)
+		if !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}
 		return nil

@@ -16,7 +16,8 @@ var codeWords = []string{"status", "statuscode", "code", "http", "sqlstate", "er
 func CauseOf(reason string) string {
 	var lines []string
 	for line := range strings.Lines(WithoutStack(reason)) {
-		if line = withoutIDs(strings.TrimSpace(line)); line != "" && !slices.Contains(lines, line) {
+		line = withoutIDs(strings.TrimSpace(line))
+		if line != "" && !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}
 	}
@@ -46,7 +47,8 @@ func withoutIDs(text string) string {
 		} else {
 			kept.WriteString(word)
 		}
-		if at += len(word); size > 0 {
+		at += len(word)
+		if size > 0 {
 			previous = word
 		}
 	}
@@ -59,7 +61,8 @@ func isCode(previous, before, word, after string) bool {
 	if len(word) > longest {
 		return false
 	}
-	if n, _ := strconv.Atoi(word); n >= http.StatusBadRequest && http.StatusText(n) != "" &&
+	n, _ := strconv.Atoi(word)
+	if n >= http.StatusBadRequest && http.StatusText(n) != "" &&
 		(before == "" || strings.HasSuffix(before, ": ") || strings.HasPrefix(after, " "+http.StatusText(n))) {
 		return true
 	}

@@ -67,7 +67,8 @@ func within(at, since, until time.Time) bool {
 
 func (o *Operator) matcher(f Filter) func(layout.Task) bool {
 	var functions []string
-	if fn, ok := o.App.Find(f.Function); ok {
+	fn, ok := o.App.Find(f.Function)
+	if ok {
 		functions = append([]string{fn.Name}, fn.Formerly...)
 	}
 	same := func(want, got string) bool { return want == "" || strings.EqualFold(want, got) }

@@ -44,7 +44,8 @@ func (gs Groups) Add(r Row) *Group { return gs.add(groupOf(r), r) }
 // AddResult counts a result. Refusals are grouped by why they were refused.
 func (gs Groups) AddResult(r Result) {
 	key := groupOf(r.Row)
-	if key.Verdict = r.Verdict; r.Verdict == Refused {
+	key.Verdict = r.Verdict
+	if r.Verdict == Refused {
 		key.Reason = r.Why
 	}
 	gs.add(key, r.Row)
@@ -52,13 +53,17 @@ func (gs Groups) AddResult(r Result) {
 
 func (gs Groups) add(key Group, r Row) *Group {
 	if gs[key] == nil && len(gs) >= maxGroups {
-		key.Effect, key.Reason, key.Mixed = "", "(other reasons)", true
+		key.Effect = ""
+		key.Reason = "(other reasons)"
+		key.Mixed = true
 	}
 	g := gs[key]
 	if g == nil {
 
 		g = new(key)
-		g.Oldest, g.Example, gs[key] = r.Time, r.ID, g
+		g.Oldest = r.Time
+		g.Example = r.ID
+		gs[key] = g
 	}
 	g.Count++
 	if r.Time.Before(g.Oldest) {

@@ -63,7 +63,8 @@ func (o *Operator) Function(name string) (manifest.Function, error) {
 	if len(o.App.Functions) == 0 {
 		return manifest.Function{}, ErrUnknownApp
 	}
-	if fn, ok := o.App.Find(name); ok && !fn.BuiltIn {
+	fn, ok := o.App.Find(name)
+	if ok && !fn.BuiltIn {
 		return fn, nil
 	}
 	var names []string
@@ -84,7 +85,8 @@ func (o *Operator) Pause(ctx context.Context, name string) error {
 	if !trigger.Pausable(fn) {
 		return fmt.Errorf("%s cannot be paused: only events, jobs and queue messages can wait, and its trigger is %s", fn.Name, fn.Trigger)
 	}
-	if err := o.Engine.Controls.Pause(ctx, fn.Name); err != nil {
+	err = o.Engine.Controls.Pause(ctx, fn.Name)
+	if err != nil {
 		return err
 	}
 	return o.Engine.Controls.Await(ctx)
@@ -103,10 +105,12 @@ func (o *Operator) Resume(ctx context.Context, name string) error {
 		}
 		name = fn.Name
 	}
-	if err := o.Engine.Controls.Resume(ctx, name); err != nil {
+	err = o.Engine.Controls.Resume(ctx, name)
+	if err != nil {
 		return err
 	}
-	if err := o.Engine.Controls.Await(ctx); err != nil {
+	err = o.Engine.Controls.Await(ctx)
+	if err != nil {
 		return err
 	}
 	return o.Engine.Controls.Unpark(ctx, name, time.Now())

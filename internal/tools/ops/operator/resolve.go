@@ -51,7 +51,10 @@ func (e *DecidedError) Error() string {
 		decided := fmt.Sprintf("at %s it was %s", a.At.UTC().Format(time.RFC3339), a.Outcome)
 		if i < len(e.Task.History)-1 || !task.Correctable(e.Task) {
 			now = decided + ", and now " + now
-		} else if now = decided; len(e.Task.Result) > 0 {
+			break
+		}
+		now = decided
+		if len(e.Task.Result) > 0 {
 			now += fmt.Sprintf(", with the result %.1000s", e.Task.Result)
 		}
 		break
@@ -120,7 +123,8 @@ func (d Decision) repeats(t layout.Task) bool {
 // check returns why the task cannot take the decision's result, or nil.
 func (d Decision) check(t layout.Task) error {
 	refuse := func(format string, args ...any) error { return &ResultError{error: fmt.Errorf(format, args...)} }
-	shape, given := codec.ResultShape(t.ResultShape), len(d.Result) > 0
+	shape := codec.ResultShape(t.ResultShape)
+	given := len(d.Result) > 0
 	var value jsontext.Value
 	switch {
 	case !d.Happened && given:
@@ -136,10 +140,12 @@ func (d Decision) check(t layout.Task) error {
 	case len(d.Result) > layout.MaxResultBytes:
 		return refuse("the result is %d bytes, over the limit of %d", len(d.Result), layout.MaxResultBytes)
 	}
-	if err := json.Unmarshal(d.Result, &value); err != nil {
+	err := json.Unmarshal(d.Result, &value)
+	if err != nil {
 		return refuse("the result must be JSON, in which text has double quotes: %w", err)
 	}
-	if err := shape.Check(value); err != nil && shape != "" && !d.Unchecked {
+	err = shape.Check(value)
+	if err != nil && shape != "" && !d.Unchecked {
 		return &ResultError{error: fmt.Errorf("the result does not have the shape %s: %w", shape, err), Misfit: true}
 	}
 	if d.Zeros || d.Unchecked {

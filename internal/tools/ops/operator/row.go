@@ -64,7 +64,8 @@ func RowOf(t layout.Task) Row {
 	}
 	for _, a := range slices.Backward(t.History) {
 		if a.Invocation != "" {
-			r.Invocation, r.Build = a.Invocation, a.Build
+			r.Invocation = a.Invocation
+			r.Build = a.Build
 			break
 		}
 	}
@@ -74,7 +75,8 @@ func RowOf(t layout.Task) Row {
 // reasonOf says why a task is not done. For a dead letter that was quarantined without ever running,
 // it starts with the reason why Event Grid gave up.
 func reasonOf(t layout.Task) string {
-	if gaveUp := t.Diagnostics[deadletter.ReasonField]; gaveUp != "" && gaveUp != t.Reason && len(t.History) == 0 {
+	gaveUp := t.Diagnostics[deadletter.ReasonField]
+	if gaveUp != "" && gaveUp != t.Reason && len(t.History) == 0 {
 		return gaveUp + "; " + t.Reason
 	}
 	return t.CurrentReason()
@@ -112,7 +114,8 @@ func Pretty(value jsontext.Value) string {
 	for _, c := range value { // brackets in strings count too, which at worst costs the layout
 		switch c {
 		case '{', '[':
-			if depth++; depth > deepest {
+			depth++
+			if depth > deepest {
 				return string(value)
 			}
 		case '}', ']':
