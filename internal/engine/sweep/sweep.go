@@ -242,8 +242,10 @@ func (p *pass) shard(ctx context.Context, shard store.Partition, since time.Time
 			return
 		}
 		outOfTime := slots.Acquire(inBudget)
-		if outOfTime != nil { // An alarm takes up the rest.
-			p.sweeper.agenda.setAlarm(w, p.horizon)
+		if outOfTime != nil {
+			if p.sweeper.setsAlarms() { // An alarm takes up the rest.
+				p.sweeper.agenda.setAlarm(w, p.horizon)
+			}
 			return
 		}
 		wg.Go(func() {

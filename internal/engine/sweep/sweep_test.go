@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/config/manifest"
+	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/dispatch"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/outbox"
@@ -34,16 +35,18 @@ type rig struct {
 }
 
 func withSweeper(t *testing.T, on sweep.Platform, test func(*rig)) {
-	parttest.Run(t, func(p *parttest.Process) {
-		r := &rig{Process: p, began: time.Now(), starts: map[string][]time.Duration{}}
-		r.sweeper = sweep.New(sweep.Config{
-			On: on, DB: p.DB, Wakeups: p.Wakeups, Tasks: p.Tasks, Controls: p.Controls, Roster: p.Roster,
-			Outbox: outbox.New(outbox.Config{DB: p.DB, Wakeups: p.Wakeups, Clock: p.Clock, Background: p.Background}),
-			Clock:  p.Clock, Background: p.Background, Functions: p.Functions, Observer: work.Unobserved{}, Log: p.Call.Log,
-			RunTask: r.runJob,
-		})
-		test(r)
+	parttest.Run(t, func(p *parttest.Process) { test(newRig(p, on)) })
+}
+
+func newRig(p *parttest.Process, on sweep.Platform) *rig {
+	r := &rig{Process: p, began: time.Now(), starts: map[string][]time.Duration{}}
+	r.sweeper = sweep.New(sweep.Config{
+		On: on, DB: p.DB, Wakeups: p.Wakeups, Tasks: p.Tasks, Controls: p.Controls, Roster: p.Roster,
+		Outbox: outbox.New(outbox.Config{DB: p.DB, Wakeups: p.Wakeups, Clock: p.Clock, Background: p.Background}),
+		Clock:  p.Clock, Background: p.Background, Functions: p.Functions, Observer: work.Unobserved{}, Log: p.Call.Log,
+		RunTask: r.runJob,
 	})
+	return r
 }
 
 func (r *rig) runJob(ctx context.Context, _ work.Call, watchdog layout.Wakeup) {
@@ -175,4 +178,36 @@ func TestStatusReportsASweepThatHasStopped(t *testing.T) {
 			r.Pass(sweep.Patience + manifest.SweepInterval)
 		}
 	})
+}
+
+// slowReads is a store on which to read one row takes longer than a sweep keeps starting work.
+type slowReads struct{ store.Store }
+
+func (s slowReads) Get(ctx context.Context, p store.Partition, key string) (store.Row, error) {
+	time.Sleep(9 * time.Second)
+	return s.Store.Get(ctx, p, key)
+}
+
+func TestOnlyAProcessThatServesGoesOnWithASweepThatRanOutOfTime(t *testing.T) {
+	const moreThanAtOnce = 201
+	for on, want := range map[sweep.Platform]int{serving: 0, {}: 1} {
+		parttest.Run(t, func(p *parttest.Process) {
+			p.DB = db.New(slowReads{p.Link}, "onceward", p.Background)
+			r := newRig(p, on)
+			for i := range moreThanAtOnce {
+				w := layout.Wakeup{Lane: layout.OutboxLane.Name, ID: strconv.Itoa(i), Table: "accounts", Partition: "a", Due: r.began}
+				r.Must(r.Wakeups.Set(r.Context(), w))
+			}
+			r.sweep()
+			r.Pass(time.Minute)
+			left := 0
+			for _, err := range r.Wakeups.In(r.Context(), r.DB.Table.Shards(layout.OutboxLane), time.Time{}, 0) {
+				r.Must(err)
+				left++
+			}
+			if left != want {
+				r.Errorf("on %+v, %d wake-ups are left, want %d", on, left, want)
+			}
+		})
+	}
 }
