@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Whatever the engine does later by itself, it does through one of the three methods here.
+// Whatever request the engine makes later by itself, it makes through one of the three methods here.
 // No goroutine waits meanwhile, so Close waits only for a step that has begun.
 
 const (

@@ -17,7 +17,7 @@ type Row struct {
 	asOf     uint64 // Memory's clock when stored was found
 	seen     bool   // a closure has looked at it, so that must run again if the row changes
 	named    bool   // a closure gave its key, and did not just meet it in a scan
-	own      bool   // it was this run's closure, and not one earlier in its group
+	own      bool   // it was this run's closure, and not one earlier in its batch
 	ownPut   bool   // the last thing that this run's closure did to it was Put
 	pinned   bool
 

@@ -62,15 +62,15 @@ func (s *Set) reader() store.Reader {
 
 // fork returns a set that goes on from where s has got to, and leaves s as it is.
 func (s *Set) fork(ctx context.Context) *Set {
-	fork := New(ctx, s.partition, s.store, s.memory)
-	fork.rows = make(map[string]*Row, len(s.rows)+1)
-	fork.scans = slices.Clip(s.scans)
-	fork.base = s.rows
+	fork := &Set{
+		ctx: ctx, partition: s.partition, store: s.store, memory: s.memory,
+		rows: make(map[string]*Row, len(s.rows)+1), scans: slices.Clip(s.scans), base: s.rows,
+	}
 	for key, row := range s.rows {
 		next := row.stagedAs(row)
 		columns, exists := row.View()
 		if exists && row.seen && len(row.puts) > 1 {
-			next.Replace(columns) // or a long group would lay every put over again at each read
+			next.Replace(columns) // or a long batch would lay every put over again at each read
 		}
 		fork.rows[key] = next
 		next.own = false
