@@ -31,7 +31,7 @@ RACE_TEST = CGO_ENABLED=1 go test -race -trimpath=false -exec 'env CGO_ENABLED=0
 SLOWEST = ./internal/engine ./internal/tools/local/dev
 # These packages' tests mostly explore faults one step at a time, which the race detector makes five times slower.
 EXPLORERS = ./oncetest ./examples/... ./handlers/...
-OTHERS = $(filter-out $(shell go list $(EXPLORERS)),$(shell go list ./...))
+OTHERS = $(filter-out $(shell go list -e $(EXPLORERS)),$(shell go list -e ./...))
 
 # The quick check of the framework, its tools, the brokers and the apps. Its -short leaves out bulk.
 # A test whose server is missing says so and is skipped, unless CI=true.
