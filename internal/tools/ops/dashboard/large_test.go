@@ -214,7 +214,10 @@ func BenchmarkPages(b *testing.B) {
 				defer func() { slowest = max(slowest, time.Since(start)) }()
 				return s.get(path)
 			}
-			testenv.Eventually(b, "the first count", func() bool { return !strings.Contains(timed("/jobs?id=order-1000"), counting) })
+			tick := time.Tick(10 * time.Millisecond) // Eventually would ask too seldom to meet the slowest page.
+			for strings.Contains(timed("/jobs?id=order-1000"), counting) {
+				<-tick
+			}
 			b.Logf("first count: %s, and the slowest page meanwhile: %s", time.Since(began), slowest)
 			group := field(s.get("/quarantine"), "group")
 			for _, path := range []string{
