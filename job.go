@@ -100,6 +100,7 @@ func (tx *Tx) Job(id string) (JobInfo, error) { return jobInfo(tx.run.Job(id)) }
 // A [Workflow] can be cancelled until it has ended, or has passed its [PointOfNoReturn]. It
 // finishes the step that is under way, takes no other, and then runs its [Undo] closures.
 // If that step was its last, it has succeeded all the same: [Workflow.Result] tells which.
+// One that has yet to run is run as far as its first step, for any Undo above that.
 func (tx *Tx) CancelJob(id string) error { return tx.run.CancelJob(id) }
 
 // RescheduleJob stages a new time for a pending job. It returns [ErrNotFound] or [ErrNotPending].

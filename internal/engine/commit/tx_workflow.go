@@ -16,7 +16,7 @@ func (tx *Tx) stop(job layout.Task) error {
 	if job.Workflow.NoReturn {
 		return job.PastNoReturn()
 	}
-	job.Workflow.Cancelled = true
+	job.AskToStop()
 	if job.State != layout.Claimed {
 		return tx.wake(job)
 	}

@@ -63,9 +63,25 @@ func IsAstray(columns store.Columns) bool {
 // Stopping reports whether the workflow has been cancelled, or has failed for good.
 func (w Workflow) Stopping() bool { return w.Cancelled || w.Undoing }
 
-// MustUndo reports whether the task is a workflow that has begun and not ended.
-// To cancel one is to ask it to stop, so that it undoes its steps.
-func (t *Task) MustUndo() bool { return t.Workflow.On && t.Watched() && t.EverClaimed() }
+// MustUndo reports whether to cancel the task is to ask it to stop, so that it undoes its steps.
+// That is so of a workflow that has yet to run too, since an Undo at its top may take back the commit
+// that started it. One that was quarantined before any run has a handler that cannot be called.
+func (t *Task) MustUndo() bool {
+	return t.Workflow.On && t.Watched() && (t.EverClaimed() || t.State == Pending)
+}
+
+// AskToStop records that a workflow has been cancelled. Call it before waking the workflow, which changes Due.
+func (t *Task) AskToStop() {
+	t.keepFirstDue()
+	t.Workflow.Cancelled = true
+}
+
+// keepFirstDue notes when a workflow was first due, unless that is settled already.
+func (t *Task) keepFirstDue() {
+	if t.Workflow.On && !t.EverClaimed() && !t.Workflow.Cancelled {
+		t.Workflow.Due = t.Due
+	}
+}
 
 // HasOutcome reports whether a workflow has a result, or will never have one. That
 // includes one that has been undone, and only waits for a person to hear of it.
@@ -73,9 +89,7 @@ func (t *Task) HasOutcome() bool { return !t.Watched() || t.Workflow.Undone }
 
 // BeginRun prepares the row of a task that is about to be claimed.
 func (t *Task) BeginRun() {
-	if t.Workflow.On && !t.EverClaimed() {
-		t.Workflow.Due = t.Due
-	}
+	t.keepFirstDue()
 	t.Workflow.Nudged = false
 }
 

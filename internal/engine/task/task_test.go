@@ -239,3 +239,21 @@ func TestSecondOfTwoWhoResolveAJobIsRefused(t *testing.T) {
 		wantState(p, layout.Done)
 	}, charge)
 }
+
+func TestCancelWakesAWorkflowThatHasYetToRun(t *testing.T) {
+	parttest.Run(t, func(p *parttest.Process) {
+		planned := newJob(false)
+		planned.Workflow.On = true
+		planned.Due = time.Now().Add(time.Hour)
+		_, _, err := p.Tasks.Add(p.Context(), planned)
+		p.Must(err)
+		_, err = p.Tasks.Cancel(p.Context(), load(p))
+		p.Must(err)
+		lease := claim(p, load(p))
+		state := load(p).Workflow
+		if lease == nil || !state.Cancelled || !state.Due.Equal(planned.Due) {
+			p.Fatalf("got the lease %v on %+v, want a run that undoes, and sees its first due time", lease, state)
+		}
+		end(p, lease, nil)
+	}, charge)
+}

@@ -123,9 +123,10 @@ func cancel(t *layout.Task) error {
 		return ErrUnchanged
 	case w.NoReturn:
 		return t.PastNoReturn()
-	case t.State != layout.Claimed:
+	}
+	t.AskToStop()
+	if t.State != layout.Claimed {
 		resume(t)
 	}
-	t.Workflow.Cancelled = true
 	return nil
 }
