@@ -1,4 +1,4 @@
-.PHONY: test test-short-race test-short-rest test-full test-needs test-large test-programs azurite matrix tutorial lint tidy new-app dist
+.PHONY: test test-short-race test-short-rest test-needs test-large test-programs azurite matrix tutorial lint tidy new-app dist
 
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 CLI = $(CURDIR)/bin/onceward
@@ -10,7 +10,7 @@ PROGRAMS = bench examples/thumbnails internal/tools/ops/dashboard/browsertest
 # Go compiles every dependency again for each set of flags, and that is most of a first run. So whatever
 # the checks build without the race detector gets the flags of a release, which they need in any case.
 # No check uses a debugger. Much of the compiler's own time goes to its garbage collector.
-CHECKS = test test-full test-large test-programs azurite lint matrix tutorial
+CHECKS = test test-large test-programs azurite lint matrix tutorial
 $(CHECKS): export GOFLAGS := $(shell go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false -ldflags=-w
 $(CHECKS): export CGO_ENABLED = 0
 $(CHECKS): export GOGC ?= 400
@@ -33,10 +33,15 @@ SLOWEST = ./internal/engine ./internal/tools/local/dev
 EXPLORERS = ./oncetest ./examples/... ./handlers/...
 OTHERS = $(filter-out $(shell go list -e $(EXPLORERS)),$(shell go list -e ./...))
 
-# The quick check of the framework, its tools, the brokers and the apps. Its -short leaves out bulk.
-# A test whose server is missing says so and is skipped, unless CI=true.
+# The framework, its tools, the brokers and the apps. A test whose server is missing says so and is skipped,
+# unless CI=true. FULL=true runs every test at its full size, and puts the explorers under the race detector too.
 test: test-needs
+ifeq ($(FULL),true)
+	$(RACE_TEST) $(SLOWEST) ./oncetest ./...
+	cd brokers && $(RACE_TEST) ./...
+else
 	$(MAKE) --no-print-directory -j2 test-short-race test-short-rest
+endif
 
 test-short-race:
 	@$(RACE_TEST) -short $(SLOWEST) $(OTHERS)
@@ -44,11 +49,6 @@ test-short-race:
 test-short-rest:
 	go test $(TEST_FLAGS) -short $(EXPLORERS)
 	cd brokers && $(RACE_TEST) -short ./...
-
-# The same packages at full size, and all with the race detector.
-test-full: test-needs
-	$(RACE_TEST) $(SLOWEST) ./oncetest ./...
-	cd brokers && $(RACE_TEST) ./...
 
 # Tests download nothing, and one reads the dependencies that only Windows needs.
 test-needs: azurite
