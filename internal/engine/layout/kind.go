@@ -69,7 +69,7 @@ func jobSummary(t *Task) string {
 	case t.IsPlan():
 		return t.Plan.String()
 	case t.Workflow.On:
-		return "workflow"
+		return "workflow started" // A trace shows this beside the time of the start, whatever the state is now.
 	}
 	return "job"
 }

@@ -27,7 +27,8 @@ type Task struct {
 	Created time.Time `json:"created"`
 	// Updated is when the row was last written. An ended task expires counting from then.
 	Updated time.Time `json:"updated"`
-	// Due is the earliest time at which a pending task may be claimed.
+	// Due is the earliest time at which a pending task may be claimed. It does not keep when the task was first due:
+	// retries, waits and signals rewrite it, and a reschedule, a plan or a person may do so before any claim.
 	Due time.Time `json:"due"`
 	// Generation names the task's one valid wake-up. Any other that points here is stale.
 	Generation string `json:"generation,omitempty"`

@@ -48,7 +48,8 @@ func (l *Line) Join(ctx context.Context, watchdog layout.Wakeup, t layout.Task) 
 
 // parked returns where a task's watchdog is kept while the task waits. It is days ahead, but
 // well within the retention, because a write that lands late can leave one behind. It counts
-// from the end of the day, so that two deliveries agree on it.
+// from the end of the day, so that two deliveries agree on it. Unlike one that wakeup.Park moves
+// for minutes, this watchdog does not poll: the line's own wake-up starts the task.
 func (l *Line) parked(watchdog layout.Wakeup) layout.Wakeup {
 	watchdog.Due = time.Now().Truncate(pace.Day).Add(pace.Day + l.clock.Retention/4)
 	watchdog.Parked = true

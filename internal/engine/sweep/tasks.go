@@ -106,7 +106,9 @@ func (s *Sweeper) takeUnlessPaused(ctx context.Context, _ work.Call, w layout.Wa
 // take moves a due watchdog ahead if its task is ready to start. Of the processes
 // that try at once, one succeeds.
 func (s *Sweeper) take(ctx context.Context, call work.Call, w layout.Wakeup) (moved layout.Wakeup, taken bool, err error) {
-	if w.Tries > 0 && !w.Line { // The first time, the worker's own read is enough.
+	// The first time, the task is left for the worker to read. If its function is paused no worker
+	// starts, so the watchdog is parked below with the task unread.
+	if w.Tries > 0 && !w.Line {
 		_, ready, err := s.tasks.Inspect(ctx, call, w)
 		if err != nil {
 			return w, false, s.wakeups.BackOff(ctx, w, lastRecheck, err)

@@ -8,7 +8,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/pace"
 )
 
-// ParkFor is how long a parked task waits before it is looked at again.
+// ParkFor is how long Park puts a watchdog off. A limit's line parks its own watchdogs, and for days.
 const ParkFor = 5 * time.Minute
 
 // Park moves aside the watchdog of a task that must wait for something else. Whatever

@@ -74,6 +74,7 @@ func TestEraseCountsThenErasesThenFindsNothing(t *testing.T) {
 	wantOutput(t, folder, exitOK, "would remove:\n        1 rows", "erase", "customers", "ada", "--dry-run")
 	wantOutput(t, folder, exitOK, `"rows": 1`, "erase", "customers", "ada", "--mentioning", "Lovelace, Ada", "--json")
 	wantOutput(t, folder, exitOK, "Found nothing", "erase", "customers", "ada")
+	wantOutput(t, folder, exitOK, "other partitions were not searched", "erase", "customers", "ada", "--mentioning", "Lovelace, Ada")
 	wantOutput(t, folder, exitOK, "PARTITION\nbo\n", "rows", "customers")
 	wantOutput(t, folder, exitFailure, "Onceward's own", "erase", "onceward", "control")
 }

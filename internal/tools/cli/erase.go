@@ -18,7 +18,7 @@ import (
 type eraseCmd struct {
 	Table      given    `arg:"" help:"The partition's table."`
 	Partition  given    `arg:"" help:"The partition's key."`
-	Mentioning []string `sep:"none" placeholder:"TEXT" help:"Also erase every stored event, dead letter and result of a Once that holds this text, even unfinished work. It can be repeated."`
+	Mentioning []string `sep:"none" placeholder:"TEXT" help:"Also erase every stored event, dead letter and result of a Once that holds this text, even unfinished work. Rows and jobs of other partitions are not searched. It can be repeated."`
 	DryRun     bool     `help:"Count what would be erased. Change nothing."`
 	storeFlags
 	JSON bool `help:"Print one JSON object."`
@@ -108,6 +108,9 @@ func (c *eraseCmd) describe(r erased) string {
 		if line.count > 0 {
 			fmt.Fprintf(&text, "%9d %s\n", line.count, line.what)
 		}
+	}
+	if len(c.Mentioning) > 0 {
+		text.WriteString("The rows, jobs and workflows of other partitions were not searched. A payload is erased only with the partition that its job lives in.\n")
 	}
 	if len(r.Left) == 0 {
 		return text.String()

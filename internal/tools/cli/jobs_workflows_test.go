@@ -90,6 +90,8 @@ func withSleepers(t *testing.T, customers map[string][]string) {
 		}
 		return asleep == len(customers)+1
 	})
+	// A sweep stores what the functions are.
+	in.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/OncewardSweep", strings.NewReader(`{"Data":{"timer":{}}}`)))
 	testenv.Must(t, errors.Join(in.Close(t.Context()), on.Close()))
 }
 
@@ -127,6 +129,25 @@ func TestADryRunOfACancelSaysWhatTheRealOneDoes(t *testing.T) {
 	says(t, 1, "2 cancelled, 1 refused; workflows that undo their steps: 2", cancel...)
 	says(t, 0, "2 unchanged, 1 refused.", append(cancel, "--dry-run")...)
 	says(t, 1, "2 unchanged, 1 refused.", cancel...)
+}
+
+func TestADryRunKeepsTheOrderOfItsTasks(t *testing.T) {
+	customers := map[string][]string{}
+	for i := range 12 {
+		customers["month"+strconv.Itoa(i)] = nil
+	}
+	withSleepers(t, customers)
+	cancel := []string{"jobs", "cancel", "--type", "billing", "--dry-run"}
+	first := says(t, 0, "12 cancelled", cancel...)
+	for range 3 {
+		says(t, 0, first, cancel...)
+	}
+}
+
+func TestWorkflowsOfAPausedFunctionSaySo(t *testing.T) {
+	withSleepers(t, map[string][]string{"march": {"c1"}})
+	says(t, 0, "is paused", "pause", "Bill")
+	says(t, 0, "its function is paused", "workflows")
 }
 
 func TestShowFoldsAFanOut(t *testing.T) {

@@ -81,6 +81,9 @@ func (r statusReport) text() string {
 	if r.NeedsPerson {
 		verdict = "Needs a person: " + strings.Join(r.Problems, ", ") + "."
 	}
+	if r.Quarantined > 0 {
+		verdict += "\nSee what is quarantined, and why, with: onceward jobs list --state quarantined\nThen run it again with jobs retry, or end it with jobs cancel."
+	}
 	var text fields
 	text.add("Store", r.Store, "Outbox", strings.TrimSpace(outbox), "Overdue", strconv.Itoa(r.Overdue), "Stranded", strconv.Itoa(r.Stranded),
 		"Quarantined", strconv.Itoa(r.Quarantined), "Paused", cmp.Or(strings.Join(r.Paused, ", "), "none"), "Last sweep", sweep)

@@ -88,7 +88,10 @@ func (f storeFlags) locate() (settings.Lookup, error) {
 	_, noDev := os.Stat(here.DataDir())
 	if f.Data == "" && (f.Settings || exported || noDev != nil) {
 		get, err := file.Lookup(filepath.Dir(here.File(file.Name)))
-		if err == nil && !exported && get.Rows() == "" {
+		unnamed := err == nil && !exported && get.Rows() == ""
+		if unnamed && f.Settings {
+			err = fmt.Errorf("no store found in the settings: set %s or %s, or leave out --settings to use the store of onceward dev", settings.Storage, settings.Store)
+		} else if unnamed {
 			err = fmt.Errorf("no store found: run this in the app's folder after onceward dev, name a data folder with --data, or set %s or %s", settings.Storage, settings.Store)
 		}
 		return get, err

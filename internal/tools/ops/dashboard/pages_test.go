@@ -52,7 +52,7 @@ func (s shop) endedWorkflows() {
 	s.awaits(workflowPage("o-2"), "Fulfil o-2 succeeded")
 	s.says(workflowPage("o-1"), "card declined", "release Undo done", "bill Commit refused", "not:Cancel")
 	s.says(workflowPage("o-2"), "release Undo not needed")
-	s.says("/trace?id=o-1", "workflow now failed", `Commit "bill" refused card declined`, `Undo "release" done`, "not:now done")
+	s.says("/trace?id=o-1", "workflow started now failed", `Commit "bill" refused card declined`, `Undo "release" done`, "not:now done")
 	s.awaits("/workflows?state=failed", "o-1 workflow")
 	s.says("/workflows?state=failed", "card declined", "not:o-2")
 	s.says("/jobs?state=done", "in orders/o-1 Fulfil failed")

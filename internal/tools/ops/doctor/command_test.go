@@ -103,7 +103,7 @@ func TestMissingStoreIsNotMade(t *testing.T) {
 	findings := examine(t, values(`"ONCEWARD_STORE": "sqlite:rows.db", "ONCEWARD_BACKBONE": "native, kafka"`))
 	want(t, findings, "settings", doctor.OK)
 	want(t, findings, "storage", doctor.Problem, "rows.db")
-	want(t, examine(t, "", "--settings"), "storage", doctor.Problem, "no store found")
+	want(t, examine(t, "", "--settings"), "storage", doctor.Problem, "leave out --settings")
 }
 
 func storageAt(url, credential string) string {

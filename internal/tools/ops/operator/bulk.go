@@ -95,6 +95,7 @@ func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, result
 	defer settled.Close()
 	var kinds []layout.Kind // of those
 	var listErr error
+	var latest chan struct{} // is closed once the latest task's results have been sent
 	for found, err := range tasks {
 		if err == nil && len(f.IDs) > 0 && !action.DryRun && !found.State.NeedsPerson() && len(found.History) > 0 {
 			_, err = settled.Add(found.Ref.String(), struct{}{})
@@ -106,8 +107,15 @@ func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, result
 		if listErr != nil {
 			break
 		}
+		before := latest
+		sent := make(chan struct{})
+		latest = sent
 		workers.Go(func() error {
+			defer close(sent)
 			done, err := o.applyTo(working, found, f, action)
+			if action.DryRun && before != nil {
+				<-before // A dry run keeps the order of the listing, so that two can be compared.
+			}
 			for _, result := range done {
 				results <- result
 			}

@@ -139,6 +139,7 @@ func incident(t *testing.T, shop *optest.Shop) {
 	mendCards()
 
 	c.says(1, "status", "2 stranded, 4 quarantined")
+	c.says(1, "status", "onceward jobs list --state quarantined")
 	rows := decoded[[]map[string]any](c, 0, "deadletters list --function reservestock --since 1h --reason WAREHOUSE")
 	if len(rows) != 4 || rows[0]["function"] != "ReserveStock" || rows[0]["state"] != "quarantined" ||
 		rows[0]["reason"] != fmt.Sprintf("order %s has no known warehouse", rows[0]["eventId"]) || rows[0]["invocation"] == nil {
