@@ -1,4 +1,4 @@
-.PHONY: test test-short-race test-short-rest test-needs test-large test-programs azurite matrix tutorial lint tidy new-app dist
+.PHONY: test test-short-race test-short-explorers test-short-brokers test-needs test-large test-programs azurite matrix tutorial lint tidy new-app dist
 
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 CLI = $(CURDIR)/bin/onceward
@@ -27,27 +27,30 @@ TEST_FLAGS = -vet=off -p 3 -skip '$(LARGE)'
 RACE_TEST = CGO_ENABLED=1 go test -race -trimpath=false -exec 'env CGO_ENABLED=0' \
 	-gcflags='modernc.org/sqlite/lib=-race=false -dwarf=false' $(TEST_FLAGS)
 
-# Go starts packages in the order given, and a slow one that came last would leave a core idle.
-SLOWEST = ./internal/engine ./internal/tools/local/dev
 # These packages' tests mostly explore faults one step at a time, which the race detector makes five times slower.
-EXPLORERS = ./oncetest ./examples/... ./handlers/...
+EXPLORERS = ./internal/engine ./oncetest ./internal/engine/datatest ./internal/engine/flowtest ./examples/... ./handlers/...
 OTHERS = $(filter-out $(shell go list -e $(EXPLORERS)),$(shell go list -e ./...))
+
+# Go starts packages in the order given, and a slow one that came last would leave a core idle.
+SLOW_TOOL = ./internal/tools/local/dev
 
 # The framework, its tools, the brokers and the apps. A test whose server is missing says so and is skipped,
 # unless CI=true. FULL=true runs every test at its full size, and puts the explorers under the race detector too.
 test: test-needs
 ifeq ($(FULL),true)
-	$(RACE_TEST) $(SLOWEST) ./oncetest ./...
+	$(RACE_TEST) ./internal/engine $(SLOW_TOOL) ./oncetest ./...
 	cd brokers && $(RACE_TEST) ./...
 else
-	$(MAKE) --no-print-directory -j2 test-short-race test-short-rest
+	$(MAKE) --no-print-directory -j3 test-short-race test-short-explorers test-short-brokers
 endif
 
 test-short-race:
-	@$(RACE_TEST) -short $(SLOWEST) $(OTHERS)
+	@$(RACE_TEST) -short $(SLOW_TOOL) $(OTHERS)
 
-test-short-rest:
+test-short-explorers:
 	go test $(TEST_FLAGS) -short $(EXPLORERS)
+
+test-short-brokers:
 	cd brokers && $(RACE_TEST) -short ./...
 
 # Tests download nothing, and one reads the dependencies that only Windows needs.
