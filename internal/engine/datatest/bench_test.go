@@ -33,9 +33,10 @@ import (
 
 // Each benchmark does its work once, at the size that -rows gives:
 //
-//	go test ./internal/engine/datatest -run '^$' -bench '/(SQLite|PostgreSQL|Model)' -benchtime 1x -timeout 0 -rows 100000
+//	go test ./internal/engine/datatest -run '^$' -bench '/(SQLite|PostgreSQL)' -benchtime 1x -timeout 0 -rows 100000
 //
-// Azurite is too slow for that size, and says little of Azure's speed. The model counts Azure's requests at any size.
+// Azurite is too slow for that size, and says little of Azure's speed. '/Model' counts Azure's requests at any size.
+// Run it alone, because its rows stay in memory, and would count against the benchmarks that follow.
 var size = flag.Int("rows", 10_000, "how many rows or events each benchmark works on")
 
 // onEachStore gives the benchmark an empty store of each kind.
