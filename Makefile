@@ -74,6 +74,9 @@ matrix:
 tutorial:
 	.ci/tutorial
 
+# With -trimpath two checkouts have the same keys in the linter's cache, but a cached finding names its file by
+# full path. If that file has gone, so has its nolint comment. So each checkout has a cache of its own.
+lint: export GOLANGCI_LINT_CACHE = $(shell go env GOCACHE)-lint$(CURDIR)
 lint: new-app
 	for module in $(MODULES); do go -C $$module mod tidy -diff && (cd $$module && $(GOLANGCI_LINT) run ./...) || exit; done
 	$(CLI) lint ./...
