@@ -55,7 +55,7 @@ type Config struct {
 // Each part is built once, from parts that exist already. Only two calls lead back up, and both
 // go through the engine: a wake-up reaches the sweeper, and a native event reaches the dispatcher.
 func New(c Config) *Engine {
-	c.Observer = cmp.Or[work.Observer](c.Observer, work.Unobserved{})
+	c.Observer = cmp.Or(c.Observer, work.Unobserved)
 	if c.Build == nil {
 		c.Build = func() string { return "" }
 	}
@@ -83,43 +83,29 @@ func (e *Engine) buildStorage(c Config) {
 		native = e.publishNatively
 	}
 	e.DB = db.New(c.Store, layout.Table(cmp.Or(c.Table, settings.DefaultTable)), e.background)
-	e.Roster = roster.New(roster.Config{
-		Deployment: c.Deployment, DB: e.DB, Clock: e.Clock, Functions: e.Functions, Log: e.log, Background: e.background, Build: c.Build,
-	})
+	e.Roster = roster.New(e.DB, e.Clock, e.background, e.Functions, e.log, c.Build, c.Deployment)
 	e.Wakeups = wakeup.New(e.DB, e.Clock, e.background, start)
-	e.Outbox = outbox.New(outbox.Config{
-		DB: e.DB, Wakeups: e.Wakeups, Clock: e.Clock, Background: e.background, Observer: c.Observer, Publishers: c.Publishers, Native: native,
-	})
-	e.Controls = control.New(control.Config{
-		DB: e.DB, Roster: e.Roster, Wakeups: e.Wakeups, Clock: e.Clock, Background: e.background, Functions: e.Functions,
-	})
-	e.Tasks = task.New(task.Config{
-		DB: e.DB, Roster: e.Roster, Wakeups: e.Wakeups, Controls: e.Controls,
-		Clock: e.Clock, Background: e.background, Functions: e.Functions, Build: c.Build,
-	})
+	e.Outbox = outbox.New(e.DB, e.Wakeups, e.Clock, e.background, c.Observer, c.Publishers, native)
+	e.Controls = control.New(e.DB, e.Roster, e.Wakeups, e.Clock, e.background, e.Functions)
+	e.Tasks = task.New(e.DB, e.Roster, e.Wakeups, e.Controls, e.Clock, e.background, e.Functions, c.Build)
 	e.Census = census.New(e.DB, e.Wakeups, e.Tasks, e.Functions)
 	e.Requests = request.New(e.DB, e.Wakeups, e.Tasks, e.background, e.log)
 }
 
 // buildHandling builds the parts that a handler calls, and the runner that puts them in its context.
 func (e *Engine) buildHandling(c Config) {
-	e.committer = commit.New(commit.Config{
-		DB: e.DB, Wakeups: e.Wakeups, Outbox: e.Outbox, Tasks: e.Tasks,
-		Clock: e.Clock, Background: e.background, Functions: e.Functions, Broadcaster: c.Broadcaster,
-	})
+	e.committer = commit.New(e.DB, e.Wakeups, e.Outbox, e.Tasks, e.Clock, e.background, e.Functions, c.Broadcaster)
 	effects := effect.New(e.DB.Table, e.Tasks, e.Clock)
 	workflows := workflow.New(e.DB, e.Wakeups, e.Tasks, e.Functions)
 	e.Backfills = backfill.New(e.DB, e.Tasks, e.Clock)
 	e.abandoned = invocation.NewAbandoned(e.DB, e.Clock, e.background, e.log, e.Load)
-	e.runner = invocation.New(invocation.Config{
-		DB: e.DB, Wakeups: e.Wakeups, Tasks: e.Tasks, Roster: e.Roster, Census: e.Census, Observer: c.Observer, Blobs: c.Blobs, Abandoned: e.abandoned,
-		Equip: func(ctx context.Context) context.Context {
-			ctx = invocation.With(ctx, e.Backfills)
-			ctx = invocation.With(ctx, workflows)
-			ctx = invocation.With(ctx, effects)
-			return invocation.With(ctx, e.committer)
-		},
-	})
+	equip := func(ctx context.Context) context.Context {
+		ctx = invocation.With(ctx, e.Backfills)
+		ctx = invocation.With(ctx, workflows)
+		ctx = invocation.With(ctx, effects)
+		return invocation.With(ctx, e.committer)
+	}
+	e.runner = invocation.New(e.DB, e.Wakeups, e.Tasks, e.Roster, e.Census, c.Observer, c.Blobs, e.abandoned, equip)
 }
 
 // buildDispatch builds the parts that decide what runs, and when.

@@ -25,16 +25,6 @@ import (
 // Delay is the longest that an instance takes to notice a pause, a resume or a discard.
 const Delay = 5 * time.Second
 
-// Config is what Controls is built from.
-type Config struct {
-	DB         *db.DB
-	Roster     *roster.Roster
-	Wakeups    *wakeup.Wakeups
-	Clock      pace.Clock
-	Background *pace.Background
-	Functions  work.Functions
-}
-
 // Controls is an app's pauses and discards.
 type Controls struct {
 	db         *db.DB
@@ -53,16 +43,9 @@ type Controls struct {
 }
 
 // New returns an app's controls. It does no I/O.
-func New(c Config) *Controls {
-	cs := &Controls{
-		db:         c.DB,
-		roster:     c.Roster,
-		wakeups:    c.Wakeups,
-		clock:      c.Clock,
-		background: c.Background,
-		functions:  c.Functions,
-	}
-	cs.discarding = newDiscardQueue(c.Background, cs.addToFilter)
+func New(database *db.DB, members *roster.Roster, wakeups *wakeup.Wakeups, clock pace.Clock, background *pace.Background, functions work.Functions) *Controls {
+	cs := &Controls{db: database, roster: members, wakeups: wakeups, clock: clock, background: background, functions: functions}
+	cs.discarding = newDiscardQueue(background, cs.addToFilter)
 	return cs
 }
 

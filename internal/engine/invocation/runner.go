@@ -13,19 +13,6 @@ import (
 	"github.com/onceward/onceward/internal/engine/work"
 )
 
-// Config is what a Runner is built from.
-type Config struct {
-	DB        *db.DB
-	Wakeups   *wakeup.Wakeups
-	Tasks     *task.Tasks
-	Roster    *roster.Roster
-	Census    *census.Census
-	Observer  work.Observer
-	Blobs     blobs.Store // It is nil if the app has none.
-	Abandoned *Abandoned
-	Equip     func(context.Context) context.Context // It adds to a handler's context, using With, the parts that its calls need.
-}
-
 // Runner runs an app's handlers.
 type Runner struct {
 	db        *db.DB
@@ -39,18 +26,14 @@ type Runner struct {
 	equip     func(context.Context) context.Context
 }
 
-// New returns a Runner. It does no I/O.
-func New(c Config) *Runner {
+// New returns a Runner. The blob store is nil if the app has none. For each handler it calls equip,
+// which uses With to add to the handler's context the parts that its calls need. New does no I/O.
+func New(database *db.DB, wakeups *wakeup.Wakeups, tasks *task.Tasks, members *roster.Roster, workflows *census.Census,
+	observer work.Observer, blobStore blobs.Store, abandoned *Abandoned, equip func(context.Context) context.Context,
+) *Runner {
 	return &Runner{
-		db:        c.DB,
-		wakeups:   c.Wakeups,
-		tasks:     c.Tasks,
-		roster:    c.Roster,
-		census:    c.Census,
-		observer:  c.Observer,
-		blobs:     c.Blobs,
-		abandoned: c.Abandoned,
-		equip:     c.Equip,
+		db: database, wakeups: wakeups, tasks: tasks, roster: members, census: workflows,
+		observer: observer, blobs: blobStore, abandoned: abandoned, equip: equip,
 	}
 }
 

@@ -18,20 +18,6 @@ import (
 	"github.com/onceward/onceward/internal/engine/work"
 )
 
-// Config is what an Outbox is built from.
-type Config struct {
-	DB         *db.DB
-	Wakeups    *wakeup.Wakeups
-	Clock      pace.Clock
-	Background *pace.Background
-	Observer   work.Observer
-
-	// Publishers are the backbones outside the process, by name.
-	Publishers map[string]event.Publisher
-	// Native, if set, hands events to the app's own subscribers, and returns each event's outcome.
-	Native func(context.Context, []event.Event) []error
-}
-
 // Outbox stores and relays an app's entries.
 type Outbox struct {
 	db         *db.DB
@@ -46,22 +32,20 @@ type Outbox struct {
 	spares       spares
 }
 
-// New returns an Outbox. It does no I/O.
-func New(c Config) *Outbox {
+// New returns an Outbox that sends to the publishers, which are keyed by backbone name. If subscribers is not
+// nil, it hands each event to the app's own subscribers too, and returns each event's outcome. New does no I/O.
+func New(database *db.DB, wakeups *wakeup.Wakeups, clock pace.Clock, background *pace.Background, observer work.Observer,
+	publishers map[string]event.Publisher, subscribers func(context.Context, []event.Event) []error,
+) *Outbox {
 	o := &Outbox{
-		db:           c.DB,
-		wakeups:      c.Wakeups,
-		clock:        c.Clock,
-		background:   c.Background,
-		observer:     c.Observer,
-		destinations: map[string]destination{},
-		firstShard:   rand.IntN(layout.OutboxLane.Shards),
+		db: database, wakeups: wakeups, clock: clock, background: background, observer: observer,
+		destinations: map[string]destination{}, firstShard: rand.IntN(layout.OutboxLane.Shards),
 	}
-	for name, publisher := range c.Publishers {
-		o.destinations[name] = newBackbone(publisher, c.Clock, c.Background)
+	for name, publisher := range publishers {
+		o.destinations[name] = newBackbone(publisher, clock, background)
 	}
-	if c.Native != nil {
-		o.destinations[Native] = native(c.Native)
+	if subscribers != nil {
+		o.destinations[Native] = native(subscribers)
 	}
 	return o
 }

@@ -55,10 +55,7 @@ type rig struct {
 func withOutbox(t *testing.T, test func(*rig)) {
 	parttest.Run(t, func(p *parttest.Process) {
 		r := &rig{Process: p}
-		r.outbox = outbox.New(outbox.Config{
-			DB: p.DB, Wakeups: p.Wakeups, Clock: p.Clock, Background: p.Background, Observer: work.Unobserved{},
-			Publishers: map[string]event.Publisher{"main": &r.main, "mirror": &r.mirror},
-		})
+		r.outbox = outbox.New(p.DB, p.Wakeups, p.Clock, p.Background, work.Unobserved, map[string]event.Publisher{"main": &r.main, "mirror": &r.mirror}, nil)
 		test(r)
 	})
 }

@@ -65,15 +65,10 @@ func start(t *testing.T, shared *memory.Store, functions []manifest.Function) *P
 
 	build := func() string { return p.Call.ID } // Each process counts as another build.
 	p.DB = db.New(p.Link, "onceward", p.Background)
-	p.Roster = roster.New(roster.Config{DB: p.DB, Clock: p.Clock, Functions: p.Functions, Log: p.Call.Log, Background: p.Background, Build: build})
+	p.Roster = roster.New(p.DB, p.Clock, p.Background, p.Functions, p.Call.Log, build, roster.Deployment{})
 	p.Wakeups = wakeup.New(p.DB, p.Clock, p.Background, nil)
-	p.Controls = control.New(control.Config{
-		DB: p.DB, Roster: p.Roster, Wakeups: p.Wakeups, Clock: p.Clock, Background: p.Background, Functions: p.Functions,
-	})
-	p.Tasks = task.New(task.Config{
-		DB: p.DB, Roster: p.Roster, Wakeups: p.Wakeups, Controls: p.Controls,
-		Clock: p.Clock, Background: p.Background, Functions: p.Functions, Build: build,
-	})
+	p.Controls = control.New(p.DB, p.Roster, p.Wakeups, p.Clock, p.Background, p.Functions)
+	p.Tasks = task.New(p.DB, p.Roster, p.Wakeups, p.Controls, p.Clock, p.Background, p.Functions, build)
 	t.Cleanup(func() { _ = p.Background.Close(context.Background()) })
 	return p
 }

@@ -15,16 +15,14 @@ import (
 
 // Runner returns a runner for the process. Each of the parts is put in its handlers' contexts.
 func (p *Process) Runner(parts ...Part) *invocation.Runner {
-	return invocation.New(invocation.Config{
-		DB: p.DB, Wakeups: p.Wakeups, Tasks: p.Tasks, Roster: p.Roster, Observer: work.Unobserved{},
-		Abandoned: invocation.NewAbandoned(p.DB, p.Clock, p.Background, p.Call.Log, &invocation.Load{}),
-		Equip: func(ctx context.Context) context.Context {
-			for _, equip := range parts {
-				ctx = equip(ctx)
-			}
-			return ctx
-		},
-	})
+	equip := func(ctx context.Context) context.Context {
+		for _, equip := range parts {
+			ctx = equip(ctx)
+		}
+		return ctx
+	}
+	abandoned := invocation.NewAbandoned(p.DB, p.Clock, p.Background, p.Call.Log, &invocation.Load{})
+	return invocation.New(p.DB, p.Wakeups, p.Tasks, p.Roster, nil, work.Unobserved, nil, abandoned, equip)
 }
 
 // Part adds one part of the engine to a handler's context.
@@ -39,19 +37,14 @@ func With[T any](part *T) Part {
 func (p *Process) Dispatcher(parts ...Part) *dispatch.Dispatcher {
 	return dispatch.New(dispatch.Config{
 		Runner: p.Runner(parts...), DB: p.DB, Wakeups: p.Wakeups, Tasks: p.Tasks, Controls: p.Controls, Roster: p.Roster,
-		Clock: p.Clock, Background: p.Background, Functions: p.Functions, Observer: work.Unobserved{}, Log: p.Call.Log,
+		Clock: p.Clock, Background: p.Background, Functions: p.Functions, Observer: work.Unobserved, Log: p.Call.Log,
 	})
 }
 
 // Committer returns a committer for the process, whose events go to the topic.
 func (p *Process) Committer(topic *Topic) *commit.Committer {
-	box := outbox.New(outbox.Config{
-		DB: p.DB, Wakeups: p.Wakeups, Clock: p.Clock, Background: p.Background, Observer: work.Unobserved{},
-		Publishers: map[string]event.Publisher{"topic": topic},
-	})
-	return commit.New(commit.Config{
-		DB: p.DB, Wakeups: p.Wakeups, Outbox: box, Tasks: p.Tasks, Clock: p.Clock, Background: p.Background, Functions: p.Functions,
-	})
+	box := outbox.New(p.DB, p.Wakeups, p.Clock, p.Background, work.Unobserved, map[string]event.Publisher{"topic": topic}, nil)
+	return commit.New(p.DB, p.Wakeups, box, p.Tasks, p.Clock, p.Background, p.Functions, nil)
 }
 
 // Topic is a backbone that confirms and keeps every event.

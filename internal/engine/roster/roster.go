@@ -34,17 +34,6 @@ type Deployment struct {
 	Development bool     // functions come and go, so a finding about its own program is only logged
 }
 
-// Config is what a Roster is built from.
-type Config struct {
-	Deployment Deployment
-	DB         *db.DB
-	Clock      pace.Clock
-	Functions  work.Functions
-	Log        *zap.Logger
-	Background *pace.Background
-	Build      func() string // It names the running build.
-}
-
 // Roster makes the check for one app.
 type Roster struct {
 	deployment Deployment
@@ -60,17 +49,11 @@ type Roster struct {
 	checking singleflight.Group
 }
 
-// New returns a Roster. It does no I/O.
-func New(c Config) *Roster {
-	return &Roster{
-		deployment: c.Deployment,
-		db:         c.DB,
-		clock:      c.Clock,
-		functions:  c.Functions,
-		log:        c.Log,
-		background: c.Background,
-		build:      c.Build,
-	}
+// New returns a Roster for the build that build names. It does no I/O.
+func New(database *db.DB, clock pace.Clock, background *pace.Background, functions work.Functions,
+	log *zap.Logger, build func() string, deployment Deployment,
+) *Roster {
+	return &Roster{db: database, clock: clock, background: background, functions: functions, log: log, build: build, deployment: deployment}
 }
 
 // standing is the result of a check.

@@ -42,8 +42,8 @@ func newRig(p *parttest.Process, on sweep.Platform) *rig {
 	r := &rig{Process: p, began: time.Now(), starts: map[string][]time.Duration{}}
 	r.sweeper = sweep.New(sweep.Config{
 		On: on, DB: p.DB, Wakeups: p.Wakeups, Tasks: p.Tasks, Controls: p.Controls, Roster: p.Roster,
-		Outbox: outbox.New(outbox.Config{DB: p.DB, Wakeups: p.Wakeups, Clock: p.Clock, Background: p.Background}),
-		Clock:  p.Clock, Background: p.Background, Functions: p.Functions, Observer: work.Unobserved{}, Log: p.Call.Log,
+		Outbox: outbox.New(p.DB, p.Wakeups, p.Clock, p.Background, nil, nil, nil),
+		Clock:  p.Clock, Background: p.Background, Functions: p.Functions, Observer: work.Unobserved, Log: p.Call.Log,
 		RunTask: r.runJob,
 	})
 	return r

@@ -38,18 +38,6 @@ var (
 	errMayHaveLanded = errors.New("it may have been written, or may yet be")
 )
 
-// Config is what Tasks is built from.
-type Config struct {
-	DB         *db.DB
-	Roster     *roster.Roster
-	Wakeups    *wakeup.Wakeups
-	Controls   *control.Controls
-	Clock      pace.Clock
-	Background *pace.Background
-	Functions  work.Functions
-	Build      func() string // It names the running build.
-}
-
 // Tasks is an app's tasks.
 type Tasks struct {
 	db         *db.DB
@@ -65,17 +53,13 @@ type Tasks struct {
 	committed sync.Map // It holds the workflows that this process has just made due, by generation.
 }
 
-// New returns an app's tasks. It does no I/O.
-func New(c Config) *Tasks {
+// New returns an app's tasks, whose histories will have the name that build gives. It does no I/O.
+func New(database *db.DB, members *roster.Roster, wakeups *wakeup.Wakeups, controls *control.Controls,
+	clock pace.Clock, background *pace.Background, functions work.Functions, build func() string,
+) *Tasks {
 	return &Tasks{
-		db:         c.DB,
-		roster:     c.Roster,
-		wakeups:    c.Wakeups,
-		controls:   c.Controls,
-		clock:      c.Clock,
-		background: c.Background,
-		functions:  c.Functions,
-		build:      c.Build,
+		db: database, roster: members, wakeups: wakeups, controls: controls,
+		clock: clock, background: background, functions: functions, build: build,
 	}
 }
 

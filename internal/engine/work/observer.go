@@ -78,15 +78,14 @@ type Measurement struct {
 }
 
 // Unobserved is the Observer of an app that has none.
-type Unobserved struct{}
+var Unobserved Observer = unobserved{}
 
-// Start implements Observer.
-func (Unobserved) Start(ctx context.Context, _ Span) (context.Context, func(error)) {
+type unobserved struct{}
+
+func (unobserved) Start(ctx context.Context, _ Span) (context.Context, func(error)) {
 	return ctx, func(error) {}
 }
 
-// Trace implements Observer.
-func (Unobserved) Trace(context.Context) event.Trace { return event.Trace{} }
+func (unobserved) Trace(context.Context) event.Trace { return event.Trace{} }
 
-// Record implements Observer.
-func (Unobserved) Record(context.Context, Measurement) {}
+func (unobserved) Record(context.Context, Measurement) {}
