@@ -101,9 +101,7 @@ func (h Holds) append(ctx context.Context, call work.Call, fn *work.Function, ke
 	if err != nil {
 		return err
 	}
-	own := store.Op{Action: store.Replace, Key: layout.HoldPrefix + id, Version: version}
 	if version == "" {
-		own.Action = store.Insert
 		hold = head{Function: fn.Name, Key: layout.Clip(key), Since: time.Now()}
 	}
 	var ops []store.Op
@@ -112,7 +110,7 @@ func (h Holds) append(ctx context.Context, call work.Call, fn *work.Function, ke
 		ops = append(ops, store.Op{Action: store.Insert, Key: placeKey(id, taken.Number), Columns: layout.Encode(&taken)})
 		hold.Next++
 	}
-	own.Columns = layout.Encode(&hold)
+	own := db.PutOver(version, layout.HoldPrefix+id, layout.Encode(&hold))
 	return h.db.Writes.Write(ctx, h.db.Table.HomeOfHold(id), append(ops, own)...)
 }
 

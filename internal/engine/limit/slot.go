@@ -58,11 +58,7 @@ func (l *Line) take(ctx context.Context, vacancies []vacancy) (*Slot, error) {
 		c := &claim{db: l.db, partition: l.partition, pool: v.pool, key: v.key, owner: owner}
 		c.until.Store(new(s.taken.Add(v.pool.term)))
 		s.claims = append(s.claims, c)
-		op := store.Op{Action: store.Replace, Key: v.key, Version: v.version, Columns: c.columns(c.deadline())}
-		if v.version == "" {
-			op.Action = store.Insert
-		}
-		ops = append(ops, op)
+		ops = append(ops, db.PutOver(v.version, v.key, c.columns(c.deadline())))
 	}
 
 	l.wakeups.NoteExpiry(ctx, l.partition)

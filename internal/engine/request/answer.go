@@ -29,7 +29,9 @@ func (t *Try) Keep(answer []byte) {
 	t.end <- func(ctx context.Context) error {
 		// The first part goes last, with the record that counts the others.
 		for ; stored < len(parts); stored++ {
-			head, chunks := withBody(store.Op{Action: store.Upsert, Key: t.partKey(stored)}, layout.Request{At: time.Now()}, parts[stored])
+			key := t.partKey(stored)
+			columns, chunks := encode(key, layout.Request{At: time.Now()}, parts[stored])
+			head := store.Op{Action: store.Upsert, Key: key, Columns: columns}
 			_, err := t.requests.db.Apply(ctx, t.partition, append([]store.Op{head}, chunks...))
 			if err != nil {
 				return err

@@ -288,27 +288,24 @@ func (t *Try) write(ctx context.Context, body []byte) error {
 
 // writes returns the write of the caller's own row, and those that go in its batch.
 func (t *Try) writes(body []byte) (own store.Op, with []store.Op) {
-	action := store.Replace
-	mark := store.Upsert
-	if t.row.Version == "" {
-		action = store.Insert
-		mark = store.Insert
-	}
 	t.record.At = time.Now()
-	own, with = withBody(store.Op{Action: action, Key: t.ownKey, Version: t.row.Version}, t.record, body)
+	columns, with := encode(t.ownKey, t.record, body)
 	if t.marksFirst() {
-		with = append(with, store.Op{Action: mark, Key: t.firstKey, Columns: layout.Encode(&layout.Request{At: t.record.At, NamedBy: t.record.NamedBy})})
+		mark := store.Op{Action: store.Upsert, Key: t.firstKey, Columns: layout.Encode(&layout.Request{At: t.record.At, NamedBy: t.record.NamedBy})}
+		if t.row.Version == "" { // Only one caller can be the first.
+			mark.Action = store.Insert
+		}
+		with = append(with, mark)
 	}
-	return own, with
+	return db.PutOver(t.row.Version, t.ownKey, columns), with
 }
 
-// withBody fills in a write with a record and its body, and also returns the writes of the body's chunks.
-func withBody(head store.Op, record layout.Request, body []byte) (store.Op, []store.Op) {
-	head.Columns = layout.Encode(&record)
+// encode returns the columns of the row that holds a record and its body, and the writes of the body's chunks.
+func encode(key string, record layout.Request, body []byte) (store.Columns, []store.Op) {
+	columns := layout.Encode(&record)
 	if body == nil {
-		return head, nil
+		return columns, nil
 	}
-	inHead, chunks := layout.SplitBody(head.Key, body)
-	head.Columns = inHead.In(head.Columns)
-	return head, chunks
+	inHead, chunks := layout.SplitBody(key, body)
+	return inHead.In(columns), chunks
 }

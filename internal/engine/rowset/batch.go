@@ -190,12 +190,7 @@ func (b *Batch) secure(ctx context.Context) error {
 			return err
 		}
 		at := slices.IndexFunc(b.ops, func(op store.Op) bool { return op.Key == layout.GuardKey })
-		guard := &b.ops[at]
-		guard.Action = store.Replace
-		guard.Version = now.Version
-		if now.Version == "" {
-			guard.Action = store.Insert
-		}
+		b.ops[at] = db.PutOver(now.Version, layout.GuardKey, b.ops[at].Columns)
 	}
 	return b.recheck(ctx)
 }
