@@ -85,8 +85,12 @@ func (tx *Tx) mayReplace(holder layout.Task, jobType string, how Keyed) (bool, e
 	return how.plans(), nil
 }
 
-// isVacant reports whether no job has the key that a task was read under.
-func (tx *Tx) isVacant(holder layout.Task) bool { return !holder.IsJob() || tx.pastRetention(holder) }
+// isVacant reports whether no job has the key that a task was read under. One that has
+// expired does not, whether or not the sweep has deleted it yet.
+func (tx *Tx) isVacant(holder layout.Task) bool {
+	expired := !holder.Watched() && tx.commit.committer.clock.Expired(holder.Updated)
+	return !holder.IsJob() || expired
+}
 
 // withdrawWakeup removes the wake-up, or the entry on the attention list, of a task that another replaces.
 func (tx *Tx) withdrawWakeup(replaced layout.Task) {
@@ -107,9 +111,4 @@ func checkKey(key string) error {
 		return fmt.Errorf("the key is %d bytes once escaped, over the limit of %d", size, maxKeyBytes)
 	}
 	return nil
-}
-
-// pastRetention reports whether a job has ended so long ago that the sweep may have deleted it.
-func (tx *Tx) pastRetention(job layout.Task) bool {
-	return !job.Watched() && time.Since(job.Updated) >= tx.commit.committer.clock.Retention
 }

@@ -106,7 +106,7 @@ func (tx *Tx) keepForStart(vacant layout.Task, signal layout.Signal) error {
 	bag.Workflow.Mailbox = mailboxAfter(vacant)
 	tx.chunks = append(tx.chunks, vacant.Body.ChunkDeletes(vacant.Ref.Key())...)
 	tx.stageSignal(bag.AddSignal(signal.Message))
-	return tx.stagePending(bag, time.Now().Add(tx.commit.committer.clock.Retention))
+	return tx.stagePending(bag, tx.commit.committer.clock.ExpiresAt(time.Now()))
 }
 
 // forward queues a signal for another partition. All that a partition sends to one

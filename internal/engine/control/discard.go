@@ -38,7 +38,7 @@ func (cs *Controls) Discard(ctx context.Context, taskID string) error {
 // seldom of another. It returns nil if there is no discard whose task could still be stored.
 func (cs *Controls) Discards(ctx context.Context) (mayHold func(taskID string) bool, err error) {
 	known, err := cs.current(ctx)
-	if err != nil || known.discards.filter == nil || cs.clock.Outlived(known.discards.at) {
+	if err != nil || known.discards.filter == nil || cs.clock.Expired(known.discards.at) {
 		return nil, err
 	}
 	return known.discards.filter.mayHold, nil
@@ -72,7 +72,7 @@ func (cs *Controls) rewriteFilter(ctx context.Context, ids []string) error {
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
-	if cs.clock.Outlived(discards.Since) { // Then so has every task in Previous.
+	if cs.clock.Expired(discards.Since) { // Then so has every task in Previous.
 		discards = discardsRow{Since: time.Now(), Previous: discards.Current}
 	}
 	filter, err := unpackIDFilters(discards.Current)

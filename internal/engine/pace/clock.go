@@ -53,5 +53,8 @@ func (c Clock) TooOld(published time.Time) bool {
 	return time.Since(published) > c.Retention-trustMargin
 }
 
-// Outlived reports whether something that ended at a time has been kept for long enough.
-func (c Clock) Outlived(ended time.Time) bool { return time.Since(ended) > c.Retention }
+// ExpiresAt returns the first moment at which a row that was written at a time has expired.
+func (c Clock) ExpiresAt(written time.Time) time.Time { return written.Add(c.Retention) }
+
+// Expired reports whether a row that was written at a time has been kept for the whole retention.
+func (c Clock) Expired(written time.Time) bool { return !time.Now().Before(c.ExpiresAt(written)) }

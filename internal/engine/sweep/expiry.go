@@ -16,7 +16,7 @@ const maxLookedUp = 10_000
 // expire deletes a partition's expired receipts, tombstones and tasks. If the
 // budget runs out, it leaves a cursor for the next sweep.
 func (s *Sweeper) expire(ctx, inBudget context.Context, w layout.Wakeup) error {
-	x := expiry{sweeper: s, partition: w.Target(), cutOff: time.Now().Add(-s.clock.Retention), keepers: map[string]layout.Task{}}
+	x := expiry{sweeper: s, partition: w.Target(), keepers: map[string]layout.Task{}}
 	rows := store.Range{From: cmp.Or(w.Cursor, layout.TaskPrefix), To: layout.ReservedPrefix + layout.KeyCeiling}
 	next := w
 	next.Cursor = ""
@@ -51,7 +51,6 @@ func (s *Sweeper) expire(ctx, inBudget context.Context, w layout.Wakeup) error {
 type expiry struct {
 	sweeper   *Sweeper
 	partition store.Partition
-	cutOff    time.Time
 	keepers   map[string]layout.Task // tasks that have been looked up
 	deletes   []store.Op
 	newest    time.Time // of the rows that stay
@@ -62,15 +61,17 @@ func (x *expiry) consider(ctx context.Context, row store.Row) error {
 	if err != nil || written.IsZero() {
 		return nil //nolint:nilerr // a row that this build cannot read is left alone, and holds back no other
 	}
-	if written.Before(x.cutOff) && keptBy != "" {
+	clock := x.sweeper.clock
+	if clock.Expired(written) && keptBy != "" {
 		keeper, err := x.keeper(ctx, keptBy)
 		if err != nil {
 			return err
-		} else if keeper.Keeps(written.Add(x.sweeper.clock.Retention)) {
+		}
+		if keeper.Keeps(clock.ExpiresAt(written)) {
 			written = time.Now()
 		}
 	}
-	if !written.Before(x.cutOff) {
+	if !clock.Expired(written) {
 		if written.After(x.newest) {
 			x.newest = written
 		}

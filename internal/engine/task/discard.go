@@ -42,7 +42,7 @@ func (ts *Tasks) IsDiscarded(ctx context.Context, fn *work.Function, ev event.Ev
 // holdsDiscarded reports whether a task is a discarded event that has the subject, which its id may not cover.
 func (ts *Tasks) holdsDiscarded(ctx context.Context, ref layout.TaskRef, subject string) (bool, error) {
 	t, err := ts.Load(ctx, ref)
-	if err != nil || t.State != layout.Cancelled || ts.clock.Outlived(t.Updated) {
+	if err != nil || t.State != layout.Cancelled || ts.clock.Expired(t.Updated) {
 		return false, err
 	}
 	stored, err := ts.subjectOf(ctx, t)

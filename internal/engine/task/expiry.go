@@ -2,7 +2,6 @@ package task
 
 import (
 	"context"
-	"time"
 
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
@@ -14,13 +13,12 @@ import (
 // is new work whether or not the sweep has got to the row.
 func (ts *Tasks) DropIfExpired(ctx context.Context, p store.Partition, row store.Row) (bool, error) {
 	written, keptBy, err := layout.Lifetime(row)
-	expires := written.Add(ts.clock.Retention)
-	if err != nil || written.IsZero() || time.Now().Before(expires) {
+	if err != nil || written.IsZero() || !ts.clock.Expired(written) {
 		return false, err
 	}
 	if keptBy != "" {
 		keeper, err := ts.Load(ctx, ts.db.Table.ParseRef(keptBy))
-		if err != nil || keeper.Keeps(expires) {
+		if err != nil || keeper.Keeps(ts.clock.ExpiresAt(written)) {
 			return false, err
 		}
 	}

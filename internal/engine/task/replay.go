@@ -41,7 +41,7 @@ func (ts *Tasks) WouldIngest(ctx context.Context, letter DeadLetter) (t layout.T
 	fresh := ts.fromLetter(letter)
 	for {
 		t, err = ts.Load(ctx, fresh.Ref)
-		if err != nil || !t.Exists() || !t.Watched() && ts.clock.Outlived(t.Updated) {
+		if err != nil || !t.Exists() || !t.Watched() && ts.clock.Expired(t.Updated) {
 			return fresh, err == nil, err
 		}
 		moved, err := ts.moveIfOtherSubject(ctx, &fresh, letter.Event, t)

@@ -257,3 +257,33 @@ func TestCancelWakesAWorkflowThatHasYetToRun(t *testing.T) {
 		end(p, lease, nil)
 	}, charge)
 }
+
+func TestEndedTaskExpiresAtTheMomentItsRetentionIsUp(t *testing.T) {
+	parttest.Run(t, func(p *parttest.Process) {
+		raw, err := parttest.Event("e", "{}").MarshalJSON()
+		p.Must(err)
+		letter := task.DeadLetter{Function: "Handle", Event: raw, Published: time.Now()}
+		stored, _, err := p.Tasks.Ingest(p.Context(), p.Call, letter)
+		p.Must(err)
+		_, err = p.Tasks.Cancel(p.Context(), stored)
+		p.Must(err)
+		ended, err := p.Tasks.Get(p.Context(), stored.Ref)
+		p.Must(err)
+
+		// A dry run and the real thing must draw the line at the same moment.
+		wantNewWork := func(want bool) {
+			p.Helper()
+			_, wouldAdd, err := p.Tasks.WouldIngest(p.Context(), letter)
+			p.Must(err)
+			_, added, err := p.Tasks.Ingest(p.Context(), p.Call, letter)
+			p.Must(err)
+			if wouldAdd != want || added != want {
+				p.Errorf("%s after its end, the event would be added: %t, and was: %t", time.Since(ended.Updated), wouldAdd, added)
+			}
+		}
+		p.Pass(time.Until(ended.Updated.Add(p.Clock.Retention)) - time.Nanosecond)
+		wantNewWork(false)
+		p.Pass(time.Nanosecond)
+		wantNewWork(true)
+	})
+}
