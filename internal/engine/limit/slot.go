@@ -74,7 +74,7 @@ func (l *Line) take(ctx context.Context, vacancies []vacancy) (*Slot, error) {
 	for _, c := range s.claims {
 		c.version = db.VersionOf(c.key, ops, versions)
 		if !c.pool.isRate() {
-			s.stopRenewing = l.background.KeepClaim(l.clock, c.deadline(), func(until time.Time) error { return s.renew(c, until) })
+			s.stopRenewing = l.background.KeepClaim(c.deadline(), l.clock.Renewal(), func(until time.Time) error { return s.renew(c, until) })
 		}
 	}
 	return s, nil

@@ -42,12 +42,15 @@ func (b *Background) KeepTrying(try func() error) {
 	})
 }
 
-// KeepClaim keeps a claim that ends at the deadline from running out. In good time it calls extend
-// to store a later deadline, until stop is called or extend returns ErrNotHeld. It goes on while
-// the process is closing, because the claim's handler may still be running.
-func (b *Background) KeepClaim(clock Clock, deadline time.Time, extend func(until time.Time) error) (stop func()) {
+// Renewal returns how long the claim on a task or a slot lasts once it has been renewed.
+func (c Clock) Renewal() time.Duration { return c.Scaled(renewFor) }
+
+// KeepClaim keeps a claim that ends at the deadline from lapsing. In good time it calls extend to
+// store a deadline that is one renewal away, until stop is called or extend returns ErrNotHeld.
+// It goes on while the process is closing, because the claim's handler may still be running.
+func (b *Background) KeepClaim(deadline time.Time, renewal time.Duration, extend func(until time.Time) error) (stop func()) {
 	return b.repeat(untilRenewal(deadline), func() (time.Duration, bool) {
-		later := clock.In(renewFor)
+		later := time.Now().Add(renewal)
 		err := extend(later)
 		if err != nil {
 			// The tries come closer together as the deadline nears, and further apart once it has passed.

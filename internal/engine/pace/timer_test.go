@@ -91,7 +91,7 @@ func TestKeepTryingOutlastsAnOutageWithFewTries(t *testing.T) {
 
 func TestClaimIsRenewedInGoodTimeUntilItIsStopped(t *testing.T) {
 	inBackground(t, func(t *testing.T, b *pace.Background, called *calls) {
-		stop := b.KeepClaim(realTime, time.Now().Add(time.Minute), func(time.Time) error {
+		stop := b.KeepClaim(time.Now().Add(time.Minute), realTime.Renewal(), func(time.Time) error {
 			called.note()
 			return nil
 		})
@@ -106,7 +106,7 @@ func TestClaimIsRenewedInGoodTimeUntilItIsStopped(t *testing.T) {
 func TestClaimSurvivesAnOutageThatEndsJustBeforeItsDeadline(t *testing.T) {
 	inBackground(t, func(t *testing.T, b *pace.Background, called *calls) {
 		deadline := time.Now().Add(time.Minute)
-		stop := b.KeepClaim(realTime, deadline, func(time.Time) error {
+		stop := b.KeepClaim(deadline, realTime.Renewal(), func(time.Time) error {
 			if time.Until(deadline) > time.Second {
 				return errAway
 			}
@@ -123,11 +123,11 @@ func TestClaimSurvivesAnOutageThatEndsJustBeforeItsDeadline(t *testing.T) {
 
 func TestRenewalEndsWithALostClaimOrWithAStopWhileItRuns(t *testing.T) {
 	inBackground(t, func(t *testing.T, b *pace.Background, called *calls) {
-		b.KeepClaim(realTime, time.Now().Add(10*time.Second), func(time.Time) error {
+		b.KeepClaim(time.Now().Add(10*time.Second), realTime.Renewal(), func(time.Time) error {
 			called.note()
 			return pace.ErrNotHeld
 		})
-		stop := b.KeepClaim(realTime, time.Now().Add(time.Minute), func(time.Time) error {
+		stop := b.KeepClaim(time.Now().Add(time.Minute), realTime.Renewal(), func(time.Time) error {
 			called.note()
 			time.Sleep(2 * time.Second)
 			return nil

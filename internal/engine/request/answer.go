@@ -5,15 +5,11 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/onceward/onceward/internal/engine/layout"
-	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/store"
 )
 
@@ -26,7 +22,7 @@ const partBytes = 1_920_000
 func (t *Try) Keep(answer []byte) {
 	parts := slices.Collect(slices.Chunk(t.cipher().Seal(nil, nil, answer, nil), partBytes))
 	stored := 1
-	t.end <- func(ctx context.Context) error {
+	t.end(func(ctx context.Context) error {
 		// The first part goes last, with the record that counts the others.
 		for ; stored < len(parts); stored++ {
 			key := t.partKey(stored)
@@ -36,7 +32,7 @@ func (t *Try) Keep(answer []byte) {
 			if err != nil {
 				return err
 			}
-			err = t.renew(ctx)
+			err = t.holdUntil(ctx, time.Now().Add(t.lease))
 			if err != nil {
 				return err
 			}
@@ -45,15 +41,12 @@ func (t *Try) Keep(answer []byte) {
 		t.record.Parts = len(parts)
 		t.record.Sealed = true
 		return t.write(ctx, parts[0])
-	}
+	})
 }
 
 // Release ends the try with no answer. The key stays its caller's, whose next try runs the handler.
 func (t *Try) Release() {
-	t.end <- func(ctx context.Context) error {
-		t.record.Until = time.Time{}
-		return t.write(ctx, nil)
-	}
+	t.end(func(ctx context.Context) error { return t.holdUntil(ctx, time.Time{}) })
 }
 
 // Forget ends a try that did nothing. If it was the first, the key is free for any request.
@@ -62,13 +55,13 @@ func (t *Try) Forget() {
 		t.Release()
 		return
 	}
-	t.end <- func(ctx context.Context) error {
+	t.end(func(ctx context.Context) error {
 		ops := []store.Op{{Action: store.Delete, Key: t.ownKey, Version: t.row.Version}}
 		if t.marksFirst() {
 			ops = append(ops, store.Op{Action: store.Delete, Key: t.firstKey})
 		}
 		return t.requests.db.Writes.Write(ctx, t.partition, ops...)
-	}
+	})
 }
 
 // Answer returns what an earlier try kept.
@@ -108,51 +101,3 @@ func (t *Try) cipher() cipher.AEAD {
 }
 
 func (t *Try) partKey(n int) string { return layout.AnswerPartKey(t.firstKey, t.record.Run, n) }
-
-func (t *Try) renew(ctx context.Context) error {
-	t.record.Until = time.Now().Add(t.lease)
-	return t.write(ctx, nil)
-}
-
-// hold renews the claim until the try ends, and then records how it did.
-func (t *Try) hold(ctx context.Context) {
-	for {
-		select {
-		case <-time.After(t.lease / 3):
-			_ = t.persist(ctx, t.renew) // a lapsed claim only lets a retry run the handler too
-		case end := <-t.end:
-			err := t.persist(ctx, end)
-			if err != nil {
-				t.requests.log.Warn("a request's answer could not be recorded, so a retry will run its handler again", zap.Error(err))
-			}
-			return
-		}
-	}
-}
-
-// persist repeats a write while the claim is still the try's own, unless the process is stopping.
-func (t *Try) persist(ctx context.Context, write func(context.Context) error) error {
-	ctx, cancel := pace.Aside(ctx)
-	defer cancel()
-	pause := pace.Backoff()
-	for {
-		err := write(ctx)
-		if err == nil {
-			return nil
-		}
-		row, found, readErr := t.read(ctx, t.ownKey)
-		switch {
-		case errors.Is(readErr, store.ErrNotFound), readErr == nil && (found.Run != t.token || found.Until.IsZero()):
-			return nil // the write did land, or another try has taken over
-		case readErr == nil:
-			t.row.Version = row.Version
-		}
-		if t.requests.background.IsClosing() {
-			return err
-		}
-		interrupted := pause(ctx)
-		if interrupted != nil {
-			return err
-		}
-	}
-}

@@ -19,6 +19,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -74,6 +75,7 @@ func New(database *db.DB, wakeups *wakeup.Wakeups, tasks *task.Tasks, background
 // Try is one try at a request. Unless the request has been answered it holds the
 // claim, and must be ended with Keep, Release or Forget.
 type Try struct {
+	ctx      context.Context // It is the request's. The writes that outlast the request keep only its values.
 	requests *Requests
 	function string
 	request  Request
@@ -89,7 +91,10 @@ type Try struct {
 	inserted  bool
 
 	work invocation.Request
-	end  chan func(context.Context) error
+
+	stopRenewing func()
+	writing      pace.Slots // It is held during a renewal or the ending, and guards the row and the record.
+	ended        atomic.Bool
 }
 
 // Begin claims a request, or finds that it has been answered. It waits a few
@@ -100,6 +105,7 @@ func (rs *Requests) Begin(ctx context.Context, fn *work.Function, r Request) (*T
 	r.Credentials = layout.Hash(r.Path, r.Key, r.Credentials)
 	r.Headers = layout.Hash(r.Path, r.Key, r.Headers)
 	t := &Try{
+		ctx: ctx, writing: make(pace.Slots, 1),
 		requests: rs, function: fn.Name, request: r, secret: secret, token: rand.Text(), lease: min(maxLease, fn.Timeout()/8),
 		partition: rs.db.Table.Requests(id), firstKey: layout.RequestPrefix + id, ownKey: layout.RequestPrefix + id,
 	}
@@ -116,8 +122,7 @@ func (rs *Requests) Begin(ctx context.Context, fn *work.Function, r Request) (*T
 		t.work.Identity = append(t.work.Identity, r.NamedBy, r.Caller)
 	}
 	if !t.work.Answered {
-		t.end = make(chan func(context.Context) error, 1)
-		rs.background.Go(func() { t.hold(ctx) })
+		t.keepRenewed()
 	}
 	return t, nil
 }

@@ -48,7 +48,7 @@ type Ending struct {
 // while the store was out of reach, unless another run has it by now.
 func (l *Lease) keepRenewed() {
 	latest := l.claim
-	l.stopRenewing = l.ts.background.KeepClaim(l.ts.clock, latest.Deadline, func(until time.Time) error {
+	l.stopRenewing = l.ts.background.KeepClaim(latest.Deadline, l.ts.clock.Renewal(), func(until time.Time) error {
 		return l.ts.transition(context.Background(), &latest, func(t *layout.Task) error {
 			if l.ending.Load() != nil || !t.HeldBy(l.owner) || t.State == layout.Done {
 				return pace.ErrNotHeld
