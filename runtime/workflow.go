@@ -10,7 +10,6 @@ import (
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/engine/work"
-	"github.com/onceward/onceward/internal/engine/workflow"
 	"github.com/onceward/onceward/internal/storage/codec"
 )
 
@@ -38,7 +37,7 @@ func OnWorkflow[T, R any](a *App, name string, workflowType onceward.Workflow[T,
 		}
 		var result R
 		calls := 0
-		code := workflow.Code{Result: &result, Invalid: invalid, Handler: func(ctx context.Context, due time.Time) (err error) {
+		code := work.Workflow{Result: &result, Invalid: invalid, Handler: func(ctx context.Context, due time.Time) (err error) {
 			calls++
 			if calls > 1 { // the last call may have changed what the payload points to
 				data, _ = decodeVersion[T](r.versions, ev)
@@ -51,7 +50,7 @@ func OnWorkflow[T, R any](a *App, name string, workflowType onceward.Workflow[T,
 			result, err = handler(ctx, job)
 			return err
 		}}
-		return work.Unit{LimitKey: limitKeyOf(r, data), Run: func(ctx context.Context) error { return workflow.Run(ctx, code) }}, nil
+		return work.Unit{LimitKey: limitKeyOf(r, data), Workflow: &code}, nil
 	}
 	r.register(a, idempotency.Leased("a workflow: a step that has finished does not run again"), handler == nil, options)
 }

@@ -110,6 +110,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/wakeup"
 	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/internal/engine/workflow"
 )
 
 // Engine runs one app's functions. It is safe for concurrent use, and any number
@@ -133,6 +134,7 @@ type Engine struct {
 	background *pace.Background
 	abandoned  *invocation.Abandoned
 	committer  *commit.Committer
+	workflows  *workflow.Workflows
 	runner     *invocation.Runner
 	dispatcher *dispatch.Dispatcher
 }

@@ -94,14 +94,14 @@ func (e *Engine) buildStorage(c Config) {
 
 // buildHandling builds the parts that a handler calls, and the runner that puts them in its context.
 func (e *Engine) buildHandling(c Config) {
+	e.workflows = workflow.New(e.DB, e.Wakeups, e.Tasks, e.Functions)
 	e.committer = commit.New(e.DB, e.Wakeups, e.Outbox, e.Tasks, e.Clock, e.background, e.Functions, c.Broadcaster)
 	effects := effect.New(e.DB.Table, e.Tasks, e.Clock)
-	workflows := workflow.New(e.DB, e.Wakeups, e.Tasks, e.Functions)
 	e.Backfills = backfill.New(e.DB, e.Tasks, e.Clock)
 	e.abandoned = invocation.NewAbandoned(e.DB, e.Clock, e.background, e.log, e.Load)
 	equip := func(ctx context.Context) context.Context {
 		ctx = invocation.With(ctx, e.Backfills)
-		ctx = invocation.With(ctx, workflows)
+		ctx = invocation.With(ctx, e.workflows)
 		ctx = invocation.With(ctx, effects)
 		return invocation.With(ctx, e.committer)
 	}
@@ -112,8 +112,9 @@ func (e *Engine) buildHandling(c Config) {
 func (e *Engine) buildDispatch(c Config) {
 	e.dispatcher = dispatch.New(dispatch.Config{
 		Runner: e.runner, DB: e.DB, Wakeups: e.Wakeups, Outbox: e.Outbox, Tasks: e.Tasks, Controls: e.Controls, Roster: e.Roster,
-		Limits: limit.New(e.DB, e.Wakeups, e.Clock, e.background),
-		Clock:  e.Clock, Background: e.background, Functions: e.Functions, Observer: c.Observer, Log: e.log, Blobs: c.Blobs,
+		Limits:    limit.New(e.DB, e.Wakeups, e.Clock, e.background),
+		Workflows: e.workflows,
+		Clock:     e.Clock, Background: e.background, Functions: e.Functions, Observer: c.Observer, Log: e.log, Blobs: c.Blobs,
 	})
 	e.Sweeper = sweep.New(sweep.Config{
 		On: c.Platform, DB: e.DB, Wakeups: e.Wakeups, Outbox: e.Outbox, Tasks: e.Tasks, Controls: e.Controls, Roster: e.Roster,

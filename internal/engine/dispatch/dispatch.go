@@ -27,6 +27,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/wakeup"
 	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/internal/engine/workflow"
 )
 
 // validationType is Event Grid's handshake. The host answers it, but one that slips through is not poison.
@@ -43,6 +44,7 @@ type Config struct {
 	Tasks      *task.Tasks
 	Controls   *control.Controls
 	Limits     *limit.Limits
+	Workflows  *workflow.Workflows
 	Roster     *roster.Roster
 	Clock      pace.Clock
 	Background *pace.Background
@@ -61,6 +63,7 @@ type Dispatcher struct {
 	tasks      *task.Tasks
 	controls   *control.Controls
 	limits     *limit.Limits
+	workflows  *workflow.Workflows
 	roster     *roster.Roster
 	clock      pace.Clock
 	background *pace.Background
@@ -83,6 +86,7 @@ func New(c Config) *Dispatcher {
 		tasks:       c.Tasks,
 		controls:    c.Controls,
 		limits:      c.Limits,
+		workflows:   c.Workflows,
 		roster:      c.Roster,
 		clock:       c.Clock,
 		background:  c.Background,

@@ -7,7 +7,6 @@ import (
 
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
-	"github.com/onceward/onceward/internal/engine/workflow"
 )
 
 // Why Rehearse cannot even call a workflow's handler.
@@ -32,6 +31,8 @@ func (d *Dispatcher) Rehearse(ctx context.Context, call work.Call, job layout.Ta
 	}
 	job.BeginRun()
 	job.Attempts++
-	_, err = prepared.run(workflow.Rehearsing(ctx), job, prepared.unit)
+	unit := prepared.unit
+	unit.Run = d.workflows.Rehearsal(*unit.Workflow)
+	_, err = prepared.run(ctx, job, unit)
 	return err
 }

@@ -23,6 +23,8 @@ type runnable struct {
 	run func(ctx context.Context, claim layout.Task, unit work.Unit) (*invocation.Invocation, error)
 	// keep, if set, adds what the run has learnt to the task's row.
 	keep func(*layout.Task)
+	// then, if set, has the last word on the task's state.
+	then func(*layout.Task)
 }
 
 // runners says how each kind of task is decoded and run. An error means that it must not be claimed.
@@ -54,11 +56,18 @@ func (d *Dispatcher) prepare(call work.Call, t layout.Task, payload []byte) (run
 func (d *Dispatcher) job(call work.Call, fn *work.Function, t layout.Task, payload []byte) (runnable, error) {
 	ev := event.Event{ID: t.Ref.ID, Type: t.Type, DataVersion: t.DataVersion, Data: payload, Trace: t.Trace}
 	unit, err := fn.Decode.Call(ev)
-	singleShot := fn.Is(declaration.SingleShot)
-	return runnable{timeout: fn.Timeout(), unit: unit, singleShot: singleShot, run: func(ctx context.Context, claim layout.Task, unit work.Unit) (*invocation.Invocation, error) {
+	r := runnable{timeout: fn.Timeout(), unit: unit, singleShot: fn.Is(declaration.SingleShot)}
+	r.run = func(ctx context.Context, claim layout.Task, unit work.Unit) (*invocation.Invocation, error) {
 		unit.Forced = claim.AllowOld
 		return d.runner.RunJob(ctx, call, fn, ev, unit, claim)
-	}}, err
+	}
+	if unit.Workflow != nil {
+		flow := d.workflows.Prepare(*unit.Workflow)
+		r.unit.Run = flow.Run
+		r.keep = flow.Keep
+		r.then = flow.Then
+	}
+	return r, err
 }
 
 func (d *Dispatcher) storedEvent(call work.Call, fn *work.Function, t layout.Task, payload []byte) (runnable, error) {

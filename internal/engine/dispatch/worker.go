@@ -190,8 +190,7 @@ func logWorkflow(call work.Call, t layout.Task) {
 
 func (r runnable) ending(inv *invocation.Invocation, cause error) task.Ending {
 	e := inv.Ending(cause)
-	if e.Keep == nil {
-		e.Keep = r.keep
-	}
+	e.Keep = r.keep
+	e.Then = r.then
 	return e
 }

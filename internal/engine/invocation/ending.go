@@ -1,7 +1,6 @@
 package invocation
 
 import (
-	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/work"
 )
@@ -17,31 +16,19 @@ func (inv *Invocation) Late() <-chan error {
 	return inv.late
 }
 
-// AtEnd lets a job's handler take part in the write that ends its run.
-// The functions become the Keep and the Then of its Ending.
-func (inv *Invocation) AtEnd(keep, then func(*layout.Task)) {
-	inv.keep = keep
-	inv.then = then
-}
-
 // Ending returns what a task's row is to be told, once the handler has ended in cause.
 // A nil invocation is that of work which took none.
 func (inv *Invocation) Ending(cause error) task.Ending {
 	if inv == nil {
 		return task.Ending{Outcome: work.OutcomeOf(cause), Err: cause}
 	}
-	e := task.Ending{
+	return task.Ending{
 		Outcome:  inv.outcome(cause),
 		Err:      cause,
 		Acted:    inv.steps.acted.Load(),
 		Finished: inv.steps.finished.Load(),
-		Keep:     inv.keep,
-		Then:     inv.then,
+		Erased:   inv.job == nil && cause == nil && inv.steps.erased.Load(),
 	}
-	if inv.job == nil && cause == nil && inv.steps.erased.Load() {
-		e.Then = (*layout.Task).Blank // A late duplicate was stored, and with it the data.
-	}
-	return e
 }
 
 // outcome returns how the invocation ended, given its handler's error.

@@ -54,8 +54,7 @@ type Invocation struct {
 	trails      sync.Map // It maps a receipt's key to its *trail.
 	untypedIDs  sync.Map // It maps each stable id so far to what that was under identity.untyped.
 
-	keep, then func(*layout.Task) // See AtEnd.
-	late       <-chan error
+	late <-chan error
 }
 
 func (r *Runner) newInvocation(g given) *Invocation {

@@ -11,6 +11,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/outbox"
 	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/internal/engine/workflow"
 )
 
 // Runner returns a runner for the process. Each of the parts is put in its handlers' contexts.
@@ -37,7 +38,8 @@ func With[T any](part *T) Part {
 func (p *Process) Dispatcher(parts ...Part) *dispatch.Dispatcher {
 	return dispatch.New(dispatch.Config{
 		Runner: p.Runner(parts...), DB: p.DB, Wakeups: p.Wakeups, Tasks: p.Tasks, Controls: p.Controls, Roster: p.Roster,
-		Clock: p.Clock, Background: p.Background, Functions: p.Functions, Observer: work.Unobserved, Log: p.Call.Log,
+		Workflows: workflow.New(p.DB, p.Wakeups, p.Tasks, p.Functions),
+		Clock:     p.Clock, Background: p.Background, Functions: p.Functions, Observer: work.Unobserved, Log: p.Call.Log,
 	})
 }
 

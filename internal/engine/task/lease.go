@@ -40,6 +40,7 @@ type Ending struct {
 	Err      error
 	Acted    bool               // it made a commit or ran an effect, whatever Err says
 	Finished bool               // one of its commits has ended the job
+	Erased   bool               // it was a late duplicate of erased work, so the data that was stored with it must go
 	Keep     func(*layout.Task) // if set, adds what the run has learnt to the row
 	Then     func(*layout.Task) // if set, has the last word on the row's state
 }
@@ -139,6 +140,9 @@ func (l *Lease) conclude(t *layout.Task) {
 	}
 	if e.Then != nil {
 		e.Then(t)
+	}
+	if e.Erased {
+		t.Blank()
 	}
 }
 

@@ -45,6 +45,7 @@ type Unit struct {
 	Apart       bool   // a person has said that it is not the event that first had its id
 	LimitKey    string // whose limit it counts against, if the function has one
 	Run         func(context.Context) error
+	Workflow    *Workflow // if set, the dispatcher makes Run from it
 }
 
 // Call decodes an event. It survives a panic in the user's Validate and key functions.
@@ -96,4 +97,14 @@ func Index(all []*Function) Functions {
 		}
 	}
 	return index
+}
+
+// Workflow is a workflow as the user wrote it, bound to its job's payload.
+type Workflow struct {
+	// Handler calls the user's function, and leaves what that returns in Result.
+	Handler func(ctx context.Context, due time.Time) error
+	// Result points to a variable of the workflow's result type.
+	Result any
+	// Invalid is what the payload's Validate method has just said. It counts only before the first step.
+	Invalid error
 }

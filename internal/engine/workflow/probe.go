@@ -18,7 +18,7 @@ type Probe interface {
 
 type probeKey struct{}
 
-// Probing returns a context in which Run lets the probe interfere.
+// Probing returns a context in which a workflow lets the probe interfere.
 func Probing(ctx context.Context, probe Probe) context.Context {
 	return context.WithValue(ctx, probeKey{}, probe)
 }

@@ -20,7 +20,7 @@ type run struct {
 	workflows *Workflows
 	inv       *invocation.Invocation
 	scope     *invocation.Scope // the outermost
-	code      Code
+	code      work.Workflow
 	journal   *journal
 	probe     Probe // It is nil outside the test kit.
 	began     time.Time
@@ -36,7 +36,7 @@ type run struct {
 	tries    int              // the fewest tries that any of those has had
 }
 
-func newRun(workflows *Workflows, scope *invocation.Scope, code Code, journal *journal, probe Probe) *run {
+func newRun(workflows *Workflows, scope *invocation.Scope, code work.Workflow, journal *journal, probe Probe) *run {
 	return &run{
 		workflows: workflows, inv: scope.Invocation(), scope: scope, code: code, journal: journal, probe: probe, began: time.Now(),
 		failures: map[string]error{},

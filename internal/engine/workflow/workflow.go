@@ -28,7 +28,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/invocation"
@@ -39,17 +38,7 @@ import (
 	"github.com/onceward/onceward/internal/storage/codec"
 )
 
-// Code is a workflow as the user wrote it, bound to its job's payload.
-type Code struct {
-	// Handler calls the user's function, and leaves what that returns in Result.
-	Handler func(ctx context.Context, due time.Time) error
-	// Result points to a variable of the workflow's result type.
-	Result any
-	// Invalid is what the payload's Validate method has just said. It counts only before the first step.
-	Invalid error
-}
-
-// Workflows is what an app's workflows share. Run finds it in the handler's context.
+// Workflows is what an app's workflows share. A handler that reads a workflow's result finds it in its context.
 type Workflows struct {
 	db        *db.DB
 	wakeups   *wakeup.Wakeups
@@ -64,20 +53,54 @@ func New(database *db.DB, wakeups *wakeup.Wakeups, tasks *task.Tasks, functions 
 	return &Workflows{db: database, wakeups: wakeups, tasks: tasks, functions: functions}
 }
 
-// Run runs a workflow as far as it can go, for the job that ctx has claimed.
-func Run(ctx context.Context, code Code) error {
-	scope, workflows, err := invocation.Using[Workflows](ctx)
+// Runnable is one run of a workflow, from before its job is claimed until the write that ends the run.
+type Runnable struct {
+	workflows *Workflows
+	code      work.Workflow
+	rehearsal bool
+	run       *run // It is nil unless the handler has been started.
+}
+
+// Prepare returns a run of a workflow that has yet to begin.
+func (ws *Workflows) Prepare(code work.Workflow) *Runnable {
+	return &Runnable{workflows: ws, code: code}
+}
+
+// Rehearsal returns a handler that only replays the journal. It takes no step and writes
+// nothing, and returns the error with which a real run would be held or fail before it could.
+func (ws *Workflows) Rehearsal(code work.Workflow) func(context.Context) error {
+	rehearsal := &Runnable{workflows: ws, code: code, rehearsal: true}
+	return rehearsal.Run
+}
+
+// Run runs the workflow as far as it can go, for the job that ctx has claimed.
+func (w *Runnable) Run(ctx context.Context) error {
+	scope, err := invocation.Of(ctx)
 	if err != nil {
 		return err
 	}
-	r := newRun(workflows, scope, code, newJournal(workflows, scope.Invocation(), isRehearsal(ctx)), probeIn(ctx))
-	r.inv.AtEnd(r.keep, r.then)
+	r := newRun(w.workflows, scope, w.code, newJournal(w.workflows, scope.Invocation(), w.rehearsal), probeIn(ctx))
+	w.run = r
 	ctx = r.inv.Counting(ctx, r.journal.attempts)
 	err = r.load(ctx)
 	if err == nil {
 		err = r.drive(ctx)
 	}
 	return r.end(ctx, err)
+}
+
+// Keep adds what the run has done to its job's row. It is the Keep of the run's task.Ending.
+func (w *Runnable) Keep(job *layout.Task) {
+	if w.run != nil {
+		w.run.keep(job)
+	}
+}
+
+// Then sees to what came for the job while it ran. It is the Then of the run's task.Ending.
+func (w *Runnable) Then(job *layout.Task) {
+	if w.run != nil {
+		w.run.then(job)
+	}
 }
 
 // load reads the journal, and refuses a workflow that must not begin.

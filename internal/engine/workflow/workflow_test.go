@@ -39,11 +39,11 @@ func run(t *testing.T, test func(*trip)) {
 	t.Helper()
 	parttest.Run(t, func(p *parttest.Process) {
 		committer := parttest.With(p.Committer(&parttest.Topic{}))
-		tr := &trip{Process: p, dispatcher: p.Dispatcher(committer, parttest.With(workflow.New(p.DB, p.Wakeups, p.Tasks, p.Functions)))}
+		tr := &trip{Process: p, dispatcher: p.Dispatcher(committer)}
 		fn := p.Functions.ByName[book.Name]
 		fn.Decode = func(event.Event) (work.Unit, error) {
-			code := workflow.Code{Result: new(struct{}), Handler: func(ctx context.Context, _ time.Time) error { return tr.handler(ctx) }}
-			return work.Unit{Run: func(ctx context.Context) error { return workflow.Run(ctx, code) }}, nil
+			code := work.Workflow{Result: new(struct{}), Handler: func(ctx context.Context, _ time.Time) error { return tr.handler(ctx) }}
+			return work.Unit{Workflow: &code}, nil
 		}
 		_, _, err := commit.Commit(p.Runner(committer).Enter(p.Context(), p.Call, &work.Function{}), tripRef.Partition, "start", func(tx *commit.Tx) ([]byte, error) {
 			tx.Start(book.JobType, tripRef.ID, struct{}{}, commit.Keyed{At: time.Now()})
