@@ -12,7 +12,8 @@ var ErrErased = work.ErrErased
 // The job deletes the partition's rows, and drops its jobs and workflows without undoing
 // them. It also erases what Onceward has kept of the events, requests and jobs that
 // committed there: results, stored answers, stored events and dead-letter files. A duplicate
-// of one of those changes nothing. Work that is new writes to the partition as before.
+// of one of those changes nothing. Work that is new writes to the partition as before. If it does
+// so before the job has run, the job is quarantined, and a person decides whether to erase it too.
 //
 // A mention is text that only this partition's subject has, such as an id or an address.
 // Every stored event, dead letter and result of a [Once] that holds one is erased too,

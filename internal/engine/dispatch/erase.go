@@ -18,7 +18,7 @@ func (d *Dispatcher) erasure(call work.Call, _ *work.Function, _ layout.Task, pa
 	job, err := erase.DecodeJob(payload)
 	r := d.carrying(call, func(ctx context.Context, claim layout.Task) error {
 		config := erase.Config{DB: d.db, Tasks: d.tasks, Wakeups: d.wakeups, Blobs: d.blobs}
-		err := job.Run(ctx, config, claim.Ref.Partition, time.Now().Add(carrier.Timeout()/2))
+		err := job.Run(ctx, config, claim, time.Now().Add(carrier.Timeout()/2))
 		if errors.Is(err, erase.ErrBusy) {
 			return work.WaitFor(d.clock.In(erasureRecheck), err)
 		}

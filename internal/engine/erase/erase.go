@@ -6,7 +6,8 @@
 //
 // partition.go has the stages within the partition. copies.go and files.go have those in the
 // framework's table and in blobs, and journals.go those in the workflows of other partitions.
-// clues.go says what belongs to the partition, and job.go runs an erasure as a task.
+// clues.go says what belongs to the partition. job.go runs an erasure as a task, and newwork.go
+// keeps such a task from deleting what came after it was asked for.
 package erase
 
 import (
@@ -58,6 +59,7 @@ type Erasure struct {
 	config    Config
 	partition store.Partition // as it is stored
 	clues     clues
+	request   request
 	spared    map[string]bool // the ids of the events that the commit which asked for the erasure published, and that are still owed
 
 	mu        sync.Mutex // guards progress while a page's rows are dealt with
@@ -85,6 +87,7 @@ func (e *Erasure) Report() Report { return e.progress.Report }
 // The stages, in order. Their names are stored, and shown to a person.
 const (
 	awaitingOutbox = ""
+	beforeJobs     = "looking for new work"
 	stoppingJobs   = "stopping jobs"
 	awaitingJobs   = "waiting for running jobs"
 	inUnreadFiles  = "searching unread dead letters"
@@ -92,7 +95,9 @@ const (
 	inEffects      = "searching the results of effects"
 	inArchive      = "searching archived dead letters"
 	inAnswers      = "searching stored answers"
+	beforeRows     = "looking again for new work"
 	inPartition    = "erasing the partition"
+	afterRows      = "looking for work that came meanwhile"
 	inReads        = "searching what workflows have read"
 	inScans        = "searching what workflows have scanned"
 	ended          = "ended"
@@ -108,6 +113,7 @@ type stage struct {
 // them back. What workflows have read goes last, when there is nothing left for them to read.
 var stages = []stage{
 	{awaitingOutbox, (*Erasure).awaitOutbox},
+	{beforeJobs, (*Erasure).lookForNewWork},
 	{stoppingJobs, (*Erasure).stopJobs},
 	{awaitingJobs, (*Erasure).awaitJobs},
 	{inUnreadFiles, (*Erasure).searchUnreadFiles},
@@ -115,7 +121,9 @@ var stages = []stage{
 	{inEffects, (*Erasure).searchEffects},
 	{inArchive, (*Erasure).searchArchive},
 	{inAnswers, (*Erasure).searchAnswers},
+	{beforeRows, (*Erasure).lookForNewWork},
 	{inPartition, (*Erasure).erasePartition},
+	{afterRows, (*Erasure).lookForNewWork},
 	{inReads, (*Erasure).searchReads},
 	{inScans, (*Erasure).searchScans},
 	{name: ended},
@@ -155,7 +163,7 @@ func (e *Erasure) advance(next string) {
 		p.Events = nil
 	case next == inAnswers:
 		p.Events = nil
-	case next == inPartition && p.ReceiptsTo != "":
+	case next == beforeRows && p.ReceiptsTo != "":
 		p.Stage = inUnreadFiles
 		p.ReceiptsFrom = p.ReceiptsTo
 		p.ReceiptsTo = ""

@@ -31,14 +31,17 @@ func DecodeJob(encoded []byte) (*Job, error) {
 	return &j, err
 }
 
-// Run works on the erasure whose task is in a partition, until it has ended or the time has come to stop.
-func (j *Job) Run(ctx context.Context, config Config, home store.Partition, stop time.Time) error {
+// Run works on the erasure whose task has been claimed, until it has ended or the time has come to stop.
+func (j *Job) Run(ctx context.Context, config Config, claim layout.Task, stop time.Time) error {
 	config.Room = jobRoom
 	e, err := Begin(ctx, config, j.stored.ErasureJob)
 	if err != nil {
 		return err
 	}
-	err = e.spareEventsOf(ctx, layout.RowRef{Partition: home, Key: j.stored.Receipt})
+	if !claim.AllowOld { // A forced retry takes new work too.
+		e.request.at = claim.Created
+	}
+	err = e.learnFrom(ctx, layout.RowRef{Partition: claim.Ref.Partition, Key: j.stored.Receipt})
 	if err != nil {
 		return err
 	}
@@ -48,7 +51,10 @@ func (j *Job) Run(ctx context.Context, config Config, home store.Partition, stop
 		done, err := e.Step(ctx)
 		j.stored.Progress = e.progress
 		j.advanced = e.progress.Stage != before.Stage || e.progress.At != before.At
+		newWork, cameMeanwhile := errors.AsType[newWorkError](err)
 		switch {
+		case cameMeanwhile:
+			return j.holdFor(newWork)
 		case err != nil:
 			return err
 		case done:
@@ -70,6 +76,19 @@ func (j *Job) Keep(t *layout.Task) {
 	}
 }
 
+// holdFor asks a person about new work, and says what has been erased already. A retry then begins afresh.
+func (j *Job) holdFor(cause newWorkError) error {
+	harm := "so the erasure has stopped, but it may have deleted some of what that wrote"
+	switch j.stored.Progress.Stage {
+	case beforeJobs:
+		harm = "so the erasure has not begun"
+	case beforeRows:
+		harm = "so the rows are not erased, though the earlier jobs are dropped"
+	}
+	j.stored.Progress = progress{}
+	return work.Reject(fmt.Errorf("%w, %s: erase that work too with jobs retry --force, or keep it with jobs cancel", cause, harm))
+}
+
 // conclude asks for a person if something was left. A retry then begins afresh.
 func (j *Job) conclude(ctx context.Context) error {
 	p := j.stored.Progress
@@ -88,8 +107,8 @@ func (j *Job) conclude(ctx context.Context) error {
 	return work.Reject(fmt.Errorf("the partition is erased, but these may hold its data, so finish or discard them and retry this job: %s", strings.Join(left, "; ")))
 }
 
-// spareEventsOf has the erasure leave the events of a receipt's commit alone.
-func (e *Erasure) spareEventsOf(ctx context.Context, receipt layout.RowRef) error {
+// learnFrom reads the receipt of the commit that asked for the erasure. That commit's events are left alone.
+func (e *Erasure) learnFrom(ctx context.Context, receipt layout.RowRef) error {
 	row, err := e.config.DB.Get(ctx, receipt.Partition, receipt.Key)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
@@ -98,6 +117,7 @@ func (e *Erasure) spareEventsOf(ctx context.Context, receipt layout.RowRef) erro
 		return err
 	}
 	r, err := layout.Decode[layout.TracedReceipt](row)
+	e.request.cause = causeOf(r)
 	e.spared = map[string]bool{}
 	for _, id := range r.PublishedIDs(receipt) {
 		e.spared[id] = true

@@ -106,6 +106,9 @@ func (e *Erasure) writeGuarded(ctx context.Context, ops []store.Op) error {
 // opFor returns the write that erases a row, or none if it is to stay, and which of the counts it adds to.
 func (e *Erasure) opFor(ctx context.Context, row store.Row, counts *Counts) (store.Op, *int, error) {
 	remove := store.Op{Action: store.Delete, Key: row.Key}
+	if !e.request.at.IsZero() {
+		remove.Version = row.Version // so that a commit since the page was read is seen
+	}
 	head, isChunk := layout.HeadOfChunk(row.Key)
 	switch {
 	case !strings.HasPrefix(row.Key, layout.ReservedPrefix):
@@ -150,6 +153,9 @@ func outlastsErasure(t layout.Task) bool {
 
 func (e *Erasure) opForReceipt(ctx context.Context, row store.Row) (store.Op, error) {
 	r, err := layout.Decode[layout.TracedReceipt](row)
+	if err == nil {
+		err = e.checkNotNew(r)
+	}
 	if err != nil || e.owes(r.EventOrigin()) {
 		return store.Op{}, err
 	}
