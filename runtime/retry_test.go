@@ -427,7 +427,7 @@ func TestAnAnswerThatWasKeptInTheClearIsStillGiven(t *testing.T) {
 			delete(row.Columns, "sealed")
 			delete(row.Columns, "headers")
 			body, _ := layout.SplitBody(row.Key, []byte("200\n"+head+"\nthe old answer"))
-			home := layout.Table(settings.DefaultTable).Requests(strings.TrimPrefix(row.Key, layout.RequestPrefix))
+			home := layout.Table(settings.DefaultTable).ShardFor(layout.Requests, strings.TrimPrefix(row.Key, layout.RequestPrefix))
 			_, err := d.Apply(t.Context(), home, []store.Op{{Action: store.Upsert, Key: row.Key, Columns: body.In(row.Columns)}})
 			equal(t, "error", err, nil)
 			d.after = func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Set-Cookie", "s=new") }

@@ -26,6 +26,9 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
+// These start the stored keys of a hold, and of a place in one.
+const holdPrefix, placePrefix = "k|", "m|"
+
 // In these tests a message is a letter, which is its key, and a number: "a1". As "a1@7" it is the hub's seventh.
 
 type diary struct{ Text string }
@@ -97,7 +100,7 @@ func words(key string, from, to int) string {
 
 func (r *rig) wantNoHolds() {
 	r.Helper()
-	want(r, "rows of holds", len(r.keys(layout.HoldPrefix))+len(r.keys(layout.HeldPrefix)), 0)
+	want(r, "rows of holds", len(r.keys(holdPrefix))+len(r.keys(placePrefix)), 0)
 }
 
 func TestAFailedMessageHoldsItsKeyOnEveryInstance(t *testing.T) {
@@ -280,7 +283,7 @@ func TestAHoldThatLandsAfterItsMessageWasHandledEndsByItself(t *testing.T) {
 		failing.Store("b1", errInjected)
 		p, heir := r.start(), r.start()
 		var late []func() error
-		p.always(func(q request) bool { return q.has(store.Insert, layout.HeldPrefix) }, func(_ request, do func() error) error {
+		p.always(func(q request) bool { return q.has(store.Insert, placePrefix) }, func(_ request, do func() error) error {
 			late = append(late, do)
 			return errInjected
 		})

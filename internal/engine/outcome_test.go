@@ -225,8 +225,8 @@ func TestResultThatIsHardToStoreStrandsNothing(t *testing.T) {
 		kept   bool
 	}{
 		"large":       {result{Text: strings.Repeat("x", 50_000)}, true},
-		"in chunks":   {result{Text: strings.Repeat("x", layout.MaxEffectResultBytes-100)}, true},
-		"too large":   {result{Text: strings.Repeat("x", layout.MaxEffectResultBytes)}, false},
+		"in chunks":   {result{Text: strings.Repeat("x", 2<<20-100)}, true},
+		"too large":   {result{Text: strings.Repeat("x", 2<<20)}, false},
 		"unencodable": {result{Rate: math.Inf(1)}, false},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -274,8 +274,8 @@ func (c *commit) accept(ctx context.Context, last *Tx, r layout.Receipt, version
 	for token, tx := range c.sent {
 		// Another's receipt bars these runs for good, so they need no tombstone.
 		// The receipt of a decision does not, since it can be withdrawn.
-		if !c.committer.db.CommitsWhole() && !r.Unchanged && !tx.outbox.Empty() {
-			c.committer.background.GoAside(ctx, func(ctx context.Context) { _ = c.committer.outbox.Drop(ctx, &tx.outbox) }) // or the sweep does
+		if !r.Unchanged && !tx.outbox.Empty() {
+			c.committer.outbox.DropLater(ctx, &tx.outbox)
 			delete(c.sent, token)
 		}
 	}

@@ -72,7 +72,7 @@ func (c *commit) keeper(tx *Tx) func(context.Context) error {
 func (c *commit) keep(ctx context.Context, r layout.Receipt) (store.Version, error) {
 	c.committer.wakeups.NoteExpiry(ctx, c.partition)
 	_, chunks := layout.SplitResult(c.key, r.Result)
-	winner, err := c.committer.db.InsertOrRead(ctx, c.partition, c.insert(r, layout.Links{}, nil), chunks...)
+	winner, err := c.committer.db.InsertOrRead(ctx, c.partition, c.insert(r, links{}, nil), chunks...)
 	if err != nil {
 		return "", err
 	}

@@ -6,20 +6,18 @@ import (
 )
 
 // insert returns the write of a run's receipt, with the columns by which a trace finds it and goes on from it.
-func (c *commit) insert(r layout.Receipt, links layout.Links, rows []string) store.Op {
+func (c *commit) insert(r layout.Receipt, made links, rows []string) store.Op {
 	o := layout.TracedReceipt{
-		Receipt: r, Links: links.Kept, Unlinked: links.Dropped,
-		Name: layout.Clip(c.name), Key: c.inv.KeyDigest(), Invocation: layout.Clip(c.callID),
+		Receipt: r, CausePart: c.inv.Cause(), Type: layout.Clip(c.inv.Event().Type),
+		Name: layout.Clip(c.name), Invocation: layout.Clip(c.callID), Links: made.kept, Unlinked: made.dropped,
 	}
-	o.NameRows(rows)
-	if links.Dropped > 0 {
+	nameRows(&o, rows)
+	if made.dropped > 0 {
 		o.Table = c.partition.Table
 	}
-	if c.inv.Job() == nil { // which the receipt names already
-		o.EventID = layout.ClipID(c.inv.Event().ID)
-		o.Source = layout.SourceDigest(c.inv.Event())
-		o.MessageID = layout.Clip(c.inv.Event().Headers.MessageID)
-		o.Type = layout.Clip(c.inv.Event().Type)
+	if c.inv.Job() != nil { // The receipt names the job already.
+		o.CausePart = layout.CausePart{Key: o.Key}
+		o.Type = ""
 	}
 	if c.attempt > 1 {
 		o.Attempt = c.attempt
@@ -46,5 +44,44 @@ func (tx *Tx) link(job layout.Task) {
 	if job.IsPlan() {
 		job.Instance = "" // a later commit that puts it off gives it another, and it still runs for this one
 	}
-	tx.links.Add(layout.Link{Act: act, ID: job.Ref.ID, Type: job.Type, Instance: job.Instance})
+	tx.links.add(layout.Link{Act: act, ID: job.Ref.ID, Type: job.Type, Instance: job.Instance})
+}
+
+// maxLinkBytes keeps a receipt small, and its links inside one column however JSON escapes them.
+const maxLinkBytes = 4000
+
+// links gathers as many of a commit's links as its receipt has room for.
+type links struct {
+	kept    []layout.Link
+	dropped int
+	bytes   int
+}
+
+// add keeps a link, or only counts it.
+func (l *links) add(link layout.Link) {
+	const punctuation = 40
+	l.bytes += len(link.ID) + len(link.Type) + len(link.Instance) + punctuation
+	if l.bytes > maxLinkBytes {
+		l.dropped++
+		return
+	}
+	link.Type = layout.Clip(link.Type)
+	l.kept = append(l.kept, link)
+}
+
+// maxRowBytes is how much of a receipt the keys of its commit's rows may take.
+const maxRowBytes = 500
+
+// nameRows gives a receipt as many of the keys as there is room for, and counts the rest.
+func nameRows(r *layout.TracedReceipt, keys []string) {
+	const punctuation = 3
+	bytes := 0
+	for _, key := range keys {
+		bytes += len(key) + punctuation
+		if bytes > maxRowBytes {
+			break
+		}
+		r.Rows = append(r.Rows, key)
+	}
+	r.MoreRows = len(keys) - len(r.Rows)
 }

@@ -25,7 +25,7 @@ type Tx struct {
 	outbox     outbox.Entry
 	broadcasts []broadcast
 	signals    []layout.Signal // sent, and staged once the closure has returned
-	links      layout.Links
+	links      links
 	scheduled  int
 	finishes   bool
 	sql        *db.Transaction // It is nil unless the closure has asked for it. Only tx_sql.go and stage.go use it.
@@ -76,13 +76,8 @@ func (tx *Tx) fetch(key string) (*rowset.Row, error) {
 func (tx *Tx) userRows() layout.UserRows {
 	tx.live()
 	return layout.UserRows{Range: tx.scan, Exists: func(stored string) (bool, error) {
-		row, err := tx.rows.Peek(stored)
+		exists, err := tx.rows.Has(stored)
 		tx.Fail(err)
-		if layout.IsForeign(stored) && row.Stored().Version != "" {
-			row.See() // and if it is deleted and put again, it stays where its program looks for it
-			return true, nil
-		}
-		_, exists := row.View()
 		return exists, err
 	}}
 }

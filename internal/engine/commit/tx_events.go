@@ -58,7 +58,7 @@ func (tx *Tx) publish(ev event.Event, data any) (err error) {
 		return fmt.Errorf("the event is %d bytes, over the limit of %d (Event Grid's 1 MB)", len(encoded), maxEventBytes)
 	}
 	tx.outbox.AddEvent(ev, encoded)
-	tx.links.Add(layout.Link{Act: layout.Published, ID: ev.ID, Type: ev.Type})
+	tx.links.add(layout.Link{Act: layout.Published, ID: ev.ID, Type: ev.Type})
 	return nil
 }
 

@@ -242,7 +242,7 @@ func (tx *Tx) finishJob(id, outcome string) error {
 	// The row keeps its owner, who reopens the job if the rest of the handler fails.
 	job.State = layout.Done
 	job.Finished = work.Outcome(layout.Clip(cmp.Or(outcome, string(work.Applied))))
-	job.Record(tx.commit.committer.tasks.Attempt(invocation.CallOf(tx.ctx), work.Outcome(outcome), nil))
+	tx.commit.committer.tasks.Record(&job, invocation.CallOf(tx.ctx), work.Outcome(outcome), nil)
 	tx.stageEnded(job, listed)
 	tx.finishes = true
 	return nil

@@ -11,6 +11,9 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
+// maxSignalBytes is the most JSON that a signal's data may be.
+const maxSignalBytes = 1 << 20
+
 // maxSignalNameBytes keeps a signal's name inside its column.
 const maxSignalNameBytes = 1000
 
@@ -40,8 +43,8 @@ func CheckMessage(m layout.Message) error {
 		return errors.New("the signal's name is empty")
 	case len(m.Name) > maxSignalNameBytes:
 		return fmt.Errorf("the signal's name is %d bytes, over the limit of %d", len(m.Name), maxSignalNameBytes)
-	case len(m.Data) > layout.MaxSignalBytes:
-		return fmt.Errorf("the data is %d bytes, over the limit of %d (1 MB)", len(m.Data), layout.MaxSignalBytes)
+	case len(m.Data) > maxSignalBytes:
+		return fmt.Errorf("the data is %d bytes, over the limit of %d (1 MB)", len(m.Data), maxSignalBytes)
 	}
 	return nil
 }

@@ -26,12 +26,7 @@ func (tx *Tx) stop(job layout.Task) error {
 
 // wake makes a workflow due now, and withdraws the wake-up that it had, which may be years ahead.
 func (tx *Tx) wake(job layout.Task) error {
-	old := tx.commit.committer.tasks.WatchdogOf(job)
-	if job.State.NeedsPerson() {
-		tx.outbox.Unlist(old)
-	} else {
-		tx.outbox.Retire(old)
-	}
+	tx.withdrawWakeup(job)
 	return tx.stagePending(job, time.Now().Truncate(time.Microsecond))
 }
 

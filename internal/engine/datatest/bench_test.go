@@ -210,7 +210,7 @@ func BenchmarkErase(b *testing.B) {
 		home := layout.UserPartition("customers", ada.ID)
 		fill(b, rows, 100, func(n int) (store.Partition, store.Op) { return home, balanceRow(n) })
 		fill(b, rows, 100, func(n int) (store.Partition, store.Op) {
-			receipt := layout.TracedReceipt{EventID: fmt.Sprint(n), Type: "joined"}
+			receipt := layout.TracedReceipt{CausePart: layout.CausePart{EventID: fmt.Sprint(n)}, Type: "joined"}
 			receipt.Receipt = layout.Receipt{Run: "run", At: time.Now(), Function: "Join", Result: []byte(ada.Address)}
 			return home, store.Op{Action: store.Insert, Key: layout.ReceiptPrefix + layout.Hash(fmt.Sprint(n)), Columns: layout.Encode(&receipt)}
 		})

@@ -11,7 +11,7 @@ import (
 // LocatePartition returns where the partition that layout.UserPartition named is stored:
 // under a foreign key if only that has rows. Most keys have no other, and cost no read.
 func (d *DB) LocatePartition(ctx context.Context, p store.Partition) (store.Partition, error) {
-	foreign, possible := layout.ForeignPartition(p)
+	foreign, possible := foreignPartition(p)
 	if !possible {
 		return p, nil
 	}
@@ -21,7 +21,7 @@ func (d *DB) LocatePartition(ctx context.Context, p store.Partition) (store.Part
 
 // SettlePartition is LocatePartition for a writer. It makes the answer permanent.
 func (d *DB) SettlePartition(ctx context.Context, p store.Partition) (store.Partition, error) {
-	foreign, possible := layout.ForeignPartition(p)
+	foreign, possible := foreignPartition(p)
 	if !possible || !d.SharesTables() {
 		return p, nil
 	}
@@ -68,4 +68,11 @@ func (d *DB) firstRow(ctx context.Context, p store.Partition, from string) (stor
 		return row, err
 	}
 	return store.Row{}, nil
+}
+
+// foreignPartition returns where another program would have stored the partition that
+// layout.UserPartition named. It reports false for most keys, which have only one spelling.
+func foreignPartition(p store.Partition) (store.Partition, bool) {
+	foreign := store.Partition{Table: p.Table, Key: layout.UnescapeKey(p.Key)}
+	return foreign, foreign.Key != p.Key && layout.IsForeign(foreign.Key) && store.ValidateKey(foreign.Key) == nil
 }

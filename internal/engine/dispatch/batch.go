@@ -14,7 +14,6 @@ import (
 	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/engine/convoy"
 	"github.com/onceward/onceward/internal/engine/hold"
-	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
 )
 
@@ -91,7 +90,7 @@ func (b *batch) split(messages []Message) (keys []*keyRun, loose []Message) {
 		}
 		k := byKey[m.Key]
 		if k == nil {
-			k = &keyRun{batch: b, key: m.Key, holdID: layout.HoldID(b.fn.Lineage(), m.Key)}
+			k = &keyRun{batch: b, key: m.Key, holdID: hold.ID(b.fn.Lineage(), m.Key)}
 			byKey[m.Key] = k
 			keys = append(keys, k)
 		}

@@ -82,7 +82,8 @@ func (d *Dispatcher) readied(ctx context.Context, call work.Call, w layout.Wakeu
 	if err != nil {
 		return nil, err
 	}
-	call.Attempt = due.NextAttempt()
+	// The deliveries from before an event was stored count as attempts too.
+	call.Attempt = work.Attempt{N: max(due.Delivery, 1) + due.Attempts, Known: due.Delivery > 0}
 	call.Reprocess = due.Reprocess
 	prepared, poison := d.prepare(call, due, payload)
 	return &readyTask{w, due, fn, prepared, poison}, nil
@@ -111,7 +112,7 @@ func (d *Dispatcher) claimAndRun(ctx context.Context, call work.Call, r *readyTa
 			return task.ErrUnchanged
 		case poison != nil:
 			t.Quarantine()
-			t.Record(d.tasks.Attempt(call, work.Refused, poison))
+			d.tasks.Record(t, call, work.Refused, poison)
 		default:
 			t.State = layout.Claimed
 			t.SingleShot = prepared.singleShot
@@ -128,9 +129,7 @@ func (d *Dispatcher) claimAndRun(ctx context.Context, call work.Call, r *readyTa
 		if ended {
 			return nil
 		}
-	case err == nil:
-		task.LogAttention(call, r.due)
-	case !errors.Is(err, task.ErrUnchanged):
+	case err != nil && !errors.Is(err, task.ErrUnchanged):
 		return err
 	}
 	return d.tasks.Align(ctx, w, r.due)
@@ -141,12 +140,8 @@ func (d *Dispatcher) claimAndRun(ctx context.Context, call work.Call, r *readyTa
 func (d *Dispatcher) runClaimed(ctx context.Context, call work.Call, lease *task.Lease, claim layout.Task, prepared runnable, on hooks) (ended bool) {
 	d.observer.Record(ctx, work.Measurement{Metric: work.MetricJobLateness, Function: claim.Function, Value: time.Since(claim.Due).Seconds()})
 	var inv *invocation.Invocation
-	cause := task.TooLateToBegin(ctx)
-	if prepared.singleShot {
-		var cancel context.CancelFunc
-		ctx, cancel = task.Uninterrupted(ctx)
-		defer cancel()
-	}
+	ctx, cancel, cause := lease.Begin(ctx)
+	defer cancel()
 	if cause == nil {
 		inv, cause = prepared.run(ctx, claim, prepared.unit)
 	}

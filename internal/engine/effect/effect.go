@@ -23,6 +23,11 @@ import (
 // Resolving the effect also wakes the work at once.
 const strandedRecheck = 10 * time.Minute
 
+// maxResultBytes is the most that an effect keeps of a result. It fits one batch on every store.
+const maxResultBytes = 2 << 20
+
+var errClaimed = work.CodeClaimed.New("another delivery holds the claim")
+
 var errNameTaken = work.CodeStepReused.New("the invocation has already run an effect of that name: give each its own, or use Each")
 
 // Effects is what an app's effects share. Once and Claimed find it in the handler's context.
@@ -76,8 +81,8 @@ func Once(ctx context.Context, name string, shape codec.ResultShape, do func(ctx
 		}
 		s.Invocation().NoteApplied()
 		size := len(result.JSON)
-		if size > layout.MaxEffectResultBytes {
-			result = Result{Lost: fmt.Errorf("it is %d bytes, over the limit of %d", size, layout.MaxEffectResultBytes)}
+		if size > maxResultBytes {
+			result = Result{Lost: fmt.Errorf("it is %d bytes, over the limit of %d", size, maxResultBytes)}
 		}
 		if result.Lost != nil {
 			s.Logger().Error("an effect's result cannot be stored, so a redelivery will need a person", zap.String("effect", name), zap.Error(result.Lost))
@@ -130,10 +135,7 @@ func (e effect) run(ctx context.Context, do func(context.Context) (Result, error
 			t.Name = layout.Clip(e.name)
 			t.Created = time.Now()
 			t.Type = layout.Clip(e.inv.Event().Type)
-			t.EventID = layout.ClipID(e.inv.Event().ID)
-			t.Source = layout.SourceDigest(e.inv.Event())
-			t.MessageID = layout.Clip(e.inv.Event().Headers.MessageID)
-			t.Key = e.inv.KeyDigest()
+			t.CausePart = e.inv.Cause()
 		} else if t.State != layout.Pending && !e.mayTakeOver(*t) {
 			return task.ErrUnchanged
 		}
@@ -177,16 +179,11 @@ func (e effect) run(ctx context.Context, do func(context.Context) (Result, error
 			err = e.strandedError(ended)
 		}
 	}()
-	cause = work.Recovered(func() (err error) {
-		err = task.TooLateToBegin(ctx)
+	cause = work.Recovered(func() error {
+		ctx, cancel, err := lease.Begin(ctx)
+		defer cancel()
 		if err != nil {
 			return err
-		}
-		ctx := ctx
-		if e.singleShot {
-			var cancel context.CancelFunc
-			ctx, cancel = task.Uninterrupted(ctx)
-			defer cancel()
 		}
 		result, err = do(ctx)
 		return err
@@ -202,7 +199,8 @@ func (e effect) mayTakeOver(t layout.Task) bool {
 func (r Result) keep(t *layout.Task) {
 	t.SetResult(r.JSON)
 	if r.Lost != nil {
-		t.LoseResult(r.Lost)
+		t.Result = []byte("not kept: " + layout.Clip(r.Lost.Error())) // It is not JSON, so no build takes it for a result.
+		t.ResultLost = true
 	}
 }
 
@@ -238,7 +236,7 @@ func (e effect) meet(ctx context.Context, t layout.Task) (Result, error) {
 	case layout.Stranded:
 		return Result{}, e.strandedError(t)
 	}
-	return Result{}, work.WaitFor(e.effects.tasks.RecheckAt(t), work.ErrClaimed)
+	return Result{}, work.WaitFor(e.effects.tasks.RecheckAt(t), errClaimed)
 }
 
 func (e effect) resultOf(ctx context.Context, t layout.Task) (Result, error) {

@@ -96,7 +96,7 @@ func TestClaimKeepsDuplicatesOutAndCountsAttempts(t *testing.T) {
 			meanwhile = claimed(mustNotRun)
 			return errTimeout
 		})
-		if !errors.Is(err, errTimeout) || !errors.Is(meanwhile, work.ErrClaimed) {
+		if !errors.Is(err, errTimeout) || work.CodeOf(meanwhile) != work.CodeClaimed {
 			p.Errorf("the first delivery got %v, and one beside it %v", err, meanwhile)
 		}
 		p.Must(claimed(func(ctx context.Context) error {

@@ -221,7 +221,7 @@ func (e *Erasure) searchAnswers(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return e.nextPage(ctx, e.config.DB.Table.RequestShards(), layout.RequestPrefix, eachRow(func(p store.Partition, row store.Row) error {
+	return e.nextPage(ctx, e.config.DB.Table.Shards(layout.Requests), layout.RequestPrefix, eachRow(func(p store.Partition, row store.Row) error {
 		r, err := layout.Decode[layout.Request](row)
 		if err != nil || !e.clues.linked(r.Key, r.Function, r.Fingerprint) {
 			return err

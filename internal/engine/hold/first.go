@@ -118,7 +118,7 @@ type frontPlace struct {
 // front returns a hold's first place, or nil if the key is not held.
 func (h Holds) front(ctx context.Context, id string) (*frontPlace, error) {
 	var front *frontPlace
-	for row, err := range h.db.Range(ctx, h.db.Table.HomeOfHold(id), layout.WithPrefix(layout.HeldPrefix+id, 2)) {
+	for row, err := range h.db.Range(ctx, h.home(id), layout.WithPrefix(placePrefix+id, 2)) {
 		if err != nil {
 			return nil, fmt.Errorf("read the hold on a key: %w", err)
 		}
@@ -137,9 +137,9 @@ func (h Holds) front(ctx context.Context, id string) (*frontPlace, error) {
 
 // behind yields the places that follow a hold's first, as far as one batch could reach.
 func (h Holds) behind(ctx context.Context, front *frontPlace) iter.Seq2[place, error] {
-	rest := layout.WithPrefix(layout.HeldPrefix+front.holdID, mostInABatch)
+	rest := layout.WithPrefix(placePrefix+front.holdID, mostInABatch)
 	rest.From = placeKey(front.holdID, front.Number+1)
-	return layout.Records[place](h.db.Range(ctx, h.db.Table.HomeOfHold(front.holdID), rest))
+	return layout.Records[place](h.db.Range(ctx, h.home(front.holdID), rest))
 }
 
 // remove takes the first place out of its hold, and ends the hold if that was the last.
@@ -152,8 +152,8 @@ func (h Holds) remove(ctx context.Context, front *frontPlace) error {
 			return err
 		}
 		if hold.Next == front.Number+1 {
-			ops = append(ops, store.Op{Action: store.Delete, Key: layout.HoldPrefix + front.holdID, Version: version})
+			ops = append(ops, store.Op{Action: store.Delete, Key: headPrefix + front.holdID, Version: version})
 		}
 	}
-	return db.UnlessConflict(h.db.Writes.Write(ctx, h.db.Table.HomeOfHold(front.holdID), ops...))
+	return db.UnlessConflict(h.db.Writes.Write(ctx, h.home(front.holdID), ops...))
 }

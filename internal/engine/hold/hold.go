@@ -44,7 +44,7 @@ func (h Holds) Among(ctx context.Context, ids []string) (map[string]bool, error)
 
 // Survey is Among, but also reports whether the function has no hold at all. There must be at least one id.
 func (h Holds) Survey(ctx context.Context, ids []string) (held map[string]bool, none bool, err error) {
-	lowest, highest := layout.HoldBounds(ids[0])
+	lowest, highest := bounds(ids[0])
 	held, rows, err := h.search(ctx, append([]string{lowest, highest}, ids...))
 	return held, err == nil && rows == 0, err
 }
@@ -56,15 +56,15 @@ func (h Holds) search(ctx context.Context, ids []string) (held map[string]bool, 
 	held = map[string]bool{}
 	wanted := slices.Sorted(slices.Values(ids))
 	for len(wanted) > 0 {
-		home := h.db.Table.HomeOfHold(wanted[0])
-		span := store.Range{From: layout.HoldPrefix + wanted[0], To: layout.HoldPrefix + wanted[len(wanted)-1] + layout.KeyCeiling, Limit: page}
+		home := h.home(wanted[0])
+		span := store.Range{From: headPrefix + wanted[0], To: headPrefix + wanted[len(wanted)-1] + layout.KeyCeiling, Limit: page}
 		found := 0
 		for row, err := range h.db.Range(ctx, home, span) {
 			if err != nil {
 				return nil, rows, fmt.Errorf("read which keys are held: %w", err)
 			}
 			found++
-			id := strings.TrimPrefix(row.Key, layout.HoldPrefix)
+			id := strings.TrimPrefix(row.Key, headPrefix)
 			for len(wanted) > 0 && wanted[0] <= id {
 				held[wanted[0]] = wanted[0] == id
 				wanted = wanted[1:]
@@ -96,7 +96,7 @@ func (h Holds) Append(ctx context.Context, call work.Call, fn *work.Function, ke
 func (h Holds) append(ctx context.Context, call work.Call, fn *work.Function, key string, taskIDs []string) error {
 	ctx, cancel := context.WithTimeout(ctx, pace.RequestTimeout)
 	defer cancel()
-	id := layout.HoldID(fn.Lineage(), key)
+	id := ID(fn.Lineage(), key)
 	hold, version, err := h.read(ctx, id)
 	if err != nil {
 		return err
@@ -110,13 +110,13 @@ func (h Holds) append(ctx context.Context, call work.Call, fn *work.Function, ke
 		ops = append(ops, store.Op{Action: store.Insert, Key: placeKey(id, taken.Number), Columns: layout.Encode(&taken)})
 		hold.Next++
 	}
-	own := db.PutOver(version, layout.HoldPrefix+id, layout.Encode(&hold))
-	return h.db.Writes.Write(ctx, h.db.Table.HomeOfHold(id), append(ops, own)...)
+	own := db.PutOver(version, headPrefix+id, layout.Encode(&hold))
+	return h.db.Writes.Write(ctx, h.home(id), append(ops, own)...)
 }
 
 // read returns a hold's own row. If there is none, it has no version.
 func (h Holds) read(ctx context.Context, id string) (head, store.Version, error) {
-	row, err := h.db.Get(ctx, h.db.Table.HomeOfHold(id), layout.HoldPrefix+id)
+	row, err := h.db.Get(ctx, h.home(id), headPrefix+id)
 	if errors.Is(err, store.ErrNotFound) {
 		return head{}, "", nil
 	}
@@ -138,13 +138,13 @@ type Key struct {
 // All yields the keys that are held. A limit above zero applies to each shard.
 func (h Holds) All(ctx context.Context, limit int) iter.Seq2[Key, error] {
 	return func(yield func(Key, error) bool) {
-		for _, shard := range h.db.Table.Shards(layout.Holds) {
-			for row, err := range h.db.Range(ctx, shard, layout.WithPrefix(layout.HoldPrefix, limit)) {
+		for _, shard := range h.db.Table.Shards(shards) {
+			for row, err := range h.db.Range(ctx, shard, layout.WithPrefix(headPrefix, limit)) {
 				var hold head
 				if err == nil {
 					hold, err = layout.Decode[head](row)
 				}
-				key := Key{ID: strings.TrimPrefix(row.Key, layout.HoldPrefix), Function: hold.Function, Key: hold.Key, Since: hold.Since}
+				key := Key{ID: strings.TrimPrefix(row.Key, headPrefix), Function: hold.Function, Key: hold.Key, Since: hold.Since}
 				if !yield(key, err) {
 					return
 				}

@@ -26,7 +26,7 @@ func withHolds(t *testing.T, test func(*rig)) {
 	}, manifest.Function{Name: "Book"})
 }
 
-func idOf(key string) string { return layout.HoldID("Book", key) }
+func idOf(key string) string { return hold.ID("Book", key) }
 
 func (r *rig) append(key string, taskIDs ...string) {
 	r.Helper()

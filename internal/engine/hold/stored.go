@@ -5,9 +5,36 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/store"
 )
 
 // This file is part of the stored format.
+
+// shards is where the holds are kept. A function's are all in one partition.
+var shards = layout.Lane{Name: "holds", Shards: 4}
+
+const (
+	headPrefix  = "k|" // + a hold's id
+	placePrefix = "m|" // + a hold's id, "|", a number
+
+	// functionChars is how much of a hold's id stands for its function.
+	functionChars = 16
+)
+
+// ID names the hold on one key of the function that has the lineage. The ids of a function sort together.
+func ID(lineage, key string) string {
+	return layout.Hash(lineage, "holds")[:functionChars] + layout.Hash(key)
+}
+
+// bounds returns two ids between which lie all those of a hold's function.
+func bounds(id string) (lowest, highest string) {
+	return id[:functionChars], id[:functionChars] + "g"
+}
+
+// home returns the partition that has a hold's rows.
+func (h Holds) home(id string) store.Partition {
+	return h.db.Table.ShardFor(shards, id[:min(len(id), functionChars)])
+}
 
 // head is a hold's own row. It says that a key has stored messages which its later ones must not overtake.
 type head struct {
@@ -27,5 +54,5 @@ type place struct {
 
 // placeKey returns the row key of a place in a hold.
 func placeKey(id string, number int64) string {
-	return fmt.Sprintf("%s%s|%016x", layout.HeldPrefix, id, number)
+	return fmt.Sprintf("%s%s|%016x", placePrefix, id, number)
 }

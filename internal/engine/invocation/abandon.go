@@ -36,6 +36,8 @@ const (
 // logFull is logged when abandoned handlers have come to hold half of the Room.
 const logFull = "the instance is full of handlers that ignore their deadlines"
 
+var errAbandoned = errors.New("the handler is still running after its deadline")
+
 // ErrNoRoom reports that a handler was not started.
 var ErrNoRoom = errors.New("too many of the function's handlers are still running after their deadlines")
 

@@ -130,12 +130,14 @@ func (inv *Invocation) hasBusinessKey() bool {
 	return inv.call.Key != "" && inv.event.ID != "" && inv.job == nil
 }
 
-// KeyDigest returns what the invocation's rows keep of its work's key, if it has one.
-func (inv *Invocation) KeyDigest() string {
+// Cause returns what the invocation's rows keep of its event, and of its work's key if it has one.
+func (inv *Invocation) Cause() layout.CausePart {
+	cause := layout.CausedBy(inv.event)
+	cause.Key = layout.KeyDigest(inv.call.Key)
 	if inv.job != nil {
-		return inv.job.Instance
+		cause.Key = inv.job.Instance
 	}
-	return layout.KeyDigest(inv.call.Key)
+	return cause
 }
 
 // Describe tells a person what the work is. A key may be a secret, so it is left out.

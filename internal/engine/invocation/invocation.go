@@ -109,7 +109,7 @@ func (inv *Invocation) run(ctx context.Context, handler func(context.Context) er
 		return err
 	case <-time.After(AbandonAfter):
 		inv.late = inv.runner.abandoned.add(inv, deadline, done)
-		return fmt.Errorf("%w: %w", work.ErrAbandoned, context.Cause(ctx))
+		return fmt.Errorf("%w: %w", errAbandoned, context.Cause(ctx))
 	}
 }
 
@@ -119,9 +119,6 @@ func (inv *Invocation) failCheck(reason error) error {
 	inv.failedCheck.Store(new(work.CodeOf(reason)))
 	return work.Reject(reason)
 }
-
-// Log returns the invocation's logger.
-func (inv *Invocation) Log() *zap.Logger { return inv.log() }
 
 // Start opens a span for part of the invocation.
 func (inv *Invocation) Start(ctx context.Context, span work.Span) (context.Context, func(error)) {

@@ -96,7 +96,7 @@ func TestHandlerThatIgnoresItsDeadlineIsAbandonedAndStillHeard(t *testing.T) {
 			time.Sleep(time.Minute)
 			return errLate
 		})
-		if !errors.Is(err, work.ErrAbandoned) || time.Since(began) != work.DefaultTimeout+invocation.AbandonAfter {
+		if !errors.Is(err, invocation.ErrAbandoned) || time.Since(began) != work.DefaultTimeout+invocation.AbandonAfter {
 			p.Errorf("got %v after %s", err, time.Since(began))
 		}
 		err = <-inv.Late()

@@ -16,7 +16,7 @@ import (
 // delivery, even once the event has been set apart.
 func (s *Scope) Home() store.Partition {
 	id := s.inv.identity
-	return s.inv.runner.db.Table.Emits(cmp.Or(id.shared, id.receipts) + s.item)
+	return s.inv.runner.db.Table.ShardFor(emits, cmp.Or(id.shared, id.receipts)+s.item)
 }
 
 // ReceiptKey returns the key of the receipt of the scope's step of that name.

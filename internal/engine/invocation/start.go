@@ -3,6 +3,7 @@ package invocation
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"go.uber.org/zap"
 
@@ -34,7 +35,7 @@ func (r *Runner) RunEvent(ctx context.Context, call work.Call, fn *work.Function
 			err = work.Reject(work.ErrIDReused) // The handler has swallowed it.
 		}
 		// A duplicate that needs an erased result has nothing left to do, and must not be stored.
-		if err == nil || work.OnlyErased(err) {
+		if err == nil || onlyErased(err) {
 			return nil
 		}
 		return work.AfterTrying(inv.steps.triedDigests(), err)
@@ -75,7 +76,7 @@ func (r *Runner) RunRequest(ctx context.Context, call work.Call, fn *work.Functi
 		}
 		return inv.Recognise(ctx, "answer", "", "")
 	})
-	ended := !errors.Is(err, work.ErrAbandoned)
+	ended := !errors.Is(err, errAbandoned)
 	switch {
 	case ended && inv.idReused.Load():
 		inv.log().Warn("refused", zap.Error(work.ErrIDReused))
@@ -93,4 +94,19 @@ func (r *Runner) RunRequest(ctx context.Context, call work.Call, fn *work.Functi
 func (r *Runner) Enter(ctx context.Context, call work.Call, fn *work.Function) context.Context {
 	scope := &Scope{inv: r.newInvocation(given{fn: fn, call: call, identity: identify(call, fn)})}
 	return scope.In(r.equip(ctx))
+}
+
+// onlyErased reports whether work.ErrErased is all that went wrong, even among joined errors.
+func onlyErased(err error) bool {
+	for ; err != nil; err = errors.Unwrap(err) {
+		joined, ok := err.(interface{ Unwrap() []error })
+		if ok {
+			parts := joined.Unwrap()
+			return len(parts) > 0 && !slices.ContainsFunc(parts, func(part error) bool { return !onlyErased(part) })
+		}
+		if err == work.ErrErased { //nolint:errorlint // errors.Is would look inside a join
+			return true
+		}
+	}
+	return false
 }

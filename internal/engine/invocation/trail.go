@@ -158,7 +158,7 @@ func (v *Visit) eventHash() string {
 
 // end locates the step after the last that this invocation knows of.
 func (v *Visit) end() layout.RowRef {
-	return v.inv.runner.db.Table.Trail(v.receipt, len(v.trail.stored))
+	return trailRow(v.inv.runner.db.Table, v.receipt, len(v.trail.stored))
 }
 
 // readOn reads the trail's next step, and reports whether there was one.

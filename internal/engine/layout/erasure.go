@@ -93,7 +93,8 @@ func (r TracedReceipt) EventOrigin() string {
 // Blank returns what is kept of a receipt. That still stops a duplicate, and lets a
 // later erasure find the same copies, but holds only hashes and the names in the code.
 func (r TracedReceipt) Blank() TracedReceipt {
-	blank := TracedReceipt{Origin: r.EventOrigin(), Source: r.Source, Key: r.Key, Invocation: r.Invocation, Unlinked: r.Unlinked, Table: r.Table}
+	blank := TracedReceipt{Invocation: r.Invocation, Unlinked: r.Unlinked, Table: r.Table}
+	blank.CausePart = CausePart{Origin: r.EventOrigin(), Source: r.Source, Key: r.Key}
 	blank.Receipt = Receipt{Run: erased, At: r.At, Function: r.Function, Fingerprint: r.Fingerprint, Subject: r.Subject, Job: r.Job}
 	blank.Links = slices.DeleteFunc(slices.Clone(r.Links), func(l Link) bool { return l.Act != Published })
 	if len(r.Result) > 0 || len(r.Refusal) > 0 {
@@ -145,9 +146,6 @@ func IsSignal(key string) bool { return strings.HasPrefix(key, signalPrefix) }
 
 // IsStep reports whether a key is that of a workflow's step.
 func IsStep(key string) bool { return strings.HasPrefix(key, journalPrefix) }
-
-// RequestShards returns every partition that holds requests.
-func (t Table) RequestShards() []store.Partition { return t.Shards(requests) }
 
 // AnswerPartKey returns the key of a further part of the answer that a request's row holds, counted from 1.
 func AnswerPartKey(rowKey, run string, n int) string {

@@ -10,7 +10,7 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
-// UserPartition is where Onceward stores a user's partition. See ForeignPartition for another program's.
+// UserPartition is where Onceward stores a user's partition. Package db finds one that another program has spelt.
 func UserPartition(table, key string) store.Partition {
 	return store.Partition{Table: table, Key: EscapeKey(key)}
 }

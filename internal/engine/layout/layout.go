@@ -100,13 +100,13 @@ func (t Table) Control() store.Partition { return store.Partition{Table: string(
 // Holds reports whether a partition is in this table.
 func (t Table) Holds(p store.Partition) bool { return strings.EqualFold(p.Table, string(t)) }
 
-// Task locates a task that is not a job.
-func (t Table) Task(id string) TaskRef {
-	return TaskRef{Partition: t.shard(OwnTasks.Name, Spread(id, OwnTasks.Shards)), ID: id}
+// ShardFor returns the partition of a lane to which an id belongs.
+func (t Table) ShardFor(l Lane, id string) store.Partition {
+	return t.shard(l.Name, Spread(id, l.Shards))
 }
 
-// Emits returns the partition for the receipts and outbox entries of work that has none of the user's.
-func (t Table) Emits(identity string) store.Partition { return t.shard("emit", Spread(identity, 16)) }
+// Task locates a task that is not a job.
+func (t Table) Task(id string) TaskRef { return TaskRef{Partition: t.ShardFor(OwnTasks, id), ID: id} }
 
 // StoredEvent locates the task that keeps an event for a function. The same id
 // with other data is another task.
@@ -118,12 +118,6 @@ func (t Table) StoredEvent(lineage string, ev event.Event) TaskRef {
 type RowRef struct {
 	Partition store.Partition
 	Key       string
-}
-
-// Trail locates step n of the trail of the commit that has the receipt key.
-func (t Table) Trail(receiptKey string, n int) RowRef {
-	id := Hash(receiptKey, strconv.Itoa(n))
-	return RowRef{t.Task(id).Partition, TrailPrefix + id}
 }
 
 // ParseRef reads what TaskRef.String wrote, or the bare id of a task that is not a job.

@@ -16,7 +16,7 @@ const LimitPrefix = ReservedPrefix + "l:"
 const (
 	RunningMark = ":c" // + a number: a slot for one handler that is running
 	StartedMark = ":r" // + a number: a slot for one start, which is held for the rate's period
-	WaiterMark  = ":w" // + what PlaceOf returns
+	WaiterMark  = ":w" // + a due time, "|", a hash of the task, "|", its generation
 )
 
 // Slot is a claim on one unit of a limit. It is free once its deadline has passed.
@@ -33,12 +33,6 @@ type Waiter struct {
 
 	Key     string        `json:"-"`
 	Version store.Version `json:"-"`
-}
-
-// PlaceOf returns the end of the key of a task's place in a line, which sorts by due time. It
-// names the generation, so that a late write for an earlier one cannot take the place of the live one.
-func PlaceOf(t Task) string {
-	return t.Due.UTC().Format("20060102T150405.000000") + "|" + Hash(t.Ref.String()) + "|" + t.Generation
 }
 
 // limitLifetime is Lifetime for the rows of a limit. A waiter is kept by its task.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strconv"
 
+	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/store"
 )
 
@@ -11,17 +12,12 @@ import (
 // columns nobody could tell what it is of. Only a trace reads them, and older receipts have none.
 type TracedReceipt struct {
 	Receipt
+	CausePart
 
 	Name       string `json:"name,omitempty"` // of the commit
-	EventID    string `json:"eventId,omitempty"`
-	MessageID  string `json:"messageId,omitempty"` // see event.Headers
-	Type       string `json:"type,omitempty"`      // of the event
-	Source     string `json:"source,omitempty"`    // see SourceDigest
-	Key        string `json:"key,omitempty"`       // see KeyDigest
+	Type       string `json:"type,omitempty"` // of the event
 	Attempt    int    `json:"attempt,omitzero"`
 	Invocation string `json:"invocation,omitempty"`
-
-	Origin string `json:"origin,omitempty"` // stands for EventID and Type, once they have been erased
 
 	Links    []Link `json:"links,omitempty"`
 	Unlinked int    `json:"unlinked,omitzero"` // how many more there was no room for
@@ -29,6 +25,11 @@ type TracedReceipt struct {
 
 	Rows     []string `json:"rows,omitempty"`    // the stored keys of the user's rows that the commit put
 	MoreRows int      `json:"moreRows,omitzero"` // how many more there was no room for
+}
+
+// CausedBy returns the columns that name an event.
+func CausedBy(ev event.Event) CausePart {
+	return CausePart{EventID: ClipID(ev.ID), Source: SourceDigest(ev), MessageID: Clip(ev.Headers.MessageID)}
 }
 
 // MadeID returns the id of the nth event or job of the commit that has the receipt key.
@@ -51,23 +52,6 @@ func (r TracedReceipt) PublishedIDs(at RowRef) []string {
 		ids = append(ids, MadeID(at.Key, at.Partition, "event", len(ids)))
 	}
 	return ids
-}
-
-// maxRowBytes is how much of a receipt the keys of its commit's rows may take.
-const maxRowBytes = 500
-
-// NameRows keeps as many of the keys as there is room for, and counts the rest.
-func (r *TracedReceipt) NameRows(keys []string) {
-	const punctuation = 3
-	bytes := 0
-	for _, key := range keys {
-		bytes += len(key) + punctuation
-		if bytes > maxRowBytes {
-			break
-		}
-		r.Rows = append(r.Rows, key)
-	}
-	r.MoreRows = len(keys) - len(r.Rows)
 }
 
 // ClipID is Clip for an event's id. One that is cut ends in a hash of the whole, so that no two become the same.
@@ -106,25 +90,3 @@ const (
 	ChangedJob   Act = "changed"
 	CancelledJob Act = "cancelled"
 )
-
-// maxLinkBytes keeps a receipt small, and its links inside one column however JSON escapes them.
-const maxLinkBytes = 4000
-
-// Links gathers as many of a commit's links as its receipt has room for.
-type Links struct {
-	Kept    []Link
-	Dropped int
-	bytes   int
-}
-
-// Add keeps a link, or only counts it.
-func (l *Links) Add(link Link) {
-	const punctuation = 40
-	l.bytes += len(link.ID) + len(link.Type) + len(link.Instance) + punctuation
-	if l.bytes > maxLinkBytes {
-		l.Dropped++
-		return
-	}
-	link.Type = Clip(link.Type)
-	l.Kept = append(l.Kept, link)
-}

@@ -17,9 +17,3 @@ type ReadNote struct {
 // ReadNotePrefix starts the key of each note of a read in a partition. With an empty
 // key, the partition stands for reads across its whole table.
 func ReadNotePrefix(p store.Partition) string { return readPrefix + PartitionDigest(p) + ":" }
-
-// ReadNote locates the note of a read in a partition.
-func (t Table) ReadNote(in store.Partition, note ReadNote) RowRef {
-	id := Hash(note.Job, note.Read)
-	return RowRef{t.Task(id).Partition, ReadNotePrefix(in) + id}
-}

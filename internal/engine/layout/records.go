@@ -43,20 +43,11 @@ type Guard struct {
 
 // OutboxHead is the row at a run's outbox key.
 type OutboxHead struct {
-	At        time.Time           `json:"at"`
-	Tombstone bool                `json:"tombstone,omitempty"` // the run may never commit
-	Sent      map[string]Progress `json:"sent,omitempty"`      // by destination
-	JobsSet   bool                `json:"jobsSet,omitempty"`
+	At        time.Time         `json:"at"`
+	Tombstone bool              `json:"tombstone,omitempty"` // the run may never commit
+	Sent      map[string][]byte `json:"sent,omitempty"`      // by destination, a bit for each event that it has confirmed
+	JobsSet   bool              `json:"jobsSet,omitempty"`
 }
-
-// Progress has one bit for each event that a destination has confirmed.
-type Progress []byte
-
-// Has reports whether event i is confirmed.
-func (p Progress) Has(i int) bool { return i/8 < len(p) && p[i/8]&(1<<(i%8)) != 0 }
-
-// Set confirms event i.
-func (p Progress) Set(i int) { p[i/8] |= 1 << (i % 8) }
 
 // Listed is a task's entry on the attention list. It holds enough to list and
 // filter the task without reading its row.

@@ -2,8 +2,6 @@ package layout
 
 import (
 	"time"
-
-	"github.com/onceward/onceward/store"
 )
 
 // RequestPrefix starts the keys of a request's rows, in the framework's own table.
@@ -11,13 +9,8 @@ import (
 // and a further part of a large answer adds ":", the run, ":" and a number.
 const RequestPrefix = ReservedPrefix + "q:"
 
-// requests is sharded like a lane, but holds no wake-ups.
-var requests = Lane{"request", 16}
-
-// Requests returns the partition that holds a request's rows.
-func (t Table) Requests(id string) store.Partition {
-	return t.shard(requests.Name, Spread(id, requests.Shards))
-}
+// Requests is where the rows of requests are kept. It is sharded like a lane, but holds no wake-ups.
+var Requests = Lane{"request", 16}
 
 // Request says whose an idempotency key is, and which try at its request is running.
 // Once there is an answer, the row's body is the first part of it.

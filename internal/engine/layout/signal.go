@@ -21,9 +21,6 @@ import (
 // a plan that will start one, or a Mailbag. A task that ends hands its mailbox on.
 const signalPrefix = ReceiptPrefix + "s:" // + the mailbox's address, ":", a hash of the signal's name, ":", a number
 
-// MaxSignalBytes is the most JSON that a signal's data may be.
-const MaxSignalBytes = 1 << 20
-
 // Mailbox is what a task's row knows of its signals.
 type Mailbox struct {
 	Inbox   string `json:"inbox,omitzero"`   // with the task's id, gives the mailbox its address

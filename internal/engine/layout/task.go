@@ -3,7 +3,6 @@ package layout
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -109,24 +108,6 @@ type Attempt struct {
 	Build      string       `json:"build,omitempty"`
 }
 
-// maxHistory keeps a task's history inside one column.
-const maxHistory = 12
-
-// Record adds an attempt to the history, and makes it the task's last outcome.
-func (t *Task) Record(a Attempt) {
-	history := t.History
-	last := len(history) - 1
-	waits := a.Outcome == work.Snoozed || a.Outcome == work.AwaitsAPerson
-	if waits && last >= 0 && history[last].Outcome == a.Outcome {
-		history = history[:last] // A long wait must not push out the failures.
-	}
-	t.History = append(slices.Clone(history[max(len(history)-maxHistory+1, 0):]), a)
-	t.Outcome = a.Outcome
-	t.Reason = a.Error
-	t.Code = a.Code
-	t.TriedIn(a.Partitions...)
-}
-
 // FailedWith reports whether the task's reason has the code.
 func (t *Task) FailedWith(code work.Code) bool {
 	if t.Code == "" {
@@ -158,11 +139,11 @@ func (t *Task) IsDue() bool { return t.Waiting() && !time.Now().Before(t.Due) }
 // the task or a person ends it.
 func (t *Task) HeldBy(owner string) bool { return t.Owner == owner && t.State != Cancelled }
 
-// EverClaimed reports whether any run has claimed the task. Attempts cannot tell, because a snooze or a retry lowers it.
-func (t *Task) EverClaimed() bool { return !t.Deadline.IsZero() }
+// everClaimed reports whether any run has claimed the task. Attempts cannot tell, because a snooze or a retry lowers it.
+func (t *Task) everClaimed() bool { return !t.Deadline.IsZero() }
 
 // MayHaveActed reports whether the task has been claimed for a run that may have had an effect.
-func (t *Task) MayHaveActed() bool { return t.EverClaimed() && !t.Harmless }
+func (t *Task) MayHaveActed() bool { return t.everClaimed() && !t.Harmless }
 
 // Quarantine sets the task aside. That uses up a person's permission to run an Unsafe handler.
 func (t *Task) Quarantine() {
@@ -183,3 +164,6 @@ func (t *Task) Cancel() error {
 func (t *Task) NotPending() error {
 	return fmt.Errorf("%w: %s is %s", ErrNotPending, t.Ref.ID, t.State)
 }
+
+// DeliveriesField is the diagnostic that says how often Event Grid tried a dead letter.
+const DeliveriesField = "deliveryAttempts"

@@ -67,7 +67,7 @@ func (w Workflow) Stopping() bool { return w.Cancelled || w.Undoing }
 // That is so of a workflow that has yet to run too, since an Undo at its top may take back the commit
 // that started it. One that was quarantined before any run has a handler that cannot be called.
 func (t *Task) MustUndo() bool {
-	return t.Workflow.On && t.Watched() && (t.EverClaimed() || t.State == Pending)
+	return t.Workflow.On && t.Watched() && (t.everClaimed() || t.State == Pending)
 }
 
 // AskToStop records that a workflow has been cancelled. Call it before waking the workflow, which changes Due.
@@ -78,7 +78,7 @@ func (t *Task) AskToStop() {
 
 // keepFirstDue notes when a workflow was first due, unless that is settled already.
 func (t *Task) keepFirstDue() {
-	if t.Workflow.On && !t.EverClaimed() && !t.Workflow.Cancelled {
+	if t.Workflow.On && !t.everClaimed() && !t.Workflow.Cancelled {
 		t.Workflow.Due = t.Due
 	}
 }

@@ -21,7 +21,7 @@ func (l *Line) Join(ctx context.Context, watchdog layout.Wakeup, t layout.Task) 
 	ctx, cancel := pace.Aside(ctx)
 	defer cancel()
 	waiter := layout.Waiter{Wakeup: l.parked(watchdog), Joined: time.Now()}
-	place := store.Op{Action: store.Upsert, Key: l.key(layout.WaiterMark) + layout.PlaceOf(t), Columns: layout.Encode(&waiter)}
+	place := store.Op{Action: store.Upsert, Key: l.key(layout.WaiterMark) + placeOf(t), Columns: layout.Encode(&waiter)}
 	// If this goes no further and the task then ends some other way, nothing else would remove the row.
 	l.wakeups.NoteExpiry(ctx, l.partition)
 	err := l.db.Writes.Write(ctx, l.partition, place)
@@ -156,4 +156,11 @@ func (s *Slot) Dismiss(ctx context.Context, w layout.Waiter) error {
 	}
 	s.line.wakeups.Announce(ctx, soon)
 	return s.Leave(ctx, w)
+}
+
+// placeOf returns the end of the key of a task's place in a line, which sorts by due time. It
+// names the generation, so that a late write for an earlier one cannot take the place of the live one.
+// It is part of the stored format.
+func placeOf(t layout.Task) string {
+	return t.Due.UTC().Format("20060102T150405.000000") + "|" + layout.Hash(t.Ref.String()) + "|" + t.Generation
 }

@@ -68,5 +68,5 @@ func (e *Entry) columns() store.Columns { return e.body.In(layout.Encode(&e.head
 // sentTo returns the destinations that have confirmed event i.
 func (e *Entry) sentTo(i int) []string {
 	names := slices.Sorted(maps.Keys(e.head.Sent))
-	return slices.DeleteFunc(names, func(name string) bool { return !e.head.Sent[name].Has(i) })
+	return slices.DeleteFunc(names, func(name string) bool { return !progress(e.head.Sent[name]).has(i) })
 }

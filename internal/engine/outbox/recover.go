@@ -68,7 +68,7 @@ func (o *Outbox) finish(ctx context.Context, e *Entry, setAside SetAside) error 
 // sent reports whether every destination has confirmed event i.
 func (o *Outbox) sent(e *Entry, i int) bool {
 	for name := range o.destinations {
-		if !e.head.Sent[name].Has(i) {
+		if !progress(e.head.Sent[name]).has(i) {
 			return false
 		}
 	}

@@ -68,10 +68,11 @@ func (o *Outbox) RelayNow(ctx context.Context, e *Entry, log func() *zap.Logger)
 // Resend sends an event that was set aside to every destination that has not confirmed
 // it. It returns those that have confirmed it by now, even if there is an error too.
 func (o *Outbox) Resend(ctx context.Context, ev event.Event, sentTo []string) ([]string, error) {
-	e := &Entry{events: []event.Event{ev}, head: layout.OutboxHead{Sent: map[string]layout.Progress{}}}
+	e := &Entry{events: []event.Event{ev}, head: layout.OutboxHead{Sent: map[string][]byte{}}}
 	for _, name := range sentTo {
-		e.head.Sent[name] = layout.Progress{0}
-		e.head.Sent[name].Set(0)
+		done := make(progress, 1)
+		done.set(0)
+		e.head.Sent[name] = done
 	}
 	err := o.relay(ctx, e)
 	return e.sentTo(0), err
@@ -95,7 +96,7 @@ func (o *Outbox) relay(ctx context.Context, e *Entry) (err error) {
 		mu     sync.Mutex
 		errs   []error
 		failed []string
-		sent   = map[string]layout.Progress{}
+		sent   = map[string][]byte{}
 	)
 	for name, d := range o.destinations {
 		wg.Go(func() {
@@ -128,11 +129,11 @@ func (o *Outbox) relay(ctx context.Context, e *Entry) (err error) {
 
 // sendRest sends the events that a destination has not confirmed. It returns
 // those that it now has, or nil for none, and the first failure.
-func sendRest(ctx context.Context, d destination, events []event.Event, before layout.Progress) (done layout.Progress, failure error) {
+func sendRest(ctx context.Context, d destination, events []event.Event, before progress) (done progress, failure error) {
 	var rest []event.Event
 	var indexes []int
 	for i, ev := range events {
-		if !before.Has(i) {
+		if !before.has(i) {
 			rest = append(rest, ev)
 			indexes = append(indexes, i)
 		}
@@ -147,9 +148,9 @@ func sendRest(ctx context.Context, d destination, events []event.Event, before l
 			continue
 		}
 		if done == nil {
-			done = make(layout.Progress, (len(events)+7)/8)
+			done = make(progress, (len(events)+7)/8)
 		}
-		done.Set(indexes[i])
+		done.set(indexes[i])
 	}
 	return done, failure
 }
@@ -188,8 +189,8 @@ func (o *Outbox) tidy(ctx context.Context, e *Entry, relayed bool) error {
 	if e.version == "" || len(e.head.Sent) == 0 && !e.head.JobsSet {
 		return nil
 	}
-	progress := store.Op{Action: store.Replace, Key: e.Key(), Version: e.version, Columns: e.columns()}
-	return db.UnlessConflict(o.db.Writes.Write(ctx, e.wakeup.Target(), progress))
+	update := store.Op{Action: store.Replace, Key: e.Key(), Version: e.version, Columns: e.columns()}
+	return db.UnlessConflict(o.db.Writes.Write(ctx, e.wakeup.Target(), update))
 }
 
 // clear deletes a relayed entry, and only then the wake-up by which it would be found.
@@ -200,5 +201,5 @@ func (o *Outbox) clear(ctx context.Context, e *Entry) error {
 	if db.UnlessConflict(err) != nil {
 		return err
 	}
-	return o.Drop(ctx, e)
+	return o.drop(ctx, e)
 }

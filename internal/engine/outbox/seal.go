@@ -98,8 +98,16 @@ func (o *Outbox) Unseal(ctx context.Context, e *Entry) {
 	}
 }
 
-// Drop removes the wake-up of an entry that is not in the store, and never will be.
-func (o *Outbox) Drop(ctx context.Context, e *Entry) error {
+// DropLater is for the entry of a run that was sent, and can never be applied. It removes the wake-up, if that
+// was stored ahead of the run, without making a reply wait. If that fails, the sweep removes it.
+func (o *Outbox) DropLater(ctx context.Context, e *Entry) {
+	if !o.db.CommitsWhole() {
+		o.background.GoAside(ctx, func(ctx context.Context) { _ = o.drop(ctx, e) })
+	}
+}
+
+// drop removes the wake-up of an entry that is not in the store, and never will be.
+func (o *Outbox) drop(ctx context.Context, e *Entry) error {
 	if e.loneJob != nil {
 		return o.wakeups.Drop(ctx, e.loneJob.watchdog)
 	}

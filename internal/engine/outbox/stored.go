@@ -15,3 +15,12 @@ type contents struct {
 	Unlist  []layout.Wakeup  `json:"unlist,omitempty"`  // Their jobs are to leave the attention list.
 	Retired []layout.Wakeup  `json:"retired,omitempty"` // They are to be dropped, because one of Wakeups takes their place.
 }
+
+// progress has one bit for each event that a destination has confirmed. The head's Sent holds one for each.
+type progress []byte
+
+// has reports whether event i is confirmed.
+func (p progress) has(i int) bool { return i/8 < len(p) && p[i/8]&(1<<(i%8)) != 0 }
+
+// set confirms event i.
+func (p progress) set(i int) { p[i/8] |= 1 << (i % 8) }

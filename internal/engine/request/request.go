@@ -107,7 +107,7 @@ func (rs *Requests) Begin(ctx context.Context, fn *work.Function, r Request) (*T
 	t := &Try{
 		ctx: ctx, writing: make(pace.Slots, 1),
 		requests: rs, function: fn.Name, request: r, secret: secret, token: rand.Text(), lease: min(maxLease, fn.Timeout()/8),
-		partition: rs.db.Table.Requests(id), firstKey: layout.RequestPrefix + id, ownKey: layout.RequestPrefix + id,
+		partition: rs.db.Table.ShardFor(layout.Requests, id), firstKey: layout.RequestPrefix + id, ownKey: layout.RequestPrefix + id,
 	}
 	if r.NamedBy != "" {
 		t.ownKey += ":" + layout.Hash(r.Key, r.NamedBy, r.Caller)

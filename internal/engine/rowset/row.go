@@ -50,9 +50,6 @@ func (r *Row) Replace(columns store.Columns) {
 // Pin has the row written back even if nothing else changes.
 func (r *Row) Pin() { r.pinned = true }
 
-// See records that the closure's course depends on the row.
-func (r *Row) See() { r.seen = true }
-
 // Assume spares a read of a row that the caller believes it knows. If it is wrong, the batch fails.
 func (r *Row) Assume(stored store.Row) {
 	if !r.read {

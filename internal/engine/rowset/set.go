@@ -122,11 +122,23 @@ func (s *Set) Stage(key string) *Row {
 func (s *Set) Fetch(key string) (*Row, error) {
 	s.looked = true
 	s.Stage(key).seen = true
-	return s.Peek(key)
+	return s.peek(key)
 }
 
-// Peek is Fetch for a row that the commit need not depend on.
-func (s *Set) Peek(key string) (row *Row, err error) {
+// Has reports whether a user's row is kept under a stored key. One that another program has spelt
+// keeps that key even if it is deleted and put again, so the closure's course depends on it.
+func (s *Set) Has(key string) (bool, error) {
+	row, err := s.peek(key)
+	if layout.IsForeign(key) && row.stored.Version != "" {
+		row.seen = true
+		return true, nil
+	}
+	_, exists := row.View()
+	return exists, err
+}
+
+// peek is Fetch for a row that the commit need not depend on.
+func (s *Set) peek(key string) (row *Row, err error) {
 	row = s.row(key)
 	if !row.read {
 		s.recall(key, row)
@@ -227,7 +239,7 @@ func (s *Set) ImproveGuesses() {
 func (s *Set) ReadGuessed(reservedToo bool) error {
 	for key := range s.rows {
 		if reservedToo || !reserved(key) {
-			_, err := s.Peek(key)
+			_, err := s.peek(key)
 			if err != nil {
 				return err
 			}

@@ -1,10 +1,23 @@
 package task
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/layout"
 )
+
+// defaultMaxAttempts spreads a task's attempts over about two hours.
+const defaultMaxAttempts = 8
+
+// MaxAttempts returns how often a task is tried before it is quarantined.
+func (ts *Tasks) MaxAttempts(t *layout.Task) int {
+	fn, _ := t.HandlerIn(ts.functions)
+	if fn != nil {
+		return cmp.Or(fn.MaxAttempts, defaultMaxAttempts)
+	}
+	return defaultMaxAttempts
+}
 
 // retryAt returns when to run a task again, now that its latest attempt has failed.
 func (ts *Tasks) retryAt(t *layout.Task) time.Time {

@@ -63,24 +63,13 @@ func (ts *Tasks) Claim(ctx context.Context, call work.Call, t *layout.Task, term
 		// Only this process knows that the work never began.
 		l.ending.Store(&Ending{Outcome: work.Failed, Err: work.NotHappened(err)})
 		l.recordLater()
+	case err == nil:
+		ts.leases.Delete(l.owner)
+		logAttention(call, *t)
 	default:
 		ts.leases.Delete(l.owner)
 	}
 	return nil, err
-}
-
-// TooLateToBegin returns the error with which to give a claim back, if the
-// handler's time ran out while the claim was being written. Otherwise it returns nil.
-func TooLateToBegin(ctx context.Context) error { return work.NotHappened(context.Cause(ctx)) }
-
-// Uninterrupted returns a context that ends only at the deadline of ctx. Single-shot
-// work runs under it, because to cut that short would make its outcome unknown.
-func Uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
-	deadline, ok := ctx.Deadline()
-	if ok {
-		return context.WithDeadline(context.WithoutCancel(ctx), deadline)
-	}
-	return context.WithCancel(context.WithoutCancel(ctx))
 }
 
 // ClaimExpired reports whether the task's claim has run out. One that this process holds never has.
@@ -116,15 +105,15 @@ func (ts *Tasks) ExpireClaim(ctx context.Context, call work.Call, claim *layout.
 			return ErrUnchanged
 		case t.SingleShot:
 			t.State = layout.Stranded
-			t.Record(ts.Attempt(call, work.AwaitsAPerson, errClaimExpired))
+			ts.Record(t, call, work.AwaitsAPerson, errClaimExpired)
 		default:
-			t.Record(ts.Attempt(call, work.Failed, errClaimExpired))
+			ts.Record(t, call, work.Failed, errClaimExpired)
 			ts.retryOrGiveUp(t, time.Now())
 		}
 		return nil
 	})
 	if err == nil {
-		LogAttention(call, *claim)
+		logAttention(call, *claim)
 	}
 	return unlessUnchanged(err)
 }

@@ -62,6 +62,25 @@ func (l *Lease) keepRenewed() {
 	})
 }
 
+// Begin returns the context for the work, which the caller must cancel. If the handler's time ran out
+// while the claim was being written, it also returns the error with which to give the claim back.
+//
+// Single-shot work ends only at the deadline of ctx, because to cut it short would make its outcome unknown.
+func (l *Lease) Begin(ctx context.Context) (_ context.Context, cancel context.CancelFunc, tooLate error) {
+	tooLate = work.NotHappened(context.Cause(ctx))
+	if !l.claim.SingleShot {
+		return ctx, func() {}, tooLate
+	}
+	deadline, hasDeadline := ctx.Deadline()
+	ctx = context.WithoutCancel(ctx)
+	if hasDeadline {
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+	} else {
+		ctx, cancel = context.WithCancel(ctx)
+	}
+	return ctx, cancel, tooLate
+}
+
 // Unpark brings a watchdog that was parked back to the claim's deadline. It must return before End is called.
 func (l *Lease) Unpark(ctx context.Context) error {
 	ctx, cancel := pace.Aside(ctx)
@@ -115,7 +134,7 @@ func (l *Lease) conclude(t *layout.Task) {
 			outcome = t.Finished
 		}
 	}
-	t.Record(l.ts.Attempt(l.call, outcome, e.Err))
+	l.ts.Record(t, l.call, outcome, e.Err)
 	t.Owner = ""
 	t.Harmless = v.NothingHappened && !e.Acted && !l.actedBefore
 	if e.Keep != nil {
@@ -176,9 +195,9 @@ func (l *Lease) record(ctx context.Context, t layout.Task) (err error) {
 	case err != nil:
 		l.log().Warn("an outcome could not be recorded", zap.String("outcome", string(e.Outcome)), zap.Error(err))
 	case before == layout.Stranded && t.State != layout.Stranded:
-		_ = l.ts.thenContinue(ctx, t, nil) // what waits also looks again by itself
+		_ = l.ts.Continue(ctx, t) // what waits also looks again by itself
 	case before != t.State:
-		LogAttention(l.call, t)
+		logAttention(l.call, t)
 	}
 	l.align(ctx, t)
 	return nil

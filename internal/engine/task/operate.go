@@ -90,7 +90,10 @@ func (ts *Tasks) Retry(ctx context.Context, seen layout.Task, accept RetryOption
 		recordDecision(t, Retried)
 		return nil
 	})
-	return after, ts.thenContinue(ctx, after, err)
+	if err != nil {
+		return after, err
+	}
+	return after, ts.Continue(ctx, after)
 }
 
 // KeepsItsTime reports whether a task waits for a time of the user's choice, and so has nothing to retry.
@@ -105,13 +108,6 @@ func resume(t *layout.Task) {
 	if !t.IsPlan() { // whose due time is the tick that it owes
 		t.Due = time.Now()
 	}
-}
-
-// recordDecision adds a person's act to the history, and keeps the reason for which it was needed.
-func recordDecision(t *layout.Task, decision work.Outcome) {
-	reason := t.Reason
-	t.Record(layout.Attempt{At: time.Now().UTC(), Outcome: decision, Code: t.Code})
-	t.Reason = reason
 }
 
 // PlanCancel returns what Cancel would, and changes nothing. It does no I/O.
@@ -147,12 +143,13 @@ func (ts *Tasks) Cancel(ctx context.Context, seen layout.Task) (layout.Task, err
 	return after, ts.PassOn(ctx, after)
 }
 
-// thenContinue wakes the work that waits on an effect which has just been settled.
-func (ts *Tasks) thenContinue(ctx context.Context, effect layout.Task, err error) error {
-	if err != nil || effect.Parent == "" {
-		return err
+// Continue wakes the work that waits on an effect which has been settled. Resolve
+// and Retry do that themselves, unless they are killed just after their write.
+func (ts *Tasks) Continue(ctx context.Context, effect layout.Task) error {
+	if effect.Parent == "" {
+		return nil
 	}
-	_, err = ts.operate(ctx, layout.Task{Ref: ts.db.Table.ParseRef(effect.Parent)}, func(t *layout.Task) error {
+	_, err := ts.operate(ctx, layout.Task{Ref: ts.db.Table.ParseRef(effect.Parent)}, func(t *layout.Task) error {
 		switch {
 		case effect.Outcome == DidNotHappen && effect.State == layout.Pending && ts.CanReopen(*t):
 			t.Attempts = 0

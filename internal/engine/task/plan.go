@@ -60,7 +60,7 @@ func (ts *Tasks) followPlan(ctx context.Context, call work.Call, w layout.Wakeup
 	if err != nil {
 		return err
 	}
-	LogAttention(call, plan)
+	logAttention(call, plan)
 	log := call.Logger(plan.Function, "").With(zap.Stringer("job", plan.Ref))
 	if !m.missedSince.IsZero() {
 		log.Warn("a recurring job has skipped ticks that it missed", zap.Time("since", m.missedSince))
@@ -95,7 +95,7 @@ func (ts *Tasks) moveRecurrence(ctx context.Context, call work.Call, plan *layou
 	ticks, err := schedule.ParseStored(plan.Plan.Schedule, plan.Plan.Zone)
 	if err != nil { // a schedule that this build cannot read
 		plan.Quarantine()
-		plan.Record(ts.Attempt(call, work.Refused, err))
+		ts.Record(plan, call, work.Refused, err)
 		return move{}, nil
 	}
 	noteOutage(plan)
@@ -111,7 +111,7 @@ func (ts *Tasks) moveRecurrence(ctx context.Context, call work.Call, plan *layou
 	if runs && tick.Equal(owed) {
 		return ts.startTick(ctx, call, plan, tick)
 	}
-	plan.Record(ts.Attempt(call, skipped, nil))
+	ts.Record(plan, call, skipped, nil)
 	var m move
 	if runs {
 		m, err = ts.startTick(ctx, call, plan, tick)
@@ -212,7 +212,7 @@ func newRun(plan layout.Task, suffix string) layout.Task {
 func (ts *Tasks) startRun(ctx context.Context, call work.Call, plan *layout.Task, job layout.Task) (move, error) {
 	plan.Plan.Last = job.Ref.ID
 	plan.Plan.Keeper = job.Ref.String()
-	plan.Record(ts.Attempt(call, started, nil))
+	ts.Record(plan, call, started, nil)
 	// The row may be the fence of an earlier try's wake-up. It is a job only if a
 	// commit on a slower clock has set the plan back to a tick that has been started.
 	found, err := ts.Load(ctx, job.Ref)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/config/declaration"
+	"github.com/onceward/onceward/internal/engine/hold"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
@@ -107,7 +108,7 @@ func (ts *Tasks) newStoredEvent(function string, raw []byte) layout.Task {
 	t := layout.Task{
 		Ref: ts.db.Table.StoredEvent(lineage, ev), Kind: layout.Replay, State: layout.Pending, Function: layout.Clip(function),
 		Type: layout.Clip(ev.Type), Created: now, Due: now,
-		CausePart: layout.CausePart{EventID: layout.ClipID(ev.ID), Source: layout.SourceDigest(ev), MessageID: layout.Clip(ev.Headers.MessageID)},
+		CausePart: layout.CausedBy(ev),
 		EventPart: layout.EventPart{Published: now},
 	}
 	if fn != nil && fn.Decode != nil && err == nil {
@@ -115,7 +116,7 @@ func (ts *Tasks) newStoredEvent(function string, raw []byte) layout.Task {
 		t.Key = layout.KeyDigest(unit.BusinessKey)
 	}
 	if ev.Headers.Key != "" {
-		t.Hold = layout.HoldID(lineage, ev.Headers.Key)
+		t.Hold = hold.ID(lineage, ev.Headers.Key)
 	}
 	t.SetPayload(raw)
 	return t
@@ -130,7 +131,7 @@ func (ts *Tasks) Keep(ctx context.Context, call work.Call, fn *work.Function, ra
 	}
 	fresh := ts.newStoredEvent(fn.Name, raw)
 	outcome := work.OutcomeOf(cause)
-	fresh.Record(ts.Attempt(call, outcome, cause))
+	ts.Record(&fresh, call, outcome, cause)
 	fresh.Trace.Parent = layout.Clip(call.Trace.Parent)
 	if call.Attempt.Known {
 		fresh.Delivery = call.Attempt.N
@@ -207,7 +208,7 @@ func (ts *Tasks) revive(ctx context.Context, ended *layout.Task, fresh layout.Ta
 		t.AllowOld = false
 		t.Apart = false
 		t.AllowUnsafe = fresh.AllowUnsafe
-		t.Record(fresh.History[0])
+		addToHistory(t, fresh.History[0])
 		return nil
 	}))
 }
@@ -261,7 +262,7 @@ func (ts *Tasks) insert(ctx context.Context, call work.Call, fresh layout.Task) 
 		return stored, false, err
 	}
 	if stored.State.NeedsPerson() {
-		LogAttention(call, stored)
+		logAttention(call, stored)
 		_ = ts.Align(ctx, ts.WatchdogOf(stored), stored) // the watchdog does the same when it fires
 	}
 	return stored, true, nil

@@ -89,11 +89,8 @@ func (ts *Tasks) Resolve(ctx context.Context, seen layout.Task, happened bool, r
 		}
 		return nil
 	})
-	return after, ts.thenContinue(ctx, after, err)
-}
-
-// Continue wakes the work that waits on a resolved effect. Resolve does that too,
-// unless it is killed just after its write.
-func (ts *Tasks) Continue(ctx context.Context, effect layout.Task) error {
-	return ts.thenContinue(ctx, effect, nil)
+	if err != nil {
+		return after, err
+	}
+	return after, ts.Continue(ctx, after)
 }

@@ -195,20 +195,9 @@ func unlessUnchanged(err error) error {
 	return err
 }
 
-// Attempt describes one run, for a task's history.
-func (ts *Tasks) Attempt(call work.Call, outcome work.Outcome, cause error) layout.Attempt {
-	a := layout.Attempt{At: time.Now().UTC(), Outcome: work.Outcome(layout.Clip(string(outcome))), Invocation: layout.Clip(call.ID), Build: ts.build()}
-	if cause != nil {
-		a.Error = layout.Clip(cause.Error())
-		a.Code = work.CodeOf(cause)
-		a.Partitions = work.TriedIn(cause)
-	}
-	return a
-}
-
-// LogAttention logs a task that needs a person. Whoever made that transition
+// logAttention logs a task that needs a person. Whoever made that transition
 // calls it, so each is logged once.
-func LogAttention(call work.Call, t layout.Task) {
+func logAttention(call work.Call, t layout.Task) {
 	if !t.State.NeedsPerson() {
 		return
 	}

@@ -77,15 +77,6 @@ func (ts *Tasks) recall(w layout.Wakeup) (layout.Task, bool) {
 	return t, t.IsDue()
 }
 
-// MaxAttempts returns how often a task is tried before it is quarantined.
-func (ts *Tasks) MaxAttempts(t *layout.Task) int {
-	fn, _ := t.HandlerIn(ts.functions)
-	if fn != nil {
-		return cmp.Or(fn.MaxAttempts, work.DefaultMaxAttempts)
-	}
-	return work.DefaultMaxAttempts
-}
-
 // Released is how a task's history records that a deployment has let it run again.
 const Released work.Outcome = "released"
 

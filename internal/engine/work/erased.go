@@ -2,7 +2,6 @@ package work
 
 import (
 	"errors"
-	"slices"
 )
 
 // Erased is the outcome of a task whose data has been erased.
@@ -10,21 +9,6 @@ const Erased Outcome = "erased"
 
 // ErrErased reports that a step was taken before, and that its result has since been erased.
 var ErrErased = Reject(errors.New("the step was taken before, and its result has been erased"))
-
-// OnlyErased reports whether ErrErased is all that went wrong, even among joined errors.
-func OnlyErased(err error) bool {
-	for ; err != nil; err = errors.Unwrap(err) {
-		joined, ok := err.(interface{ Unwrap() []error })
-		if ok {
-			parts := joined.Unwrap()
-			return len(parts) > 0 && !slices.ContainsFunc(parts, func(part error) bool { return !OnlyErased(part) })
-		}
-		if err == ErrErased { //nolint:errorlint // errors.Is would look inside a join
-			return true
-		}
-	}
-	return false
-}
 
 // triedError is a handler's error, with the partitions in which it tried to commit.
 type triedError struct {

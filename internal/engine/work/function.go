@@ -16,8 +16,6 @@ import (
 const (
 	// DefaultTimeout leaves room to answer inside Event Grid's 30 seconds.
 	DefaultTimeout = 25 * time.Second
-	// DefaultMaxAttempts spreads a task's attempts over about two hours.
-	DefaultMaxAttempts = 8
 	// Source is the source of every event that an app publishes.
 	Source = "/onceward"
 )

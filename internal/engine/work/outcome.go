@@ -25,14 +25,10 @@ var (
 	ErrIDReused = CodeIDReused.New("the same id came before with other data")
 	// ErrStranded reports that nobody knows whether a single-shot effect happened.
 	ErrStranded = errors.New("the effect is stranded until a person resolves it")
-	// ErrClaimed reports that another delivery is running the effect now.
-	ErrClaimed = CodeClaimed.New("another delivery holds the claim")
 	// ErrPartitionChanged reports that a delivery chose another partition for a commit than an earlier one did.
 	ErrPartitionChanged = CodePartitionChanged.New("the partition follows from a read, and has changed")
 	// ErrSnoozed is wrapped by the error that Snooze returns.
 	ErrSnoozed = errors.New("snoozed")
-	// ErrAbandoned reports that a handler ignored its deadline, and was left running.
-	ErrAbandoned = errors.New("the handler is still running after its deadline")
 )
 
 // Verdict is what an error asks for. The zero value asks for an ordinary retry.

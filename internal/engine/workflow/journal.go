@@ -25,6 +25,7 @@ const longJournal = 5000
 type journal struct {
 	workflows *Workflows
 	inv       *invocation.Invocation
+	log       func() *zap.Logger
 	rehearsal bool          // it stores nothing
 	turn      chan struct{} // held during a write
 
@@ -37,9 +38,10 @@ type journal struct {
 	order    int // of the latest
 }
 
-func newJournal(workflows *Workflows, inv *invocation.Invocation, rehearsal bool) *journal {
+func newJournal(workflows *Workflows, scope *invocation.Scope, rehearsal bool) *journal {
+	inv := scope.Invocation()
 	return &journal{
-		workflows: workflows, inv: inv, rehearsal: rehearsal, turn: make(chan struct{}, 1), job: *inv.Job(),
+		workflows: workflows, inv: inv, log: scope.Logger, rehearsal: rehearsal, turn: make(chan struct{}, 1), job: *inv.Job(),
 		entries: map[string]layout.Receipt{}, reports: map[string]layout.Report{},
 	}
 }
@@ -91,7 +93,7 @@ func (j *journal) newEntry(step layout.Step) layout.Receipt {
 	defer j.mu.Unlock()
 	j.order++
 	if j.order%longJournal == 0 {
-		j.inv.Log().Warn("the workflow is long, and each resume reads all its steps: have it return Job.Restart",
+		j.log().Warn("the workflow is long, and each resume reads all its steps: have it return Job.Restart",
 			zap.Stringer("job", j.job.Ref), zap.Int("steps", j.order))
 	}
 	step.Order = j.order

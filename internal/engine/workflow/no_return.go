@@ -56,7 +56,7 @@ func (b *branch) adoptNoReturn(ctx context.Context) error {
 		return nil
 	}
 	if b.stopping() {
-		r.inv.Log().Warn("the workflow had passed a point of no return that is new, so its cancellation is dropped", zap.Stringer("job", r.inv.Job().Ref))
+		r.scope.Logger().Warn("the workflow had passed a point of no return that is new, so its cancellation is dropped", zap.Stringer("job", r.inv.Job().Ref))
 	}
 	err := r.journal.amend(ctx, func(t *layout.Task) {
 		t.Workflow.NoReturn = true

@@ -100,7 +100,8 @@ func (s *step) noteRead(ctx context.Context, from Source) error {
 	}
 	workflows := s.run.journal.workflows
 	note := layout.ReadNote{At: time.Now(), Job: job.String(), Read: s.key}
-	at := workflows.db.Table.ReadNote(from.Partition, note)
+	id := layout.Hash(note.Job, note.Read)
+	at := layout.RowRef{Partition: workflows.db.Table.ShardFor(layout.OwnTasks, id), Key: layout.ReadNotePrefix(from.Partition) + id}
 	workflows.wakeups.NoteExpiry(ctx, at.Partition)
 	return workflows.db.Writes.Write(ctx, at.Partition, store.Op{Action: store.Upsert, Key: at.Key, Columns: layout.Encode(&note)})
 }

@@ -97,7 +97,7 @@ func (r *run) waive(keys []string) {
 		entry.Step.Waived = true
 		r.journal.put(key, entry)
 	}
-	r.inv.Log().Warn("a forced retry has let the workflow go on without some of its steps", zap.Stringer("job", r.inv.Job().Ref), zap.Int("steps", len(keys)))
+	r.scope.Logger().Warn("a forced retry has let the workflow go on without some of its steps", zap.Stringer("job", r.inv.Job().Ref), zap.Int("steps", len(keys)))
 }
 
 // conclude follows a call of the handler that has met the journal.
@@ -149,7 +149,7 @@ func (r *run) fail(ctx context.Context, p *pass, cause error) error {
 		r.reopen(p.top.gaveUp)
 		return cause
 	}
-	r.inv.Log().Warn("the workflow has failed, and will be undone", zap.Stringer("job", r.inv.Job().Ref), zap.Error(cause))
+	r.scope.Logger().Warn("the workflow has failed, and will be undone", zap.Stringer("job", r.inv.Job().Ref), zap.Error(cause))
 	return r.unwind(ctx, p, layout.Clip(cause.Error()))
 }
 

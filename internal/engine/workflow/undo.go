@@ -140,7 +140,7 @@ func (s *step) giveUpUndo() {
 	s.entry.Step.GaveUp = true
 	s.entry.Step.Open = false
 	s.save()
-	s.run.inv.Log().Warn("a forced retry has given up an Undo", zap.Stringer("job", s.run.inv.Job().Ref), zap.String("undo", s.name))
+	s.run.scope.Logger().Warn("a forced retry has given up an Undo", zap.Stringer("job", s.run.inv.Job().Ref), zap.String("undo", s.name))
 }
 
 // undo runs an Undo. If that has failed for good, the entry stays open and holds its error.

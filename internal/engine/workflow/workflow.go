@@ -79,7 +79,7 @@ func (w *Runnable) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r := newRun(w.workflows, scope, w.code, newJournal(w.workflows, scope.Invocation(), w.rehearsal), probeIn(ctx))
+	r := newRun(w.workflows, scope, w.code, newJournal(w.workflows, scope, w.rehearsal), probeIn(ctx))
 	w.run = r
 	ctx = r.inv.Counting(ctx, r.journal.attempts)
 	err = r.load(ctx)

@@ -1,0 +1,3 @@
+package invocation
+
+var ErrAbandoned = errAbandoned
