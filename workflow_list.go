@@ -20,6 +20,7 @@ const (
 	WorkflowWaiting   = WorkflowState(layout.PhaseWaiting)   // for a time, a signal or a child
 	WorkflowRetrying  = WorkflowState(layout.PhaseRetrying)  // a step has failed, and will be tried again
 	WorkflowUndoing   = WorkflowState(layout.PhaseUndoing)   // it has failed or been cancelled, and is being undone
+	WorkflowPaused    = WorkflowState(layout.PhasePaused)    // it takes no step until its function is resumed
 	WorkflowHeld      = WorkflowState(layout.PhaseHeld)      // it waits for a person
 	WorkflowSucceeded = WorkflowState(layout.PhaseSucceeded) // it has a result
 	WorkflowFailed    = WorkflowState(layout.PhaseFailed)

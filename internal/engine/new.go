@@ -88,7 +88,7 @@ func (e *Engine) buildStorage(c Config) {
 	e.Outbox = outbox.New(e.DB, e.Wakeups, e.Clock, e.background, c.Observer, c.Publishers, native)
 	e.Controls = control.New(e.DB, e.Roster, e.Wakeups, e.Clock, e.background, e.Functions)
 	e.Tasks = task.New(e.DB, e.Roster, e.Wakeups, e.Controls, e.Clock, e.background, e.Functions, c.Build)
-	e.Census = census.New(e.DB, e.Wakeups, e.Tasks, e.Functions)
+	e.Census = census.New(e.DB, e.Wakeups, e.Tasks, e.Controls, e.Functions)
 	e.Requests = request.New(e.DB, e.Wakeups, e.Tasks, e.background, e.log)
 }
 

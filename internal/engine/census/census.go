@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/onceward/onceward/internal/engine/control"
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
@@ -42,12 +43,13 @@ type Census struct {
 	db        *db.DB
 	wakeups   *wakeup.Wakeups
 	tasks     *task.Tasks
+	controls  *control.Controls
 	functions work.Functions
 }
 
 // New returns a Census. It does no I/O.
-func New(database *db.DB, wakeups *wakeup.Wakeups, tasks *task.Tasks, functions work.Functions) *Census {
-	return &Census{db: database, wakeups: wakeups, tasks: tasks, functions: functions}
+func New(database *db.DB, wakeups *wakeup.Wakeups, tasks *task.Tasks, controls *control.Controls, functions work.Functions) *Census {
+	return &Census{db: database, wakeups: wakeups, tasks: tasks, controls: controls, functions: functions}
 }
 
 // Workflows returns what the query selects, the latest started first, without payloads, results or histories.
@@ -78,11 +80,15 @@ func (cs *Census) Unsorted(ctx context.Context, q Query) iter.Seq2[layout.Task, 
 				return fmt.Errorf("%.100q is not a workflow's state: use one of %q", phase, known)
 			}
 		}
+		halts, err := cs.controls.Halts(ctx)
+		if err != nil {
+			return fmt.Errorf("list workflows: %w", err)
+		}
 		find := cs.followWakeups
 		if q.WantsEnded() {
 			find = cs.scanTables
 		}
-		for t, err := range seq.Filter(find(ctx, q), q.selects) {
+		for t, err := range seq.Filter(seq.Map(find(ctx, q), halts.Mark), q.selects) {
 			if err != nil {
 				return fmt.Errorf("list workflows: %w", err)
 			}

@@ -24,7 +24,7 @@ func startLoans(p *parttest.Process, n int) (*census.Census, []layout.Task) {
 		loans = append(loans, stored)
 		p.Pass(time.Second)
 	}
-	return census.New(p.DB, p.Wakeups, p.Tasks, p.Functions), loans
+	return census.New(p.DB, p.Wakeups, p.Tasks, p.Controls, p.Functions), loans
 }
 
 func TestLatestAreListedOnceThoughTheyHaveTwoWakeups(t *testing.T) {

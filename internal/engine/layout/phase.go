@@ -6,7 +6,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/work"
 )
 
-// Phase is where a workflow is in its life. It follows from the task's row, and is not stored.
+// Phase is where a workflow is in its life. It follows from the task's row and its Halt, and is not stored.
 // The task's own state says too little: one that sleeps is pending, and one that has failed is done.
 type Phase string
 
@@ -16,6 +16,7 @@ const (
 	PhaseWaiting   Phase = "waiting"
 	PhaseRetrying  Phase = "retrying"
 	PhaseUndoing   Phase = "undoing"
+	PhasePaused    Phase = "paused"
 	PhaseHeld      Phase = "held"
 	PhaseSucceeded Phase = "succeeded"
 	PhaseFailed    Phase = "failed"
@@ -24,12 +25,32 @@ const (
 
 // The phases, by whether the workflow has ended.
 var (
-	UnfinishedPhases = []Phase{PhaseRunning, PhaseWaiting, PhaseRetrying, PhaseUndoing, PhaseHeld}
+	UnfinishedPhases = []Phase{PhaseRunning, PhaseWaiting, PhaseRetrying, PhaseUndoing, PhasePaused, PhaseHeld}
 	EndedPhases      = []Phase{PhaseSucceeded, PhaseFailed, PhaseCancelled}
 )
 
+// Halt is why a function runs none of its tasks.
+type Halt struct {
+	Paused bool
+	Held   string // the reason, if the function looks renamed
+}
+
 // Phase returns the phase of a workflow. Any other task has none.
 func (t *Task) Phase() Phase {
+	own := t.ownPhase()
+	switch {
+	case own == "", own == PhaseHeld:
+		return own
+	case t.Halt.Held != "":
+		return PhaseHeld
+	case t.Halt.Paused:
+		return PhasePaused
+	}
+	return own
+}
+
+// ownPhase is the phase that the workflow's row alone gives.
+func (t *Task) ownPhase() Phase {
 	switch {
 	case !t.Workflow.On:
 		return ""
@@ -57,10 +78,12 @@ func (t *Task) endedPhase() Phase {
 	return PhaseSucceeded
 }
 
-// CurrentReason is the task's Reason, unless that is of a wait which a workflow has since left.
+// CurrentReason is the task's Reason, unless that is of a wait which a workflow has since left, or its function is held.
 func (t *Task) CurrentReason() string {
-	phase := t.Phase()
+	phase := t.ownPhase()
 	switch {
+	case t.Halt.Held != "":
+		return t.Halt.Held
 	case t.Outcome == work.Failed && (phase == PhaseRunning || t.Workflow.Undoing):
 		return t.Reason
 	case phase == PhaseRunning:

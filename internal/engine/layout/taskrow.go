@@ -55,6 +55,8 @@ type Task struct {
 	Chunks []store.Op `json:"-"`
 	// Version is that of the row as it was read. It is empty if there is no row.
 	Version store.Version `json:"-"`
+	// Halt is what keeps the task's function from running it. It is zero unless control.Halts has marked the task.
+	Halt Halt `json:"-"`
 }
 
 // ClaimPart is who is running a task, and what follows if they die. Every kind has it.

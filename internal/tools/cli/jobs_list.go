@@ -86,12 +86,12 @@ func kindOf(r operator.Row) string {
 	return string(r.Kind)
 }
 
-// stateOf gives a workflow's state, and then that of its job, by which the filters select.
+// stateOf gives a task's status, and then its stored state if that differs, since the filters select by it.
 func stateOf(r operator.Row) string {
-	if r.Workflow == "" || string(r.Workflow) == string(r.State) {
+	if r.Status() == string(r.State) {
 		return string(r.State)
 	}
-	return fmt.Sprintf("%s (%s)", r.Workflow, r.State)
+	return fmt.Sprintf("%s (%s)", r.Status(), r.State)
 }
 
 // account is a row's last cell: why the task is not done, or how it ended.

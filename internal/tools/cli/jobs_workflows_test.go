@@ -147,7 +147,16 @@ func TestADryRunKeepsTheOrderOfItsTasks(t *testing.T) {
 func TestWorkflowsOfAPausedFunctionSaySo(t *testing.T) {
 	withSleepers(t, map[string][]string{"march": {"c1"}})
 	says(t, 0, "is paused", "pause", "Bill")
-	says(t, 0, "its function is paused", "workflows")
+	says(t, 0, "bills/all/march  billing  paused", "workflows", "--state", "paused")
+	says(t, 0, "nothing runs until that is resumed", "jobs", "retry", "march", "--dry-run")
+	says(t, 0, "1 queued", "jobs", "retry", "march") // which makes it due
+	says(t, 0, "paused (pending)", "jobs", "list", "--kind", "workflow")
+	says(t, 0, "paused (pending)", "jobs", "show", "march")
+	says(t, 0, "workflow started: now paused", "trace", "march")
+	others := says(t, 0, "pending", "jobs", "list", "--function", "Nudge") + says(t, 0, "", "workflows", "--state", "running,waiting")
+	if strings.Contains(others, "paused") || strings.Contains(others, "march") {
+		t.Errorf("the pause should show on Bill's workflow, and only there:\n%s", others)
+	}
 }
 
 func TestShowFoldsAFanOut(t *testing.T) {

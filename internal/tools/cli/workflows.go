@@ -13,7 +13,7 @@ import (
 
 type workflowsCmd struct {
 	Type  given          `placeholder:"TYPE" help:"Only of this type, or of the function with this name."`
-	State []layout.Phase `enum:"running,waiting,retrying,undoing,held,succeeded,failed,cancelled" placeholder:"STATE" help:"Only in these states: ${enum}."`
+	State []layout.Phase `enum:"running,waiting,retrying,undoing,paused,held,succeeded,failed,cancelled" placeholder:"STATE" help:"Only in these states: ${enum}."`
 	All   bool           `help:"Also those that have ended. To find them, it reads through the app's tables."`
 	Table given          `placeholder:"NAME" help:"Only in this table."`
 	Since moment         `placeholder:"TIME" help:"Only those started from then: a time, a date, or how long ago, as in 90m or 2d."`

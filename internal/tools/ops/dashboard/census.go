@@ -50,7 +50,11 @@ type entry struct {
 // counter returns the function that takes a shelf's census.
 func (d *dashboard) counter(s shelf) reader[*census] {
 	return func(ctx context.Context, work *meter) (*census, error) {
-		o := d.meteredOperator(work)
+		app, err := d.app(ctx) // which says whose a job is now, and so whether it is paused
+		if err != nil {
+			return nil, err
+		}
+		o := d.meteredOperator(work, app)
 		c := &census{counts: map[layout.State]int{}, cancels: map[string]cancellation{}}
 		groups := operator.Groups{}
 		var kept room

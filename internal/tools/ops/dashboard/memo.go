@@ -165,8 +165,8 @@ type metered struct {
 }
 
 // meteredOperator returns an operator that only reads, and counts that on a meter.
-func (d *dashboard) meteredOperator(work *meter) *operator.Operator {
-	return operator.New(&services.Services{Store: metered{d.services.Store, work}, Table: d.services.Table}, manifest.Manifest{})
+func (d *dashboard) meteredOperator(work *meter, app manifest.Manifest) *operator.Operator {
+	return operator.New(&services.Services{Store: metered{d.services.Store, work}, Table: d.services.Table}, app)
 }
 
 // Get implements store.Reader.

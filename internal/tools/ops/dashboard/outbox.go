@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/tools/ops/inspect"
 )
@@ -31,7 +32,7 @@ func (v *visit) outbox() ([]layout.Wakeup, error) {
 	d := v.dashboard
 	return d.outbox.get(v, func(ctx context.Context, work *meter) ([]layout.Wakeup, error) {
 		var all []layout.Wakeup
-		for w, err := range inspect.Outbox(ctx, d.meteredOperator(work).Engine, 0) {
+		for w, err := range inspect.Outbox(ctx, d.meteredOperator(work, manifest.Manifest{}).Engine, 0) {
 			if err != nil {
 				return nil, err
 			}

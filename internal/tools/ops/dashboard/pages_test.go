@@ -32,6 +32,7 @@ func TestPagesOnEveryStore(t *testing.T) {
 				{"held workflows", shop.heldWorkflows},
 				{"a job's own outcome", shop.ownOutcome},
 				{"the outbox", shop.outbox},
+				{"a pause", shop.pausedWorkflow}, // It is last, since the app may be slow to notice the resume.
 			} {
 				t.Run(part.name, func(t *testing.T) {
 					same := *s
@@ -218,4 +219,20 @@ func (s shop) outbox() {
 		must(s.t, err)
 	}
 	s.says("/outbox", "Last error orders/older 0 0 the topic is down orders/newer")
+}
+
+func (s shop) pausedWorkflow() {
+	s.place("o-19", "ship")
+	s.place("o-20", "block")
+	s.awaits(workflowPage("o-19"), "Fulfil o-19 waiting")
+	s.awaits(workflowPage("o-20"), "label Step begun")
+	controls := s.app.Engine.Controls
+	must(s.t, controls.Pause(s.t.Context(), "Fulfil"))
+	s.says(workflowPage("o-19"), "Fulfil o-19 paused", "not until its function runs again")
+	s.says("/trace?id=o-19", "now paused")
+	s.says("/jobs?id=o-19", "in orders/o-19 Fulfil paused")
+	s.says("/workflows?state=paused", "o-19 workflow", "not:o-20 workflow") // whose run is under way
+	s.says("/workflows?state=running", "o-20 workflow", "not:o-19")
+	must(s.t, controls.Resume(s.t.Context(), "Fulfil"))
+	s.says(workflowPage("o-19"), "Fulfil o-19 waiting", "not:not until")
 }

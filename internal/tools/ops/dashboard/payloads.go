@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward/event"
+	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/tools/ops/inspect"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
@@ -59,7 +60,7 @@ type listedPayload struct {
 
 // readPayloads reads only what the last reading lacks.
 func (d *dashboard) readPayloads(ctx context.Context, work *meter) (payloads, error) {
-	o := d.meteredOperator(work)
+	o := d.meteredOperator(work, manifest.Manifest{})
 	earlier := d.payloads.latest()
 	all := payloads{}
 	var kept room

@@ -145,7 +145,7 @@ func (page *taskView) offerActions(v *visit, t layout.Task) {
 	if t.Traits().Passive {
 		return
 	}
-	page.Runs = t.State == layout.Quarantined || page.canBeHurried(t) && !slices.Contains(v.Paused, t.Function)
+	page.Runs = t.State == layout.Quarantined || page.canBeHurried(t)
 	page.cancellation = cancellationOf(v.Operator, t)
 }
 
@@ -168,7 +168,7 @@ func (c cancellation) or(other cancellation) cancellation {
 // canBeHurried reports whether a task waits only for its next try.
 func (page *taskView) canBeHurried(t layout.Task) bool {
 	switch {
-	case !t.Waiting(), t.IsDue(), task.KeepsItsTime(t), t.Outcome == work.AwaitsAPerson, page.Behind != "":
+	case !t.Waiting(), t.IsDue(), task.KeepsItsTime(t), t.Outcome == work.AwaitsAPerson, page.Behind != "", page.Halted:
 		return false
 	case !t.Workflow.On, t.Outcome == work.Failed:
 		return true

@@ -214,6 +214,8 @@ func (o *Operator) retry(ctx context.Context, t layout.Task, action Action) (Res
 		return because(Unchanged, "it only starts other jobs, and keeps its time")
 	case task.KeepsItsTime(t):
 		return because(Unchanged, "it has not been tried yet, and keeps its time")
+	case t.Halt.Paused:
+		return because(Queued, "its function is paused, so nothing runs until that is resumed")
 	case t.Phase() == layout.PhaseWaiting:
 		return because(Queued, "it is a workflow that waits: it looks at its steps again, but no Sleep or Await ends any sooner")
 	case doubt != nil:

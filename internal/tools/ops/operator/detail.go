@@ -28,11 +28,12 @@ type Detail struct {
 	Result      jsontext.Value `json:"result,omitzero"`
 	Continues   string         `json:"continues,omitempty"` // the task that goes on once it is resolved
 
-	Revision    string       `json:"-"` // for a Decision
-	Unresolved  bool         `json:"-"`
-	Correctable bool         `json:"-"`
-	TakesResult bool         `json:"-"`
-	Waiter      layout.State `json:"-"` // of the task that Continues names; empty if there is none yet
+	Revision    string `json:"-"` // for a Decision
+	Halted      bool   `json:"-"` // its function is paused or held
+	Unresolved  bool   `json:"-"`
+	Correctable bool   `json:"-"`
+	TakesResult bool   `json:"-"`
+	Waiter      string `json:"-"` // the Status of the task that Continues names; empty if there is none yet
 }
 
 // Show reads the task that the filter's one id names, with its payload.
@@ -46,10 +47,15 @@ func (o *Operator) Show(ctx context.Context, f Filter) (Detail, error) {
 
 // Describe reads the rest of a task that came from Get or One.
 func (o *Operator) Describe(ctx context.Context, t layout.Task) (Detail, error) {
+	halts, err := o.Engine.Controls.Halts(ctx)
+	if err != nil {
+		return Detail{}, err
+	}
+	t = halts.Mark(t)
 	d := Detail{
 		Row: RowOf(t), History: t.History, Diagnostics: t.Diagnostics,
 		Work: t.Work, Item: t.Item, ResultShape: asJSON([]byte(t.ResultShape)), Result: asJSON(t.Result), Continues: t.Parent,
-		Revision: t.Stamp, Unresolved: task.Unresolved(t), Correctable: task.Correctable(t), TakesResult: takesResult(t),
+		Revision: t.Stamp, Halted: t.Halt != layout.Halt{}, Unresolved: task.Unresolved(t), Correctable: task.Correctable(t), TakesResult: takesResult(t),
 	}
 	payload, err := o.Engine.Tasks.Payload(ctx, t)
 	if err == nil {
@@ -70,7 +76,7 @@ func (o *Operator) Describe(ctx context.Context, t layout.Task) (Detail, error) 
 	if err == nil && waiter.Exists() {
 		payload, err = o.Engine.Tasks.Payload(ctx, waiter)
 		d.setPayload(payload)
-		d.Waiter = waiter.State
+		d.Waiter = RowOf(halts.Mark(waiter)).Status()
 	}
 	return d, err
 }

@@ -42,12 +42,17 @@ type Filter struct {
 
 // Tasks yields what the filter selects. Memory does not grow with their number.
 func (o *Operator) Tasks(ctx context.Context, f Filter) iter.Seq2[layout.Task, error] {
+	halts, err := o.Engine.Controls.Halts(ctx)
+	if err != nil {
+		return seq.Of[layout.Task](nil, err)
+	}
 	if len(f.IDs) > 0 {
 		// Nothing is yielded until every id has been found, so that a mistyped one stops a command before it acts.
-		return o.named(ctx, f)
+		return seq.Map(o.named(ctx, f), halts.Mark)
 	}
 	unfinished := !among(f.States, layout.Done) && !among(f.States, layout.Cancelled)
-	return seq.Filter(inspect.Tasks(ctx, o.Engine, inspect.Query{States: f.States, Kinds: f.storedKinds(), Unfinished: unfinished}), o.matcher(f))
+	listed := inspect.Tasks(ctx, o.Engine, inspect.Query{States: f.States, Kinds: f.storedKinds(), Unfinished: unfinished})
+	return seq.Filter(seq.Map(listed, halts.Mark), o.matcher(f))
 }
 
 // storedKinds returns the kinds that the selected tasks have in the store.

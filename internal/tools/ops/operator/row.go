@@ -33,6 +33,7 @@ type Row struct {
 	Attempts  int         `json:"attempts"`
 
 	Workflow layout.Phase `json:"workflow,omitempty"` // its state as a workflow, if it is one
+	Paused   bool         `json:"paused,omitempty"`   // it is pending, and its function is paused
 
 	Plan    string `json:"plan,omitempty"`    // how a debounced or recurring key starts its jobs
 	LastJob string `json:"lastJob,omitempty"` // the id of the one that it started last
@@ -47,7 +48,7 @@ func RowOf(t layout.Task) Row {
 	r := Row{
 		ID: t.Ref.ID, EventID: t.EventID, Function: t.Function, State: t.State, Reason: reasonOf(t),
 		Kind: t.Kind, Type: t.Type, Effect: t.Name, Time: timeOf(t).UTC(), Created: t.Created.UTC(), Updated: t.Updated.UTC(),
-		Attempts: t.Attempts, Outcome: t.Outcome, Plan: t.Plan.String(), Workflow: t.Phase(),
+		Attempts: t.Attempts, Outcome: t.Outcome, Plan: t.Plan.String(), Workflow: t.Phase(), Paused: t.Halt.Paused,
 	}
 	if t.Plan.Last != "" {
 		r.LastJob = layout.TaskRef{Partition: t.Ref.Partition, ID: t.Plan.Last}.String()
@@ -139,4 +140,12 @@ func (r Row) Noun() string {
 func (r Row) Subject() string { return cmp.Or(r.EventID, r.Effect, r.Key, r.Type) }
 
 // Status is the task's state in one word. A workflow has states of its own.
-func (r Row) Status() string { return cmp.Or(string(r.Workflow), string(r.State)) }
+func (r Row) Status() string {
+	switch {
+	case r.Workflow != "":
+		return string(r.Workflow)
+	case r.Paused:
+		return string(layout.PhasePaused)
+	}
+	return string(r.State)
+}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"slices"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -62,19 +60,12 @@ func (o *Operator) findWorkflows(ctx context.Context, q census.Query, into *spil
 			return err
 		}
 	}
-	paused, err := o.pausedTypes(ctx)
-	if err != nil {
-		return err
-	}
 	found := 0
 	for t, err := range o.Engine.Census.Unsorted(ctx, q) {
 		if err != nil {
 			return err
 		}
 		w := Workflow{ID: t.Ref.String(), Type: t.Type, State: t.Phase(), Started: t.Created.UTC(), Updated: t.Updated.UTC(), Reason: t.CurrentReason()}
-		if paused[t.Type] && t.Waiting() {
-			w.Reason = strings.TrimSuffix("its function is paused; "+w.Reason, "; ")
-		}
 		added, err := into.Add(census.Rank(t), w)
 		if err != nil {
 			return err
@@ -110,14 +101,4 @@ func (o *Operator) Signal(ctx context.Context, id string, m layout.Message) (lay
 		return job.Ref, fmt.Errorf("send %.100q to %s: %w", m.Name, job.Ref, err)
 	}
 	return job.Ref, nil
-}
-
-// pausedTypes says, for each type of job, whether its function is paused.
-func (o *Operator) pausedTypes(ctx context.Context) (map[string]bool, error) {
-	names, err := o.Engine.Controls.Paused(ctx)
-	paused := map[string]bool{}
-	for _, fn := range o.App.Functions {
-		paused[fn.JobType] = slices.ContainsFunc(names, func(name string) bool { return name == fn.Name || slices.Contains(fn.Formerly, name) })
-	}
-	return paused, err
 }

@@ -32,6 +32,7 @@ type Entry struct {
 	Task       string    `json:"task,omitempty"` // its id, for onceward jobs
 
 	Workflow layout.Phase `json:"workflow,omitempty"` // a workflow's own state, which says more than its task's
+	Paused   bool         `json:"paused,omitempty"`   // the task is pending, and its function is paused
 
 	Rows     []string `json:"rows,omitempty"`    // the keys of those that a commit put in its partition
 	UsersOwn bool     `json:"-"`                 // the commit's partition is one of the app's
@@ -122,6 +123,7 @@ func taskEntries(t layout.Task) []*Entry {
 		}
 	}
 	e.Workflow = row.Workflow
+	e.Paused = row.Paused
 	if t.Workflow.NoReturn && t.Watched() {
 		e.Summary += ", past its point of no return"
 	}
@@ -129,7 +131,7 @@ func taskEntries(t layout.Task) []*Entry {
 		e.Due = row.Due
 		e.Summary += ", due " + Stamp(e.Due)
 	}
-	if len(t.History) == 0 {
+	if len(t.History) == 0 || t.Halt.Held != "" {
 		e.Error = row.Reason
 	}
 	entries := []*Entry{e}
@@ -177,7 +179,9 @@ func (e *Entry) Status() string {
 }
 
 // Word returns the entry's state in one word. A workflow has states of its own.
-func (e *Entry) Word() string { return cmp.Or(string(e.Workflow), e.State) }
+func (e *Entry) Word() string {
+	return operator.Row{State: layout.State(e.State), Workflow: e.Workflow, Paused: e.Paused}.Status()
+}
 
 // NeedsPerson reports whether the entry is a task that waits for an operator.
 func (e *Entry) NeedsPerson() bool { return e.isTask() && layout.State(e.State).NeedsPerson() }

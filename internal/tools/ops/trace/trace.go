@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/engine"
+	"github.com/onceward/onceward/internal/engine/control"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/store"
 )
@@ -91,7 +92,11 @@ func follow(ctx context.Context, s *search, id string) (*Trace, error) {
 	if strings.TrimSpace(id) == "" {
 		return nil, errors.New("the id is empty")
 	}
-	t := tracer{search: s, shown: map[string]bool{}}
+	halts, err := s.engine.Controls.Halts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t := tracer{search: s, halts: halts, shown: map[string]bool{}}
 	roots, err := t.roots(ctx, id)
 	if err == nil && len(roots) == 0 && strings.TrimSpace(id) != id { // An id may end in a space, but more often one was copied with it.
 		id = strings.TrimSpace(id)
@@ -109,6 +114,7 @@ func follow(ctx context.Context, s *search, id string) (*Trace, error) {
 
 type tracer struct {
 	*search
+	halts control.Halts
 	shown map[string]bool // the work that has a place in the trace
 }
 
@@ -169,6 +175,7 @@ func (t *tracer) fill(ctx context.Context, generation []*Work, depth int) (next 
 	}
 	owned := map[string][]record{}
 	for _, r := range records {
+		r.task = t.halts.Mark(r.task)
 		owned[r.owner.label()] = append(owned[r.owner.label()], r)
 	}
 	for _, w := range generation {
