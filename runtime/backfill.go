@@ -9,6 +9,7 @@ import (
 	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/backfill"
+	"github.com/onceward/onceward/internal/engine/commit"
 	"github.com/onceward/onceward/internal/engine/invocation"
 	"github.com/onceward/onceward/internal/engine/layout"
 )
@@ -50,9 +51,16 @@ func backfillPage[Row any](ctx context.Context, table onceward.Table, change fun
 	if err != nil {
 		return err
 	}
+	_, committer, err := invocation.Using[commit.Committer](ctx)
+	if err != nil {
+		return err
+	}
 	itemKey := func(row layout.Found) string { return layout.EscapeKey(row.Partition) + "/" + row.Key }
 	return backfills.Of(s.Invocation().Function()).Run(ctx, *s.Invocation().Job(), func(page []layout.Found) error {
 		return onceward.Each(ctx, page, itemKey, func(ctx context.Context, row layout.Found) error {
+			if row.Stored.Version != "" {
+				committer.Remember(row.In, row.Stored)
+			}
 			at := onceward.Place{Partition: table.Partition(row.Partition), Key: row.Key, Cursor: row.Cursor}
 			_, err := onceward.Commit(ctx, at.Partition, "backfill", func(tx *onceward.Tx) error { return backfillRow(tx, at, change) })
 			return err

@@ -20,8 +20,12 @@ import (
 	"github.com/onceward/onceward/store"
 )
 
-// pageRows is the most that one run takes.
-const pageRows = 1000
+const (
+	// pageRows is the most that one run takes.
+	pageRows = 1000
+	// pageBytes is how much of those rows a run keeps, as store.Op.Size counts it. Its commits read the rest again.
+	pageBytes = 8 << 20
+)
 
 // Backfill is one function's backfill.
 type Backfill struct {
@@ -95,7 +99,6 @@ func (b Backfill) Remaining(ctx context.Context, p Progress, limit int, visit fu
 	}
 	rest := layout.TableRange{Prefix: p.Prefix, After: p.Cursor, Limit: limit}
 	return layout.ScanTable(ctx, b.db.Store, p.Table, rest, func(row layout.Found) bool {
-		row.Columns = nil // the commit reads the row again, and a page of large rows would fill the memory
 		visit(row)
 		return true
 	})
@@ -112,8 +115,7 @@ func (b Backfill) Run(ctx context.Context, claim layout.Task, apply func([]layou
 	if before.Rate > 0 {
 		limit = int(min(math.Ceil(before.Rate), pageRows))
 	}
-	var page []layout.Found
-	err = b.Remaining(ctx, before, limit, func(row layout.Found) { page = append(page, row) })
+	page, err := b.page(ctx, before, limit)
 	if err != nil {
 		return err
 	}
@@ -143,6 +145,20 @@ func (b Backfill) Run(ctx context.Context, claim layout.Task, apply func([]layou
 		}
 	}
 	return work.Snooze(time.Until(began.Add(timeFor(len(page), after.Rate))))
+}
+
+// page returns the next rows. Those that there is no room to keep lack their stored row.
+func (b Backfill) page(ctx context.Context, p Progress, limit int) ([]layout.Found, error) {
+	var page []layout.Found
+	size := 0
+	err := b.Remaining(ctx, p, limit, func(row layout.Found) {
+		size += store.Op{Key: row.Stored.Key, Columns: row.Stored.Columns}.Size(row.In)
+		if size > pageBytes {
+			row.Stored = store.Row{}
+		}
+		page = append(page, row)
+	})
+	return page, err
 }
 
 // timeFor returns how long so many rows must take.

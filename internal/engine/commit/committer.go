@@ -11,6 +11,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/wakeup"
 	"github.com/onceward/onceward/internal/engine/work"
+	"github.com/onceward/onceward/store"
 )
 
 // Committer is what the commits of one process share. Commit finds it in the handler's context.
@@ -39,3 +40,6 @@ func New(database *db.DB, wakeups *wakeup.Wakeups, box *outbox.Outbox, tasks *ta
 		turns: &rowset.Turns{}, memory: &rowset.Memory{},
 	}
 }
+
+// Remember spares the next commit a read of a row that the caller has read. If the row has changed since, that commit runs again.
+func (c *Committer) Remember(p store.Partition, row store.Row) { c.memory.Learn(p, row) }

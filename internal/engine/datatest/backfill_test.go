@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -67,6 +68,37 @@ func TestBackfillRunsOnEveryStore(t *testing.T) {
 			wantText(t, "balances", balances(t, s.on.Store), "map[11:25]")
 		})
 	}
+}
+
+func TestBackfillReadsNoRowTwice(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rows := &model{Store: memory.New()}
+		openAccounts(t, rows, 90)
+		s := start(t, newBonus(anyRow), servicesOn(rows))
+		must(t, s.bonus().Start(t.Context(), 0))
+		s.until("the backfill to end", func() bool { return s.progress().Done })
+		wantText(t, "reads and balances", fmt.Sprint(rows.usersGets.Load(), " ", balances(t, rows)), "0 map[11:90]")
+	})
+}
+
+func TestBackfillLosesNoWriteThatFollowsItsScan(t *testing.T) {
+	rows := memory.New()
+	var overtaken sync.Once
+	overtake := func(onceward.Place) error {
+		overtaken.Do(func() {
+			for n := range 3 {
+				put(t, rows, "accounts", "a0", fmt.Sprint("balance-", n), store.Columns{"Cents": store.Int64(20), "other": store.Bool(true)})
+			}
+		})
+		return nil
+	}
+	synctest.Test(t, func(t *testing.T) {
+		openAccounts(t, rows, 3)
+		s := start(t, newBonus(overtake), servicesOn(rows))
+		must(t, s.bonus().Start(t.Context(), 0))
+		s.until("the backfill to end", func() bool { return s.progress().Done })
+		wantText(t, "balances", balances(t, rows), "map[21:3]")
+	})
 }
 
 func TestBackfillKeepsToItsRateAndNeverRunsAgain(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"sync/atomic"
 
+	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/store"
 	"github.com/onceward/onceward/store/memory"
 )
@@ -13,11 +14,15 @@ import (
 // at once, so fewer writes share a request than over a network, and the count errs on the high side.
 type model struct {
 	*memory.Store
-	requests atomic.Int64
+	requests  atomic.Int64
+	usersGets atomic.Int64 // those of them that read one row in a user's table
 }
 
 func (m *model) Get(ctx context.Context, p store.Partition, key string) (store.Row, error) {
 	m.requests.Add(1)
+	if p.Table != settings.DefaultTable {
+		m.usersGets.Add(1)
+	}
 	return m.Store.Get(ctx, p, key)
 }
 

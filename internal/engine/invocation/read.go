@@ -77,7 +77,7 @@ func ScanTable(ctx context.Context, table string, r layout.TableRange, into any)
 		}
 		if err == nil {
 			err = layout.ScanTable(ctx, s.inv.runner.db.Store, table, r, func(row layout.Found) bool {
-				err := readError(layout.UserPartition(table, row.Partition), row.Key, codec.DecodeRow(row.Columns, into))
+				err := readError(layout.UserPartition(table, row.Partition), row.Key, codec.DecodeRow(row.Stored.Columns, into))
 				return yield(row, err) && err == nil
 			})
 		}

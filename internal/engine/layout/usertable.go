@@ -21,7 +21,9 @@ type TableRange struct {
 type Found struct {
 	Partition, Key string
 	Cursor         string // holds the stored keys, which unlike the user's have one spelling
-	Columns        store.Columns
+
+	In     store.Partition // In and Stored have the keys as they are stored.
+	Stored store.Row
 }
 
 // ScanTable calls visit with each row that r selects, until it returns false.
@@ -60,7 +62,11 @@ func ScanTable(ctx context.Context, s store.Store, table string, r TableRange, v
 			key, err := twins.name(row.Key)
 			cursor := base64.RawURLEncoding.EncodeToString([]byte(row.Partition + "/" + row.Key))
 			left--
-			if err != nil || !visit(Found{UnescapeKey(row.Partition), key, cursor, row.Columns}) || left == 0 {
+			found := Found{
+				Partition: UnescapeKey(row.Partition), Key: key, Cursor: cursor,
+				In: store.Partition{Table: table, Key: row.Partition}, Stored: row.Row,
+			}
+			if err != nil || !visit(found) || left == 0 {
 				return err
 			}
 		}

@@ -58,6 +58,16 @@ func (m *Memory) keep(ref layout.RowRef, size int) *written {
 	return w
 }
 
+// Learn takes a row that was read lately as if this process had written it, unless memory knows of that row already.
+func (m *Memory) Learn(p store.Partition, row store.Row) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	ref := layout.RowRef{Partition: p, Key: row.Key}
+	if m.find(ref) == nil {
+		m.keep(ref, entryBytes+store.Op{Key: row.Key, Columns: row.Columns}.Size(p)).row = row
+	}
+}
+
 func (m *Memory) now() uint64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
