@@ -175,20 +175,35 @@ func (ts *Tasks) Tidy(ctx context.Context, listed layout.Task) error {
 
 // operate applies a person's decision to a task's row as it is now.
 func (ts *Tasks) operate(ctx context.Context, seen layout.Task, change func(*layout.Task) error) (layout.Task, error) {
+	t := seen
+	// A write checks the version that was seen, so only a decision to write nothing needs a read first.
+	if seen.Version == "" || !changes(seen, change) {
+		var err error
+		t, err = ts.reload(ctx, seen)
+		if err != nil {
+			return t, err
+		}
+	}
+	err := ts.transition(ctx, &t, func(t *layout.Task) error {
+		if !t.Exists() {
+			return seen.Ref.NotFound()
+		}
+		return change(t)
+	})
+	return t, unlessUnchanged(err)
+}
+
+// changes tries a change on a copy of a task.
+func changes(t layout.Task, change func(*layout.Task) error) bool { return change(&t) == nil }
+
+// reload reads a task again. If an earlier command was interrupted after its write, it finishes for that.
+func (ts *Tasks) reload(ctx context.Context, seen layout.Task) (layout.Task, error) {
 	t, err := ts.Load(ctx, seen.Ref)
 	if err != nil {
 		return seen, err
 	}
 	if seen.State.NeedsPerson() && (t.Generation != seen.Generation || !t.State.NeedsPerson()) {
-		// An earlier command was interrupted after its write. Finish for it.
-		err := ts.wakeups.Unlist(ctx, ts.WatchdogOf(seen))
-		if err != nil {
-			return t, err
-		}
+		err = ts.wakeups.Unlist(ctx, ts.WatchdogOf(seen))
 	}
-	if !t.Exists() {
-		return seen, seen.Ref.NotFound()
-	}
-	err = ts.transition(ctx, &t, change)
-	return t, unlessUnchanged(err)
+	return t, err
 }

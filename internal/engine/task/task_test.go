@@ -287,3 +287,27 @@ func TestEndedTaskExpiresAtTheMomentItsRetentionIsUp(t *testing.T) {
 		wantNewWork(true)
 	})
 }
+
+func TestCancelReadsATaskAgainOnlyIfItMayHaveChanged(t *testing.T) {
+	parttest.Run(t, func(p *parttest.Process) {
+		pending := add(p, false)
+		lease := claim(p, pending)
+		_, err := p.Tasks.Cancel(p.Context(), pending)
+		if !errors.Is(err, layout.ErrNotPending) {
+			p.Fatalf("a job that was claimed after it was seen: got %v", err)
+		}
+		claimed := load(p)
+		end(p, lease, errFailed)
+		_, err = p.Tasks.Cancel(p.Context(), claimed)
+		p.Must(err)
+		wantState(p, layout.Cancelled)
+	}, charge)
+	parttest.Run(t, func(p *parttest.Process) {
+		pending := add(p, false)
+		before := p.Link.Requests()
+		_, err := p.Tasks.Cancel(p.Context(), pending)
+		if err != nil || p.Link.Requests() != before+1 {
+			p.Errorf("made %d requests (%v), want only the write", p.Link.Requests()-before, err)
+		}
+	}, charge)
+}
