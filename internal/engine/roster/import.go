@@ -21,6 +21,15 @@ func ImportInto(ctx context.Context, d *db.DB) (Import, error) {
 	return stored.Import, err
 }
 
+// MustBeWhole refuses a store in which an import is under way.
+func MustBeWhole(ctx context.Context, d *db.DB) error {
+	begun, err := ImportInto(ctx, d)
+	if err == nil && begun != (Import{}) {
+		return errImporting
+	}
+	return err
+}
+
 // Record puts the import's progress in the place of the store's roster.
 func (i Import) Record(ctx context.Context, d *db.DB) error {
 	_, version, err := load(ctx, d)

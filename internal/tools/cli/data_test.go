@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -12,7 +14,9 @@ import (
 	"github.com/onceward/onceward/internal/config/services"
 	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/roster"
 	"github.com/onceward/onceward/internal/testkit/testenv"
+	"github.com/onceward/onceward/internal/tools/ops/backup"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
 	"github.com/onceward/onceward/store"
 )
@@ -67,6 +71,48 @@ func TestExportIsImportedOnceAndADryRunCreatesNoStore(t *testing.T) {
 	wantOutput(t, into, exitOK, "Imported 3 rows", "import", file)
 	wantOutput(t, into, exitOK, "ada\nbo", "rows", "customers")
 	wantOutput(t, into, exitFailure, "has rows here already", "import", file)
+}
+
+func TestImportTellsACompressedFileByItsContent(t *testing.T) {
+	from := folderWithData(t)
+	for saved, renamed := range map[string]string{"shop.gz": "shop.jsonl", "shop.jsonl": "shop.gz"} {
+		t.Chdir(t.TempDir())
+		wantOutput(t, from, exitOK, "Exported 3 rows", "export", saved)
+		testenv.Must(t, os.Rename(saved, renamed))
+		wantOutput(t, "new", exitOK, "Imported 3 rows", "import", renamed)
+	}
+}
+
+func TestOnlyImportTakesAStoreThatIsHalfImported(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "shop.jsonl")
+	folder := folderWithData(t)
+	wantOutput(t, folder, exitOK, "Exported 3 rows", "export", file)
+	text, err := os.ReadFile(file)
+	testenv.Must(t, err)
+	checked, err := backup.Check(t.Context(), bytes.NewReader(text), func(int) {})
+	testenv.Must(t, err)
+	on, err := services.OpenStorage(settings.From(services.Embedded(folder)))
+	testenv.Must(t, err)
+	testenv.Must(t, roster.Import{File: checked.SHA256, Rows: 1}.Record(t.Context(), operator.New(on, manifest.Manifest{}).Engine.DB))
+	testenv.Must(t, on.Close())
+
+	for _, command := range [][]string{{"status"}, {"export", "-"}, {"erase", "customers", "ada"}, {"jobs", "cancel", "--all"}} {
+		wantOutput(t, folder, exitFailure, "only part of an export", command...)
+	}
+	wantOutput(t, folder, exitOK, "would add 2 rows", "import", file, "--dry-run")
+	wantOutput(t, folder, exitOK, "Imported 3 rows", "import", file)
+	wantOutput(t, folder, exitOK, "ada\nbo", "rows", "customers")
+}
+
+func TestEraseOfAMistypedPartitionDoesNotPassForDone(t *testing.T) {
+	folder := folderWithData(t)
+	on, err := services.OpenStorage(settings.From(services.Embedded(folder)))
+	testenv.Must(t, err)
+	letter := strings.NewReader(`{"id":"1","type":"credited","data":{"customer":"ada","email":"ada@example.com"}}`)
+	testenv.Must(t, errors.Join(on.Blobs.Put(t.Context(), manifest.ArchiveContainer, "one.json", letter), on.Close()))
+
+	wantOutput(t, folder, exitFailure, "no table named custmers, so nothing was erased: it has customers", "erase", "custmers", "ada")
+	wantOutput(t, folder, exitOK, "1 dead letters in files\nThe partition itself held nothing", "erase", "Customers", "adda", "--mentioning", "ada@example.com")
 }
 
 func TestEraseCountsThenErasesThenFindsNothing(t *testing.T) {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/erase"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/pace"
+	"github.com/onceward/onceward/internal/tools/ops/inspect"
 	"github.com/onceward/onceward/internal/tools/terminal"
 )
 
@@ -39,6 +41,10 @@ func (c *eraseCmd) Run(ctx context.Context, con *console) error {
 		if err != nil {
 			return err
 		}
+		err = c.mustHaveTable(ctx, s)
+		if err != nil {
+			return err
+		}
 		if config.Blobs == nil {
 			fmt.Fprintln(con.Err, "Note: the settings name no blob store, so no dead-letter file is searched.")
 		}
@@ -53,6 +59,18 @@ func (c *eraseCmd) Run(ctx context.Context, con *console) error {
 		}
 		return err
 	})
+}
+
+// mustHaveTable refuses a mistyped table. The key alone finds some stored events, so such an erasure would look as if it had worked.
+func (c *eraseCmd) mustHaveTable(ctx context.Context, s session) error {
+	tables, err := inspect.Tables(ctx, s.Engine)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(tables, func(table string) bool { return strings.EqualFold(table, string(c.Table)) }) {
+		return nil
+	}
+	return fmt.Errorf("%s has no table named %s, so nothing was erased: it has %s", s.where, c.Table, cmp.Or(strings.Join(tables, ", "), "none"))
 }
 
 // work says what it is waiting for even off a terminal, since with the app stopped the wait may never end.
@@ -108,6 +126,9 @@ func (c *eraseCmd) describe(r erased) string {
 		if line.count > 0 {
 			fmt.Fprintf(&text, "%9d %s\n", line.count, line.what)
 		}
+	}
+	if r.Counts != (erase.Counts{}) && r.Rows+r.Receipts+r.Jobs == 0 {
+		text.WriteString("The partition itself held nothing. Unless it was erased before, check its key.\n")
 	}
 	if len(c.Mentioning) > 0 {
 		text.WriteString("The rows, jobs and workflows of other partitions were not searched. A payload is erased only with the partition that its job lives in.\n")

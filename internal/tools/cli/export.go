@@ -21,9 +21,6 @@ type exportCmd struct {
 	storeFlags
 }
 
-// isCompressed reports whether an export of that name is in gzip's format.
-func isCompressed(name given) bool { return strings.EqualFold(filepath.Ext(string(name)), ".gz") }
-
 // Run fails if a partition never held still, although it leaves the file.
 func (c *exportCmd) Run(ctx context.Context, con *console) error {
 	return c.operate(ctx, con, needs{}, func(s session) error {
@@ -60,7 +57,7 @@ func (c *exportCmd) write(con *console, export func(io.Writer) error) error {
 		return err
 	}
 	defer partial.Remove()
-	if isCompressed(c.File) {
+	if strings.EqualFold(filepath.Ext(name), ".gz") {
 		compressor := gzip.NewWriter(partial)
 		err = errors.Join(export(compressor), compressor.Close())
 	} else {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"os"
 	"slices"
 
@@ -30,19 +31,15 @@ func (c *importCmd) Run(ctx context.Context, con *console) error {
 	defer release()
 	checked, err := c.check(ctx, con, file)
 	if err != nil {
-		return fmt.Errorf("%s cannot be imported, and nothing was written: %w", c.File, err)
+		return fmt.Errorf("%s cannot be imported, and nothing was written: %w", c.name(), err)
 	}
 	if c.DryRun {
 		return c.rehearse(ctx, con, checked)
 	}
-	return c.operate(ctx, con, needs{createAny: true}, func(s session) error {
-		text, err := c.fromStart(file)
-		if err != nil {
-			return err
-		}
+	return c.operate(ctx, con, needs{createAny: true, importing: true}, func(s session) error {
 		working := con.progress("Importing into " + s.where)
 		defer working.Done()
-		err = checked.Import(ctx, s.Engine.DB, text, func(rows int) { working.Set("Imported %d of %d rows", rows, checked.Rows) })
+		err := checked.Import(ctx, s.Engine.DB, fromStart(file), func(rows int) { working.Set("Imported %d of %d rows", rows, checked.Rows) })
 		if err != nil {
 			return fmt.Errorf("import into %s: %w", s.where, err)
 		}
@@ -79,21 +76,26 @@ func (c *importCmd) open() (file *os.File, release func(), err error) {
 	return copied.File, copied.Remove, nil
 }
 
-func (c *importCmd) fromStart(file *os.File) (io.Reader, error) {
-	_, err := file.Seek(0, io.SeekStart)
-	if err != nil || !isCompressed(c.File) {
-		return file, err
+// name returns what to call the file in a message.
+func (c *importCmd) name() string {
+	if c.File == "-" {
+		return "standard input"
 	}
-	return gzip.NewReader(file)
+	return string(c.File)
+}
+
+// fromStart returns a file's text. Its content says whether it is compressed, since a pipe has no name, and a download may keep a wrong one.
+func fromStart(file *os.File) io.Reader {
+	text, err := gzip.NewReader(io.NewSectionReader(file, 0, math.MaxInt64))
+	if err == nil {
+		return text
+	}
+	return io.NewSectionReader(file, 0, math.MaxInt64)
 }
 
 func (c *importCmd) check(ctx context.Context, con *console, file *os.File) (backup.Checked, error) {
-	text, err := c.fromStart(file)
-	if err != nil {
-		return backup.Checked{}, err
-	}
 	working := con.progress("Checking the file")
-	checked, err := backup.Check(ctx, text, func(rows int) { working.Set("Checked %d rows", rows) })
+	checked, err := backup.Check(ctx, fromStart(file), func(rows int) { working.Set("Checked %d rows", rows) })
 	working.Done()
 	if err != nil {
 		return checked, err
@@ -111,7 +113,7 @@ func (c *importCmd) check(ctx context.Context, con *console, file *os.File) (bac
 // rehearse is the dry run. It creates no store.
 func (c *importCmd) rehearse(ctx context.Context, con *console, checked backup.Checked) error {
 	done := 0
-	err := c.operate(ctx, con, needs{}, func(s session) (err error) {
+	err := c.operate(ctx, con, needs{importing: true}, func(s session) (err error) {
 		done, err = checked.Admit(ctx, s.Engine.DB)
 		return err
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/onceward/onceward/internal/config/services"
 	"github.com/onceward/onceward/internal/config/settings"
 	"github.com/onceward/onceward/internal/config/settings/file"
+	"github.com/onceward/onceward/internal/engine/roster"
 	"github.com/onceward/onceward/internal/tools/local/dev"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
 	"github.com/onceward/onceward/internal/tools/project"
@@ -30,6 +31,7 @@ type needs struct {
 	functions bool // compile the default app if the store does not describe one
 	create    bool // make the store that --data names if there is none
 	createAny bool // make the store if there is none, however it is named
+	importing bool // take a store in which an import has not ended
 }
 
 // session is an operator on an open store.
@@ -42,6 +44,9 @@ type session struct {
 // operate runs a command on the store that the flags name.
 func (f storeFlags) operate(ctx context.Context, con *console, need needs, command func(session) error) (err error) {
 	get, err := f.locate()
+	if need.importing && errors.Is(err, errNoStoreNamed) {
+		return fmt.Errorf("name the store to import into: for that of onceward dev, add --data .onceward in the module's root, and for another set %s or %s", settings.Storage, settings.Store)
+	}
 	if err != nil {
 		return err
 	}
@@ -59,6 +64,9 @@ func (f storeFlags) operate(ctx context.Context, con *console, need needs, comma
 		}
 	}
 	app, err := operator.StoredApp(ctx, s.services)
+	if err == nil && !need.importing { // The rest of the import would undo a change, and a listing or an export would lack rows.
+		err = roster.MustBeWhole(ctx, operator.New(s.services, app).Engine.DB)
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.where, err)
 	}
@@ -74,6 +82,8 @@ func (f storeFlags) operate(ctx context.Context, con *console, need needs, comma
 	defer func() { err = errors.Join(err, s.Close()) }()
 	return command(s)
 }
+
+var errNoStoreNamed = fmt.Errorf("no store found: run this in the app's folder after onceward dev, name a data folder with --data, or set %s or %s", settings.Storage, settings.Store)
 
 // locate returns the settings of the store.
 func (f storeFlags) locate() (settings.Lookup, error) {
@@ -92,7 +102,7 @@ func (f storeFlags) locate() (settings.Lookup, error) {
 		if unnamed && f.Settings {
 			err = fmt.Errorf("no store found in the settings: set %s or %s, or leave out --settings to use the store of onceward dev", settings.Storage, settings.Store)
 		} else if unnamed {
-			err = fmt.Errorf("no store found: run this in the app's folder after onceward dev, name a data folder with --data, or set %s or %s", settings.Storage, settings.Store)
+			err = errNoStoreNamed
 		}
 		return get, err
 	}

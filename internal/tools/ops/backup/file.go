@@ -126,7 +126,7 @@ func newReader(file io.Reader) (*reader, error) {
 	}
 	err = json.Unmarshal(text, &r.Header)
 	if err != nil || r.Version == 0 {
-		return nil, fmt.Errorf("line %d is not the header that onceward export writes first, on one line (a compressed file needs a name that ends in .gz)", r.number)
+		return nil, fmt.Errorf("line %d is not the header that onceward export writes first, on one line", r.number)
 	}
 	if r.Version != fileVersion {
 		return nil, fmt.Errorf("it is version %d of the format, and this release reads version %d", r.Version, fileVersion)
