@@ -78,6 +78,7 @@ func (w *World) doWhatIsDue() time.Time {
 	w.t.Helper()
 	last := manifest.SweepFunction
 	for range maxAtOnce {
+		sleepUntil(time.Now()) // A handler that has waited may have left the clock just short of its job's time.
 		d, nextDelivery := w.pop()
 		if d != nil {
 			last = d.function.Name

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
 )
@@ -122,6 +123,10 @@ func adviceFor(f fault, run, clean transcript) string {
 func (w *World) explainFailure() {
 	if !w.plan.checked || !w.t.Failed() {
 		return
+	}
+	held := w.held(layout.Quarantined)
+	if len(held) > 0 && !w.askedForHeld {
+		w.t.Logf("oncetest: a possible cause: work of %s is quarantined: %s", held[0].Function, held[0].Reason)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

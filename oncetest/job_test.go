@@ -99,3 +99,15 @@ func TestAJobKeepsItsReceiptsAndRefusalsWhenItsDeclarationChanges(t *testing.T) 
 		})
 	}
 }
+
+func TestJobThatIsDueAtOnceRunsWithinTheActionThoughTheClockIsBetweenMicroseconds(t *testing.T) {
+	oncetest.Run(t, onFollowUp(receipt, func(ctx context.Context, _ order) error { return count(ctx, "jobs") }), func(t testing.TB, w *oncetest.World) {
+		w.Advance(time.Nanosecond)
+		oneOrder(t, w)
+		want(t, "jobs", oncetest.Rows[counter](w, totals, "jobs"), counter{1})
+	})
+}
+
+func TestFailedCheckNamesWorkThatIsQuarantined(t *testing.T) {
+	wantText(t, failing(t, "held", "^TestMeantToFail$"), "a possible cause: work of FollowUp is quarantined", "sold out")
+}

@@ -269,6 +269,9 @@ func TestMeantToFail(t *testing.T) {
 			oneOrder(t, w)
 			oncetest.Get[order](w, totals, "absent")
 		})
+	case "held":
+		rejects := func(context.Context, order) error { return onceward.Reject(errSoldOut) }
+		oncetest.Run(t, onFollowUp(receipt, rejects), thenWant(oneOrder, "jobs", counter{1}))
 	case "snooze":
 		oncetest.Explore(t, eachMinute(commitAs(oneName)), wantTwoLines)
 	case "registration":
