@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
+	"github.com/onceward/onceward/internal/tools/ops/inspect"
 	"github.com/onceward/onceward/runtime"
 )
 
@@ -148,6 +150,38 @@ func TestPointOfNoReturn(t *testing.T) {
 			s.wantCalls("a ship una")
 		})
 	})
+}
+
+func TestPersonIsToldOfAStepThatMayHaveHappenedAndOfItsKey(t *testing.T) {
+	for name, before := range map[string]func(*saga, context.Context) error{
+		"with nothing to undo": func(*saga, context.Context) error { return nil },
+		"past the point of no return": func(s *saga, ctx context.Context) error {
+			return errors.Join(s.undoable(ctx, "reserve"), onceward.PointOfNoReturn(ctx))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(r *rig) {
+				s := r.saga(func(s *saga, ctx context.Context, _ flowJob) (string, error) {
+					return "paid", errors.Join(before(s, ctx), s.step(ctx, "pay", 2))
+				}, runtime.MaxAttempts(2))
+				p := r.start()
+				s.do(p, "start")
+				p.pass(time.Hour, time.Minute)
+				job := p.wantHeld(`"pay" may have happened`)
+				steps, err := inspect.Steps(r.Context(), p.in.Engine, job)
+				r.must(err)
+				pay := steps[len(steps)-1]
+				key, _, _ := strings.Cut(strings.TrimPrefix(pay.Detail, "(provider key "), ")")
+				want(r, "its state", pay.State, inspect.StepInDoubt)
+				want(r, "the provider knows the key that is shown", s.keys[key], true)
+
+				calls := strings.Join(s.calls, " ")
+				p.retry(job, false)
+				s.wantResult(p, "paid")
+				s.wantCalls(calls)
+			})
+		})
+	}
 }
 
 func TestUndoIsRefusedInAnOrdinaryJobAsAStepIs(t *testing.T) {

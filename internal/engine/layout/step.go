@@ -48,6 +48,7 @@ type Step struct {
 	Until        time.Time `json:"until,omitzero"`        // of a wait
 	Signal       string    `json:"signal,omitzero"`       // of an Await: what it waits for
 	Chosen       string    `json:"chosen,omitzero"`       // of an Await of several signals: the one that it took
+	Key          string    `json:"key,omitzero"`          // of a Step that has failed: its provider key, for a person to ask about
 	Child        string    `json:"child,omitzero"`        // the id of the workflow that a Call has started
 	Partition    string    `json:"partition,omitzero"`    // a hash of where a commit that is in doubt was sent
 	AfterFailure bool      `json:"afterFailure,omitzero"` // of an Undo: the step before it failed

@@ -45,6 +45,7 @@ func (s *step) call(ctx context.Context, do Effect) error {
 	case closure.halted() != nil && !errors.Is(err, work.ErrSnoozed):
 		return s.fail(err) // it panicked, or a step of its own has no outcome yet
 	case err != nil && !work.VerdictOf(err).Poison:
+		s.entry.Step.Key = s.providerKey()
 		return s.tried(err)
 	case len(result.JSON) > layout.MaxWorkflowResultBytes:
 		result.Lost = tooLarge(result.JSON)
@@ -69,13 +70,16 @@ func tooLarge(result []byte) error {
 func (s *step) enter(ctx context.Context, closure *branch, do func(ctx context.Context, key string) error) error {
 	inv := s.run.inv
 	ctx, end := inv.Start(ctx, work.Span{Kind: work.SpanStep, Name: s.name})
-	err := closure.call(ctx, func(ctx context.Context) error { return do(ctx, layout.Hash(inv.Identity(), "step", s.key)) })
+	err := closure.call(ctx, func(ctx context.Context) error { return do(ctx, s.providerKey()) })
 	if err == nil {
 		inv.NoteApplied()
 	}
 	end(err)
 	return err
 }
+
+// providerKey is the idempotency key of a Step or an Undo.
+func (s *step) providerKey() string { return layout.Hash(s.run.inv.Identity(), "step", s.key) }
 
 // Once is effect.Once, except that in a workflow it is a step. It returns why the result
 // could not be stored, if this invocation has it all the same.

@@ -70,10 +70,11 @@ func (b *branch) adoptNoReturn(ctx context.Context) error {
 
 // holdPastNoReturn leaves a failure to a person. A retry tries again what has run out of attempts.
 func (r *run) holdPastNoReturn(p *pass, cause error) error {
+	reason := r.warnOfDoubt(fmt.Errorf("it failed past its point of no return, so nothing is undone: "+
+		"mend it and use jobs retry, end it as it is with jobs cancel, or undo it with jobs retry --force: %w", cause))
 	r.reopen(p.top.gaveUp)
 	r.ending.failure = layout.Clip(cause.Error())
-	return work.Reject(fmt.Errorf("it failed past its point of no return, so nothing is undone: "+
-		"mend it and use jobs retry, end it as it is with jobs cancel, or undo it with jobs retry --force: %w", cause))
+	return work.Reject(reason)
 }
 
 // undoIfForced begins to undo a workflow that holdPastNoReturn has held, if a person has asked

@@ -146,8 +146,9 @@ func (r *run) fail(ctx context.Context, p *pass, cause error) error {
 		return r.holdPastNoReturn(p, cause)
 	}
 	if !state.Cancelled && len(r.journal.openUndos()) == 0 && r.needsPerson(p.top.gaveUp) {
+		reason := r.warnOfDoubt(cause)
 		r.reopen(p.top.gaveUp)
-		return cause
+		return reason
 	}
 	r.scope.Logger().Warn("the workflow has failed, and will be undone", zap.Stringer("job", r.inv.Job().Ref), zap.Error(cause))
 	return r.unwind(ctx, p, layout.Clip(cause.Error()))

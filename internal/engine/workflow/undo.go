@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.uber.org/zap"
@@ -208,23 +207,4 @@ func (s *step) undoFailed(cause error) {
 		return
 	}
 	s.save()
-}
-
-// reportDoubt has a workflow that has been undone quarantined, once, if a step of it may have happened all the same.
-func (r *run) reportDoubt() error {
-	state := r.journal.state()
-	if state.Undone {
-		return nil
-	}
-	var steps []string
-	for _, key := range r.journal.keysOf(func(step layout.Step) bool { return step.Unsure && (!step.Inner || step.GaveUp) }) {
-		steps = append(steps, strconv.Quote(r.journal.entry(key).Step.Name))
-	}
-	if len(steps) == 0 && !state.GaveUp {
-		return nil
-	}
-	const most = 10
-	slices.Reverse(steps)
-	return work.Reject(fmt.Errorf("its finished steps have been undone, but one that ran out of attempts may have happened: check %s, and then end the job with jobs cancel: %s",
-		cmp.Or(strings.Join(steps[:min(len(steps), most)], ", "), "that step"), state.Failure))
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/onceward/onceward/internal/engine"
@@ -32,7 +33,7 @@ const (
 	StepRefused   = "refused"
 	StepFailed    = "failed"
 	StepTimedOut  = "timed out"
-	StepInDoubt   = "in doubt" // it will not be tried again, and may have happened
+	StepInDoubt   = "in doubt" // it will not be tried again unasked, and may have happened
 	StepAbandoned = "abandoned"
 
 	// Only an Undo has these.
@@ -85,6 +86,9 @@ func DescribeStep(entry layout.Receipt, t layout.Task) Step {
 	if s.State == StepWaiting {
 		s.Detail = awaited(step, t)
 	}
+	if s.State == StepInDoubt && step.Key != "" {
+		s.Detail = strings.TrimSpace(fmt.Sprintf("(provider key %s) %s", step.Key, s.Detail))
+	}
 	return s
 }
 
@@ -128,7 +132,7 @@ func endState(entry layout.Receipt) string {
 func openState(step layout.Step, t layout.Task) string {
 	over := !t.Watched() || t.Workflow.Undoing || step.Waived
 	switch {
-	case over && step.Unsure:
+	case over && step.Unsure, t.State.NeedsPerson() && step.Unsure && step.Kind == layout.CallStep:
 		return StepInDoubt
 	case over, t.Workflow.Cancelled && !step.Unsure && step.Child == "":
 		return StepAbandoned
