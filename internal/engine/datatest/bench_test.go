@@ -257,9 +257,8 @@ func BenchmarkCancel(b *testing.B) {
 		command := &operator.Operator{Engine: operatorOf(b, rows)}
 		tally := operator.Tally{}
 		timed(b, rows, func() {
-			ids, err := idlist.Read(openFile(b, file.Name()))
-			must(b, err)
-			for result, err := range command.Apply(b.Context(), operator.Filter{IDs: ids}, operator.Action{Cancel: true}) {
+			ids := idlist.Read(openFile(b, file.Name()))
+			for result, err := range command.Apply(b.Context(), operator.Filter{MoreIDs: ids}, operator.Action{Cancel: true}) {
 				must(b, err)
 				tally[result.Verdict]++
 			}

@@ -116,7 +116,7 @@ func TestStoredEventIsReprocessedByItsID(t *testing.T) {
 	onFakeClock(t, newTeller(idempotency.Receipt("one commit"), new(atomic.Int64)), func(s *site) {
 		fix := operator.Reprocessing{Function: "Deposit", Label: "fix"}
 		byID := func() error {
-			return s.operator().Reprocess(s.Context(), fix, s.operator().Originals(s.Context(), "Deposit", []string{"1"}), func(operator.Reprocessed) {})
+			return s.operator().Reprocess(s.Context(), fix, s.operator().Originals(s.Context(), operator.Filter{Function: "Deposit", IDs: []string{"1"}}), func(operator.Reprocessed) {})
 		}
 		must(s, s.operator().Pause(s.Context(), "Deposit"))
 		s.deliver("Deposit", cloudEvent("1", deposited, deposit{"a", 5}))

@@ -146,8 +146,8 @@ func TestReprocessReadsEitherSchemaAndDeadLetters(t *testing.T) {
 	wantOutput(t, folder, exitFailure, "it has no time", command...)
 	command = append(command, "--force")
 	wantOutput(t, folder, exitOK, "nothing changed: 1 not for this function, 3 queued.", append(command, "--dry-run")...)
+	wantOutput(t, folder, exitFailure, `nothing with the id "5"`, append(command, "1", "5")...)
 	wantOutput(t, folder, exitOK, "Done: 1 queued.", append(command, "2")...)
 	wantOutput(t, folder, exitOK, "2 queued, 1 queued before.", command...)
-	wantOutput(t, folder, exitFailure, `no event with the id "5"`, append(command, "5")...)
 	wantOutput(t, folder, exitUsage, "say which", "reprocess", "Credit", "--label", "fix")
 }

@@ -5,7 +5,9 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/internal/tools/ops/idlist"
+	"github.com/onceward/onceward/internal/tools/ops/operator"
 )
 
 // idArg is an id on the command line. One that came through xargs from a file saved on Windows
@@ -18,41 +20,63 @@ func (id *idArg) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// idFile is the ids in the file that a flag names.
-type idFile struct{ ids []string }
+// idFiles is the paths that a flag was given.
+type idFiles struct{ paths []string }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
-func (f *idFile) UnmarshalText(path []byte) error {
-	file, name, err := openInput(string(path))
+func (f *idFiles) UnmarshalText(path []byte) error {
+	f.paths = append(f.paths, string(path))
+	return nil
+}
+
+// read yields the ids in the files. It can be called once, since one of them may be a pipe.
+func (f idFiles) read(yield func(string) bool) error {
+	for _, path := range f.paths {
+		err := readIDs(path, yield)
+		if err != nil {
+			return usagef("--ids: %w", err)
+		}
+	}
+	return nil
+}
+
+func readIDs(path string, yield func(string) bool) error {
+	file, name, err := openInput(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	ids, err := idlist.Read(file)
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+	for id, err := range idlist.Read(file) {
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		if !yield(id) {
+			break
+		}
 	}
-	f.ids = append(f.ids, ids...)
 	return nil
 }
 
 // idFlags is embedded by the commands that take many ids.
 type idFlags struct {
-	IDs    []idArg `arg:"" optional:"" name:"id" help:"Ids of tasks, or of their events."`
-	IDFile idFile  `name:"ids" placeholder:"FILE" help:"Read ids from this file, or from standard input for -: one on each line, or a listing, CSV or JSON that has an id column."`
+	IDs     []idArg `arg:"" optional:"" name:"id" help:"Ids of tasks, or of their events."`
+	IDFiles idFiles `name:"ids" placeholder:"FILE" help:"Read ids from this file, or from standard input for -: one on each line, or a listing, CSV or JSON that has an id column."`
 }
 
-// ids returns those of the arguments and of the file. An empty argument is kept unless there are others, so
-// that a blank line does no harm, and a script's unset variable still matches nothing.
-func (f idFlags) ids() []string {
-	ids := f.IDFile.ids
+// byID returns a filter for the ids of the arguments and of the files. An empty argument is kept unless there
+// are others, so that a blank line does no harm, and a script's unset variable still matches nothing.
+func (f idFlags) byID() operator.Filter {
+	var filter operator.Filter
+	if len(f.IDFiles.paths) > 0 {
+		filter.MoreIDs = seq.From(f.IDFiles.read)
+	}
 	for _, id := range f.IDs {
 		if id != "" {
-			ids = append(ids, string(id))
+			filter.IDs = append(filter.IDs, string(id))
 		}
 	}
-	if len(ids) == 0 && len(f.IDs) > 0 {
-		return []string{""}
+	if !filter.HasIDs() && len(f.IDs) > 0 {
+		filter.IDs = []string{""}
 	}
-	return ids
+	return filter
 }

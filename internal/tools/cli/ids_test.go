@@ -63,6 +63,8 @@ func TestIDsComeFromAFileOrAPipe(t *testing.T) {
 	says(t, 2, "holds no ids", "deadletters", "discard", "--all", "--ids", saved(t, "\r\n"))
 	says(t, 1, `the id ""`, "deadletters", "discard", "--all", "\r")
 	says(t, 1, `the id "x", nor with 1 more`, "deadletters", "discard", "--ids", saved(t, "e1\nx\ny\n"))
+	says(t, 2, "cut short", "deadletters", "discard", "--ids", saved(t, "["+strings.Repeat(`"e1","e2",`, 10_000)))
+	says(t, 0, ": 2 cancelled.", "deadletters", "discard", "--dry-run", "--ids", saved(t, "e1"), "--ids", saved(t, "e2"))
 	says(t, 0, "e1", "deadletters", "show", "e1\r")
 	says(t, 0, "quarantined", "trace", "\ufeffe1\r")
 	says(t, 0, ": 2 cancelled.", "deadletters", "discard", "--dry-run", "\ufeffe1\r", "\r", "e2\r")

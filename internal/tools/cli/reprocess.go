@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"iter"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
-	"github.com/onceward/onceward/event"
 	"github.com/onceward/onceward/internal/host/deadletter"
 	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
@@ -36,7 +34,7 @@ var reprocessedListing = listing[operator.Reprocessed]{
 
 // Run fails if any event was refused, unless it is a dry run. The others are queued all the same.
 func (c *reprocessCmd) Run(ctx context.Context, con *console) error {
-	if c.Events == "" && len(c.ids()) == 0 {
+	if c.Events == "" && !c.byID().HasIDs() {
 		return usagef("say which: give a file with --events, or the ids of stored events")
 	}
 	validRate := c.Rate >= 0
@@ -75,10 +73,7 @@ func (c *reprocessCmd) Run(ctx context.Context, con *console) error {
 func (c *reprocessCmd) report(ctx context.Context, con *console, s session) (map[operator.Verdict]int, error) {
 	counts := map[operator.Verdict]int{}
 	request := operator.Reprocessing{Function: c.Function, Label: strings.TrimSpace(string(c.Label)), Force: c.Force, DryRun: c.DryRun, Rate: c.Rate}
-	events := c.fromFile()
-	if c.Events == "" {
-		events = s.Originals(ctx, c.Function, c.ids())
-	}
+	events := c.events(ctx, s)
 	if c.JSON || c.DryRun {
 		return counts, reprocessedListing.print(con.Out, c.jsonFlag, seq.From(func(yield func(operator.Reprocessed) bool) error {
 			return s.Reprocess(ctx, request, events, func(r operator.Reprocessed) {
@@ -103,40 +98,32 @@ func (c *reprocessCmd) report(ctx context.Context, con *console, s session) (map
 	return counts, err
 }
 
-// fromFile yields the file's events, or those of them that the ids name.
+// events yields the events that the command line chooses.
+func (c *reprocessCmd) events(ctx context.Context, s session) iter.Seq2[operator.Original, error] {
+	named := c.byID()
+	named.Function = c.Function
+	switch {
+	case c.Events == "":
+		return s.Originals(ctx, named)
+	case named.HasIDs():
+		return operator.Named(ctx, named, c.fromFile())
+	}
+	return c.fromFile()
+}
+
 func (c *reprocessCmd) fromFile() iter.Seq2[operator.Original, error] {
-	return seq.From(func(yield func(operator.Original) bool) (err error) {
-		file := os.Stdin
-		if c.Events != "-" {
-			file, err = os.Open(string(c.Events))
-			if err != nil {
-				return err
-			}
-			defer file.Close()
+	return seq.From(func(yield func(operator.Original) bool) error {
+		file, name, err := openInput(string(c.Events))
+		if err != nil {
+			return err
 		}
-		found := map[string]bool{}
-		for _, id := range c.ids() {
-			found[id] = false
-		}
+		defer file.Close()
 		for letter, err := range deadletter.ReadEvents(file) {
 			if err != nil {
-				return fmt.Errorf("%s: %w", c.Events, err)
-			}
-			if len(found) > 0 {
-				ev, _ := event.Parse(letter.Event) // one with a bad field still has its id
-				_, wanted := found[ev.ID]
-				if !wanted {
-					continue
-				}
-				found[ev.ID] = true
+				return fmt.Errorf("%s: %w", name, err)
 			}
 			if !yield(operator.Original{Event: letter.Event, Published: letter.Published()}) {
 				return nil
-			}
-		}
-		for _, id := range c.ids() {
-			if !found[id] {
-				return fmt.Errorf("%s has no event with the id %.200q", c.Events, id)
 			}
 		}
 		return nil

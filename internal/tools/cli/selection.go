@@ -30,12 +30,13 @@ type selection struct {
 // filter returns the flags as a Filter. If they name no ids and no states, it selects the usual
 // states.
 func (s selection) filter(kinds []layout.Kind, usual ...layout.State) operator.Filter {
+	named := s.byID()
 	f := operator.Filter{
-		IDs: s.ids(), Kinds: kinds, States: s.State, Function: string(s.Function), Type: string(s.Type),
+		IDs: named.IDs, MoreIDs: named.MoreIDs, Kinds: kinds, States: s.State, Function: string(s.Function), Type: string(s.Type),
 		Reason: string(s.Reason), Outcome: string(s.Outcome), Since: s.Since.at, Until: s.Until.at,
 		CreatedSince: s.CreatedSince.at, CreatedUntil: s.CreatedUntil.at,
 	}
-	if len(f.IDs) == 0 && len(s.State) == 0 {
+	if !f.HasIDs() && len(s.State) == 0 {
 		f.States = usual
 	}
 	return f
@@ -54,7 +55,7 @@ func (s selection) misspelt(on session) error {
 
 func (s selection) isEmpty() bool {
 	anyTime := cmp.Or(s.Since, s.Until, s.CreatedSince, s.CreatedUntil)
-	return len(s.ids())+len(s.State) == 0 && s.Function+s.Type+s.Reason+s.Outcome == "" && anyTime.at.IsZero()
+	return !s.byID().HasIDs() && len(s.State) == 0 && s.Function+s.Type+s.Reason+s.Outcome == "" && anyTime.at.IsZero()
 }
 
 // given is a flag's text. It refuses to be empty, since a script's unset

@@ -10,7 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
+	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,27 +23,34 @@ import (
 
 	"github.com/onceward/onceward/internal/config/textfile"
 	"github.com/onceward/onceward/internal/storage/codec"
+	"github.com/onceward/onceward/internal/storage/seq"
 )
 
 // headBytes is how much of a list is looked at to tell its form.
 const headBytes = 64 << 10
 
+// maxLineBytes is far more than a line of a listing takes.
+const maxLineBytes = 4 << 20
+
 var errNotText = errors.New("it is not UTF-8 text: save it as text or CSV, in UTF-8")
 
-// Read returns the ids in a file, and holds nothing else of it. A list with none is an error, so that nothing can take it for "all".
-func Read(file io.Reader) ([]string, error) {
-	ids, err := read(bufio.NewReaderSize(asLines(file), headBytes))
-	if errors.Is(err, encoding.ErrInvalidUTF8) {
-		return nil, errNotText
-	}
-	if err != nil {
-		return nil, err
-	}
-	ids = slices.DeleteFunc(ids, func(id string) bool { return id == "" })
-	if len(ids) == 0 {
-		return nil, errors.New("it holds no ids")
-	}
-	return ids, nil
+// Read yields the ids in a file, and holds none of them. A fault may come after many ids, so act on none
+// before the last. A list with no ids is an error, so that nothing can take it for "all".
+func Read(file io.Reader) iter.Seq2[string, error] {
+	return seq.From(func(yield func(string) bool) error {
+		empty := true
+		err := read(bufio.NewReaderSize(asLines(file), headBytes), func(id string) bool {
+			empty = empty && id == ""
+			return id == "" || yield(id)
+		})
+		switch {
+		case errors.Is(err, encoding.ErrInvalidUTF8):
+			return errNotText
+		case err == nil && empty:
+			return errors.New("it holds no ids")
+		}
+		return err
+	})
 }
 
 // asLines returns a file's text with only newlines to end its lines. Those of Windows become two, and blank lines do no harm.
@@ -57,17 +64,17 @@ func asLines(file io.Reader) io.Reader {
 	return transform.NewReader(textfile.NewReader(file), transform.Chain(encoding.UTF8Validator, newlines))
 }
 
-func read(text *bufio.Reader) ([]string, error) {
+func read(text *bufio.Reader, yield func(string) bool) error {
 	head, err := text.Peek(headBytes)
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
-		return nil, err
+		return err
 	case bytes.IndexByte(head, 0) >= 0:
-		return nil, errNotText
+		return errNotText
 	case isJSON(head):
-		return fromJSON(text)
+		return fromJSON(text, yield)
 	}
-	return fromText(text, string(head))
+	return fromText(text, string(head), yield)
 }
 
 // isJSON tells JSON from an id that begins with a bracket, as a GUID from Windows does.
@@ -76,29 +83,32 @@ func isJSON(text []byte) bool {
 }
 
 // fromJSON reads arrays, or values one after another. Each is an id, or an object that has one.
-func fromJSON(text io.Reader) ([]string, error) {
-	var ids []string
+func fromJSON(text io.Reader, yield func(string) bool) error {
 	dec := jsontext.NewDecoder(text)
+	items := 0
 	for {
 		if dec.PeekKind() == '[' || dec.PeekKind() == ']' {
 			_, err := dec.ReadToken()
 			if err != nil {
-				return nil, fmt.Errorf("its JSON is damaged: %w", err)
+				return fmt.Errorf("its JSON is damaged: %w", err)
 			}
 			continue
 		}
 		item, err := dec.ReadValue()
 		if errors.Is(err, io.EOF) {
-			return ids, nil
+			return nil
 		}
 		if err != nil {
-			return nil, fmt.Errorf("its JSON is damaged or cut short: %w", err)
+			return fmt.Errorf("its JSON is damaged or cut short: %w", err)
 		}
+		items++
 		id, err := idOf(item)
 		if err != nil {
-			return nil, fmt.Errorf("item %d: %w", len(ids)+1, err)
+			return fmt.Errorf("item %d: %w", items, err)
 		}
-		ids = append(ids, id)
+		if !yield(id) {
+			return nil
+		}
 	}
 }
 
@@ -120,7 +130,7 @@ func idOf(item jsontext.Value) (string, error) {
 const headerLines = 10
 
 // fromText looks for a header in the head of the text, and reads what is below it.
-func fromText(text *bufio.Reader, head string) ([]string, error) {
+func fromText(text *bufio.Reader, head string, yield func(string) bool) error {
 	passed := 0
 	lines := 0
 	for line := range strings.Lines(head) {
@@ -131,12 +141,12 @@ func fromText(text *bufio.Reader, head string) ([]string, error) {
 			column := idColumn(header)
 			if len(header) > 1 && column >= 0 {
 				_, _ = text.Discard(passed) // they are buffered
-				return fromColumn(text, separator, column)
+				return fromColumn(text, separator, column, yield)
 			}
 		}
 		if strings.HasPrefix(line, "ID  ") && strings.TrimSpace(line) != "ID" {
 			_, _ = text.Discard(passed)
-			return fromLines(text, listedUnder(line))
+			return fromLines(text, listedUnder(line), yield)
 		}
 		if line != "" {
 			lines++
@@ -145,25 +155,28 @@ func fromText(text *bufio.Reader, head string) ([]string, error) {
 			break
 		}
 	}
-	ids, err := fromLines(text, unquoted)
-	if len(ids) > 0 && idColumn(ids[:1]) == 0 {
-		return ids[1:], err
-	}
-	return ids, err
+	first := true
+	return fromLines(text, unquoted, func(id string) bool {
+		isHeader := first && idColumn([]string{id}) == 0
+		first = false
+		return isHeader || yield(id)
+	})
 }
 
-// fromLines returns the id in each line that has one.
-func fromLines(text io.Reader, idIn func(line string) string) ([]string, error) {
-	var ids []string
+// fromLines yields the id in each line that has one.
+func fromLines(text io.Reader, idIn func(line string) string, yield func(string) bool) error {
 	lines := bufio.NewScanner(text)
-	lines.Buffer(nil, math.MaxInt)
+	lines.Buffer(nil, maxLineBytes)
 	for lines.Scan() {
 		id := idIn(lines.Text())
-		if id != "" {
-			ids = append(ids, strings.Clone(id))
+		if id != "" && !yield(id) {
+			return nil
 		}
 	}
-	return ids, lines.Err()
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return fmt.Errorf("it has a line of more than %d MiB: put each id on a line of its own", maxLineBytes>>20)
+	}
+	return lines.Err()
 }
 
 // idColumn returns the place of the column that is headed "id", or else "event id" or "job id", or -1.
@@ -186,19 +199,18 @@ func cellsOf(text io.Reader, separator rune) *csv.Reader {
 	return r
 }
 
-func fromColumn(rows io.Reader, separator rune, column int) ([]string, error) {
-	var ids []string
-	r := cellsOf(rows, separator)
-	for {
+func fromColumn(text io.Reader, separator rune, column int, yield func(string) bool) error {
+	r := cellsOf(text, separator)
+	for rows := 0; ; rows++ {
 		cells, err := r.Read()
 		if errors.Is(err, io.EOF) {
-			return ids, nil
+			return nil
 		}
 		if err != nil {
-			return nil, fmt.Errorf("after %d rows below its header: %w", len(ids), cmp.Or(errors.Unwrap(err), err))
+			return fmt.Errorf("after %d rows below its header: %w", rows, cmp.Or(errors.Unwrap(err), err))
 		}
-		if column < len(cells) {
-			ids = append(ids, strings.Clone(strings.TrimSpace(cells[column])))
+		if column < len(cells) && !yield(strings.TrimSpace(cells[column])) {
+			return nil
 		}
 	}
 }

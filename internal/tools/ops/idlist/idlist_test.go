@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/internal/tools/ops/idlist"
 )
 
@@ -28,7 +29,7 @@ func TestEveryWayOfSavingAListGivesItsIDs(t *testing.T) {
 		"note\tid\n\t{0B9D-5C1E}\n\t9007199254740993\n\tcarts/zoë/a,  b\n",
 		"ID                KIND\n{0B9D-5C1E}       job\n9007199254740993  job\ncarts/zoë/a,  b   job\nDry run, nothing changed: 3 cancelled.\n",
 	} {
-		got, err := idlist.Read(strings.NewReader(content))
+		got, err := seq.Collect(idlist.Read(strings.NewReader(content)))
 		if err != nil || !slices.Equal(got, want) {
 			t.Errorf("%q: got %q, %v", content, got, err)
 		}
@@ -39,11 +40,11 @@ func TestAListIsReadPastThePartThatTellsItsForm(t *testing.T) {
 	const rows = 10_000
 	for _, form := range [][2]string{{"", "job-zoë\r\n"}, {"note,id\r\n", "x,job-zoë\r\n"}, {"ID       KIND\n", "job-zoë  job\n"}, {"", `{"id":"job-zoë"}`}} {
 		content := form[0] + strings.Repeat(form[1], rows)
-		got, err := idlist.Read(strings.NewReader(content))
+		got, err := seq.Collect(idlist.Read(strings.NewReader(content)))
 		if err != nil || !slices.Equal(got, slices.Repeat([]string{"job-zoë"}, rows)) {
 			t.Errorf("%q: got %d ids, %v", form, len(got), err)
 		}
-		_, err = idlist.Read(strings.NewReader(content + "\xeb\n"))
+		_, err = seq.Collect(idlist.Read(strings.NewReader(content + "\xeb\n")))
 		if err == nil || !strings.Contains(err.Error(), "not UTF-8") {
 			t.Errorf("%q with a bad last byte: got %v", form, err)
 		}
@@ -62,7 +63,7 @@ func TestAListThatCannotBeTrustedIsRefused(t *testing.T) {
 		"PK\x03\x04\x14\x00":       "save it as text",
 		"id,note\na,\"open\nb,x":   "quote",
 	} {
-		got, err := idlist.Read(strings.NewReader(content))
+		got, err := seq.Collect(idlist.Read(strings.NewReader(content)))
 		if err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%q: got %q, %v; want it to say %s", content, got, err, cause)
 		}

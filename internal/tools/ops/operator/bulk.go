@@ -75,7 +75,7 @@ func (o *Operator) Apply(ctx context.Context, f Filter, action Action) iter.Seq2
 	})
 }
 
-func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, results chan<- Result) error {
+func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, results chan<- Result) (err error) {
 	limiter := rate.NewLimiter(rate.Inf, 1)
 	if action.Rate > 0 && !action.DryRun {
 		// A high rate needs a burst, because timers are too coarse to space its tasks one by one.
@@ -83,10 +83,18 @@ func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, result
 	}
 	workers, working := errgroup.WithContext(ctx)
 	workers.SetLimit(width)
-	// A task that changes moves to another place in the listing, where it may come up again.
-	tasks := o.Tasks(working, f)
-	if len(f.IDs) == 0 {
-		tasks = spill.Distinct(working, tasks, func(t layout.Task) string { return t.Ref.String() })
+	var named *spill.Map[layout.TaskRef]
+	var tasks iter.Seq2[layout.Task, error]
+	if f.HasIDs() {
+		named, err = spill.New[layout.TaskRef](ctx)
+		if err != nil {
+			return err
+		}
+		defer named.Close()
+		tasks = o.namedInto(working, named, f)
+	} else {
+		// A task that changes moves to another place in the listing, where it may come up again.
+		tasks = spill.Distinct(working, o.Tasks(working, f), func(t layout.Task) string { return t.Ref.String() })
 	}
 	settled, err := spill.New[struct{}](ctx) // tasks named by id that a killed command may have left on the attention list
 	if err != nil {
@@ -97,7 +105,7 @@ func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, result
 	var listErr error
 	var latest chan struct{} // is closed once the latest task's results have been sent
 	for found, err := range tasks {
-		if err == nil && len(f.IDs) > 0 && !action.DryRun && !found.State.NeedsPerson() && len(found.History) > 0 {
+		if err == nil && f.HasIDs() && !action.DryRun && !found.State.NeedsPerson() && len(found.History) > 0 {
 			_, err = settled.Add(found.Ref.String(), struct{}{})
 			if !slices.Contains(kinds, found.Kind) {
 				kinds = append(kinds, found.Kind)
@@ -112,7 +120,7 @@ func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, result
 		latest = sent
 		workers.Go(func() error {
 			defer close(sent)
-			done, err := o.applyTo(working, found, f, action)
+			done, err := o.applyTo(working, found, named, action)
 			if action.DryRun && before != nil {
 				<-before // A dry run keeps the order of the listing, so that two can be compared.
 			}
@@ -126,7 +134,7 @@ func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, result
 	if err != nil {
 		return err
 	}
-	isSettled := func(ref layout.TaskRef) (bool, error) { return settled.Has(ctx, ref.String()) }
+	isSettled := func(ref layout.TaskRef) (bool, error) { return settled.Has(ref.String()) }
 	return errors.Join(o.tidy(ctx, kinds, isSettled), o.Engine.Controls.AwaitDiscards(ctx))
 }
 

@@ -26,7 +26,8 @@ const WorkflowKind layout.Kind = "workflow"
 
 // Filter selects the tasks that meet all of its fields that are set. Letter case is ignored.
 type Filter struct {
-	IDs      []string // of tasks, or of their events; one that matches nothing is an error
+	IDs      []string                 // of tasks, or of their events; one that matches nothing is an error
+	MoreIDs  iter.Seq2[string, error] // the same, for more than fit in memory; it is read once
 	Kinds    []layout.Kind
 	States   []layout.State
 	Function string
@@ -40,15 +41,32 @@ type Filter struct {
 	AsOf                       time.Time // not changed after this
 }
 
+// HasIDs reports whether the filter selects by id.
+func (f Filter) HasIDs() bool { return len(f.IDs) > 0 || f.MoreIDs != nil }
+
+// ids yields the filter's ids.
+func (f Filter) ids() iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for _, id := range f.IDs {
+			if !yield(id, nil) {
+				return
+			}
+		}
+		if f.MoreIDs != nil {
+			f.MoreIDs(yield)
+		}
+	}
+}
+
 // Tasks yields what the filter selects. Memory does not grow with their number.
 func (o *Operator) Tasks(ctx context.Context, f Filter) iter.Seq2[layout.Task, error] {
+	if f.HasIDs() {
+		// Nothing is yielded until every id has been found, so that a mistyped one stops a command before it acts.
+		return o.named(ctx, f)
+	}
 	halts, err := o.Engine.Controls.Halts(ctx)
 	if err != nil {
 		return seq.Of[layout.Task](nil, err)
-	}
-	if len(f.IDs) > 0 {
-		// Nothing is yielded until every id has been found, so that a mistyped one stops a command before it acts.
-		return seq.Map(o.named(ctx, f), halts.Mark)
 	}
 	unfinished := !among(f.States, layout.Done) && !among(f.States, layout.Cancelled)
 	listed := inspect.Tasks(ctx, o.Engine, inspect.Query{States: f.States, Kinds: f.storedKinds(), Unfinished: unfinished})

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 
@@ -22,8 +21,7 @@ import (
 // readsAtOnce is how many ids are looked up side by side.
 const readsAtOnce = 64
 
-// named yields the tasks that the filter's ids name, once it has found them all. Meanwhile it
-// keeps only where they are, since a file can name more tasks than fit in memory.
+// named yields the tasks that the filter's ids name, once it has found them all.
 func (o *Operator) named(ctx context.Context, f Filter, searches ...inspect.Query) iter.Seq2[layout.Task, error] {
 	return seq.From(func(yield func(layout.Task) bool) error {
 		found, err := spill.New[layout.TaskRef](ctx)
@@ -31,13 +29,30 @@ func (o *Operator) named(ctx context.Context, f Filter, searches ...inspect.Quer
 			return err
 		}
 		defer found.Close()
-		l := lookup{engine: o.Engine, matches: o.matcher(f), found: found, missing: map[string]bool{}}
-		err = l.run(ctx, f, searches)
+		for t, err := range o.namedInto(ctx, found, f, searches...) {
+			if err != nil || !yield(t) {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// namedInto is named for a caller that asks which tasks were found. It keeps only
+// where they are, since a file can name more tasks than fit in memory.
+func (o *Operator) namedInto(ctx context.Context, found *spill.Map[layout.TaskRef], f Filter, searches ...inspect.Query) iter.Seq2[layout.Task, error] {
+	return seq.From(func(yield func(layout.Task) bool) error {
+		l := lookup{engine: o.Engine, matches: o.matcher(f), found: found}
+		err := l.run(ctx, f, searches)
+		if err != nil {
+			return err
+		}
+		halts, err := o.Engine.Controls.Halts(ctx)
 		if err != nil {
 			return err
 		}
 		for t, err := range readEach(ctx, o.Engine, found.AsAdded(ctx)) {
-			if err != nil || t.Exists() && !yield(t) { // it may have expired since
+			if err != nil || t.Exists() && !yield(halts.Mark(t)) { // it may have expired since
 				return err
 			}
 		}
@@ -50,25 +65,24 @@ type lookup struct {
 	engine  *engine.Engine
 	matches func(layout.Task) bool
 	found   *spill.Map[layout.TaskRef]
-	missing map[string]bool // the ids that have matched nothing so far
+	missing *spill.Checklist // It has the ids that a read did not find, and a search strikes them off.
 }
 
 // run takes one read for a task's full id. For an event's id, or a job's id without its
 // partition, it searches the store, and stops once every id has been found.
-func (l *lookup) run(ctx context.Context, f Filter, searches []inspect.Query) error {
-	next := 0
-	for t, err := range readEach(ctx, l.engine, seq.Map(seq.Of(f.IDs, nil), l.engine.DB.Table.ParseRef)) {
+func (l *lookup) run(ctx context.Context, f Filter, searches []inspect.Query) (err error) {
+	l.missing, err = spill.NewChecklist(ctx)
+	if err != nil {
+		return err
+	}
+	defer l.missing.Close()
+	for ids, err := range seq.Chunk(f.ids(), readsAtOnce) {
+		if err == nil {
+			err = l.read(ctx, ids)
+		}
 		if err != nil {
 			return err
 		}
-		kept, err := l.keep(t)
-		if err != nil {
-			return err
-		}
-		if !kept {
-			l.missing[f.IDs[next]] = true
-		}
-		next++
 	}
 	// The last search is the costly one: it reads every partition that has receipts.
 	searches = append(searches,
@@ -76,7 +90,7 @@ func (l *lookup) run(ctx context.Context, f Filter, searches []inspect.Query) er
 		inspect.Query{Kinds: layout.KindsWith(func(k layout.Traits) bool { return k.Staged }), Unfinished: true},
 		inspect.Query{Kinds: layout.KindsWith(func(k layout.Traits) bool { return k.UsersOwn }), States: inspect.Ended})
 	for _, q := range searches {
-		if len(l.missing) == 0 || len(q.Kinds) > 0 && !slices.ContainsFunc(q.Kinds, func(k layout.Kind) bool { return among(f.storedKinds(), k) }) {
+		if l.missing.Left() == 0 || len(q.Kinds) > 0 && !slices.ContainsFunc(q.Kinds, func(k layout.Kind) bool { return among(f.storedKinds(), k) }) {
 			continue
 		}
 		err := l.search(ctx, q)
@@ -84,35 +98,63 @@ func (l *lookup) run(ctx context.Context, f Filter, searches []inspect.Query) er
 			return err
 		}
 	}
-	if len(l.missing) > 0 {
-		first := slices.IndexFunc(f.IDs, func(id string) bool { return l.missing[id] })
-		return &NotFoundError{ID: f.IDs[first], Others: len(l.missing) - 1}
+	return notFound(ctx, l.missing)
+}
+
+// read keeps the tasks whose full ids these are, and notes the other ids as missing.
+func (l *lookup) read(ctx context.Context, ids []string) error {
+	refs := make([]layout.TaskRef, len(ids))
+	for i, id := range ids {
+		refs[i] = l.engine.DB.Table.ParseRef(id)
+	}
+	tasks, err := readTasks(ctx, l.engine, refs)
+	if err != nil {
+		return err
+	}
+	for i, t := range tasks {
+		kept, err := l.keep(t)
+		if err == nil && !kept {
+			err = l.missing.Add(ids[i])
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// search keeps every task that has one of the missing ids, and strikes those ids off.
+// search keeps every task that has one of the ids which were missing when it began, and strikes those ids off.
 func (l *lookup) search(ctx context.Context, q inspect.Query) error {
-	sought := maps.Clone(l.missing)
-	listed := seq.Filter(inspect.Tasks(ctx, l.engine, q), func(t layout.Task) bool {
-		return slices.ContainsFunc(namesOf(t), func(name string) bool { return sought[name] })
-	})
-	refs := seq.Map(listed, func(t layout.Task) layout.TaskRef { return t.Ref })
-	for t, err := range readEach(ctx, l.engine, refs) { // A listing can be out of date.
+	l.missing.NextRound()
+	for t, err := range readEach(ctx, l.engine, l.sought(ctx, q)) { // A listing can be out of date.
 		if err != nil {
 			return err
 		}
 		kept, err := l.keep(t)
+		if err == nil && kept {
+			err = l.missing.Strike(namesOf(t)...)
+		}
 		if err != nil {
 			return err
 		}
-		if kept {
-			for _, name := range namesOf(t) {
-				delete(l.missing, name)
-			}
-		}
 	}
 	return nil
+}
+
+// sought yields the listed tasks that have one of the missing ids.
+func (l *lookup) sought(ctx context.Context, q inspect.Query) iter.Seq2[layout.TaskRef, error] {
+	return seq.From(func(yield func(layout.TaskRef) bool) error {
+		for t, err := range inspect.Tasks(ctx, l.engine, q) {
+			if err != nil {
+				return err
+			}
+			wanted, err := l.missing.Wants(namesOf(t)...)
+			if err != nil || wanted && !yield(t.Ref) {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // namesOf returns the ids by which a search finds a task.
@@ -175,6 +217,18 @@ func readTasks(ctx context.Context, e *engine.Engine, refs []layout.TaskRef) ([]
 type NotFoundError struct {
 	ID     string
 	Others int // how many more ids match nothing
+}
+
+// notFound returns a NotFoundError if any of the ids has not been struck off.
+func notFound(ctx context.Context, ids *spill.Checklist) error {
+	if ids.Left() == 0 {
+		return nil
+	}
+	first, err := ids.FirstLeft(ctx)
+	if err != nil {
+		return err
+	}
+	return &NotFoundError{ID: first, Others: ids.Left() - 1}
 }
 
 // Error names the id.

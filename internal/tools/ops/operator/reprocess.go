@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,14 +21,16 @@ import (
 	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/host/trigger"
 	"github.com/onceward/onceward/internal/storage/seq"
+	"github.com/onceward/onceward/internal/tools/ops/spill"
 )
 
 const (
 	maxLabelBytes = 100
 	// reprocessTries keeps one stall of a busy store from ending a run of many events.
 	reprocessTries = 3
-	// The events that are being stored at once are at most so many, and so large together.
-	reprocessWidth = 128
+	// The events that are being stored at once are at most so many, and so large together. They are
+	// spread over the shards of the framework's table, so it takes many for their writes to share requests.
+	reprocessWidth = 512
 	reprocessBytes = 32 << 20
 )
 
@@ -60,11 +63,12 @@ type Reprocessed struct {
 	Why     string  `json:"why,omitempty"`
 }
 
-// Originals yields the stored events that the ids name, whether or not they have ended.
-func (o *Operator) Originals(ctx context.Context, function string, ids []string) iter.Seq2[Original, error] {
+// Originals yields the stored events that the filter selects, whether or not they have ended.
+func (o *Operator) Originals(ctx context.Context, f Filter) iter.Seq2[Original, error] {
+	f.Kinds = []layout.Kind{layout.Replay}
 	return seq.From(func(yield func(Original) bool) error {
-		for t, err := range o.Tasks(ctx, Filter{IDs: ids, Function: function, Kinds: []layout.Kind{layout.Replay}}) {
-			if err == nil {
+		for t, err := range o.Tasks(ctx, f) {
+			if err == nil && t.Version == "" { // An entry of the attention list has no payload.
 				t, err = o.Engine.Tasks.Get(ctx, t.Ref)
 			}
 			if err != nil {
@@ -80,6 +84,60 @@ func (o *Operator) Originals(ctx context.Context, function string, ids []string)
 		}
 		return nil
 	})
+}
+
+// Named yields those of the events that have one of the filter's ids. It yields none until it has
+// found every id, so that a mistyped one stops a command before it acts.
+func Named(ctx context.Context, f Filter, events iter.Seq2[Original, error]) iter.Seq2[Original, error] {
+	return seq.From(func(yield func(Original) bool) error {
+		found, err := spill.New[Original](ctx)
+		if err != nil {
+			return err
+		}
+		defer found.Close()
+		err = findEvents(ctx, f, events, found)
+		if err != nil {
+			return err
+		}
+		for original, err := range found.AsAdded(ctx) {
+			if err != nil || !yield(original) {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func findEvents(ctx context.Context, f Filter, events iter.Seq2[Original, error], found *spill.Map[Original]) error {
+	missing, err := spill.NewChecklist(ctx)
+	if err != nil {
+		return err
+	}
+	defer missing.Close()
+	for id, err := range f.ids() {
+		if err == nil {
+			err = missing.Add(id)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for original, err := range events {
+		err = cmp.Or(err, context.Cause(ctx))
+		if err != nil {
+			return err
+		}
+		ev, _ := event.Parse(original.Event) // One with a bad field still has its id.
+		wanted, err := missing.Wants(ev.ID)
+		if wanted {
+			_, err = found.Add(layout.Hash(string(original.Event)), original)
+			err = errors.Join(err, missing.Strike(ev.ID))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return notFound(ctx, missing)
 }
 
 // Reprocess stores each event for the running app to handle again. It calls report for

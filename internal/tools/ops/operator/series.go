@@ -2,15 +2,15 @@ package operator
 
 import (
 	"context"
-	"slices"
 
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/tools/ops/inspect"
+	"github.com/onceward/onceward/internal/tools/ops/spill"
 )
 
 // applyToSeries does an action to a key that debounces or recurs: to its plan, and
-// then to the run that is under way, unless the filter names that run as well.
-func (o *Operator) applyToSeries(ctx context.Context, plan layout.Task, f Filter, action Action) ([]Result, error) {
+// then to the run that is under way, unless that run is named as well.
+func (o *Operator) applyToSeries(ctx context.Context, plan layout.Task, named *spill.Map[layout.TaskRef], action Action) ([]Result, error) {
 	ofPlan, err := o.apply(ctx, plan, action)
 	if err != nil {
 		return nil, err
@@ -24,8 +24,11 @@ func (o *Operator) applyToSeries(ctx context.Context, plan layout.Task, f Filter
 	if err != nil {
 		return nil, err
 	}
-	named := slices.Contains(f.IDs, run.Ref.String()) || slices.Contains(f.IDs, run.Ref.ID)
-	if named || run.Ref == plan.Ref || !run.Watched() {
+	alsoNamed, err := named.Has(run.Ref.String())
+	if err != nil {
+		return nil, err
+	}
+	if alsoNamed || run.Ref == plan.Ref || !run.Watched() {
 		return []Result{ofPlan}, nil
 	}
 	ofRun, err := o.apply(ctx, run, action)
@@ -38,11 +41,11 @@ func (o *Operator) applyToSeries(ctx context.Context, plan layout.Task, f Filter
 	return []Result{ofPlan, ofRun}, nil
 }
 
-// applyTo does an action to what a task that the filter selects stands for. A filter
-// that names no ids comes to a series' runs by itself.
-func (o *Operator) applyTo(ctx context.Context, t layout.Task, f Filter, action Action) ([]Result, error) {
-	if t.IsPlan() && len(f.IDs) > 0 {
-		return o.applyToSeries(ctx, t, f, action)
+// applyTo does an action to what a selected task stands for. It takes the tasks that were named
+// by id, of which there are none if a listing selects, since that comes to a series' runs by itself.
+func (o *Operator) applyTo(ctx context.Context, t layout.Task, named *spill.Map[layout.TaskRef], action Action) ([]Result, error) {
+	if t.IsPlan() && named != nil {
+		return o.applyToSeries(ctx, t, named, action)
 	}
 	result, err := o.apply(ctx, t, action)
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 	"github.com/onceward/onceward/internal/storage/seq"
 )
 
-// Map holds values under their keys, as JSON. It is for one goroutine.
+// Map holds values under their keys, as JSON. It is safe for concurrent use.
 //
 // It is a temporary database of SQLite's. That writes a file only once its cache is
 // full, and the system removes the file even if the process is killed.
@@ -23,6 +23,7 @@ type Map[T any] struct {
 	db     *sql.DB
 	conn   *sql.Conn // Each connection has a database of its own.
 	insert *sql.Stmt
+	lookup *sql.Stmt
 }
 
 // Set is a Map that has only keys.
@@ -52,6 +53,10 @@ func (m *Map[T]) create(ctx context.Context) (err error) {
 		return err
 	}
 	m.insert, err = m.conn.PrepareContext(ctx, `INSERT OR IGNORE INTO items VALUES (?, ?)`)
+	if err != nil {
+		return err
+	}
+	m.lookup, err = m.conn.PrepareContext(ctx, `SELECT value FROM items WHERE key = ?`)
 	return err
 }
 
@@ -69,10 +74,23 @@ func (m *Map[T]) Add(key string, value T) (added bool, err error) {
 	return rows > 0, failure(err)
 }
 
+// Get returns a key's value, if it has one.
+func (m *Map[T]) Get(key string) (value T, has bool, err error) {
+	var encoded []byte
+	err = m.lookup.QueryRowContext(context.Background(), key).Scan(&encoded)
+	if errors.Is(err, sql.ErrNoRows) {
+		return value, false, nil
+	}
+	if err == nil {
+		err = json.Unmarshal(encoded, &value, codec.Lenient)
+	}
+	return value, err == nil, failure(err)
+}
+
 // Has reports whether a key has a value.
-func (m *Map[T]) Has(ctx context.Context, key string) (has bool, err error) {
-	err = m.conn.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM items WHERE key = ?)`, key).Scan(&has)
-	return has, failure(err)
+func (m *Map[T]) Has(key string) (bool, error) {
+	_, has, err := m.Get(key)
+	return has, err
 }
 
 // ByKey yields the values in the order of their keys' bytes.
@@ -110,8 +128,10 @@ func (m *Map[T]) values(ctx context.Context, query string) iter.Seq2[T, error] {
 // Close discards the values.
 func (m *Map[T]) Close() error {
 	var errs []error
-	if m.insert != nil {
-		errs = append(errs, m.insert.Close())
+	for _, statement := range []*sql.Stmt{m.insert, m.lookup} {
+		if statement != nil {
+			errs = append(errs, statement.Close())
+		}
 	}
 	if m.conn != nil {
 		errs = append(errs, m.conn.Close())

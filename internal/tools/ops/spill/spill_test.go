@@ -36,9 +36,34 @@ func TestMapLargerThanItsCacheKeepsTheFirstValueOfEachKeyInBothOrders(t *testing
 		t.Errorf("%d values came, but not by key (%v)", len(byKey), err)
 	}
 	for key, want := range map[string]bool{"007": true, "7": false} {
-		has, err := m.Has(t.Context(), key)
+		has, err := m.Has(key)
 		if err != nil || has != want {
 			t.Errorf("Has(%q) is %t (%v)", key, has, err)
 		}
 	}
+}
+
+func TestChecklistWantsAStruckNameUntilTheNextRound(t *testing.T) {
+	list, err := spill.NewChecklist(t.Context())
+	testenv.Must(t, err)
+	defer func() { testenv.Must(t, list.Close()) }()
+	want := func(state string) {
+		t.Helper()
+		wanted, err := list.Wants("unlisted", "c")
+		testenv.Must(t, err)
+		first, err := list.FirstLeft(t.Context())
+		testenv.Must(t, err)
+		got := fmt.Sprintf("wanted %t, %d left from %s", wanted, list.Left(), first)
+		if got != state {
+			t.Errorf("got %q, want %q", got, state)
+		}
+	}
+	for _, name := range []string{"c", "b", "c", "a"} {
+		testenv.Must(t, list.Add(name))
+	}
+	want("wanted true, 3 left from c")
+	testenv.Must(t, list.Strike("c", "unlisted", "c"))
+	want("wanted true, 2 left from b")
+	list.NextRound()
+	want("wanted false, 2 left from b")
 }
