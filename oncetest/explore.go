@@ -45,7 +45,7 @@ func Parallel() ExploreOption {
 // function comes again at the very end.
 //
 // The world recovers as production would, by redelivery, the client's retry, the sweep
-// and the expiry of claims. Rows, blobs, jobs, events and outside effects must then
+// and the lapse of claims. Rows, blobs, jobs, events and outside effects must then
 // be those of the clean run, except that:
 //
 //   - what comes from a clock or a random source may differ;

@@ -162,7 +162,7 @@ func TestLeasedHandlersRefusalStandsUnlessItIsPassedOn(t *testing.T) {
 			first.send("e1", keyA)
 			again = true
 			r.put("taken", "free", 1)
-			time.Sleep(time.Hour) // on the bubble's clock, until the claim has expired
+			time.Sleep(time.Hour) // on the bubble's clock, until the claim has lapsed
 			r.start().deliver("e1", keyA)
 			want(r, "taken after "+name, r.count("taken"), c.taken)
 		})

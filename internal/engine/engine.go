@@ -76,7 +76,7 @@
 // keeps trying until the outcome is stored.
 //
 // An unfinished task always has a wake-up, its watchdog. If the owner dies, the
-// watchdog finds the claim expired. A task that may be repeated becomes due again.
+// watchdog finds the claim lapsed. A task that may be repeated becomes due again.
 // One that may not is stranded, and waits until a person says what happened.
 //
 // # The way of one event

@@ -136,7 +136,7 @@ func TestLateFinishWritesNothing(t *testing.T) {
 	})
 }
 
-// A's failure is on its way to storage while its claim expires and D takes over.
+// A's failure is on its way to storage while its claim lapses and D takes over.
 func TestLateFailureDoesNotReleaseAnothersClaim(t *testing.T) {
 	bubble(t, func(r *rig) {
 		var runs atomic.Int64

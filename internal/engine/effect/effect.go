@@ -191,9 +191,9 @@ func (e effect) run(ctx context.Context, do func(context.Context) (Result, error
 	return result, cause
 }
 
-// mayTakeOver reports whether a claim has expired on an effect that may be repeated.
+// mayTakeOver reports whether a claim has lapsed on an effect that may be repeated.
 func (e effect) mayTakeOver(t layout.Task) bool {
-	return e.effects.tasks.ClaimExpired(t) && !t.SingleShot
+	return e.effects.tasks.ClaimLapsed(t) && !t.SingleShot
 }
 
 func (r Result) keep(t *layout.Task) {
@@ -218,9 +218,9 @@ func (e effect) continuation() string {
 
 // meet answers for an effect that an earlier delivery has claimed.
 func (e effect) meet(ctx context.Context, t layout.Task) (Result, error) {
-	if t.SingleShot && e.effects.tasks.ClaimExpired(t) {
+	if t.SingleShot && e.effects.tasks.ClaimLapsed(t) {
 		watchdog := e.effects.tasks.WatchdogOf(t)
-		err := e.effects.tasks.ExpireClaim(ctx, invocation.CallOf(ctx), &t)
+		err := e.effects.tasks.EndLapsedClaim(ctx, invocation.CallOf(ctx), &t)
 		if err != nil {
 			return Result{}, err
 		}

@@ -169,7 +169,7 @@ func (a *Abandoned) reportAbandoned() {
 	report := a.report
 	op := store.Op{Action: store.Delete, Key: a.key}
 	report.Handlers = maps.Clone(report.Handlers)
-	report.Expires = time.Now().Add(reportLasts)
+	report.Until = time.Now().Add(reportLasts)
 	a.mu.Unlock()
 	if len(report.Handlers) > 0 {
 		op.Action = store.Upsert

@@ -11,5 +11,5 @@ type Abandoned struct {
 	Handlers map[string]int `json:"handlers"` // by function
 	Since    time.Time      `json:"since"`    // when the process last had none
 	Full     bool           `json:"full"`     // they hold half of its room
-	Expires  time.Time      `json:"expires"`  // a process that lives reports again before this
+	Until    time.Time      `json:"expires"`  // after this the report is obsolete, since a process that lives reports again sooner
 }

@@ -24,7 +24,7 @@ var earlierReasons = []struct {
 // earlierCode returns the code for a reason that was stored without one.
 func earlierCode(reason string) work.Code {
 	if reason == "the claim expired before an outcome was recorded" {
-		return work.CodeClaimExpired
+		return work.CodeClaimLapsed
 	}
 	for _, earlier := range earlierReasons {
 		if strings.Contains(reason, earlier.words) {

@@ -18,7 +18,7 @@ import (
 //	stranded    -> done, pending (a person says what happened)
 //	quarantined -> pending, cancelled (a person decides)
 //
-// An owner that outlives the expiry of its claim carries on as from claimed.
+// An owner whose claim has lapsed while it lives carries on as from claimed.
 type State string
 
 // The states.
@@ -135,7 +135,7 @@ func (t *Task) Waiting() bool { return t.State == Pending && !t.Traits().Passive
 func (t *Task) IsDue() bool { return t.Waiting() && !time.Now().Before(t.Due) }
 
 // HeldBy reports whether a claim's owner may still say how its run ended. It may
-// even after the claim has expired, because it knows best, until another run claims
+// even after the claim has lapsed, because it knows best, until another run claims
 // the task or a person ends it.
 func (t *Task) HeldBy(owner string) bool { return t.Owner == owner && t.State != Cancelled }
 

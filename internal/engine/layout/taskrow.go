@@ -63,11 +63,11 @@ type Task struct {
 type ClaimPart struct {
 	// Owner is the token of the run that holds the claim.
 	Owner string `json:"owner,omitempty"`
-	// Deadline is when the claim expires, unless its owner renews it. It stays when the claim has ended.
+	// Deadline is when the claim lapses, unless its owner renews it. It stays when the claim has ended.
 	Deadline time.Time `json:"deadline"`
 	// Overran is the claim's first deadline. It is zero until the claim has been renewed.
 	Overran time.Time `json:"overran"`
-	// SingleShot means that the work must not run twice, so a claim that expires strands the task.
+	// SingleShot means that the work must not run twice, so a claim that lapses strands the task.
 	SingleShot bool `json:"singleShot,omitempty"`
 	// Harmless means that every run so far is known to have had no effect.
 	Harmless bool `json:"harmless,omitempty"`

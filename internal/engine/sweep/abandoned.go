@@ -18,7 +18,7 @@ type Abandoned struct {
 	Lasting  bool           // an instance has had some for longer than Patience
 	Full     bool           // an instance is full of them, or was until it was replaced just now
 
-	expired []store.Op // the deletes of reports whose processes have gone
+	obsolete []store.Op // the deletes of reports whose processes have gone
 }
 
 // Count is how many there are.
@@ -44,8 +44,8 @@ func (a *Abandoned) add(row store.Row) {
 	if err != nil {
 		return // it is another build's
 	}
-	if time.Now().After(report.Expires) {
-		a.expired = append(a.expired, store.Op{Action: store.Delete, Key: row.Key})
+	if time.Now().After(report.Until) {
+		a.obsolete = append(a.obsolete, store.Op{Action: store.Delete, Key: row.Key})
 		return
 	}
 	if a.Handlers == nil {
@@ -58,9 +58,9 @@ func (a *Abandoned) add(row store.Row) {
 	a.Full = a.Full || report.Full
 }
 
-// dropExpired deletes the reports that have expired.
-func (s *Sweeper) dropExpired(ctx context.Context, all Abandoned) {
-	for _, op := range all.expired {
+// dropObsolete deletes the reports whose processes have stopped reporting.
+func (s *Sweeper) dropObsolete(ctx context.Context, all Abandoned) {
+	for _, op := range all.obsolete {
 		_ = s.db.Writes.Write(ctx, s.db.Table.Control(), op) // the next status line tries again
 	}
 }

@@ -203,6 +203,6 @@ func (s *Sweeper) logStatus(ctx context.Context, log *zap.Logger, isQuiet func(s
 		zap.Bool("needsPerson", len(st.Problems()) > 0), zap.Int("outbox", st.Outbox), zap.Int("outboxAgeSeconds", int(age)),
 		zap.Int("overdue", st.Overdue), zap.Int("stranded", st.Stranded), zap.Int("quarantined", st.Quarantined), zap.Strings("paused", st.Paused),
 		zap.Int("abandoned", st.Abandoned.Count()))
-	s.dropExpired(ctx, st.Abandoned)
+	s.dropObsolete(ctx, st.Abandoned)
 	return errors.Join(s.keepSample(ctx, st), s.releaseAstray(ctx, st.astray))
 }

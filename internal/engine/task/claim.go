@@ -15,9 +15,10 @@ import (
 const LeaseMargin = 5 * time.Second
 
 // ErrClaimLost reports that a claim's owner came too late to record its outcome.
-var ErrClaimLost = errors.New("the claim has expired, and the job is no longer this invocation's")
+var ErrClaimLost = errors.New("the claim has lapsed, and the job is no longer this invocation's")
 
-var errClaimExpired = work.CodeClaimExpired.New("the claim expired before an outcome was recorded")
+// errClaimLapsed keeps its words, because they are stored, and a build that knows no codes goes by them.
+var errClaimLapsed = work.CodeClaimLapsed.New("the claim expired before an outcome was recorded")
 
 // Terms are what a claim is made for.
 type Terms struct {
@@ -72,8 +73,8 @@ func (ts *Tasks) Claim(ctx context.Context, call work.Call, t *layout.Task, term
 	return nil, err
 }
 
-// ClaimExpired reports whether the task's claim has run out. One that this process holds never has.
-func (ts *Tasks) ClaimExpired(t layout.Task) bool {
+// ClaimLapsed reports whether the task's claim has passed its deadline. One that this process holds never has.
+func (ts *Tasks) ClaimLapsed(t layout.Task) bool {
 	_, held := ts.leases.Load(t.Owner)
 	return t.State == layout.Claimed && time.Now().After(t.Deadline) && !held
 }
@@ -96,18 +97,18 @@ func (ts *Tasks) retryOrGiveUp(t *layout.Task, at time.Time) {
 	}
 }
 
-// ExpireClaim ends a claim whose owner did not. It does nothing to any other task. The
+// EndLapsedClaim ends a claim whose owner did not. It does nothing to any other task. The
 // row keeps the owner's token, so an owner that is still alive can yet report.
-func (ts *Tasks) ExpireClaim(ctx context.Context, call work.Call, claim *layout.Task) error {
+func (ts *Tasks) EndLapsedClaim(ctx context.Context, call work.Call, claim *layout.Task) error {
 	err := ts.transition(ctx, claim, func(t *layout.Task) error {
 		switch {
-		case !ts.ClaimExpired(*t):
+		case !ts.ClaimLapsed(*t):
 			return ErrUnchanged
 		case t.SingleShot:
 			t.State = layout.Stranded
-			ts.Record(t, call, work.AwaitsAPerson, errClaimExpired)
+			ts.Record(t, call, work.AwaitsAPerson, errClaimLapsed)
 		default:
-			ts.Record(t, call, work.Failed, errClaimExpired)
+			ts.Record(t, call, work.Failed, errClaimLapsed)
 			ts.retryOrGiveUp(t, time.Now())
 		}
 		return nil

@@ -45,7 +45,7 @@ type Ending struct {
 	Then     func(*layout.Task) // if set, has the last word on the row's state
 }
 
-// keepRenewed renews the claim until End. A renewal also takes back a claim that expired
+// keepRenewed renews the claim until End. A renewal also takes back a claim that lapsed
 // while the store was out of reach, unless another run has it by now.
 func (l *Lease) keepRenewed() {
 	latest := l.claim

@@ -13,7 +13,7 @@ import (
 )
 
 // A task's wake-up is called its watchdog. It stays until the task has ended.
-// Each time it fires, it ends an expired claim, and moves to where the task's
+// Each time it fires, it ends a lapsed claim, and moves to where the task's
 // state says it belongs.
 
 // WatchdogOf returns the wake-up that a task's present state calls for. It
@@ -53,7 +53,7 @@ func (ts *Tasks) Inspect(ctx context.Context, call work.Call, w layout.Wakeup) (
 		return t, false, err
 	}
 	if t.Generation == w.ID {
-		err := ts.ExpireClaim(ctx, call, &t)
+		err := ts.EndLapsedClaim(ctx, call, &t)
 		if err != nil {
 			return t, false, err
 		}

@@ -13,7 +13,7 @@ const (
 	CodePartitionChanged Code = "partition-changed"
 	CodeEventTooOld      Code = "event-too-old"
 	CodeClaimed          Code = "claimed"
-	CodeClaimExpired     Code = "claim-expired"
+	CodeClaimLapsed      Code = "claim-expired"
 	CodePaused           Code = "paused"
 	CodeAstray           Code = "astray" // a workflow's code does not fit its journal
 	CodeStepRenamed      Code = "step-renamed"

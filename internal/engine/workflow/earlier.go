@@ -28,7 +28,7 @@ func (r *run) adoptJournal(ctx context.Context) error {
 	return r.journal.amend(ctx, func(t *layout.Task) {
 		t.Workflow.Due = due
 		t.Workflow.Earlier = last + 1
-		t.Workflow.Unsure = t.Workflow.Unsure || job.FailedWith(work.CodeClaimExpired)
+		t.Workflow.Unsure = t.Workflow.Unsure || job.FailedWith(work.CodeClaimLapsed)
 		t.Workflow.Progress = 0 // it was counted in another way
 	})
 }
