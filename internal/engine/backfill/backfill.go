@@ -54,7 +54,7 @@ func (bs *Backfills) Of(fn *work.Function) Backfill {
 
 // Job reads the backfill's job. If there is none, the result's Exists is false.
 func (b Backfill) Job(ctx context.Context) (layout.Task, error) {
-	return b.tasks.Load(ctx, b.db.Table.BackfillJob(b.fn.Lineage()))
+	return b.tasks.Load(ctx, b.db.Table.Task("backfill-"+layout.EscapeKey(b.fn.Lineage())))
 }
 
 // Start begins the backfill, or makes it go on at once, at a rate of so many rows a

@@ -66,15 +66,15 @@ func (t *Transaction) CommitWith(ctx context.Context, change Change) ([]store.Ve
 		return nil, t.Commit()
 	}
 	batches, own := change.appendTo(nil)
-	versions, err := ApplyAndCommit(ctx, t.Transaction, batches)
+	versions, err := applyAndCommit(ctx, t.Transaction, batches)
 	if err != nil {
 		return nil, err
 	}
 	return versions[own], nil
 }
 
-// ApplyAndCommit adds batches to a transaction and commits it, at once if the store can.
-func ApplyAndCommit(ctx context.Context, tx store.Transaction, batches []store.Batch) ([][]store.Version, error) {
+// applyAndCommit adds batches to a transaction and commits it, at once if the store can.
+func applyAndCommit(ctx context.Context, tx store.Transaction, batches []store.Batch) ([][]store.Version, error) {
 	quick, ok := tx.(interface {
 		ApplyAndCommit(context.Context, []store.Batch) ([][]store.Version, error)
 	})

@@ -47,6 +47,7 @@ const (
 	WakeupPrefix    = "w|"                 // + due time, "|", an id
 	ControlsPrefix  = "paused"             // starts the keys of the pauses and of the discards, so that one request reads both
 	PausePrefix     = ControlsPrefix + "|" // + a function's name
+	BackfillPrefix  = "backfill|"          // + a function's first name
 	HeartbeatKey    = "sweep"
 	ManifestKey     = "manifest"
 	RosterKey       = "roster"

@@ -19,8 +19,8 @@ const (
 	maxQueueing = RequestTimeout / 2
 )
 
-// ErrOverloaded reports that nothing was sent, because too much is waiting already.
-var ErrOverloaded = errors.New("overloaded: more requests are waiting than can be sent in time")
+// errOverloaded reports that nothing was sent, because too much is waiting already.
+var errOverloaded = errors.New("overloaded: more requests are waiting than can be sent in time")
 
 // Batcher lets concurrent callers share requests. Items with one key may travel together.
 type Batcher[K comparable, T any] struct {
@@ -62,7 +62,7 @@ func (b *Batcher[K, T]) Submit(ctx context.Context, key K, items ...T) []error {
 	}
 	queued := b.enqueue(ctx, key, tickets)
 	if !queued {
-		return slices.Repeat([]error{ErrOverloaded}, len(items))
+		return slices.Repeat([]error{errOverloaded}, len(items))
 	}
 	errs := make([]error, len(items))
 	for i, t := range tickets {

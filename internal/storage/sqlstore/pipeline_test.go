@@ -123,7 +123,7 @@ func TestNoStatementRunsAfterTheCommit(t *testing.T) {
 	_, err = stmt.ExecContext(t.Context(), "tea")
 	must(t, err)
 	rows := store.Batch{Partition: store.Partition{Table: "shops", Key: "main"}, Ops: []store.Op{{Action: store.Upsert, Key: "a"}}}
-	_, err = db.ApplyAndCommit(t.Context(), tx, []store.Batch{rows})
+	_, err = (&db.Transaction{Transaction: tx}).CommitWith(t.Context(), db.Change{Batch: rows})
 	must(t, err)
 
 	_, errPrepared := stmt.ExecContext(t.Context(), "tea")

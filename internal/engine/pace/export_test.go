@@ -1,0 +1,3 @@
+package pace
+
+var ErrOverloaded = errOverloaded
