@@ -104,6 +104,30 @@ func TestClaimHoldsOnlyWhileItIsRenewed(t *testing.T) {
 	}, pay)
 }
 
+func TestRenewalOutlastsALostReplyAndEndsWithTheClaim(t *testing.T) {
+	parttest.Run(t, func(p *parttest.Process) {
+		claim(p, payment)
+		other := p.Deploy(pay)
+		p.Link.Break(func(store.Partition, []store.Op) parttest.Fault { return parttest.ReplyLost })
+		p.Pass(10 * time.Second)
+		p.Link.Break(nil)
+		_, err := begin(other, payment)
+		if !errors.Is(err, request.ErrRunning) {
+			p.Fatalf("beside a try whose renewals lost their replies, got %v", err)
+		}
+
+		p.Link.Break(func(store.Partition, []store.Op) parttest.Fault { return parttest.Dropped })
+		claim(other, payment)
+		p.Link.Break(nil)
+		p.Pass(time.Minute)
+		before := p.Link.Requests()
+		p.Pass(time.Minute)
+		if p.Link.Requests() != before {
+			p.Errorf("a try that was taken over made %d more requests", p.Link.Requests()-before)
+		}
+	}, pay)
+}
+
 func TestClaimThatLosesItsReplyKnowsItself(t *testing.T) {
 	parttest.Run(t, func(p *parttest.Process) {
 		p.Link.Break(func(store.Partition, []store.Op) parttest.Fault { return parttest.ReplyLost })
