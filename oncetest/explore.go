@@ -72,7 +72,7 @@ func Explore(t *testing.T, newApp func() *runtime.App, scenario Scenario, option
 }
 
 type explorer struct {
-	newApp   func() *runtime.App
+	version  *version
 	scenario Scenario
 	ignored  []string
 	anyOrder bool
@@ -108,7 +108,7 @@ type trial struct {
 func explore(t *testing.T, newApp func() *runtime.App, scenario Scenario, options ...ExploreOption) *explorer {
 	t.Helper()
 	defer holdBallast()()
-	x := &explorer{newApp: newApp, scenario: scenario, atOnce: 1}
+	x := &explorer{version: &version{newApp: newApp}, scenario: scenario, atOnce: 1}
 	for _, option := range options {
 		option.apply(x)
 	}
@@ -149,7 +149,7 @@ func explore(t *testing.T, newApp func() *runtime.App, scenario Scenario, option
 // playCleanly sets the standards. It returns what is wrong even without a fault, or "".
 func (x *explorer) playCleanly(t *testing.T) string {
 	t.Helper()
-	x.clean = play(t, x.newApp, x.scenario, plan{checked: true, settles: true, keepsWrites: true, describes: true}, hindsight{})
+	x.clean = play(t, x.version, x.scenario, plan{checked: true, settles: true, keepsWrites: true, describes: true}, hindsight{})
 	later := x.play(t, plan{shift: clockShift, describes: true})
 	x.earlier = hindsight{x.clean.answers, sharedIDs(x.clean.description, later.description), new(memo[state, verdict])}
 	x.standard = newStandard(x.ignored, x.clean.outcome, later.outcome)
@@ -190,7 +190,7 @@ func (x *explorer) culprit(function string) string {
 func (x *explorer) play(t *testing.T, p plan) transcript {
 	t.Helper()
 	p.settles = true
-	return play(t, x.newApp, x.scenario, p, hindsight{answers: x.clean.answers})
+	return play(t, x.version, x.scenario, p, hindsight{answers: x.clean.answers})
 }
 
 func (x *explorer) trialsIn(c *call) (trials []trial) {

@@ -36,7 +36,7 @@ func Examine(t *testing.T, newApp func() *runtime.App, scenario Scenario, option
 // ExamineWorkflows returns what Explore would say if it only resumed and cancelled workflows, which costs far less.
 func ExamineWorkflows(t *testing.T, newApp func() *runtime.App, scenario Scenario) string {
 	t.Helper()
-	x := &explorer{newApp: newApp, scenario: scenario}
+	x := &explorer{version: &version{newApp: newApp}, scenario: scenario}
 	x.refusal = x.playCleanly(t)
 	if x.refusal != "" {
 		return x.refusal

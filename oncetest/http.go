@@ -8,7 +8,6 @@ import (
 
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/storage/codec"
-	"github.com/onceward/onceward/internal/tools/local/front"
 )
 
 const idempotencyKey = "Idempotency-Key"
@@ -80,13 +79,6 @@ func (w *World) Do(r *http.Request) Response {
 func (p *process) entrance(e errand) http.Handler {
 	if !e.public {
 		return p.handler
-	}
-	if p.front == nil {
-		m, err := manifest.Of(p.app)
-		p.world.must(err)
-		router, err := front.For(m.Functions)
-		p.world.must(err)
-		p.front = router.Before(p.handler)
 	}
 	return p.front
 }

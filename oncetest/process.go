@@ -26,9 +26,8 @@ import (
 // ends, but nothing that they do reaches the world.
 type process struct {
 	world   *World
-	app     *runtime.App
 	handler *runtime.Handler
-	front   http.Handler // the host's router and proxy before the handler, once a request has needed them
+	front   http.Handler // the host's router and proxy before the handler
 	pool    *sql.DB      // what onceward.DB returns, if the world has a database
 	life    context.Context
 	kill    context.CancelFunc
@@ -39,8 +38,8 @@ func (w *World) start() *process {
 	p := &process{world: w}
 	p.life, p.kill = context.WithCancel(context.Background())
 	w.processes = append(w.processes, p)
-	a := w.newApp()
-	p.app = a
+	a, err := w.version.start()
+	w.must(err)
 	a.Observe(observer{p})
 	var rows store.Store = rowStore{p}
 	if w.db != nil {
@@ -52,23 +51,21 @@ func (w *World) start() *process {
 		Store: rows, Table: settings.DefaultTable, Blobs: blobStore{p}, Broadcaster: outlet{p},
 		Publishers: map[string]event.Publisher{services.EventGrid: outlet{p}},
 	}
-	var err error
 	on.Build = fmt.Sprint("test-", w.deployedAt) // It is the same for every process of one deployment.
 	p.handler, err = inprocess.Open(a, on, console{w, p}, console{w, p}, zapcore.DebugLevel)
 	w.must(err)
 	// A closing engine works as ever, but does not wait for writes to batch. So an action takes no time.
 	w.must(p.handler.Close(context.Background()))
+	p.front = w.version.router.Before(p.handler)
 	if w.office == nil {
-		w.openOffice(a)
+		w.openOffice(w.version.manifest)
 	}
 	return p
 }
 
 // openOffice learns the app's functions, and starts the operator's engine.
-func (w *World) openOffice(a *runtime.App) {
+func (w *World) openOffice(m manifest.Manifest) {
 	w.t.Helper()
-	m, err := manifest.Of(a)
-	w.must(err)
 	out := console{world: w}
 	w.functions = m.Functions
 	w.office = inprocess.Operator(m, &services.Services{Store: w.rows}, logs.NewConsole(out, out, zapcore.DebugLevel))
@@ -81,7 +78,7 @@ func (w *World) Deploy(newApp func() *runtime.App) {
 	w.t.Helper()
 	w.act(func() {
 		w.process.kill()
-		w.newApp = newApp
+		w.version = &version{newApp: newApp}
 		w.deployedAt = len(w.processes)
 	})
 	if len(w.Quarantined()) > 0 { // The new build's first sweep releases the workflows that the old one held.

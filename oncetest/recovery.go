@@ -18,7 +18,7 @@ func (x *explorer) tryFault(t *testing.T, tr trial) (run transcript, v verdict) 
 		return run, sameDeath
 	}
 	p := plan{settles: true, fault: tr.fault, at: tr.step.id}
-	run = play(t, x.newApp, x.scenario, p, x.earlier)
+	run = play(t, x.version, x.scenario, p, x.earlier)
 	if run.struck == nil {
 		t.Skipf("this run did not come to the step %q of %s", tr.step.what, cmp.Or(tr.step.function, "Onceward's own background work"))
 	}

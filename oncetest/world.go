@@ -27,7 +27,7 @@ type Scenario func(t testing.TB, w *World)
 type World struct {
 	t          testing.TB
 	deployedAt int // how many processes had run before the last Deploy
-	newApp     func() *runtime.App
+	version    *version
 	plan       plan
 	earlier    hindsight
 	began      time.Time
@@ -70,7 +70,7 @@ type World struct {
 // each time a process starts, as the host would run main.
 func Run(t *testing.T, newApp func() *runtime.App, scenario Scenario) {
 	t.Helper()
-	play(t, newApp, scenario, plan{checked: true}, hindsight{})
+	play(t, &version{newApp: newApp}, scenario, plan{checked: true}, hindsight{})
 }
 
 // plan says how one run of a scenario differs from a plain one. Actions are counted from 1.
@@ -132,14 +132,14 @@ type timeSpan struct{ from, to time.Duration }
 // stop is the panic that ends a scenario whose checks do not count.
 type stop struct{}
 
-func play(t *testing.T, newApp func() *runtime.App, scenario Scenario, p plan, earlier hindsight) (played transcript) {
+func play(t *testing.T, v *version, scenario Scenario, p plan, earlier hindsight) (played transcript) {
 	t.Helper()
 	progress, release := watch(t.Name())
 	defer release()
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(p.shift)
 		w := &World{
-			t: t, newApp: newApp, plan: p, earlier: earlier, began: time.Now(), rows: memory.New(), blobs: blobmemory.New(),
+			t: t, version: v, plan: p, earlier: earlier, began: time.Now(), rows: memory.New(), blobs: blobmemory.New(),
 			poison: map[string][]string{}, arrived: make(chan struct{}, 1), progress: progress,
 			breaks: map[*string]bool{}, fakes: map[string]http.Handler{}, wakeups: map[string]int{}, ledger: newLedger(),
 		}
