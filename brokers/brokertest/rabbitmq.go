@@ -12,7 +12,11 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-const queue = "events"
+const (
+	queue = "events"
+	// frugal keeps Erlang's threads from spinning and from passing work to each other, which is much of what a start costs.
+	frugal = "+S 1 +SDcpu 1 +SDio 1 +sbwt none +sbwtdcpu none +sbwtdio none -code_path_choice strict"
+)
 
 type rabbit struct {
 	dir                      string
@@ -59,7 +63,7 @@ func (r *rabbit) environment() []string {
 		"RUNNING_UNDER_SYSTEMD=true", // the start script then becomes the server, so one kill ends it
 		"ERL_EPMD_ADDRESS=127.0.0.1",
 		"ERL_EPMD_PORT=" + strconv.Itoa(r.epmdPort),
-		"ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none",
+		"ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} " + frugal,
 		"RABBITMQ_NODENAME=brokertest@localhost",
 		"RABBITMQ_NODE_IP_ADDRESS=127.0.0.1",
 		"RABBITMQ_NODE_PORT=" + strconv.Itoa(r.port),
