@@ -24,7 +24,7 @@ LARGE = TestBacklogIsPaced|TestManyLimitKeysCostNoMore|TestLargeBacklogIsNotRead
 TEST_FLAGS = -vet=off -p 3 -skip '$(LARGE)'
 # The race detector needs cgo, but the apps that tests build do not. It is left out of SQLite's translated C,
 # whose databases and caches lie outside Go's heap, where the detector does not look. The driver is still watched.
-RACE_TEST = CGO_ENABLED=1 go test -race -trimpath=false -exec 'env CGO_ENABLED=0' \
+RACE_TEST = env CGO_ENABLED=1 go test -race -trimpath=false -exec 'env CGO_ENABLED=0' \
 	-gcflags='modernc.org/sqlite/lib=-race=false -dwarf=false' $(TEST_FLAGS)
 
 # These packages' tests mostly explore faults one step at a time, which the race detector makes five times slower.
@@ -34,14 +34,17 @@ OTHERS = $(filter-out $(shell go list -e $(EXPLORERS)),$(shell go list -e ./...)
 # Go starts packages in the order given, and a slow one that came last would leave a core idle.
 SLOW_TOOL = ./internal/tools/local/dev
 
+# Runs a command whose tests all use one Azurite and one PostgreSQL, in place of one for each package.
+SHARE = go run ./internal/testkit/testenv/share
+
 # The framework, its tools, the brokers and the apps. A test whose server is missing says so and is skipped,
 # unless CI=true. FULL=true runs every test at its full size, and puts the explorers under the race detector too.
 test: test-needs
 ifeq ($(FULL),true)
-	$(RACE_TEST) ./internal/engine $(SLOW_TOOL) ./oncetest ./...
+	$(SHARE) $(RACE_TEST) ./internal/engine $(SLOW_TOOL) ./oncetest ./...
 	cd brokers && $(RACE_TEST) ./...
 else
-	$(MAKE) --no-print-directory -j3 test-short-race test-short-explorers test-short-brokers
+	$(SHARE) $(MAKE) --no-print-directory -j3 test-short-race test-short-explorers test-short-brokers
 endif
 
 test-short-race:

@@ -45,7 +45,7 @@ var stores = map[string]func(testing.TB) map[string]string{
 	},
 	"PostgreSQL": func(t testing.TB) map[string]string { return map[string]string{settings.Store: testenv.Postgres(t)} },
 	"Azurite": func(t testing.TB) map[string]string {
-		return map[string]string{settings.Storage: testenv.OwnAzurite(t)}
+		return map[string]string{settings.Storage: testenv.EmptyAzurite(t)}
 	},
 }
 

@@ -1,5 +1,5 @@
-// Package testenv gives tests the real services that they need. Each starts on
-// first use, serves the whole test process, and ends with it.
+// Package testenv gives tests the real services that they need. Each starts on first use, serves
+// the whole test process, and ends with it. Under [Share] it serves every process of a run.
 package testenv
 
 import (
@@ -14,23 +14,6 @@ import (
 	"github.com/onceward/onceward/internal/testkit/pgserver"
 	"github.com/onceward/onceward/internal/tools/local/azurite"
 )
-
-const startTimeout = 2 * time.Minute
-
-var (
-	sharedAzurite  = shared(azurite.Start)
-	sharedPostgres = shared(pgserver.Start)
-)
-
-// shared starts a server once, with its default options.
-func shared[Options, Server any](start func(context.Context, Options) (Server, error)) func() (Server, error) {
-	return sync.OnceValues(func() (Server, error) {
-		ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
-		defer cancel()
-		var defaults Options
-		return start(ctx, defaults)
-	})
-}
 
 // Missing skips the test for want of what, which should say how to get it.
 // With CI=true the test fails instead.
@@ -59,38 +42,50 @@ func Rounds(n int) int {
 	return n
 }
 
-// Azurite returns the connection string of the process's Azurite. Tests share
-// it, so each should use tables and containers of its own.
+var processAccount = sync.OnceValues(func() (string, error) {
+	return take(context.Background(), accountPath, accounts)
+})
+
+// Azurite returns the connection string of the process's account in Azurite. Tests
+// share it, so each should use tables and containers of its own.
 func Azurite(t testing.TB) string {
 	t.Helper()
-	server, err := sharedAzurite()
-	return connectionTo(t, server, err)
+	connection, err := processAccount()
+	mustHaveAzurite(t, err)
+	return connection
+}
+
+// EmptyAzurite is Azurite with an account of the test's own.
+func EmptyAzurite(t testing.TB) string {
+	t.Helper()
+	connection, err := take(t.Context(), accountPath, accounts)
+	mustHaveAzurite(t, err)
+	return connection
 }
 
 // OwnAzurite is Azurite with a server of the test's own, which it may keep busy.
 func OwnAzurite(t testing.TB) string {
 	t.Helper()
 	server, err := azurite.Start(t.Context(), azurite.Options{})
-	if err == nil {
-		t.Cleanup(func() { Must(t, server.Stop()) })
-	}
-	return connectionTo(t, server, err)
+	mustHaveAzurite(t, err)
+	t.Cleanup(func() { Must(t, server.Stop()) })
+	return server.ConnectionString()
 }
 
-func connectionTo(t testing.TB, server *azurite.Server, err error) string {
+func mustHaveAzurite(t testing.TB, err error) {
 	t.Helper()
 	if errors.Is(err, azurite.ErrNotInstalled) {
 		Missing(t, "Azurite: install Node.js 20 or later, then run `go run ./internal/tools/local/azurite/install`")
 	}
 	Must(t, err)
-	return server.ConnectionString()
 }
 
-// Postgres returns the URL of a new, empty database.
+// Postgres returns the URL of a new, empty database. Other tests use its server.
 func Postgres(t testing.TB) string {
 	t.Helper()
-	server, err := sharedPostgres()
-	return newDatabase(t, server, err)
+	url, err := take(t.Context(), databasePath, databases)
+	mustHavePostgres(t, err)
+	return url
 }
 
 // OwnPostgres is Postgres on a server of the test's own, which it may restart.
@@ -98,10 +93,19 @@ func Postgres(t testing.TB) string {
 func OwnPostgres(t testing.TB, settings ...string) (url string, server *pgserver.Server) {
 	t.Helper()
 	server, err := pgserver.Start(t.Context(), pgserver.Options{Settings: settings})
-	if err == nil {
-		t.Cleanup(func() { Must(t, server.Stop()) })
+	mustHavePostgres(t, err)
+	t.Cleanup(func() { Must(t, server.Stop()) })
+	url, err = server.CreateDatabase(t.Context())
+	Must(t, err)
+	return url, server
+}
+
+func mustHavePostgres(t testing.TB, err error) {
+	t.Helper()
+	if errors.Is(err, pgserver.ErrNotInstalled) {
+		Missing(t, "PostgreSQL: run `apt-get install postgresql`, or put its initdb on PATH")
 	}
-	return newDatabase(t, server, err), server
+	Must(t, err)
 }
 
 // PgBouncer returns a URL that reaches the database at url through a PgBouncer of the
@@ -115,17 +119,6 @@ func PgBouncer(t testing.TB, url string, settings ...string) string {
 	Must(t, err)
 	t.Cleanup(stop)
 	return pooled
-}
-
-func newDatabase(t testing.TB, server *pgserver.Server, startErr error) string {
-	t.Helper()
-	if errors.Is(startErr, pgserver.ErrNotInstalled) {
-		Missing(t, "PostgreSQL: run `apt-get install postgresql`, or put its initdb on PATH")
-	}
-	Must(t, startErr)
-	url, err := server.CreateDatabase(t.Context())
-	Must(t, err)
-	return url
 }
 
 // Must ends the test on an error.

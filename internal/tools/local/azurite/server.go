@@ -45,9 +45,12 @@ type Ports struct {
 var DefaultPorts = Ports{Blob: 10000, Queue: 10001, Table: 10002}
 
 // ConnectionString is what the Azure SDKs need to reach these ports.
-func (p Ports) ConnectionString() string {
+func (p Ports) ConnectionString() string { return p.ConnectionStringOf(Account) }
+
+// ConnectionStringOf is ConnectionString for one of [Options.Accounts].
+func (p Ports) ConnectionStringOf(account string) string {
 	return fmt.Sprintf("DefaultEndpointsProtocol=http;AccountName=%s;AccountKey=%s;BlobEndpoint=%s;QueueEndpoint=%s;TableEndpoint=%s;",
-		Account, Key, endpoint(p.Blob), endpoint(p.Queue), endpoint(p.Table))
+		account, Key, endpoint(p.Blob, account), endpoint(p.Queue, account), endpoint(p.Table, account))
 }
 
 // Running reports whether Azurite, and not some other program, answers on the
@@ -55,7 +58,7 @@ func (p Ports) ConnectionString() string {
 func (p Ports) Running(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	return answers(ctx, endpoint(p.Blob)+"?comp=list", "Azurite-Blob") && answers(ctx, endpoint(p.Table)+"/Tables", "Azurite-Table")
+	return answers(ctx, endpoint(p.Blob, Account)+"?comp=list", "Azurite-Blob") && answers(ctx, endpoint(p.Table, Account)+"/Tables", "Azurite-Table")
 }
 
 func answers(ctx context.Context, url, server string) bool {
@@ -63,12 +66,16 @@ func answers(ctx context.Context, url, server string) bool {
 	return strings.HasPrefix(reply.Header.Get("Server"), server)
 }
 
-func endpoint(port int) string { return fmt.Sprintf("http://127.0.0.1:%d/%s", port, Account) }
+func endpoint(port int, account string) string {
+	return fmt.Sprintf("http://127.0.0.1:%d/%s", port, account)
+}
 
 // Options configure Start. The zero value is in memory, on free ports.
 type Options struct {
 	Ports Ports  // a zero port takes a free one
 	Dir   string // where data is kept; empty for memory
+
+	Accounts []string // the names to accept in place of Account, each with Key
 }
 
 // Server is a running Azurite. It exits when the process that started it does.
@@ -100,6 +107,9 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 	}
 
 	s := &Server{cmd: exec.Command("node", args...)}
+	if len(opts.Accounts) > 0 {
+		s.cmd.Env = append(s.cmd.Environ(), "AZURITE_ACCOUNTS="+strings.Join(opts.Accounts, ":"+Key+";")+":"+Key)
+	}
 	s.lifeline, err = s.cmd.StdinPipe()
 	if err != nil {
 		return nil, err

@@ -58,7 +58,7 @@ var stores = map[string]func(*testing.T) map[string]string{
 	},
 	"PostgreSQL": func(t *testing.T) map[string]string { return map[string]string{settings.Store: testenv.Postgres(t)} },
 	"Tables": func(t *testing.T) map[string]string {
-		return map[string]string{settings.Storage: testenv.OwnAzurite(t)}
+		return map[string]string{settings.Storage: testenv.EmptyAzurite(t)}
 	},
 }
 
