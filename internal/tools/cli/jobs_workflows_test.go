@@ -37,7 +37,7 @@ func bill(ctx context.Context, job onceward.Job[[]string]) (int, error) {
 	err := onceward.Each(ctx, job.Data, func(customer string) string { return customer }, func(ctx context.Context, customer string) error {
 		_, err := onceward.Step(ctx, "charge", func(context.Context, string) (int, error) {
 			if customer == "c70" {
-				return 0, onceward.Reject(errors.New("card declined"))
+				return 0, onceward.Reject(errors.New("card declined\n\x1b[2Jcall the bank\ngoroutine 7 [running]:"))
 			}
 			return 1, nil
 		})
@@ -156,6 +156,14 @@ func TestWorkflowsOfAPausedFunctionSaySo(t *testing.T) {
 	others := says(t, 0, "pending", "jobs", "list", "--function", "Nudge") + says(t, 0, "", "workflows", "--state", "running,waiting")
 	if strings.Contains(others, "paused") || strings.Contains(others, "march") {
 		t.Errorf("the pause should show on Bill's workflow, and only there:\n%s", others)
+	}
+}
+
+func TestATraceKeepsEachLineOfAnErrorUnderItsStep(t *testing.T) {
+	withSleepers(t, map[string][]string{"march": {"c70"}})
+	text := says(t, 0, "refused\n    error: card declined\n    error: ?[2Jcall the bank\n", "trace", "march")
+	if strings.Contains(text, "goroutine") {
+		t.Errorf("the trace shows a stack:\n%s", text)
 	}
 }
 

@@ -1,6 +1,8 @@
 package dev_test
 
 import (
+	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,13 +13,14 @@ import (
 	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/tools/local/dev"
 	"github.com/onceward/onceward/internal/tools/local/devhost"
+	"github.com/onceward/onceward/internal/tools/ops/dashboard"
 )
 
 func TestTwoAppsShareEventsAndKeepTheirOwnWork(t *testing.T) {
 	binary, err := compileApp("billing")
 	must(t, err)
 	data, billed := t.TempDir(), t.TempDir()
-	shop := start(t, dev.Options{DataDir: data, TimeScale: 500, Guests: []dev.Guest{
+	shop := start(t, dev.Options{DataDir: data, TimeScale: 500, Dashboard: dashboard.InDev, Guests: []dev.Guest{
 		{Name: "billing", Binary: binary, Settings: map[string]string{"MARKS": billed}},
 	}})
 	billing := shop.Guests[0]
@@ -68,6 +71,16 @@ func TestTwoAppsShareEventsAndKeepTheirOwnWork(t *testing.T) {
 	eventually(t, "the guest's ended jobs to be listed", func() bool {
 		return strings.Count(onceward(t, 0, "jobs", "list", "--state", "done", "--data", folder), "Invoice") == 3
 	})
+
+	// Only the guest takes order.stored, and a person may send that by either app's port or dashboard.
+	for name, app := range map[string]*dev.Server{"first": shop.Server, "guest": billing} {
+		port := running{Server: app}.port()
+		contains(t, onceward(t, 1, "send", "order.stord", "{}", "--port", port), `may have meant "order.stored"`)
+		onceward(t, 0, "send", "order.stored", `{"name":"sent-`+name+`"}`, "--port", port)
+		form := url.Values{"type": {"order.stored"}, "data": {`{"name":"typed-` + name + `"}`}}
+		contains(t, fetch(t, http.MethodPost, app.URL+"/send", form.Encode(), "Content-Type", "application/x-www-form-urlencoded"), "Sent order.stored")
+		awaitMarks(t, billed, "sent-"+name, "typed-"+name)
+	}
 	must(t, shop.Close())
 	if url := dev.Running(folder); url != "" {
 		t.Errorf("the guest still runs at %s", url)

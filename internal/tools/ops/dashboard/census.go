@@ -29,7 +29,10 @@ const censusLimit = 250_000
 // census is a summary of every task on a shelf. A store keeps tasks in no useful
 // order, so totals, sorting, groups and search all work from this.
 type census struct {
-	entries []*entry // in the order that lists show them
+	entries []*entry       // in the order that lists show them
+	texts   []text         // what a search looks in, for each entry
+	place   map[string]int // of each entry, by its id
+	cut     int            // how many entries have only the start of their data searched
 	counts  map[layout.State]int
 	groups  []operator.Group
 	cancels map[string]cancellation // by a group's example
@@ -40,11 +43,16 @@ type census struct {
 // entry is a task in a list.
 type entry struct {
 	operator.Row
-	payload payload
-	Loose   bool   // a search has found its text only inside a longer word
-	words   string // what a search looks in beside the payload, in lower case
-	group   *operator.Group
-	parent  string // of an effect: the task that waits for it
+	Data   string // the start of the task's data, by which a person tells it from others
+	Loose  bool   // a search has found its text only inside a longer word
+	group  *operator.Group
+	parent string // of an effect: the task that waits for it
+}
+
+// text is what a search looks in for one task, in lower case.
+type text struct {
+	words string // its ids, its names and its error
+	data  string // empty for a task that waits for a person, whose data is in the payloads
 }
 
 // counter returns the function that takes a shelf's census.
@@ -58,6 +66,7 @@ func (d *dashboard) counter(s shelf) reader[*census] {
 		c := &census{counts: map[layout.State]int{}, cancels: map[string]cancellation{}}
 		groups := operator.Groups{}
 		var kept room
+		texts := map[*entry]text{}
 		for found, err := range o.Tasks(ctx, operator.Filter{States: shelves[s]}) {
 			if err != nil {
 				return nil, err
@@ -67,13 +76,19 @@ func (d *dashboard) counter(s shelf) reader[*census] {
 				break
 			}
 			e := &entry{Row: operator.RowOf(found), parent: found.Parent}
+			var p payload
 			if s != waiting { // whose entries have no payloads
 				data, _ := dataOf(ctx, o, found) // If this fails, the task's own page shows why.
-				e.payload = kept.keep(data)
+				p = kept.keep(data)
 			}
-			e.words = strings.ToLower(strings.Join([]string{
+			if p.cut {
+				c.cut++
+			}
+			e.Data = p.start
+			words := strings.Join([]string{
 				e.ID, e.Key, e.Partition, e.EventID, found.MessageID, found.Work, found.Item, e.Function, e.Type, e.Effect, operator.WithoutStack(e.Reason),
-			}, "\n"))
+			}, "\n")
+			texts[e] = text{words: strings.ToLower(words), data: p.searched}
 			if s == waiting {
 				e.group = groups.Add(e.Row)
 				c.cancels[e.group.Example] = c.cancels[e.group.Example].or(cancellationOf(o, found))
@@ -91,12 +106,21 @@ func (d *dashboard) counter(s shelf) reader[*census] {
 			}
 			return cmp.Or(b.When().Compare(a.When()), strings.Compare(a.ID, b.ID))
 		})
+		c.index(texts)
 		return c, nil
 	}
 }
 
-// Data is the start of the task's data, by which a person tells it from others.
-func (e *entry) Data() string { return e.payload.start }
+// index lays the texts out in the entries' order. It copies the words, so that they lie side by side
+// in memory: a search that has to fetch each from wherever it was read takes several times as long.
+func (c *census) index(texts map[*entry]text) {
+	c.texts = make([]text, len(c.entries))
+	c.place = make(map[string]int, len(c.entries))
+	for i, e := range c.entries {
+		c.texts[i] = text{words: strings.Clone(texts[e].words), data: texts[e].data}
+		c.place[e.ID] = i
+	}
+}
 
 // When is the time of a pending task's next run, or of any other's last change.
 func (e *entry) When() time.Time {

@@ -52,7 +52,7 @@ type dashboard struct {
 	actions    actions
 	questions  questions
 	outbox     memo[[]layout.Wakeup]
-	payloads   memo[payloads]
+	payloads   memo[*payloads]
 	tables     memo[[]string]
 	partitions memos[[]string]     // by table
 	traces     memos[*trace.Trace] // by id

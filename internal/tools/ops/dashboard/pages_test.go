@@ -97,6 +97,7 @@ func (s shop) search() {
 	s.deliver("Place", placed, "bad-1", order{ID: "o-7"})
 	s.deliver("Place", placed, "bad-10", order{"o-8", "reject 140"})
 	s.says("/jobs?id=+bad-1+", `commit "place" in orders/o-7`, "bad-10 stored event; only part of a word matches")
+	s.says("/jobs?id=140", "bad-10 stored event", "not:only part")
 	s.says("/trace?id=+bad-1%09", `commit "place" in orders/o-7`)
 	s.says("/jobs?id=never-sent", "Found nothing", "No task mentions it", "the data of each task", "not:only the first")
 
@@ -115,6 +116,7 @@ func (s shop) search() {
 
 	s.invoke("Place", `{"Data":{"event":{"specversion":"1.0","id":"escaped","source":"/test","type":"order.placed","data":{"id":"zo\u00eb\u002Bshop","note":"reject"}}}}`)
 	s.awaits("/jobs?id="+url.QueryEscape("Zoë+shop"), "escaped stored event")
+	s.says("/jobs?id="+url.QueryEscape("zoë+sho"), "escaped stored event; only part", `{"id":"zoë+shop"`)
 }
 
 func (s shop) longTexts() {
@@ -122,6 +124,13 @@ func (s shop) longTexts() {
 	s.deliver("Place", placed, long+"a", order{ID: "first"})
 	s.deliver("Place", placed, long+"b", order{ID: "second"})
 	s.says("/trace?id="+long+"a", "orders/first", "not:orders/second")
+
+	s.deliver("Place", placed, long+"c", order{"third", "reject"})
+	s.awaits("/jobs?id="+long+"c", "Trace this id") // though its task keeps the id clipped
+
+	s.place("o-21", "reject the bank said:\n<b>no funds</b>\ntry later\ngoroutine 7 [running]:")
+	s.awaits("/trace?id=placed-o-21", "the bank said: <b>no funds</b> try later")
+	s.says("/trace?id=placed-o-21", "not:goroutine")
 
 	s.place("o-11", "reject "+long[:300]+" in the north")
 	s.place("o-12", "reject "+long[:300]+" in the south")

@@ -49,25 +49,44 @@ func (r *room) keep(data []byte) payload {
 	return payload{start: start, searched: strings.ToLower(string(data))}
 }
 
-// payloads is the data of the tasks that wait for a person, by their id. The list of those
+// payloads is the data of the tasks that wait for a person. The list of those
 // has none, so it costs a read for each task, and only a search asks for it.
-type payloads map[string]listedPayload
+type payloads struct {
+	all   []listedPayload
+	place map[string]int // of each, by its task's id
+}
+
+// of returns a task's payload, and false if there is none.
+func (ps *payloads) of(id string) (listedPayload, bool) {
+	i, known := ps.place[id]
+	if !known {
+		return listedPayload{}, false
+	}
+	return ps.all[i], true
+}
 
 type listedPayload struct {
 	payload
+	id         string
 	generation string // of the task when it was read
 }
 
 // readPayloads reads only what the last reading lacks.
-func (d *dashboard) readPayloads(ctx context.Context, work *meter) (payloads, error) {
+func (d *dashboard) readPayloads(ctx context.Context, work *meter) (*payloads, error) {
 	o := d.meteredOperator(work, manifest.Manifest{})
-	earlier := d.payloads.latest()
-	all := payloads{}
+	earlier := cmp.Or(d.payloads.latest(), &payloads{})
+	read := &payloads{place: make(map[string]int, len(earlier.all))}
 	var kept room
-	for _, p := range earlier {
+	for _, p := range earlier.all {
 		kept.used.Add(int64(len(p.searched) - len(p.start)))
 	}
 	var mu sync.Mutex
+	add := func(p listedPayload) {
+		mu.Lock()
+		defer mu.Unlock()
+		read.place[p.id] = len(read.all)
+		read.all = append(read.all, p)
+	}
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.SetLimit(readsAtOnce)
 	listed := 0
@@ -79,23 +98,21 @@ func (d *dashboard) readPayloads(ctx context.Context, work *meter) (payloads, er
 		if listed > censusLimit {
 			break
 		}
+		id := operator.RowOf(t).ID
+		p, known := earlier.of(id)
+		if known && p.generation == t.Generation {
+			add(p)
+			continue
+		}
 		reads.Go(func() error {
-			id := operator.RowOf(t).ID
-			p, known := earlier[id]
-			if !known || p.generation != t.Generation {
-				data, err := listedData(ctx, o, t)
-				if err != nil {
-					return err
-				}
-				p = listedPayload{payload: kept.keep(data), generation: t.Generation}
+			data, err := listedData(ctx, o, t)
+			if err == nil {
+				add(listedPayload{payload: kept.keep(data), id: id, generation: t.Generation})
 			}
-			mu.Lock()
-			defer mu.Unlock()
-			all[id] = p
-			return nil
+			return err
 		})
 	}
-	return all, reads.Wait()
+	return read, reads.Wait()
 }
 
 // listedData reads the data of a task on the attention list. That of an effect is its work's.

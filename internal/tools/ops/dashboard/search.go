@@ -32,10 +32,21 @@ type search struct {
 
 	lower    string
 	storedID string // the text as a task would keep it for its event's id
-	found    [unfit][]*entry
-	payloads payloads
-	partial  bool
-	cut      int // how many tasks had only the start of their data searched
+	matches
+}
+
+// sources are the readings that a search looks in.
+type sources struct {
+	censuses [len(shelves)]*census
+	payloads *payloads
+}
+
+// matches is what a search has found in its sources.
+type matches struct {
+	in      sources
+	found   [unfit][]*entry
+	partial bool
+	cut     int // how many tasks had only the start of their data searched
 }
 
 // Reach says what the search has looked at, so that nobody takes a miss for more than it is.
@@ -53,9 +64,8 @@ func (s *search) Reach() string {
 
 func searchPage(v *visit, text string) (taskList, error) {
 	v.Search = text
-	var s *search
+	s := &search{Text: text, lower: strings.ToLower(text), storedID: layout.ClipID(text)}
 	err := v.lookFor(func() (bool, error) {
-		s = &search{Text: text, lower: strings.ToLower(text), storedID: layout.ClipID(text)}
 		err := s.run(v)
 		return s.Exact || s.Traced.Found() || v.query.Has("page"), err // to turn a page is not to search again
 	})
@@ -63,37 +73,27 @@ func searchPage(v *visit, text string) (taskList, error) {
 	page.Entries, page.Pager = paged(v, slices.Concat(s.found[:]...), s.partial)
 	for i, e := range page.Entries {
 		shown := *e // the census is shared
-		shown.payload = s.payloadOf(e)
-		shown.Loose = s.fit(e) == byPart
+		listed, _ := s.in.payloads.of(e.ID)
+		shown.Data = cmp.Or(e.Data, listed.start)
+		shown.Loose = page.Pager.From+i > len(s.found[byID])+len(s.found[byWord])
 		page.Entries[i] = &shown
 	}
 	return page, err
 }
 
 func (s *search) run(v *visit) error {
-	d := v.dashboard
-	for on := range shelves { // so that they are read side by side
-		d.censuses[on].poll(v, d.counter(shelf(on)))
-	}
-	var err error
-	s.payloads, err = d.payloads.get(v, d.readPayloads)
+	in, err := v.sources()
 	if err != nil {
 		return err
 	}
-	for on := range shelves {
-		c, err := v.census(shelf(on))
-		if err != nil {
-			return err
-		}
-		s.partial = s.partial || c.partial
-		for _, e := range c.entries {
-			s.add(e)
-		}
+	if in != s.in { // A second look, while a new count is under way, has the same readings.
+		s.matches = s.match(in)
 	}
 	s.Exact = len(s.found[byID]) > 0
 	if s.Exact {
 		return nil
 	}
+	s.Untraced = ""
 	s.Traced, err = v.trace(s.Text)
 	if err != nil {
 		s.Untraced = err.Error() // it needs rights that the rest does not
@@ -101,25 +101,75 @@ func (s *search) run(v *visit) error {
 	return nil
 }
 
-func (s *search) add(e *entry) {
-	if s.payloadOf(e).cut {
-		s.cut++
+// sources returns the latest readings. Those that are still being taken for the first time are empty.
+func (v *visit) sources() (sources, error) {
+	d := v.dashboard
+	for on := range shelves { // so that they are read side by side
+		d.censuses[on].poll(v, d.counter(shelf(on)))
 	}
-	how := s.fit(e)
-	if how != unfit {
-		s.found[how] = append(s.found[how], e)
+	read, err := d.payloads.get(v, d.readPayloads)
+	if err != nil {
+		return sources{}, err
 	}
+	in := sources{payloads: cmp.Or(read, &payloads{})}
+	for on := range shelves {
+		in.censuses[on], err = v.census(shelf(on))
+		if err != nil {
+			return sources{}, err
+		}
+	}
+	return in, nil
 }
 
-func (s *search) fit(e *entry) fit {
+func (s *search) match(in sources) matches {
+	m := matches{in: in}
+	var fits [len(shelves)][]fit // of each census's entries
+	for on, c := range in.censuses {
+		fits[on] = s.fits(c)
+		m.partial = m.partial || c.partial
+		m.cut += c.cut
+	}
+	for _, p := range in.payloads.all {
+		if p.cut {
+			m.cut++
+		}
+		how := fitIn(p.searched, s.lower)
+		if how == unfit {
+			continue
+		}
+		i, listed := in.censuses[waiting].place[p.id]
+		if listed {
+			fits[waiting][i] = min(fits[waiting][i], how)
+		}
+	}
+	for on, c := range in.censuses {
+		for i, how := range fits[on] {
+			if how != unfit {
+				m.found[how] = append(m.found[how], c.entries[i])
+			}
+		}
+	}
+	return m
+}
+
+// fits says how well each of a census's entries matches. It looks at an entry itself only if that may have the text as its id.
+func (s *search) fits(c *census) []fit {
+	clipped := s.storedID != s.Text
+	fits := make([]fit, len(c.entries))
+	for i, t := range c.texts {
+		fits[i] = min(fitIn(t.words, s.lower), fitIn(t.data, s.lower))
+		if (fits[i] == byWord || clipped) && s.names(c.entries[i]) {
+			fits[i] = byID
+		}
+	}
+	return fits
+}
+
+// names reports whether the text is an id or the key of a task.
+func (s *search) names(e *entry) bool {
 	lastPart := e.ID[strings.LastIndex(e.ID, "/")+1:]
-	if slices.Contains([]string{e.ID, lastPart, e.Key, e.EventID}, s.Text) || e.EventID == s.storedID {
-		return byID
-	}
-	return min(fitIn(e.words, s.lower), fitIn(s.payloadOf(e).searched, s.lower))
+	return slices.Contains([]string{e.ID, lastPart, e.Key, e.EventID}, s.Text) || e.EventID == s.storedID
 }
-
-func (s *search) payloadOf(e *entry) payload { return cmp.Or(e.payload, s.payloads[e.ID].payload) }
 
 // fitIn reports whether a text is among the words whole, or only inside one, as bad-1 is inside bad-10.
 func fitIn(words, text string) fit {

@@ -1,6 +1,7 @@
 package browsertest
 
 import (
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -45,6 +46,7 @@ func TestAnIncidentByKeyboard(t *testing.T) {
 			c.readsARow()
 			c.followsAWorkflow()
 			c.readsLongTexts()
+			c.usesAPhone()
 		})
 	}
 }
@@ -232,6 +234,7 @@ func (c onCall) readsARow() {
 	c.checkLayout("rows")
 	c.presses("a", "RefundCard")
 	c.shows(`"Note": "re_1"`)
+	c.checkLayout("row")
 	c.opens("/rows?table=tallies&partition=" + url.QueryEscape(markup))
 	c.shows("no rows here")
 }
@@ -244,6 +247,11 @@ func (c onCall) followsAWorkflow() {
 	c.shows("standing by", `for the signal "handed in"`)
 	c.lacks("Run now")
 	c.checkLayout("workflow")
+	must(c.t, c.shop.Engine.Controls.Pause(c.t.Context(), "Loan"))
+	c.goes(chromedp.Reload())
+	c.shows("loan paused")
+	c.checkLayout("paused")
+	c.presses("button", "Resume")
 	c.tabTo("summary", "Cancel workflow")
 	c.types(kb.Enter)
 	c.presses("button", "undo its steps")
@@ -266,6 +274,18 @@ func (c onCall) readsLongTexts() {
 	} {
 		c.awaits(path, long)
 		c.checkLayout("long-" + name)
+	}
+}
+
+// usesAPhone opens every page that the navigation has, so that a new one cannot be forgotten, and then those that lie deeper.
+func (c onCall) usesAPhone() {
+	paths := evaluate[[]string](c.browser, `[...document.querySelectorAll("header nav a")].map(a => a.pathname)`)
+	if len(paths) == 0 {
+		c.t.Fatal("the navigation has no pages")
+	}
+	for i, path := range append(paths, "/rows?table=tallies", "/jobs?state=done", "/jobs?id=never-sent", "/trace?id=ord-2041") {
+		c.awaits(path, "Onceward")
+		c.checkLayout(fmt.Sprint("page-", i))
 	}
 }
 
