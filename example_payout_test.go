@@ -30,7 +30,7 @@ type bank struct {
 	paid  map[string]int
 }
 
-func (b bank) transfer(_ context.Context, key string, p Payout) (string, error) {
+func (b *bank) transfer(_ context.Context, key string, p Payout) (string, error) {
 	if p.Cents > b.limit {
 		return "", onceward.Reject(errDeclined)
 	}
@@ -39,7 +39,7 @@ func (b bank) transfer(_ context.Context, key string, p Payout) (string, error) 
 }
 
 // payOut takes a step that cannot be undone, but that can be declined.
-func (b bank) payOut(ctx context.Context, job onceward.Job[Payout]) (string, error) {
+func (b *bank) payOut(ctx context.Context, job onceward.Job[Payout]) (string, error) {
 	move := func(ctx context.Context, name string, cents int) error {
 		_, err := onceward.Commit(ctx, job.Partition, name, func(tx *onceward.Tx) error {
 			return onceward.Update(tx, "funds", func(f *Funds) error {
@@ -73,7 +73,7 @@ func TestPayoutIsMadeOrReleased(t *testing.T) {
 		var b bank
 		newApp := func() *runtime.App {
 			app := runtime.New()
-			runtime.OnWorkflow(app, "PayOut", PayOut, func(ctx context.Context, job onceward.Job[Payout]) (string, error) { return b.payOut(ctx, job) })
+			runtime.OnWorkflow(app, "PayOut", PayOut, b.payOut)
 			runtime.OnEvent(app, "Ask", PayoutAsked, idempotency.Receipt("one commit"), func(ctx context.Context, e onceward.Event[Payout]) error {
 				_, err := onceward.Commit(ctx, Sellers.Partition("ada"), "ask", func(tx *onceward.Tx) error {
 					PayOut.Start(tx, "payout", e.Data)
