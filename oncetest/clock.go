@@ -13,7 +13,7 @@ const (
 	maxAtOnce = 5000
 	// maxSettle is well past the last of a job's default attempts.
 	maxSettle = 48 * time.Hour
-	// maxBrokenRecovery is long enough for a claim to expire. While a step is broken, waiting longer would not help.
+	// maxBrokenRecovery is long enough for a claim to lapse. While a step is broken, waiting longer would not help.
 	maxBrokenRecovery = 90 * time.Second
 )
 

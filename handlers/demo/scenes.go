@@ -162,7 +162,7 @@ func (d *demo) crashAfterClaim(ctx context.Context) error {
 		return ended(job), err
 	})
 	if err == nil {
-		d.say("The claim expires, and the restarted app takes the job over.")
+		d.say("The claim lapses, and the restarted app takes the job over.")
 	}
 	return err
 }
