@@ -37,7 +37,7 @@ func bill(ctx context.Context, job onceward.Job[[]string]) (int, error) {
 	err := onceward.Each(ctx, job.Data, func(customer string) string { return customer }, func(ctx context.Context, customer string) error {
 		_, err := onceward.Step(ctx, "charge", func(context.Context, string) (int, error) {
 			if customer == "c70" {
-				return 0, onceward.Reject(errors.New("card declined\n\x1b[2Jcall the bank\ngoroutine 7 [running]:"))
+				return 0, onceward.Reject(errors.New("card declined\n\x1b[2Jcall the bank\ngoroutine 7 [running]:\nmain.charge"))
 			}
 			return 1, nil
 		})
