@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 	_ "modernc.org/sqlite" // It registers the driver.
@@ -24,6 +25,8 @@ type Map[T any] struct {
 	conn   *sql.Conn // Each connection has a database of its own.
 	insert *sql.Stmt
 	lookup *sql.Stmt
+
+	lookingUp sync.Mutex // The driver reuses a prepared statement, so it must not run again before its row has been read.
 }
 
 // Set is a Map that has only keys.
@@ -77,7 +80,9 @@ func (m *Map[T]) Add(key string, value T) (added bool, err error) {
 // Get returns a key's value, if it has one.
 func (m *Map[T]) Get(key string) (value T, has bool, err error) {
 	var encoded []byte
+	m.lookingUp.Lock()
 	err = m.lookup.QueryRowContext(context.Background(), key).Scan(&encoded)
+	m.lookingUp.Unlock()
 	if errors.Is(err, sql.ErrNoRows) {
 		return value, false, nil
 	}

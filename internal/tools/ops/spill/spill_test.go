@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/onceward/onceward/internal/storage/seq"
@@ -40,6 +41,31 @@ func TestMapLargerThanItsCacheKeepsTheFirstValueOfEachKeyInBothOrders(t *testing
 		if err != nil || has != want {
 			t.Errorf("Has(%q) is %t (%v)", key, has, err)
 		}
+	}
+}
+
+func TestMapAnswersManyGoroutinesWhileItIsListed(t *testing.T) {
+	const keys = 500
+	m, err := spill.New[int](t.Context())
+	testenv.Must(t, err)
+	defer func() { testenv.Must(t, m.Close()) }()
+	for n := range keys {
+		_, err := m.Add(fmt.Sprint(n), n)
+		testenv.Must(t, err)
+	}
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	for _, err := range m.AsAdded(t.Context()) {
+		testenv.Must(t, err)
+		readers.Go(func() {
+			for n := keys - 20; n < keys+20; n++ {
+				value, has, err := m.Get(fmt.Sprint(n))
+				if err != nil || has != (n < keys) || has && value != n {
+					t.Errorf("Get(%d) is %d, %t (%v)", n, value, has, err)
+					return
+				}
+			}
+		})
 	}
 }
 
