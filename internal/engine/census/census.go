@@ -62,6 +62,7 @@ func (cs *Census) Workflows(ctx context.Context, q Query) ([]layout.Task, error)
 		t.Body = layout.Body{}
 		t.History = nil
 		t.Result = nil
+		t.Version = "" // A task that has a version is taken for the whole row, and may be written back.
 		found = append(found, t)
 		if q.Limit > 0 && len(found)/2 > q.Limit {
 			found = q.trim(found)

@@ -48,6 +48,20 @@ func TestLatestAreListedOnceThoughTheyHaveTwoWakeups(t *testing.T) {
 	})
 }
 
+func TestChangeToAListedWorkflowKeepsWhatTheListingLeftOut(t *testing.T) {
+	parttest.Run(t, func(p *parttest.Process) {
+		cs, loans := startLoans(p, 1)
+		p.Must(p.Tasks.Reopen(p.Context(), loans[0]))
+		found, err := cs.Workflows(p.Context(), census.Query{Phases: layout.UnfinishedPhases})
+		p.Must(err)
+		after, err := p.Tasks.Cancel(p.Context(), found[0])
+		p.Must(err)
+		if len(after.History) != 2 {
+			p.Errorf("the history is %v, want the retry and the cancellation", after.History)
+		}
+	})
+}
+
 func TestUnsortedYieldsBeforeItHasReadThemAll(t *testing.T) {
 	parttest.Run(t, func(p *parttest.Process) {
 		cs, loans := startLoans(p, 100)
