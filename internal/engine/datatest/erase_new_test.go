@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,6 +15,7 @@ import (
 	"github.com/onceward/onceward/idempotency"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
+	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
 	"github.com/onceward/onceward/runtime"
 	"github.com/onceward/onceward/store"
@@ -31,10 +34,15 @@ func (s slowPages) Range(ctx context.Context, p store.Partition, r store.Range) 
 	}
 }
 
-// closingAccount runs a test just after a handler has found Ada's balance empty, and asked for her erasure.
-func closingAccount(t *testing.T, test func(s *site)) {
+const (
+	merged   onceward.EventType[deposit] = "merged"
+	promised onceward.EventType[person]  = "promised"
+)
+
+func newTill() *runtime.App {
 	app := runtime.New()
-	runtime.OnEvent(app, "Deposit", deposited, idempotency.Receipt("one commit"), func(ctx context.Context, e onceward.Event[deposit]) error {
+	receipt := idempotency.Receipt("commits")
+	runtime.OnEvent(app, "Deposit", deposited, receipt, func(ctx context.Context, e onceward.Event[deposit]) error {
 		_, err := onceward.Commit(ctx, ada.home(), "deposit", func(tx *onceward.Tx) error {
 			if e.Data.Cents < 0 {
 				return errors.New("refused")
@@ -46,19 +54,69 @@ func closingAccount(t *testing.T, test func(s *site)) {
 		}
 		return err
 	})
-	runtime.OnEvent(app, "Leave", left, idempotency.Receipt("two commits"), func(ctx context.Context, _ onceward.Event[person]) error {
+	runtime.OnEvent(app, "Leave", left, receipt, func(ctx context.Context, _ onceward.Event[person]) error {
 		err := commit(ctx, ada.home(), "leave", func(tx *onceward.Tx) { ada.home().Erase(tx) })
 		time.Sleep(time.Millisecond)
 		return errors.Join(err, commit(ctx, ada.home(), "mark", func(tx *onceward.Tx) { tx.Put("closed", ada) }))
 	})
+	runtime.OnEvent(app, "Merge", merged, receipt, func(ctx context.Context, e onceward.Event[deposit]) error {
+		return commit(ctx, ada.home(), "merge", func(tx *onceward.Tx) {
+			tx.Put("balance", balance{e.Data.Cents})
+			customers.Partition(e.Data.Account).Erase(tx)
+		})
+	})
+	runtime.OnEvent(app, "Promise", promised, receipt, func(ctx context.Context, e onceward.Event[person]) error {
+		return commit(ctx, ada.home(), "promise", func(tx *onceward.Tx) { remind.Schedule(tx, time.Now().Add(30*time.Second), e.Data) })
+	})
+	runtime.OnEvent(app, "Join", joined, receipt, func(ctx context.Context, e onceward.Event[person]) error {
+		return commit(ctx, ada.home(), "join", func(tx *onceward.Tx) {
+			remind.Start(tx, "often", e.Data, onceward.Recur(onceward.Recurrence{Schedule: "* * * * * *"}))
+		})
+	})
+	runtime.OnJob(app, "Remind", remind, idempotency.Leased("one commit"), func(ctx context.Context, job onceward.Job[person]) error {
+		time.Sleep(500 * time.Millisecond)
+		return commit(ctx, job.Partition, "remind", func(tx *onceward.Tx) { tx.Put("reminded "+job.ID, job.Data) })
+	})
+	runtime.OnHTTP(app, "Close", "POST /api/close", receipt, committing(func(tx *onceward.Tx) { ada.home().Erase(tx) }))
+	runtime.OnHTTP(app, "Pay", "POST /api/pay", receipt, committing(func(tx *onceward.Tx) { tx.Put("balance", balance{5000}) }))
+	return app
+}
+
+// committing returns a handler of requests that makes one commit in Ada's partition.
+func committing(stage func(*onceward.Tx)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		err := commit(r.Context(), ada.home(), "request", stage)
+		if err != nil {
+			http.Error(w, "try again", http.StatusServiceUnavailable)
+		}
+	}
+}
+
+// openAccount runs a test once Ada has an empty balance, and so many other rows before it.
+func openAccount(t *testing.T, otherRows int, test func(s *site)) {
 	synctest.Test(t, func(t *testing.T) {
-		s := start(t, app, servicesOn(slowPages{memory.New()}))
+		rows := memory.New()
+		for i := range otherRows {
+			put(t, rows, "customers", ada.ID, fmt.Sprint("address-", i), store.Columns{"address": store.String(ada.Address)})
+		}
+		s := start(t, newTill(), servicesOn(slowPages{rows}))
 		s.deposit("opening", 0)
 		time.Sleep(time.Second)
-		s.deliver("Leave", cloudEvent("leave", left, ada))
 		test(s)
 	})
 }
+
+// closingAccount runs a test just after a handler has found Ada's balance empty, and asked for her erasure.
+func closingAccount(t *testing.T, test func(s *site)) {
+	openAccount(t, 0, func(s *site) {
+		s.leave()
+		test(s)
+	})
+}
+
+func (s *site) leave() { s.deliver("Leave", cloudEvent("leave", left, ada)) }
+
+var heldErasures = operator.Filter{Kinds: []layout.Kind{layout.Erasure}, States: []layout.State{layout.Quarantined}}
 
 func (s *site) deposit(id string, cents int) {
 	s.deliver("Deposit", cloudEvent(id, deposited, deposit{ada.ID, cents}))
@@ -75,20 +133,82 @@ func (s *site) standing() string {
 }
 
 func TestErasureDeletesNoDepositThatCameAfterItWasAskedFor(t *testing.T) {
-	seen := map[string]bool{}
+	for _, otherRows := range []int{0, 1100} {
+		seen := map[string]bool{}
+		for after := time.Duration(0); after < 200*time.Millisecond; after += 5 * time.Millisecond {
+			openAccount(t, otherRows, func(s *site) {
+				s.leave()
+				time.Sleep(after)
+				s.deposit("late", 5000)
+				standing := s.standing()
+				seen[standing] = true
+				if standing != "[quarantined] 5000" && standing != "[done] 5000" {
+					t.Errorf("with %d other rows and a deposit %s later: got %s", otherRows, after, standing)
+				}
+			})
+		}
+		if len(seen) != 2 {
+			t.Errorf("the deposits did not come both during the erasure and after it: %v", seen)
+		}
+	}
+}
+
+func TestHeldErasureLeavesNoJobWithoutItsWakeup(t *testing.T) {
 	for after := time.Duration(0); after < 200*time.Millisecond; after += 5 * time.Millisecond {
 		closingAccount(t, func(s *site) {
 			time.Sleep(after)
-			s.deposit("late", 5000)
-			standing := s.standing()
-			seen[standing] = true
-			if standing != "[quarantined] 5000" && standing != "[done] 5000" {
-				t.Errorf("with a deposit %s later: got %s", after, standing)
+			s.deliver("Promise", cloudEvent("promise", promised, ada))
+			time.Sleep(time.Minute)
+			for key, row := range everyRow(s, s.on.Store, "customers") {
+				if layout.StateOf(row.Columns) == layout.Pending {
+					t.Errorf("a job that was scheduled %s later has not run: %s", after, key)
+				}
 			}
 		})
 	}
-	if len(seen) != 2 {
-		t.Errorf("the deposits did not come both during the erasure and after it: %v", seen)
+}
+
+func TestCommitThatErasesAnotherPartitionIsNewWorkInItsOwn(t *testing.T) {
+	for account, want := range map[string]string{bo.ID: "5000", ada.ID: "[done done] no balance"} {
+		closingAccount(t, func(s *site) {
+			s.deliver("Merge", cloudEvent("merge", merged, deposit{account, 5000}))
+			standing := s.standing()
+			if !strings.HasSuffix(standing, want) {
+				t.Errorf("after a commit that erases %s: got %s, want %s", account, standing, want)
+			}
+		})
+	}
+}
+
+func TestRequestThatSharesOnlyItsKeyWithTheClosureIsNewWork(t *testing.T) {
+	openAccount(t, 0, func(s *site) {
+		s.call("POST", "/api/close", "1", "")
+		time.Sleep(time.Millisecond)
+		s.call("POST", "/api/pay", "1", "")
+		wantText(s, "afterwards", s.standing(), "[quarantined] 5000")
+	})
+}
+
+func TestErasureIsNotStoppedByThePartitionsOwnJobs(t *testing.T) {
+	for after := time.Duration(0); after < time.Second; after += 70 * time.Millisecond {
+		openAccount(t, 0, func(s *site) {
+			s.deliver("Join", joining(ada))
+			time.Sleep(3*time.Second + after)
+			s.leave()
+			wantText(s, "afterwards", s.standing(), "[done] no balance")
+			s.wantNowhere("afterwards", ada.Address)
+		})
+	}
+}
+
+// expireReceipts deletes the receipts in Ada's partition, as the sweep does once the retention is up.
+func (s *site) expireReceipts() {
+	home := layout.UserPartition("customers", ada.ID)
+	receipts, err := seq.Collect(s.on.Store.Range(s.Context(), home, layout.WithPrefix(layout.ReceiptPrefix, 0)))
+	must(s, err)
+	for _, row := range receipts {
+		_, err := s.on.Store.Apply(s.Context(), home, []store.Op{{Action: store.Delete, Key: row.Key}})
+		must(s, err)
 	}
 }
 
@@ -96,10 +216,12 @@ func TestErasureThatMetNewWorkGoesOnOnlyIfForced(t *testing.T) {
 	closingAccount(t, func(s *site) {
 		s.deposit("late", 5000)
 		wantText(s, "at first", s.standing(), "[quarantined] 5000")
-		held := operator.Filter{Kinds: []layout.Kind{layout.Erasure}, States: []layout.State{layout.Quarantined}}
-		s.apply(held, operator.Action{})
+		s.apply(heldErasures, operator.Action{})
 		wantText(s, "after a retry", s.standing(), "[quarantined] 5000")
-		s.apply(held, operator.Action{Accept: task.RetryOptions{Force: true}})
+		s.expireReceipts()
+		s.apply(heldErasures, operator.Action{})
+		wantText(s, "after a retry that finds no receipt", s.standing(), "[quarantined] 5000")
+		s.apply(heldErasures, operator.Action{Accept: task.RetryOptions{Force: true}})
 		wantText(s, "after a forced retry", s.standing(), "[done] no balance")
 	})
 }
@@ -107,8 +229,21 @@ func TestErasureThatMetNewWorkGoesOnOnlyIfForced(t *testing.T) {
 func TestErasureIsNotStoppedByARefusalOrByTheHandlerThatAsked(t *testing.T) {
 	closingAccount(t, func(s *site) {
 		s.deposit("refused", -1)
-		s.deliver("Leave", cloudEvent("leave", left, ada))
+		s.leave()
 		wantText(s, "afterwards", s.standing(), "[done] no balance")
 		s.wantNowhere("afterwards", ada.Address)
 	})
+}
+
+func TestErasureJobRunsOnEveryStore(t *testing.T) {
+	for kind := range stores {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			s := start(t, newTill(), servicesOn(openStore(t, kind)))
+			s.deposit("opening", 0)
+			s.call("POST", "/api/close", "1", "")
+			s.until("the erasure to end", func() bool { return fmt.Sprint(s.erasures()) == "[done]" })
+			wantText(s, "columns of the balance", fmt.Sprint(len(s.columns("customers", ada.ID, "balance"))), "0")
+		})
+	}
 }

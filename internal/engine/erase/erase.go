@@ -95,8 +95,10 @@ const (
 	inEffects      = "searching the results of effects"
 	inArchive      = "searching archived dead letters"
 	inAnswers      = "searching stored answers"
+	notingRows     = "noting what the rows hold"
 	beforeRows     = "looking again for new work"
-	inPartition    = "erasing the partition"
+	inReserved     = "erasing receipts and jobs"
+	inRows         = "erasing the rows"
 	afterRows      = "looking for work that came meanwhile"
 	inReads        = "searching what workflows have read"
 	inScans        = "searching what workflows have scanned"
@@ -121,8 +123,10 @@ var stages = []stage{
 	{inEffects, (*Erasure).searchEffects},
 	{inArchive, (*Erasure).searchArchive},
 	{inAnswers, (*Erasure).searchAnswers},
+	{notingRows, (*Erasure).noteRows},
 	{beforeRows, (*Erasure).lookForNewWork},
-	{inPartition, (*Erasure).erasePartition},
+	{inReserved, (*Erasure).eraseReserved},
+	{inRows, (*Erasure).eraseRows},
 	{afterRows, (*Erasure).lookForNewWork},
 	{inReads, (*Erasure).searchReads},
 	{inScans, (*Erasure).searchScans},
@@ -139,13 +143,16 @@ func (e *Erasure) Step(ctx context.Context) (done bool, err error) {
 		return true, nil
 	}
 	last, err := stages[i].page(e, ctx)
-	if db.IsConflict(err) {
-		return false, nil // a row changed after the page was read, so it is read again
-	}
-	if err == nil && last {
+	switch {
+	case db.IsConflict(err): // A row changed after the page was read, so it is read again.
+	case errors.Is(err, errNotAsNoted):
+		e.advance(notingRows)
+	case err != nil:
+		return false, err
+	case last:
 		e.advance(stages[i+1].name)
 	}
-	return false, err
+	return false, nil
 }
 
 // advance moves on from a stage that has ended. The search goes round again if there
@@ -163,22 +170,26 @@ func (e *Erasure) advance(next string) {
 		p.Events = nil
 	case next == inAnswers:
 		p.Events = nil
-	case next == beforeRows && p.ReceiptsTo != "":
+	case next == notingRows && p.ReceiptsTo != "":
 		p.Stage = inUnreadFiles
 		p.ReceiptsFrom = p.ReceiptsTo
 		p.ReceiptsTo = ""
 		e.clues.links = nil
+	case next == notingRows:
+		p.Noted = nil
 	}
 }
 
 // nextPage reads the rows at the cursor, of those in the shards whose keys start with
 // prefix. It moves the cursor on only if deal succeeds.
 func (e *Erasure) nextPage(ctx context.Context, shards []store.Partition, prefix string, deal func(store.Partition, []store.Row) error) (last bool, err error) {
+	return e.nextPageIn(ctx, shards, layout.WithPrefix(prefix, 0), deal)
+}
+
+// nextPageIn is nextPage for any range of keys.
+func (e *Erasure) nextPageIn(ctx context.Context, shards []store.Partition, page store.Range, deal func(store.Partition, []store.Row) error) (last bool, err error) {
 	at := e.progress.At
-	page := store.Range{Limit: pageRows}
-	if prefix != "" {
-		page = layout.WithPrefix(prefix, pageRows)
-	}
+	page.Limit = pageRows
 	if at.From != "" {
 		page.From = at.From
 	}

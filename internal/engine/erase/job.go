@@ -33,6 +33,10 @@ func DecodeJob(encoded []byte) (*Job, error) {
 
 // Run works on the erasure whose task has been claimed, until it has ended or the time has come to stop.
 func (j *Job) Run(ctx context.Context, config Config, claim layout.Task, stop time.Time) error {
+	if j.stored.HeldFor != "" && !claim.AllowOld {
+		return j.held()
+	}
+	j.stored.HeldFor = ""
 	config.Room = jobRoom
 	e, err := Begin(ctx, config, j.stored.ErasureJob)
 	if err != nil {
@@ -76,17 +80,19 @@ func (j *Job) Keep(t *layout.Task) {
 	}
 }
 
-// holdFor asks a person about new work, and says what has been erased already. A retry then begins afresh.
+// holdFor asks a person about new work, and says what has been erased already. A forced retry then begins afresh.
 func (j *Job) holdFor(cause newWorkError) error {
-	harm := "so the erasure has stopped, but it may have deleted some of what that wrote"
-	switch j.stored.Progress.Stage {
-	case beforeJobs:
-		harm = "so the erasure has not begun"
-	case beforeRows:
-		harm = "so the rows are not erased, though the earlier jobs are dropped"
+	harm := "so the erasure has stopped part of the way: it has kept the rows which that changed, but may have dropped its jobs, signals and results"
+	if j.stored.Progress.Stage == beforeJobs {
+		harm = "so this try has erased nothing"
 	}
 	j.stored.Progress = progress{}
-	return work.Reject(fmt.Errorf("%w, %s: erase that work too with jobs retry --force, or keep it with jobs cancel", cause, harm))
+	j.stored.HeldFor = fmt.Sprintf("%s, %s", cause, harm)
+	return j.held()
+}
+
+func (j *Job) held() error {
+	return work.Reject(fmt.Errorf("%s: erase that work too with jobs retry --force, or keep it with jobs cancel", j.stored.HeldFor))
 }
 
 // conclude asks for a person if something was left. A retry then begins afresh.

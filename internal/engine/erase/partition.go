@@ -59,33 +59,54 @@ func (e *Erasure) awaitJobs(context.Context) (bool, error) {
 	return true, e.busyUntil(e.progress.Quiet, "the time of a job that was running to run out")
 }
 
-// erasePartition blanks the receipts that a duplicate may look for, and deletes the other rows.
-func (e *Erasure) erasePartition(ctx context.Context) (bool, error) {
-	return e.nextPage(ctx, []store.Partition{e.partition}, "", func(p store.Partition, rows []store.Row) error {
-		var ops []store.Op
-		var counts Counts
-		err := eachRow(func(_ store.Partition, row store.Row) error {
-			op, counter, err := e.opFor(ctx, row, &counts)
-			if op.Action != 0 && err == nil {
-				e.note(func(*progress) {
-					ops = append(ops, op)
-					*counter++
-				})
-			}
-			return err
-		})(p, rows)
+// The two parts of a partition. Onceward's rows sort before every key that it writes for a user.
+var (
+	reservedRows = store.Range{To: layout.ReservedPrefix + layout.KeyCeiling}
+	usersRows    = store.Range{From: reservedRows.To}
+)
+
+// eraseReserved blanks the receipts that a duplicate may look for, and deletes the jobs and signals.
+func (e *Erasure) eraseReserved(ctx context.Context) (bool, error) {
+	return e.nextPageIn(ctx, []store.Partition{e.partition}, reservedRows, func(_ store.Partition, rows []store.Row) error {
+		err := e.checkNoneNew(ctx, rows)
 		if err != nil {
 			return err
 		}
-		err = e.writeGuarded(ctx, ops)
-		if err != nil {
-			return err
-		}
-		e.progress.Erased.Rows += counts.Rows
-		e.progress.Erased.Receipts += counts.Receipts
-		e.progress.Erased.Jobs += counts.Jobs
-		return nil
+		return e.erasePage(ctx, rows)
 	})
+}
+
+// eraseRows deletes the user's rows.
+func (e *Erasure) eraseRows(ctx context.Context) (bool, error) {
+	return e.nextPageIn(ctx, []store.Partition{e.partition}, usersRows, func(_ store.Partition, rows []store.Row) error {
+		return e.ifAsNoted(rows, func() error { return e.erasePage(ctx, rows) })
+	})
+}
+
+func (e *Erasure) erasePage(ctx context.Context, rows []store.Row) error {
+	var ops []store.Op
+	var counts Counts
+	err := eachRow(func(_ store.Partition, row store.Row) error {
+		op, counter, err := e.opFor(ctx, row, &counts)
+		if op.Action != 0 && err == nil {
+			e.note(func(*progress) {
+				ops = append(ops, op)
+				*counter++
+			})
+		}
+		return err
+	})(e.partition, rows)
+	if err != nil {
+		return err
+	}
+	err = e.writeGuarded(ctx, ops)
+	if err != nil {
+		return err
+	}
+	e.progress.Erased.Rows += counts.Rows
+	e.progress.Erased.Receipts += counts.Receipts
+	e.progress.Erased.Jobs += counts.Jobs
+	return nil
 }
 
 // writeGuarded changes the guard row in each batch, as every delete in a user's partition must.
@@ -106,7 +127,7 @@ func (e *Erasure) writeGuarded(ctx context.Context, ops []store.Op) error {
 // opFor returns the write that erases a row, or none if it is to stay, and which of the counts it adds to.
 func (e *Erasure) opFor(ctx context.Context, row store.Row, counts *Counts) (store.Op, *int, error) {
 	remove := store.Op{Action: store.Delete, Key: row.Key}
-	if !e.request.at.IsZero() {
+	if e.request.sparesNewWork() {
 		remove.Version = row.Version // so that a commit since the page was read is seen
 	}
 	head, isChunk := layout.HeadOfChunk(row.Key)
@@ -124,8 +145,9 @@ func (e *Erasure) opFor(ctx context.Context, row store.Row, counts *Counts) (sto
 		if err != nil || outlastsErasure(t) {
 			return store.Op{}, nil, err
 		}
-		if t.Exists() && t.Watched() && !e.config.DryRun { // it was scheduled after the others were stopped
-			err = e.forget(ctx, t)
+		// It was scheduled after the others were stopped. It must end before it loses its wake-up, since the delete may never follow.
+		if t.Exists() && t.Watched() {
+			err = e.blank(ctx, t)
 		}
 		return remove, &counts.Jobs, err
 	case layout.IsSignal(row.Key):
@@ -153,9 +175,6 @@ func outlastsErasure(t layout.Task) bool {
 
 func (e *Erasure) opForReceipt(ctx context.Context, row store.Row) (store.Op, error) {
 	r, err := layout.Decode[layout.TracedReceipt](row)
-	if err == nil {
-		err = e.checkNotNew(r)
-	}
 	if err != nil || e.owes(r.EventOrigin()) {
 		return store.Op{}, err
 	}

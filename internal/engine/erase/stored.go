@@ -12,6 +12,7 @@ import (
 type payload struct {
 	layout.ErasureJob
 	Progress progress `json:"progress,omitzero"`
+	HeldFor  string   `json:"heldFor,omitempty"` // It tells of the new work that was found, whose receipt may expire before a person decides.
 }
 
 // progress is how far an erasure has got. The zero value is the beginning.
@@ -30,6 +31,8 @@ type progress struct {
 
 	Owed    []string `json:"owed,omitempty"`   // the origins of the unfinished events that were left
 	AllOwed bool     `json:"allOwed,omitzero"` // there were too many to list, so any event may be one
+
+	Noted []string `json:"noted,omitempty"` // It has a digest of each page of the user's rows that is still to be deleted.
 
 	MentionLeft bool `json:"mentionLeft,omitzero"` // a file that was left holds a mention
 }
