@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/onceward/onceward"
@@ -15,6 +16,8 @@ import (
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/tools/ops/operator"
 	"github.com/onceward/onceward/runtime"
+	"github.com/onceward/onceward/store"
+	"github.com/onceward/onceward/store/memory"
 )
 
 func (s *site) apply(f operator.Filter, action operator.Action) {
@@ -22,6 +25,59 @@ func (s *site) apply(f operator.Filter, action operator.Action) {
 	for _, err := range s.operator().Apply(s.Context(), f, action) {
 		must(s, err)
 	}
+}
+
+// billingOutage is a store whose billing table takes no write while down is set.
+type billingOutage struct {
+	*memory.Store
+	down atomic.Bool
+}
+
+func (b *billingOutage) Apply(ctx context.Context, p store.Partition, ops []store.Op) ([]store.Version, error) {
+	if p.Table == string(billing) && b.down.Load() {
+		return nil, errors.New("the table is out of reach")
+	}
+	return b.Store.Apply(ctx, p, ops)
+}
+
+func TestErasureDropsNoSignalThatIsOnItsWayToAnotherPartition(t *testing.T) {
+	app := runtime.New()
+	receipt := idempotency.Receipt("one commit")
+	runtime.OnEvent(app, "Join", joined, receipt, func(ctx context.Context, e onceward.Event[person]) error {
+		return commit(ctx, billing.Partition("run"), "join", func(tx *onceward.Tx) { onboard.Start(tx, "refund", e.Data) })
+	})
+	runtime.OnWorkflow(app, "Refund", onboard, func(ctx context.Context, job onceward.Job[person]) (person, error) {
+		leaver, err := answer.Await(ctx, "closed", 1000*time.Hour)
+		if err != nil {
+			return leaver, err
+		}
+		return leaver, commit(ctx, job.Partition, "refund", func(tx *onceward.Tx) { tx.Put("refund", balance{5}) })
+	})
+	runtime.OnEvent(app, "Leave", left, receipt, func(ctx context.Context, e onceward.Event[person]) error {
+		return commit(ctx, e.Data.home(), "leave", func(tx *onceward.Tx) {
+			answer.Send(tx, billing.Partition("run"), "refund", e.Data)
+			e.Data.home().Erase(tx)
+		})
+	})
+	synctest.Test(t, func(t *testing.T) {
+		rows := &billingOutage{Store: memory.New()}
+		s := start(t, app, servicesOn(rows))
+		s.deliver("Join", joining(bo))
+		time.Sleep(time.Second)
+		rows.down.Store(true)
+		s.deliver("Leave", cloudEvent("leave", left, ada))
+		time.Sleep(time.Minute)
+		wantText(s, "while the signal is tried again", fmt.Sprint(s.erasures()), "[pending]")
+		time.Sleep(3 * time.Hour)
+		wantText(s, "once it is out of attempts", fmt.Sprint(s.erasures()), "[quarantined]")
+
+		rows.down.Store(false)
+		s.apply(operator.Filter{Kinds: []layout.Kind{layout.Mailbag}}, operator.Action{})
+		s.apply(heldErasures, operator.Action{})
+		time.Sleep(time.Minute)
+		wantText(s, "the erasure", fmt.Sprint(s.erasures()), "[done]")
+		wantText(s, "the refund", fmt.Sprint(s.columns("billing", "run", "refund")["Cents"].Int()), "5")
+	})
 }
 
 func TestErasureLeavesATransferThatABugHasRejected(t *testing.T) {

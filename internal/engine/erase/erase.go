@@ -87,6 +87,7 @@ func (e *Erasure) Report() Report { return e.progress.Report }
 // The stages, in order. Their names are stored, and shown to a person.
 const (
 	awaitingOutbox = ""
+	awaitingBags   = "waiting for signals to leave"
 	beforeJobs     = "looking for new work"
 	stoppingJobs   = "stopping jobs"
 	awaitingJobs   = "waiting for running jobs"
@@ -115,6 +116,7 @@ type stage struct {
 // them back. What workflows have read goes last, when there is nothing left for them to read.
 var stages = []stage{
 	{awaitingOutbox, (*Erasure).awaitOutbox},
+	{awaitingBags, (*Erasure).awaitBags},
 	{beforeJobs, (*Erasure).lookForNewWork},
 	{stoppingJobs, (*Erasure).stopJobs},
 	{awaitingJobs, (*Erasure).awaitJobs},

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/store"
 )
 
@@ -19,6 +20,19 @@ func (e *Erasure) awaitOutbox(ctx context.Context) (bool, error) {
 			return err
 		}
 		return fmt.Errorf("%w for the app to send the events of a commit that was made at %s", ErrBusy, head.At.Format(time.RFC3339))
+	}))
+}
+
+// awaitBags waits until the signals that the partition has sent to others have left it. They are promised just as its events are.
+func (e *Erasure) awaitBags(ctx context.Context) (bool, error) {
+	return e.nextPage(ctx, []store.Partition{e.partition}, layout.TaskPrefix, eachTask(func(t layout.Task) error {
+		switch {
+		case !t.CarriesSignalsOut() || e.config.DryRun:
+			return nil
+		case t.State.NeedsPerson():
+			return work.Reject(fmt.Errorf("the job %s holds signals for another partition, and is %s: retry it or cancel it, and then erase again", t.Ref, t.State))
+		}
+		return fmt.Errorf("%w for the app to deliver the signals of the job %s", ErrBusy, t.Ref)
 	}))
 }
 

@@ -199,16 +199,21 @@ func NewMailbag(ref TaskRef, label Label) Task {
 func (t *Task) BagSignals() Task {
 	label := Label{Recipient: t.Recipient(), Untaken: "the workflow ended without taking it"}
 	if t.Kind == Mailbag {
-		label = t.cancelledLabel()
+		label = t.label()
+		label.Untaken = "it was stopped on its way"
 	}
 	bag := NewMailbag(TaskRef{Partition: t.Ref.Partition, ID: rand.Text()}, label)
 	t.HandMailboxTo(&bag)
 	return bag
 }
 
-func (t *Task) cancelledLabel() Label {
+// CarriesSignalsOut reports whether the task is a Mailbag that has yet to deliver its signals to another partition.
+func (t *Task) CarriesSignalsOut() bool {
+	return t.Kind == Mailbag && t.Watched() && t.label().Untaken == ""
+}
+
+func (t *Task) label() Label {
 	var label Label
 	_ = codec.Unmarshal(t.Body.inline.Bytes(), &label) // NewMailbag wrote it
-	label.Untaken = "it was stopped on its way"
 	return label
 }
