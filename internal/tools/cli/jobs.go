@@ -16,7 +16,7 @@ import (
 type jobsCmd struct {
 	List    jobsListCmd    `cmd:"" help:"List the tasks that have not ended: jobs, stored events, unsent events and effects."`
 	Show    jobsShowCmd    `cmd:"" help:"Show a task with its payload and history."`
-	Cancel  jobsCancelCmd  `cmd:"" help:"End pending or quarantined tasks. What their earlier runs did stays done."`
+	Cancel  jobsCancelCmd  `cmd:"" help:"End pending or quarantined tasks. A workflow undoes its steps, unless it is held past its point of no return, and is then left half done. What any other task did stays done."`
 	Retry   jobsRetryCmd   `cmd:"" help:"Have the app run quarantined tasks again."`
 	Resolve jobsResolveCmd `cmd:"" help:"Say whether a stranded effect or job happened."`
 }

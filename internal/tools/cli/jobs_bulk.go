@@ -25,27 +25,6 @@ var resultListing = listing[operator.Result]{
 	},
 }
 
-// bulkTally also counts the workflows that are undone, since "cancelled" alone would hide that they act.
-type bulkTally struct {
-	operator.Tally
-	undoing int
-}
-
-func (t *bulkTally) add(r operator.Result) {
-	t.Tally[r.Verdict]++
-	if r.Undoes {
-		t.undoing++
-	}
-}
-
-// String returns the counts for a summary.
-func (t *bulkTally) String() string {
-	if t.undoing == 0 {
-		return t.Tally.String()
-	}
-	return fmt.Sprintf("%s; workflows that undo their steps: %d", t.Tally, t.undoing)
-}
-
 // refusalsShown is how many refusals a summary spells out.
 const refusalsShown = 20
 
@@ -89,12 +68,12 @@ func (c bulkFlags) apply(ctx context.Context, con *console, f operator.Filter, a
 
 // report applies the action and counts the results. With --group it prints their groups, with --json
 // or --dry-run it prints each one, and otherwise it prints only the first refusals.
-func (c bulkFlags) report(ctx context.Context, con *console, s session, f operator.Filter, action operator.Action) (*bulkTally, error) {
-	tally := &bulkTally{Tally: operator.Tally{}}
+func (c bulkFlags) report(ctx context.Context, con *console, s session, f operator.Filter, action operator.Action) (*operator.Summary, error) {
+	tally := &operator.Summary{}
 	results := func(yield func(operator.Result, error) bool) {
 		for r, err := range s.Apply(ctx, f, action) {
 			if err == nil {
-				tally.add(r)
+				tally.Add(r)
 			}
 			if !yield(r, err) {
 				return

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -31,8 +32,12 @@ const (
 	nudge   onceward.JobType[int]            = "nudge"
 )
 
-// bill takes a step for each customer, and then sleeps for a day.
+// bill takes a step for each customer, and then sleeps for a day. With the customer "lost" it fails past its point of no return.
+// Under the key "parent" it leaves its customers to a child.
 func bill(ctx context.Context, job onceward.Job[[]string]) (int, error) {
+	if job.ID == "parent" {
+		return billing.Call(ctx, "child", job.Data)
+	}
 	onceward.Undo(ctx, "refund", func(context.Context, string) error { return nil })
 	err := onceward.Each(ctx, job.Data, func(customer string) string { return customer }, func(ctx context.Context, customer string) error {
 		_, err := onceward.Step(ctx, "charge", func(context.Context, string) (int, error) {
@@ -46,8 +51,12 @@ func bill(ctx context.Context, job onceward.Job[[]string]) (int, error) {
 		}
 		return err
 	})
-	if err == nil && job.ID == "shipped" {
+	lost := slices.Contains(job.Data, "lost")
+	if err == nil && (lost || job.ID == "shipped") {
 		err = onceward.PointOfNoReturn(ctx)
+	}
+	if err == nil && lost {
+		err = onceward.Reject(errors.New("lost in transit"))
 	}
 	if err != nil {
 		return 0, err
@@ -56,7 +65,7 @@ func bill(ctx context.Context, job onceward.Job[[]string]) (int, error) {
 }
 
 // withSleepers makes a store for the commands to find. It has a job that is due tomorrow, and
-// a sleeping workflow under each key. No app is running on it.
+// a workflow under each key, which sleeps or is held. No app is running on it.
 func withSleepers(t *testing.T, customers map[string][]string) {
 	t.Chdir(t.TempDir())
 	address := "sqlite:" + filepath.Join(t.TempDir(), "rows.db")
@@ -80,15 +89,15 @@ func withSleepers(t *testing.T, customers map[string][]string) {
 	in, err := inprocess.Start(app, on, io.Discard, io.Discard, zapcore.InfoLevel)
 	testenv.Must(t, err)
 	in.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/Begin", strings.NewReader(`{"Data":{"event":{"id":"e","type":"begun","data":1}}}`)))
-	testenv.Eventually(t, "the workflows to sleep", func() bool {
-		asleep := 0
-		for job, err := range inspect.Tasks(t.Context(), in.Engine, inspect.Query{States: []layout.State{layout.Pending}, Unfinished: true}) {
+	testenv.Eventually(t, "the workflows to sleep or be held", func() bool {
+		resting := map[layout.TaskRef]bool{}
+		for job, err := range inspect.Tasks(t.Context(), in.Engine, inspect.Query{Unfinished: true}) {
 			testenv.Must(t, err)
-			if time.Until(job.Due) > time.Hour {
-				asleep++
+			if job.State == layout.Quarantined || job.Waiting() && time.Until(job.Due) > time.Hour && job.Ref.ID != "parent" {
+				resting[job.Ref] = true
 			}
 		}
-		return asleep == len(customers)+1
+		return len(resting) == len(customers)+1 // A child counts in place of its parent.
 	})
 	// A sweep stores what the functions are.
 	in.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/OncewardSweep", strings.NewReader(`{"Data":{"timer":{}}}`)))
@@ -129,6 +138,18 @@ func TestADryRunOfACancelSaysWhatTheRealOneDoes(t *testing.T) {
 	says(t, 1, "2 cancelled, 1 refused; workflows that undo their steps: 2", cancel...)
 	says(t, 0, "2 unchanged, 1 refused.", append(cancel, "--dry-run")...)
 	says(t, 1, "2 unchanged, 1 refused.", cancel...)
+}
+
+func TestACancelPastThePointOfNoReturnSaysThatItUndoesNothing(t *testing.T) {
+	withSleepers(t, map[string][]string{"march": {"lost"}, "parent": {"lost"}})
+	const summary = "1 cancelled; workflows left half done, as their cancel undoes nothing: 1."
+	const why = "it is past its point of no return, so it is left half done and nothing is undone"
+	says(t, 0, why+"\n", "jobs", "cancel", "march", "--dry-run")
+	says(t, 0, `"halfDone":true`, "jobs", "cancel", "march", "--dry-run", "--json")
+	says(t, 0, "Dry run, nothing changed: "+summary, "jobs", "cancel", "march", "--dry-run")
+	says(t, 0, "Done: "+summary, "jobs", "cancel", "march")
+	says(t, 0, "left half done", "trace", "march")
+	says(t, 0, why+"; its parent gets an error", "jobs", "cancel", "--state", "quarantined", "--dry-run")
 }
 
 func TestADryRunKeepsTheOrderOfItsTasks(t *testing.T) {

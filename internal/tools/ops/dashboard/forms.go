@@ -37,11 +37,10 @@ func apply(ctx context.Context, o *operator.Operator, form *submission, action o
 			return "", errors.New("the form names no task and no group")
 		}
 	}
-	tally := operator.Tally{}
+	tally := &operator.Summary{}
 	var last, refused operator.Result
-	undoing := 0
 	for result, err := range o.Apply(ctx, f, action) {
-		if err != nil && len(tally) > 0 {
+		if err != nil && len(tally.Tally) > 0 {
 			return "", fmt.Errorf("stopped after %s: %w", tally, err)
 		} else if err != nil {
 			return "", err
@@ -50,10 +49,7 @@ func apply(ctx context.Context, o *operator.Operator, form *submission, action o
 		if result.Verdict == operator.Refused {
 			refused = result
 		}
-		tally[result.Verdict]++
-		if result.Undoes {
-			undoing++
-		}
+		tally.Add(result)
 		form.progress(fmt.Sprintf("Working: %s so far…", tally))
 	}
 	switch {
@@ -61,12 +57,10 @@ func apply(ctx context.Context, o *operator.Operator, form *submission, action o
 		return "", refusal{error: fmt.Errorf("%s: %w", tally, refused.Obstacle), offer: offers[refused.Obstacle]}
 	case refused.Why != "":
 		return "", fmt.Errorf("%s: %s", tally, refused.Why)
-	case len(tally) == 0:
+	case len(tally.Tally) == 0:
 		return "These have already been replayed or discarded, so nothing changed.", nil
 	case len(f.IDs) == 1 && last.Verdict != operator.Queued:
-		return fmt.Sprintf("Done: %s. %s", tally, sentence(last.Why)), nil
-	case undoing > 0:
-		return fmt.Sprintf("Done: %s. Workflows that first undo their steps: %d.", tally, undoing), nil
+		return fmt.Sprintf("Done: %s. %s", tally.Tally, sentence(last.Why)), nil
 	}
 	return fmt.Sprintf("Done: %s.", tally), nil
 }

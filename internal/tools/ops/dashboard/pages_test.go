@@ -30,6 +30,7 @@ func TestPagesOnEveryStore(t *testing.T) {
 				{"resolving", shop.resolving},
 				{"a held key", shop.heldKey},
 				{"held workflows", shop.heldWorkflows},
+				{"a cancel past the point of no return", shop.halfDoneWorkflows},
 				{"a job's own outcome", shop.ownOutcome},
 				{"the outbox", shop.outbox},
 				{"a pause", shop.pausedWorkflow}, // It is last, since the app may be slow to notice the resume.
@@ -70,7 +71,7 @@ func (s shop) runningWorkflows() {
 
 	s.place("o-4", "ship")
 	s.awaits(workflowPage("o-4"), "Fulfil o-4 waiting")
-	s.says(workflowPage("o-4"), "transit Sleep waiting", "past its point of no return", `gift "a red ribbon"`, "not:Run now", "not:Cancel")
+	s.says(workflowPage("o-4"), "transit Sleep waiting", "past its point of no return, so it cannot be cancelled", `gift "a red ribbon"`, "not:Run now", "not:Cancel")
 	s.says(workflowPage("o-4"), "waited", "not:snoozed")
 	s.says("/workflows", "o-4 workflow", "o-3 workflow", "not:o-1 workflow", "retrying 0", "succeeded failed cancelled")
 }
@@ -185,15 +186,11 @@ func (s shop) heldWorkflows() {
 	s.awaits(workflowPage("o-14"), "once you resolve deposit")
 	s.says(s.linkOn(s.settled(workflowPage("o-14")), "resolve deposit"), "Did it happen?")
 
-	s.place("o-15", "lose")
-	s.awaits(workflowPage("o-15"), "Fulfil o-15 held")
-	s.says(workflowPage("o-15"), "Undo its steps, though it is past its point of no return")
-
 	s.place("o-16", "misfit")
 	s.awaits("/quarantine", "Cancel 1, and undo their steps")
 	s.says(workflowPage("o-16"), "Go on without any step or signal")
 	_, row, _ := strings.Cut(s.settled("/quarantine"), "deploy code that reads it")
-	s.says(s.post("/discard", url.Values{"group": {field(row, "group")}, "asof": {field(row, "asof")}}), "first undo their steps: 1")
+	s.says(s.post("/discard", url.Values{"group": {field(row, "group")}, "asof": {field(row, "asof")}}), "workflows that undo their steps: 1")
 	s.says("/jobs?group="+field(row, "group"), "No task with that cause")
 
 	s.place("o-18", "jam")
@@ -204,6 +201,19 @@ func (s shop) heldWorkflows() {
 	if !strings.Contains(row, "Retry") || strings.Contains(row, "Cancel") {
 		s.t.Errorf("a cancel would be refused, since an Undo is owed:\n%s", row)
 	}
+}
+
+func (s shop) halfDoneWorkflows() {
+	s.place("o-15", "lose")
+	s.place("o-22", "lose")
+	s.awaits("/quarantine", "Cancel 2, leave them half done, and undo nothing")
+	s.says(workflowPage("o-15"), "Fulfil o-15 held", "Undo its steps, though it is past its point of no return", "Cancel it, leave it half done, and undo nothing")
+	s.says(s.post("/discard", url.Values{"id": {"orders/o-15/o-15"}}), "1 cancelled. It is past its point of no return, so it is left half done and nothing is undone.")
+	s.says(workflowPage("o-15"), "Fulfil o-15 cancelled", "it was left half done and nothing was undone", "release Undo abandoned")
+	s.says("/trace?id=o-15", "left half done past its point of no return now cancelled")
+
+	_, row, _ := strings.Cut(s.settled("/quarantine"), "lost in transit")
+	s.says(s.post("/discard", url.Values{"group": {field(row, "group")}, "asof": {field(row, "asof")}}), "left half done, as their cancel undoes nothing: 1")
 }
 
 func (s shop) ownOutcome() {

@@ -151,18 +151,21 @@ func (page *taskView) offerActions(v *visit, t layout.Task) {
 
 // cancellation is what a cancel would do to a task, or to any of a group's.
 type cancellation struct {
-	Cancels bool // it would change something
-	Undoes  bool // a workflow would undo its steps
+	Cancels  bool // it would change something
+	Undoes   bool // a workflow would undo its steps
+	HalfDone bool // a workflow would end without that
 }
 
 func cancellationOf(o *operator.Operator, t layout.Task) cancellation {
-	after, err := o.Engine.Tasks.PlanCancel(t)
-	undoes := err == nil && after.Workflow.Cancelled && !t.Workflow.Cancelled
-	return cancellation{Cancels: undoes || err == nil && after.State != t.State, Undoes: undoes}
+	planned, err := o.PlanCancel(t)
+	if err != nil {
+		return cancellation{}
+	}
+	return cancellation{Cancels: planned.Verdict == operator.Cancelled, Undoes: planned.Undoes, HalfDone: planned.HalfDone}
 }
 
 func (c cancellation) or(other cancellation) cancellation {
-	return cancellation{Cancels: c.Cancels || other.Cancels, Undoes: c.Undoes || other.Undoes}
+	return cancellation{Cancels: c.Cancels || other.Cancels, Undoes: c.Undoes || other.Undoes, HalfDone: c.HalfDone || other.HalfDone}
 }
 
 // canBeHurried reports whether a task waits only for its next try.
@@ -183,6 +186,19 @@ func (page taskView) Heading() string {
 		return strings.TrimSuffix(sentence(page.Noun()), ".")
 	}
 	return page.Function
+}
+
+// NoReturn says what its point of no return means for a workflow, or returns "" if that is of no concern.
+func (page taskView) NoReturn() string {
+	switch {
+	case !page.Journal.NoReturn, page.Journal.Undoing, page.State == layout.Done:
+		return ""
+	case page.State == layout.Cancelled:
+		return "It was cancelled past its point of no return, so it was left half done and nothing was undone."
+	case page.HalfDone:
+		return "It is past its point of no return, so a cancel leaves it half done and undoes nothing."
+	}
+	return "It is past its point of no return, so it cannot be cancelled."
 }
 
 // Forcing says what a forced retry would do to a workflow that is quarantined.

@@ -49,7 +49,9 @@ type Result struct {
 	Row
 	Verdict Verdict `json:"action"`
 	Why     string  `json:"why"`
-	Undoes  bool    `json:"undoes,omitzero"` // it is a workflow that has begun, so its Undos run
+
+	Undoes   bool `json:"undoes,omitzero"`   // it is a workflow that has begun, so its Undos run
+	HalfDone bool `json:"halfDone,omitzero"` // it is a workflow that has begun, and it ends without its Undos
 
 	Obstacle error `json:"-"` // of a refusal that RetryOptions can override
 }
@@ -163,12 +165,22 @@ func (o *Operator) apply(ctx context.Context, t layout.Task, action Action) (Res
 
 func because(v Verdict, why string) (Result, error) { return Result{Verdict: v, Why: why}, nil }
 
-// cancel judges a dry run and a real one alike, by the task as it is afterwards, so that the two cannot disagree.
 func (o *Operator) cancel(ctx context.Context, t layout.Task, action Action) (Result, error) {
-	after, err := o.Engine.Tasks.PlanCancel(t)
-	if !action.DryRun {
-		after, err = o.Engine.Tasks.Cancel(ctx, t)
+	if action.DryRun {
+		return o.PlanCancel(t)
 	}
+	after, err := o.Engine.Tasks.Cancel(ctx, t)
+	return judgeCancel(t, after, err)
+}
+
+// PlanCancel says what a cancel would do to a task, and leaves the result's Row empty. It does no I/O.
+func (o *Operator) PlanCancel(t layout.Task) (Result, error) {
+	after, err := o.Engine.Tasks.PlanCancel(t)
+	return judgeCancel(t, after, err)
+}
+
+// judgeCancel judges a dry run and a real one alike, by the task as it is afterwards, so that the two cannot disagree.
+func judgeCancel(t, after layout.Task, err error) (Result, error) {
 	switch {
 	case errors.Is(err, task.ErrUndoOwed):
 		return because(Refused, task.ErrUndoOwed.Error())
@@ -186,12 +198,26 @@ func (o *Operator) cancel(ctx context.Context, t layout.Task, action Action) (Re
 		return Result{Verdict: Cancelled, Why: "it is a workflow, which first undoes the steps that it has taken", Undoes: true}, nil
 	case t.IsPlan():
 		return because(Cancelled, "it will start no more jobs")
-	case t.Workflow.Undone:
+	case after.Workflow.Undone:
 		return because(Cancelled, "its steps have been undone already")
+	case t.MustUndo():
+		return Result{Verdict: Cancelled, Why: whyHalfDone(after), HalfDone: true}, nil
 	case after.MayHaveActed() || t.Traits().HoldsEvent:
 		return because(Cancelled, "it will not run again, but whatever an earlier try did stays done")
 	}
 	return because(Cancelled, "it will not run")
+}
+
+// whyHalfDone says what a person must know of a workflow that ends without its Undos.
+func whyHalfDone(t layout.Task) string {
+	why := "it is past its point of no return, so it is left half done and nothing is undone"
+	if t.Workflow.Stopping() {
+		why = "even a forced retry could not undo it, so it is left half done and nothing more is undone"
+	}
+	if t.Parent != "" {
+		why += "; its parent gets an error, and may then undo its own steps"
+	}
+	return why
 }
 
 func (o *Operator) retry(ctx context.Context, t layout.Task, action Action) (Result, error) {
@@ -256,4 +282,36 @@ func (t Tally) String() string {
 		}
 	}
 	return cmp.Or(strings.Join(counts, ", "), "nothing matched")
+}
+
+// Summary is a Tally that also counts what becomes of workflows, since "cancelled" alone would hide that.
+type Summary struct {
+	Tally
+	undoing, halfDone int
+}
+
+// Add counts a result.
+func (s *Summary) Add(r Result) {
+	if s.Tally == nil {
+		s.Tally = Tally{}
+	}
+	s.Tally[r.Verdict]++
+	if r.Undoes {
+		s.undoing++
+	}
+	if r.HalfDone {
+		s.halfDone++
+	}
+}
+
+// String returns the counts as "3 cancelled; workflows that undo their steps: 2".
+func (s *Summary) String() string {
+	text := s.Tally.String()
+	if s.undoing > 0 {
+		text += fmt.Sprintf("; workflows that undo their steps: %d", s.undoing)
+	}
+	if s.halfDone > 0 {
+		text += fmt.Sprintf("; workflows left half done, as their cancel undoes nothing: %d", s.halfDone)
+	}
+	return text
 }

@@ -124,8 +124,12 @@ func taskEntries(t layout.Task) []*Entry {
 	}
 	e.Workflow = row.Workflow
 	e.Paused = row.Paused
-	if t.Workflow.NoReturn && t.Watched() {
+	switch {
+	case !t.Workflow.NoReturn:
+	case t.Watched():
 		e.Summary += ", past its point of no return"
+	case t.State == layout.Cancelled && !t.Workflow.Undoing:
+		e.Summary += ", and left half done past its point of no return"
 	}
 	if t.Waiting() && (row.Workflow == "" || row.Workflow == layout.PhaseRetrying || len(t.History) == 0) { // otherwise its steps say what it waits for
 		e.Due = row.Due
