@@ -66,7 +66,7 @@ func (d *dashboard) counter(s shelf) reader[*census] {
 		c := &census{counts: map[layout.State]int{}, cancels: map[string]cancellation{}}
 		groups := operator.Groups{}
 		var kept room
-		texts := map[*entry]text{}
+		texts := map[string]text{} // by the entry's id
 		for found, err := range o.Tasks(ctx, operator.Filter{States: shelves[s]}) {
 			if err != nil {
 				return nil, err
@@ -76,6 +76,10 @@ func (d *dashboard) counter(s shelf) reader[*census] {
 				break
 			}
 			e := &entry{Row: operator.RowOf(found), parent: found.Parent}
+			_, counted := texts[e.ID]
+			if counted { // A task that changes moves to another place in the listing, where it may come up again.
+				continue
+			}
 			var p payload
 			if s != waiting { // whose entries have no payloads
 				data, _ := dataOf(ctx, o, found) // If this fails, the task's own page shows why.
@@ -88,7 +92,7 @@ func (d *dashboard) counter(s shelf) reader[*census] {
 			words := strings.Join([]string{
 				e.ID, e.Key, e.Partition, e.EventID, found.MessageID, found.Work, found.Item, e.Function, e.Type, e.Effect, operator.WithoutStack(e.Reason),
 			}, "\n")
-			texts[e] = text{words: strings.ToLower(words), data: p.searched}
+			texts[e.ID] = text{words: strings.ToLower(words), data: p.searched}
 			if s == waiting {
 				e.group = groups.Add(e.Row)
 				c.cancels[e.group.Example] = c.cancels[e.group.Example].or(cancellationOf(o, found))
@@ -113,13 +117,29 @@ func (d *dashboard) counter(s shelf) reader[*census] {
 
 // index lays the texts out in the entries' order. It copies the words, so that they lie side by side
 // in memory: a search that has to fetch each from wherever it was read takes several times as long.
-func (c *census) index(texts map[*entry]text) {
+func (c *census) index(texts map[string]text) {
 	c.texts = make([]text, len(c.entries))
 	c.place = make(map[string]int, len(c.entries))
 	for i, e := range c.entries {
-		c.texts[i] = text{words: strings.Clone(texts[e].words), data: texts[e].data}
+		read := texts[e.ID]
+		c.texts[i] = text{words: strings.Clone(read.words), data: read.data}
 		c.place[e.ID] = i
 	}
+}
+
+// movedOn reports whether another census has a later state of an entry's task.
+// Censuses are taken at different times, so two may have a task that has changed its shelf.
+func movedOn(e *entry, from *census, all []*census) bool {
+	for _, c := range all {
+		if c == from {
+			continue
+		}
+		i, listed := c.place[e.ID]
+		if listed && c.entries[i].Updated.After(e.Updated) {
+			return true
+		}
+	}
+	return false
 }
 
 // When is the time of a pending task's next run, or of any other's last change.

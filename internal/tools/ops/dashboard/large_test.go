@@ -2,6 +2,7 @@ package dashboard_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -137,6 +138,71 @@ func TestALargeQuarantineIsCountedInTheBackground(t *testing.T) {
 			t.Error("what was discarded is still counted")
 		}
 		time.Sleep(time.Minute)
+	})
+}
+
+// quarantine stores an event with an id and a note, as the app would.
+func quarantine(t *testing.T, o *operator.Operator, id, note string) {
+	raw := fmt.Appendf(nil, `{"id":%q,"source":"/shop","type":"order.placed","data":{"note":%q}}`, id, note)
+	must(t, o.Engine.Tasks.Quarantine(t.Context(), work.Call{ID: id, Log: zap.NewNop()}, "ReserveStock", raw, errors.New("it is bad")))
+}
+
+func TestEachPageOfASearchMarksOnlyItsLooseMatches(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rows := memory.New()
+		o := operator.New(&services.Services{Store: rows}, stockApp)
+		quarantine(t, o, "tea", "")
+		for i := range 55 {
+			quarantine(t, o, fmt.Sprint("whole-", i), "tea")
+			quarantine(t, o, fmt.Sprint("part-", i), "teapot")
+		}
+		must(t, o.Close())
+		s := quarantined(t, rows, 0)
+		for page, want := range map[string]int{"1": 0, "2": 44, "3": 11} {
+			text := textOf(s.settled("/jobs?id=tea&page=" + page))
+			loose := regexp.MustCompile(`part-\d+ stored event; only part`).FindAllString(text, -1)
+			if len(loose) != want || strings.Count(text, "only part") != want {
+				t.Errorf("page %s should mark %d:\n%s", page, want, text)
+			}
+		}
+	})
+}
+
+func TestASearchOfAnOldCountIsCorrectedByNewerOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rows := slow{memory.New()}
+		s := quarantined(t, rows, 2100)
+		s.says("/jobs?id=order-1007", "1–1 of 1 ", "ReserveStock quarantined")
+
+		o := operator.New(&services.Services{Store: rows}, stockApp) // It stands for a command, of which the dashboard hears nothing.
+		for _, err := range o.Apply(t.Context(), operator.Filter{IDs: []string{"order-1007"}}, operator.Action{}) {
+			must(t, err)
+		}
+		quarantine(t, o, "latecomer", "from Zanzibar")
+		must(t, o.Close())
+		s.says("/jobs?id=order-1007", "Counted at", "1–1 of 1 ", "ReserveStock pending")
+		s.says("/jobs?id=zanzibar&page=2", "latecomer stored event")
+	})
+}
+
+// stuttering gives each row of a range twice, as a listing may give a task that changes meanwhile.
+type stuttering struct{ store.Store }
+
+func (s stuttering) Range(ctx context.Context, p store.Partition, r store.Range) iter.Seq2[store.Row, error] {
+	return func(yield func(store.Row, error) bool) {
+		for row, err := range s.Store.Range(ctx, p, r) {
+			for range 2 {
+				if !yield(row, err) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func TestATaskThatIsListedTwiceIsCountedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		quarantined(t, stuttering{memory.New()}, 3).says("/jobs", "quarantined 3", "1–3 of 3")
 	})
 }
 

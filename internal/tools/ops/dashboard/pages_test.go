@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/tools/ops/inspect"
 	"github.com/onceward/onceward/store"
 )
 
@@ -28,6 +29,7 @@ func TestPagesOnEveryStore(t *testing.T) {
 				{"long ids and errors", shop.longTexts},
 				{"a commit's rows", shop.rowsOfACommit},
 				{"resolving", shop.resolving},
+				{"an event that is stored after its effect", shop.lateEvent},
 				{"a held key", shop.heldKey},
 				{"held workflows", shop.heldWorkflows},
 				{"a cancel past the point of no return", shop.halfDoneWorkflows},
@@ -99,6 +101,7 @@ func (s shop) search() {
 	s.deliver("Place", placed, "bad-10", order{"o-8", "reject 140"})
 	s.says("/jobs?id=+bad-1+", `commit "place" in orders/o-7`, "bad-10 stored event; only part of a word matches")
 	s.says("/jobs?id=140", "bad-10 stored event", "not:only part")
+	s.says("/jobs?id="+url.QueryEscape(`"note":"`), "bad-10 stored event", "not:only part")
 	s.says("/trace?id=+bad-1%09", `commit "place" in orders/o-7`)
 	s.says("/jobs?id=never-sent", "Found nothing", "No task mentions it", "the data of each task", "not:only the first")
 
@@ -170,6 +173,24 @@ func (s shop) resolving() {
 	submits(`{"chargeId":"","cents":0}`, "nothing but zeros", "Pay pay-1 stranded")
 	submits(`{"chargeId":"ch_4","cents":1250}`, "until you confirm", `"cents": 1250`, "Pay pay-1 stranded")
 	submits(`{"chargeId":"ch_4","cents":1250}`, "It is resolved: happened", "Pay pay-1 done")
+}
+
+// lateEvent leaves an effect as a process that dies does: stranded, with its event still Event Grid's to deliver again.
+func (s shop) lateEvent() {
+	paid := order{"o-23", "for Timbuktu"}
+	s.deliver("Pay", paying, "pay-2", paid)
+	db := s.app.Engine.DB
+	for effect, err := range inspect.Tasks(s.t.Context(), s.app.Engine, inspect.Query{States: []layout.State{layout.Stranded}}) {
+		must(s.t, err)
+		if effect.EventID == "pay-2" {
+			stored := db.Table.ParseRef(effect.Parent)
+			_, err = db.Apply(s.t.Context(), stored.Partition, []store.Op{{Action: store.Delete, Key: stored.Key()}})
+			must(s.t, err)
+		}
+	}
+	s.says("/jobs?id=timbuktu", "No task mentions it")
+	s.deliver("Pay", paying, "pay-2", paid)
+	s.says("/jobs?id=timbuktu", "Pay stranded")
 }
 
 func (s shop) heldKey() {

@@ -100,7 +100,8 @@ func (d *dashboard) readPayloads(ctx context.Context, work *meter) (*payloads, e
 		}
 		id := operator.RowOf(t).ID
 		p, known := earlier.of(id)
-		if known && p.generation == t.Generation {
+		// An effect may have had no data only because its event was not stored yet.
+		if known && p.generation == t.Generation && (p.start != "" || !t.Traits().Passive) {
 			add(p)
 			continue
 		}

@@ -67,7 +67,8 @@ func searchPage(v *visit, text string) (taskList, error) {
 	s := &search{Text: text, lower: strings.ToLower(text), storedID: layout.ClipID(text)}
 	err := v.lookFor(func() (bool, error) {
 		err := s.run(v)
-		return s.Exact || s.Traced.Found() || v.query.Has("page"), err // to turn a page is not to search again
+		turnsAPage := v.query.Has("page") && len(s.found[byWord])+len(s.found[byPart]) > 0 // That is not to search again.
+		return s.Exact || s.Traced.Found() || turnsAPage, err
 	})
 	page := taskList{Search: s, Counted: !v.Counting}
 	page.Entries, page.Pager = paged(v, slices.Concat(s.found[:]...), s.partial)
@@ -144,7 +145,7 @@ func (s *search) match(in sources) matches {
 	}
 	for on, c := range in.censuses {
 		for i, how := range fits[on] {
-			if how != unfit {
+			if how != unfit && !movedOn(c.entries[i], c, in.censuses[:]) {
 				m.found[how] = append(m.found[how], c.entries[i])
 			}
 		}
@@ -172,6 +173,7 @@ func (s *search) names(e *entry) bool {
 }
 
 // fitIn reports whether a text is among the words whole, or only inside one, as bad-1 is inside bad-10.
+// An end of the text that is no part of a word, as in @example.com, cannot cut one.
 func fitIn(words, text string) fit {
 	best := unfit
 	for from := 0; ; from++ {
@@ -182,7 +184,10 @@ func fitIn(words, text string) fit {
 		from += i
 		before, _ := utf8.DecodeLastRuneInString(words[:from])
 		after, _ := utf8.DecodeRuneInString(words[from+len(text):])
-		if !inWord(before) && !inWord(after) {
+		first, _ := utf8.DecodeRuneInString(text)
+		last, _ := utf8.DecodeLastRuneInString(text)
+		cutsAWord := inWord(before) && inWord(first) || inWord(last) && inWord(after)
+		if !cutsAWord {
 			return byWord
 		}
 		best = byPart

@@ -32,20 +32,27 @@ func workflowsPage(v *visit) (taskList, error) {
 
 // listWorkflows lists the workflows in a state, the latest started first.
 func listWorkflows(v *visit, state string, from []shelf) (taskList, error) {
-	var found []*entry
-	counts := map[layout.Phase]int{}
-	partial := false
-	counted := true
+	var censuses []*census
 	for _, on := range from {
 		c, err := v.census(on)
 		if err != nil {
 			return taskList{}, err
 		}
+		censuses = append(censuses, c)
+	}
+	var found []*entry
+	counts := map[layout.Phase]int{}
+	partial := false
+	counted := true
+	for _, c := range censuses {
 		partial = partial || c.partial
 		counted = counted && c.Counted()
 		for _, e := range c.entries {
+			if e.Workflow == "" || movedOn(e, c, censuses) {
+				continue
+			}
 			counts[e.Workflow]++
-			if e.Workflow != "" && (state == unfinished || state == string(e.Workflow)) {
+			if state == unfinished || state == string(e.Workflow) {
 				found = append(found, e)
 			}
 		}
