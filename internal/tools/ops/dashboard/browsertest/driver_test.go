@@ -120,10 +120,15 @@ func (b browser) presses(selector, text string) {
 	b.goes(chromedp.KeyEvent(kb.Enter))
 }
 
-// widthWithLongNames measures the page as it would be if every function had a very long name.
+// widthWithLongNames measures the page as it would be if every function had a very long name,
+// and every button that asks for a second press were shown with a long warning.
 const widthWithLongNames = `(() => {
-	const added = [...document.querySelectorAll(".name, h1, .banner b, .timeline b")].map(e => e.appendChild(new Text("W".repeat(100))))
+	const lengthen = (selector, text) => [...document.querySelectorAll(selector)].map(e => e.appendChild(new Text(text)))
+	const added = [...lengthen(".name, h1, .banner b, .timeline b", "W".repeat(100)), ...lengthen("details .danger", " and more".repeat(8))]
+	const closed = [...document.querySelectorAll("details:not([open]):has(> .danger)")]
+	closed.forEach(details => details.open = true)
 	const width = document.documentElement.scrollWidth
+	closed.forEach(details => details.open = false)
 	added.forEach(text => text.remove())
 	return width
 })()`
