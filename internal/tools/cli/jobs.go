@@ -50,7 +50,7 @@ func (c *jobsCancelCmd) Run(ctx context.Context, con *console) error {
 
 type jobsRetryCmd struct {
 	bulkFlags
-	Force  bool `help:"Also run those that are stranded, are too old for their receipts to be trusted, reuse an id, or have changed partition. Their effects may double."`
+	Force  bool `help:"Also run those that are stranded, are too old for their receipts to be trusted, reuse an id, or have changed partition. Their effects may double. A workflow that has failed past its point of no return is undone."`
 	Unsafe bool `help:"Also those whose function is declared Unsafe."`
 }
 

@@ -152,6 +152,13 @@ func TestACancelPastThePointOfNoReturnSaysThatItUndoesNothing(t *testing.T) {
 	says(t, 0, why+"; its parent gets an error", "jobs", "cancel", "--state", "quarantined", "--dry-run")
 }
 
+func TestAForcedRetryPastThePointOfNoReturnSaysThatItUndoes(t *testing.T) {
+	withSleepers(t, map[string][]string{"march": {"lost"}})
+	says(t, 0, "nothing changed: 1 queued.", "jobs", "retry", "--all", "--dry-run")
+	says(t, 0, "it is forced to undo its steps, though it is past its point of no return", "jobs", "retry", "--all", "--force", "--dry-run")
+	says(t, 0, "Done: 1 queued; workflows that undo their steps: 1.", "jobs", "retry", "march", "--force")
+}
+
 func TestADryRunKeepsTheOrderOfItsTasks(t *testing.T) {
 	customers := map[string][]string{}
 	for i := range 12 {

@@ -35,9 +35,9 @@ type census struct {
 	cut     int            // how many entries have only the start of their data searched
 	counts  map[layout.State]int
 	groups  []operator.Group
-	cancels map[string]cancellation // by a group's example
-	asOf    time.Time               // the latest change to any of them, by the app's clock, for Filter.AsOf
-	partial bool                    // there were more than censusLimit
+	choices map[string]choices // by a group's example
+	asOf    time.Time          // the latest change to any of them, by the app's clock, for Filter.AsOf
+	partial bool               // there were more than censusLimit
 }
 
 // entry is a task in a list.
@@ -63,7 +63,7 @@ func (d *dashboard) counter(s shelf) reader[*census] {
 			return nil, err
 		}
 		o := d.meteredOperator(work, app)
-		c := &census{counts: map[layout.State]int{}, cancels: map[string]cancellation{}}
+		c := &census{counts: map[layout.State]int{}, choices: map[string]choices{}}
 		groups := operator.Groups{}
 		var kept room
 		texts := map[string]text{} // by the entry's id
@@ -95,7 +95,7 @@ func (d *dashboard) counter(s shelf) reader[*census] {
 			texts[e.ID] = text{words: strings.ToLower(words), data: p.searched}
 			if s == waiting {
 				e.group = groups.Add(e.Row)
-				c.cancels[e.group.Example] = c.cancels[e.group.Example].or(cancellationOf(o, found))
+				c.choices[e.group.Example] = c.choices[e.group.Example].or(choicesOf(o, found))
 			}
 			c.counts[e.State]++
 			if e.Updated.After(c.asOf) {

@@ -70,8 +70,11 @@ func atLeast(n int, more bool) string {
 	return humanize.Comma(int64(n))
 }
 
-// sentence gives an error's text a capital letter and a full stop.
-func sentence(text string) string {
+// label gives a text a capital letter.
+func label(text string) string {
 	first, size := utf8.DecodeRuneInString(text)
-	return string(unicode.ToUpper(first)) + strings.TrimSuffix(text[size:], ".") + "."
+	return string(unicode.ToUpper(first)) + text[size:]
 }
+
+// sentence gives an error's text a capital letter and a full stop.
+func sentence(text string) string { return strings.TrimSuffix(label(text), ".") + "." }

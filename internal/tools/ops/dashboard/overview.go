@@ -106,14 +106,14 @@ func (c *census) Actions(g operator.Group) *groupActions {
 	if g.Mixed || g.State != layout.Quarantined {
 		return nil
 	}
-	return &groupActions{Group: g, AsOf: c.asOf.Format(time.RFC3339Nano), Size: atLeast(g.Count, c.partial), cancellation: c.cancels[g.Example]}
+	return &groupActions{Group: g, AsOf: c.asOf.Format(time.RFC3339Nano), Size: atLeast(g.Count, c.partial), choices: c.choices[g.Example]}
 }
 
 type groupActions struct {
 	operator.Group
 	AsOf string // the buttons leave alone whatever joined the group after this
 	Size string
-	cancellation
+	choices
 }
 
 func quarantinePage(v *visit) (c causes, err error) {

@@ -33,6 +33,7 @@ func TestPagesOnEveryStore(t *testing.T) {
 				{"a held key", shop.heldKey},
 				{"held workflows", shop.heldWorkflows},
 				{"a cancel past the point of no return", shop.halfDoneWorkflows},
+				{"a step in doubt", shop.stepInDoubt},
 				{"a job's own outcome", shop.ownOutcome},
 				{"the outbox", shop.outbox},
 				{"a pause", shop.pausedWorkflow}, // It is last, since the app may be slow to notice the resume.
@@ -235,6 +236,19 @@ func (s shop) halfDoneWorkflows() {
 
 	_, row, _ := strings.Cut(s.settled("/quarantine"), "lost in transit")
 	s.says(s.post("/discard", url.Values{"group": {field(row, "group")}, "asof": {field(row, "asof")}}), "left half done, as their cancel undoes nothing: 1")
+}
+
+func (s shop) stepInDoubt() {
+	s.place("o-24", "pay out")
+	s.awaits("/quarantine", "the bank is silent")
+	s.says(workflowPage("o-24"), "Wire o-24 held", "transfer Step in doubt", "Cancel it for good", "not:Retry", "not:Force")
+	_, row, _ := strings.Cut(s.settled("/quarantine"), "the bank is silent")
+	row, _, _ = strings.Cut(row, "</tr>")
+	if strings.Contains(row, "Retry") || !strings.Contains(row, "Cancel") {
+		s.t.Errorf("a retry would be refused, since the workflow has been undone:\n%s", row)
+	}
+	s.says(s.post("/replay", url.Values{"group": {field(row, "group")}, "asof": {field(row, "asof")}}), "1 refused", "no step can be tried again")
+	s.says(s.post("/discard", url.Values{"id": {"orders/o-24/o-24"}}), "nothing will remind you of the one that may have happened")
 }
 
 func (s shop) ownOutcome() {

@@ -46,6 +46,7 @@ const (
 	remind  onceward.JobType[order]       = "order.remind"
 	fulfil  onceward.Workflow[order, int] = "order.fulfil"
 	pack    onceward.Workflow[order, int] = "order.pack"
+	payOut  onceward.Workflow[order, int] = "order.payout"
 	shipped onceward.Signal[int]          = "shipped"
 	gift    onceward.Signal[string]       = "gift"
 	packed  onceward.Progress[int]        = "boxes"
@@ -80,6 +81,7 @@ func openShop(t *testing.T, values map[string]string) *shop {
 	runtime.OnEvent(app, "Pay", paying, receipt, pay)
 	runtime.OnJob(app, "Remind", remind, idempotency.Leased("a test"), sendReminder)
 	runtime.OnWorkflow(app, "Fulfil", fulfil, s.fulfil)
+	runtime.OnWorkflow(app, "Wire", payOut, wireMoney, runtime.MaxAttempts(1))
 	runtime.OnWorkflow(app, "Pack", pack, func(ctx context.Context, _ onceward.Job[order]) (int, error) {
 		packed.Report(ctx, 3)
 		return shipped.Await(ctx, "courier", time.Hour)
@@ -107,6 +109,8 @@ func place(ctx context.Context, e onceward.Event[order]) error {
 		switch {
 		case strings.HasPrefix(o.Note, "remind"):
 			remind.Schedule(tx, time.Now(), o)
+		case o.Note == "pay out":
+			payOut.Start(tx, o.ID, o)
 		case o.Note != "":
 			fulfil.Start(tx, o.ID, o)
 			gift.Send(tx, orders.Partition(o.ID), o.ID, "a red ribbon")
@@ -179,6 +183,12 @@ func (s shop) fulfil(ctx context.Context, job onceward.Job[order]) (int, error) 
 		err = onceward.Sleep(ctx, "cool off", time.Hour)
 	}
 	return 0, err
+}
+
+// wireMoney is undone, and then held, since its transfer may have happened.
+func wireMoney(ctx context.Context, _ onceward.Job[order]) (int, error) {
+	onceward.Undo(ctx, "release", func(context.Context, string) error { return nil })
+	return onceward.Step(ctx, "transfer", func(context.Context, string) (int, error) { return 0, errors.New("the bank is silent") })
 }
 
 func (s shop) invoke(function, body string) {

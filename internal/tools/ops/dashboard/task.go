@@ -3,7 +3,6 @@ package dashboard
 import (
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/hold"
@@ -31,7 +30,7 @@ type taskView struct {
 
 	// A button is offered only if it would change something.
 	Runs bool
-	cancellation
+	choices
 }
 
 func taskPage(v *visit) (taskView, error) {
@@ -145,27 +144,31 @@ func (page *taskView) offerActions(v *visit, t layout.Task) {
 	if t.Traits().Passive {
 		return
 	}
-	page.Runs = t.State == layout.Quarantined || page.canBeHurried(t)
-	page.cancellation = cancellationOf(v.Operator, t)
+	page.choices = choicesOf(v.Operator, t)
+	page.Runs = page.Retries || page.canBeHurried(t)
 }
 
-// cancellation is what a cancel would do to a task, or to any of a group's.
-type cancellation struct {
-	Cancels  bool // it would change something
-	Undoes   bool // a workflow would undo its steps
-	HalfDone bool // a workflow would end without that
+// choices is what a person can do to a task, or to any of a group's.
+type choices struct {
+	Retries  bool // it is quarantined, and has something to try again
+	Cancels  bool // a cancel would change something
+	Undoes   bool // a cancel would have a workflow undo its steps
+	HalfDone bool // a cancel would end a workflow without that
 }
 
-func cancellationOf(o *operator.Operator, t layout.Task) cancellation {
+func choicesOf(o *operator.Operator, t layout.Task) choices {
 	planned, err := o.PlanCancel(t)
-	if err != nil {
-		return cancellation{}
+	return choices{
+		Retries: t.State == layout.Quarantined && !operator.OnlyAwaitsACheck(t),
+		Cancels: err == nil && planned.Verdict == operator.Cancelled, Undoes: planned.Undoes, HalfDone: planned.HalfDone,
 	}
-	return cancellation{Cancels: planned.Verdict == operator.Cancelled, Undoes: planned.Undoes, HalfDone: planned.HalfDone}
 }
 
-func (c cancellation) or(other cancellation) cancellation {
-	return cancellation{Cancels: c.Cancels || other.Cancels, Undoes: c.Undoes || other.Undoes, HalfDone: c.HalfDone || other.HalfDone}
+func (c choices) or(other choices) choices {
+	return choices{
+		Retries: c.Retries || other.Retries, Cancels: c.Cancels || other.Cancels,
+		Undoes: c.Undoes || other.Undoes, HalfDone: c.HalfDone || other.HalfDone,
+	}
 }
 
 // canBeHurried reports whether a task waits only for its next try.
@@ -183,7 +186,7 @@ func (page *taskView) canBeHurried(t layout.Task) bool {
 func (page taskView) Heading() string {
 	traits := page.Kind.Traits()
 	if traits.UsersOwn && traits.Handler == nil {
-		return strings.TrimSuffix(sentence(page.Noun()), ".")
+		return label(page.Noun())
 	}
 	return page.Function
 }
@@ -203,14 +206,8 @@ func (page taskView) NoReturn() string {
 
 // Forcing says what a forced retry would do to a workflow that is quarantined.
 func (page taskView) Forcing() string {
-	w := page.Journal
-	switch {
-	case w.Stopping():
-		return "Try each Undo once more, and give up any that fails"
-	case w.NoReturn && w.Failure != "":
-		return "Undo its steps, though it is past its point of no return"
-	}
-	return "Go on without any step or signal that holds it: a renamed step runs again"
+	what, _ := operator.Forcing(page.Journal)
+	return label(what)
 }
 
 // OutcomeOf names how a run ended. The engine records a workflow's wait as a snooze.

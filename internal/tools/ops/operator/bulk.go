@@ -198,6 +198,8 @@ func judgeCancel(t, after layout.Task, err error) (Result, error) {
 		return Result{Verdict: Cancelled, Why: "it is a workflow, which first undoes the steps that it has taken", Undoes: true}, nil
 	case t.IsPlan():
 		return because(Cancelled, "it will start no more jobs")
+	case OnlyAwaitsACheck(t):
+		return because(Cancelled, "its finished steps have been undone already, and nothing will remind you of the one that may have happened")
 	case after.Workflow.Undone:
 		return because(Cancelled, "its steps have been undone already")
 	case t.MustUndo():
@@ -220,7 +222,25 @@ func whyHalfDone(t layout.Task) string {
 	return why
 }
 
+// OnlyAwaitsACheck reports whether a workflow has been undone, and is held only to tell a person of a step in doubt.
+// A retry would not try that step, but end the workflow, and the warning with it.
+func OnlyAwaitsACheck(t layout.Task) bool { return t.State == layout.Quarantined && t.Workflow.Undone }
+
+// Forcing says what a forced retry has a quarantined workflow do, and whether it then begins to undo its steps.
+func Forcing(w layout.Workflow) (what string, undoes bool) {
+	switch {
+	case w.Stopping():
+		return "try each Undo once more, and give up any that fails", false
+	case w.NoReturn && w.Failure != "":
+		return "undo its steps, though it is past its point of no return", true
+	}
+	return "go on without any step or signal that holds it: a renamed step runs again", false
+}
+
 func (o *Operator) retry(ctx context.Context, t layout.Task, action Action) (Result, error) {
+	if OnlyAwaitsACheck(t) {
+		return because(Refused, "it has been undone, so no step can be tried again: check the one that may have happened, and then cancel it")
+	}
 	after := t
 	doubt := task.Doubt(t)
 	var err error
@@ -254,6 +274,9 @@ func (o *Operator) retry(ctx context.Context, t layout.Task, action Action) (Res
 		return because(Queued, "it is a workflow that waits: it looks at its steps again, but no Sleep or Await ends any sooner")
 	case doubt != nil:
 		return because(Queued, "it is forced to run, although "+doubt.Error())
+	case action.Accept.Force && t.Workflow.On && t.State == layout.Quarantined:
+		what, undoes := Forcing(t.Workflow)
+		return Result{Verdict: Queued, Why: "it is forced to " + what, Undoes: undoes}, nil
 	}
 	return because(Queued, o.promise(t))
 }
