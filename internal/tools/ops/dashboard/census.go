@@ -76,10 +76,6 @@ func (d *dashboard) counter(s shelf) reader[*census] {
 				break
 			}
 			e := &entry{Row: operator.RowOf(found), parent: found.Parent}
-			_, counted := texts[e.ID]
-			if counted { // A task that changes moves to another place in the listing, where it may come up again.
-				continue
-			}
 			var p payload
 			if s != waiting { // whose entries have no payloads
 				data, _ := dataOf(ctx, o, found) // If this fails, the task's own page shows why.

@@ -95,8 +95,7 @@ func (o *Operator) applyAll(ctx context.Context, f Filter, action Action, result
 		defer named.Close()
 		tasks = o.namedInto(working, named, f)
 	} else {
-		// A task that changes moves to another place in the listing, where it may come up again.
-		tasks = spill.Distinct(working, o.Tasks(working, f), func(t layout.Task) string { return t.Ref.String() })
+		tasks = o.Tasks(working, f)
 	}
 	settled, err := spill.New[struct{}](ctx) // tasks named by id that a killed command may have left on the attention list
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/internal/tools/ops/inspect"
+	"github.com/onceward/onceward/internal/tools/ops/spill"
 )
 
 var (
@@ -58,7 +59,7 @@ func (f Filter) ids() iter.Seq2[string, error] {
 	}
 }
 
-// Tasks yields what the filter selects. Memory does not grow with their number.
+// Tasks yields what the filter selects, each once. Memory does not grow with their number.
 func (o *Operator) Tasks(ctx context.Context, f Filter) iter.Seq2[layout.Task, error] {
 	if f.HasIDs() {
 		// Nothing is yielded until every id has been found, so that a mistyped one stops a command before it acts.
@@ -70,7 +71,9 @@ func (o *Operator) Tasks(ctx context.Context, f Filter) iter.Seq2[layout.Task, e
 	}
 	unfinished := !among(f.States, layout.Done) && !among(f.States, layout.Cancelled)
 	listed := inspect.Tasks(ctx, o.Engine, inspect.Query{States: f.States, Kinds: f.storedKinds(), Unfinished: unfinished})
-	return seq.Filter(seq.Map(listed, halts.Mark), o.matcher(f))
+	selected := seq.Filter(seq.Map(listed, halts.Mark), o.matcher(f))
+	// A task that changes moves to another place in the listing, where it may come up again.
+	return spill.Distinct(ctx, selected, func(t layout.Task) string { return t.Ref.String() })
 }
 
 // storedKinds returns the kinds that the selected tasks have in the store.

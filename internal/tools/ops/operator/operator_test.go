@@ -105,6 +105,21 @@ func TestAListingHasEveryTaskOnce(t *testing.T) {
 	})
 }
 
+func TestAListingHasATaskOnceThoughItMovesMeanwhile(t *testing.T) {
+	withQuarantine(t, 20, func(t *testing.T, o *operator.Operator, _ *dying) {
+		listed := 0
+		for found, err := range o.Tasks(t.Context(), operator.Filter{States: operator.Unfinished}) {
+			must(t, err)
+			listed++
+			_, err = tally(t, o, operator.Filter{IDs: []string{found.Ref.String()}}, operator.Action{})
+			must(t, err)
+		}
+		if listed != 20 {
+			t.Errorf("%d tasks were listed, of 20", listed)
+		}
+	})
+}
+
 func TestAReplayKeepsItsRateAndTakesEachEventOnce(t *testing.T) {
 	withQuarantine(t, 100, func(t *testing.T, o *operator.Operator, rows *dying) {
 		// The app is still broken, so it quarantines events again while the command reads on.
