@@ -131,7 +131,7 @@ func (c showFlags) show(ctx context.Context, con *console, kinds []layout.Kind) 
 			text.add("Step", line)
 		}
 		for _, a := range d.History {
-			entry := stamp(a.At) + " " + string(a.Outcome)
+			entry := stamp(a.At) + " " + d.OutcomeOf(a)
 			if a.Invocation != "" {
 				entry += fmt.Sprintf(" (invocation %s, build %s)", a.Invocation, a.Build)
 			}

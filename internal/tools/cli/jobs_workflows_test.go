@@ -202,7 +202,7 @@ func TestShowFoldsAFanOut(t *testing.T) {
 	}
 	withSleepers(t, map[string][]string{"march": customers})
 	brief := says(t, 0, `and 96 more of Step "charge": done`, "jobs", "show", "march")
-	for _, want := range []string{"card declined", `Sleep "grace" waiting`, "and 42 more lines"} {
+	for _, want := range []string{"card declined", `Sleep "grace" waiting`, "Z waited (", "and 42 more lines"} {
 		if !strings.Contains(brief, want) || strings.Count(brief, "\n") > 100 {
 			t.Fatalf("want %q in under 100 lines:\n%s", want, brief)
 		}

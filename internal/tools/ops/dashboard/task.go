@@ -210,14 +210,6 @@ func (page taskView) Forcing() string {
 	return label(what)
 }
 
-// OutcomeOf names how a run ended. The engine records a workflow's wait as a snooze.
-func (page taskView) OutcomeOf(a layout.Attempt) string {
-	if page.Journal.On && a.Outcome == work.Snoozed {
-		return "waited"
-	}
-	return string(a.Outcome)
-}
-
 // ShowsReason reports whether the reason is still of concern.
 func (page taskView) ShowsReason() bool {
 	over := slices.Contains(inspect.Ended, page.State) && page.Workflow != layout.PhaseFailed

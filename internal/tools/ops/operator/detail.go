@@ -8,6 +8,7 @@ import (
 
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
+	"github.com/onceward/onceward/internal/engine/work"
 	"github.com/onceward/onceward/internal/tools/ops/inspect"
 )
 
@@ -79,6 +80,14 @@ func (o *Operator) Describe(ctx context.Context, t layout.Task) (Detail, error) 
 		d.Waiter = RowOf(halts.Mark(waiter)).Status()
 	}
 	return d, err
+}
+
+// OutcomeOf names how a run ended. The engine records a workflow's wait as a snooze.
+func (d Detail) OutcomeOf(a layout.Attempt) string {
+	if d.Workflow != "" && a.Outcome == work.Snoozed {
+		return "waited"
+	}
+	return string(a.Outcome)
 }
 
 func (d *Detail) setPayload(payload []byte) {
