@@ -8,8 +8,12 @@ const AbandonedPrefix = "overrun|"
 
 // Abandoned is one process's report of the handlers that it is still running after their deadlines.
 type Abandoned struct {
-	Handlers map[string]int `json:"handlers"` // by function
-	Since    time.Time      `json:"since"`    // when the process last had none
-	Full     bool           `json:"full"`     // they hold half of its room
-	Until    time.Time      `json:"expires"`  // after this the report is obsolete, since a process that lives reports again sooner
+	// Handlers counts the abandoned handlers, by function.
+	Handlers map[string]int `json:"handlers"`
+	// Since is when the process last had none.
+	Since time.Time `json:"since"`
+	// Full means that the abandoned handlers hold half of the process's room.
+	Full bool `json:"full"`
+	// Until is when the report becomes obsolete. A process that lives reports again sooner.
+	Until time.Time `json:"expires"`
 }

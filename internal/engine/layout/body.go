@@ -18,8 +18,10 @@ const (
 	bodyColumn   = "body"
 	chunksColumn = "chunks"
 
-	partBytes       = 64_000 // Azure has been seen to refuse a column of the 65,536 that it documents
-	columnsPerChunk = 10     // under the limit of a row, even for Azurite, which counts the base64
+	// partBytes is under the 65,536 that Azure documents, because it has been seen to refuse a column of that size.
+	partBytes = 64_000
+	// columnsPerChunk keeps a row under its limit even in Azurite, which counts the base64.
+	columnsPerChunk = 10
 )
 
 // Body is what a head row holds of its body.

@@ -15,7 +15,7 @@ import (
 func Encode[T any](record *T) store.Columns {
 	row, err := codec.EncodeRow(record)
 	if err != nil {
-		panic(err) // these types always encode
+		panic(err) // These types always encode.
 	}
 	row.Columns[formatColumn] = store.Int32(Format)
 	return row.Columns

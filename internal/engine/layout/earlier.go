@@ -51,9 +51,12 @@ func earlierSignalData(payload []byte) ([]byte, error) {
 
 // EarlierJournal is what a workflow's row says of steps that were taken before journals were checked.
 type EarlierJournal struct {
-	Earlier int  `json:"earlier,omitzero"` // the steps whose Order is below this are such steps
-	Unsure  bool `json:"unsure,omitzero"`  // a step that is not in the journal may have happened
-	GaveUp  bool `json:"gaveUp,omitzero"`  // it is being undone because such a step ran out of attempts
+	// Earlier marks where such steps end: they are those whose Order is below it.
+	Earlier int `json:"earlier,omitzero"`
+	// Unsure means that a step that is not in the journal may have happened.
+	Unsure bool `json:"unsure,omitzero"`
+	// GaveUp means that the workflow is being undone because such a step ran out of attempts.
+	GaveUp bool `json:"gaveUp,omitzero"`
 }
 
 // MakeLasting returns the write that keeps a signal's row from expiring, if it needs one.

@@ -52,7 +52,8 @@ func SourceDigest(ev event.Event) string {
 type ErasureJob struct {
 	Partition store.Partition `json:"partition"`
 	Mentions  []string        `json:"mentions,omitempty"`
-	Receipt   string          `json:"receipt,omitempty"` // the key of the one whose commit asked for it, beside the task
+	// Receipt is the key of the receipt whose commit asked for the erasure. That is in the task's partition.
+	Receipt string `json:"receipt,omitempty"`
 }
 
 // The limits on an erasure's mentions. A short one would be found nearly everywhere.

@@ -39,11 +39,11 @@ func EscapeKey(text string) string {
 
 func needsEscape(before string, r rune) bool {
 	switch r {
-	case '%', '\'', utf8.RuneError, '\uffff': // the escape itself, OData's quote, broken UTF-8, and KeyCeiling
+	case '%', '\'', utf8.RuneError, '\uffff': // These are the escape itself, OData's quote, broken UTF-8, and KeyCeiling.
 		return true
-	case ' ', '!': // would sort among Onceward's rows
+	case ' ', '!': // These would sort among Onceward's rows.
 		return before == ""
-	case '\u2028', '\u2029': // Azurite misreads this case and the next two in a batch
+	case '\u2028', '\u2029': // Azurite misreads this case and the next two in a batch.
 		return true
 	case ',':
 		return before == ""

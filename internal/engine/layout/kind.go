@@ -13,34 +13,48 @@ type Kind string
 
 // The kinds.
 const (
-	Scheduled Kind = "scheduled" // a job: a commit scheduled it, and its payload is the user's
-	Replay    Kind = "replay"    // a stored event: a dead letter, or one that was rejected, snoozed or parked
-	Unsent    Kind = "unsent"    // an event that sat in the outbox too long to be sent unasked
-	Effect    Kind = "effect"    // the claim of a Once, or of a Leased or SingleShot delivery
+	// Scheduled is a job: a commit scheduled it, and its payload is the user's.
+	Scheduled Kind = "scheduled"
+	// Replay is a stored event: a dead letter, or one that was rejected, snoozed or parked.
+	Replay Kind = "replay"
+	// Unsent is an event that sat in the outbox too long to be sent unasked.
+	Unsent Kind = "unsent"
+	// Effect is the claim of a Once, or of a Leased or SingleShot delivery.
+	Effect Kind = "effect"
 
-	Mailbag     Kind = "signals" // signals on their way: to another partition, to a workflow that has yet to start, or to a person
-	LooseSignal Kind = "signal"  // one signal that no workflow took
+	// Mailbag holds signals on their way: to another partition, to a workflow that has yet to start, or to a person.
+	Mailbag Kind = "signals"
+	// LooseSignal is one signal that no workflow took.
+	LooseSignal Kind = "signal"
 
-	Erasure Kind = "erasure" // the erasing of a partition, which a commit asked for
+	// Erasure is the erasing of a partition, which a commit asked for.
+	Erasure Kind = "erasure"
 )
 
 // Traits is how one kind of task differs from the others. The rest of the engine,
 // and the operator's tools, ask about traits. Only code that serves one kind names it.
 type Traits struct {
-	Name string // what a person calls it
+	// Name is what a person calls a task of the kind.
+	Name string
 	// Summary says what one task of the kind is, for a trace.
 	Summary func(*Task) string
 
-	Lane Lane // holds its wake-up and its entry on the attention list
+	// Lane holds the task's wake-up and its entry on the attention list.
+	Lane Lane
 
 	// Handler finds the function that the task belongs to. It is nil if the task needs none.
 	Handler func(work.Functions, *Task) *work.Function
 
-	UsersOwn   bool // it lives in a user's partition, and the user chose when it is first due
-	HoldsEvent bool // its payload is an event, which can grow too old to run unasked
-	Passive    bool // no wake-up runs it: the delivery that wants it comes back and claims it
-	Staged     bool // a commit staged it, so a trace shows it as work that the commit caused
-	Strands    bool // it may be left in doubt, for a person to say whether it happened
+	// UsersOwn means that the task lives in a user's partition, and the user chose when it is first due.
+	UsersOwn bool
+	// HoldsEvent means that the task's payload is an event, which can grow too old to run unasked.
+	HoldsEvent bool
+	// Passive means that no wake-up runs the task: the delivery that wants it comes back and claims it.
+	Passive bool
+	// Staged means that a commit staged the task, so a trace shows it as work that the commit caused.
+	Staged bool
+	// Strands means that the task may be left in doubt, for a person to say whether it happened.
+	Strands bool
 }
 
 // Kinds lists every kind with its traits. A kind that is not Passive also needs

@@ -26,14 +26,22 @@ const (
 	// ReservedPrefix starts the key of every row that Onceward keeps beside the user's.
 	ReservedPrefix = "!ow:"
 
-	SpellingKey   = ReservedPrefix + "0"  // the lowest of these keys
-	chunkPrefix   = ReservedPrefix + "c:" // + the head's key after ReservedPrefix, ":", a number
-	TaskPrefix    = ReservedPrefix + "j:" // + task id
-	OutboxPrefix  = ReservedPrefix + "o:" // + run token; also its tombstone
-	ReceiptPrefix = ReservedPrefix + "r:" // + receipt key
-	GuardKey      = ReservedPrefix + "s"  // what makes the partition's commits serialisable
-	TrailPrefix   = ReservedPrefix + "t:" // + a hash of the receipt key and a number; in the framework's table
-	readPrefix    = ReservedPrefix + "u:" // + a partition's digest, ":", a hash of the step; in the framework's table
+	// SpellingKey is the lowest of these keys.
+	SpellingKey = ReservedPrefix + "0"
+	// chunkPrefix is followed by the head's key without ReservedPrefix, ":" and a number.
+	chunkPrefix = ReservedPrefix + "c:"
+	// TaskPrefix is followed by a task's id.
+	TaskPrefix = ReservedPrefix + "j:"
+	// OutboxPrefix is followed by a run's token. The run's tombstone has the same key.
+	OutboxPrefix = ReservedPrefix + "o:"
+	// ReceiptPrefix is followed by a receipt's key.
+	ReceiptPrefix = ReservedPrefix + "r:"
+	// GuardKey is the key of the row that makes the partition's commits serialisable.
+	GuardKey = ReservedPrefix + "s"
+	// TrailPrefix is followed by a hash of the receipt's key and a number. These rows are in the framework's table.
+	TrailPrefix = ReservedPrefix + "t:"
+	// readPrefix is followed by a partition's digest, ":" and a hash of the step. These rows are in the framework's table.
+	readPrefix = ReservedPrefix + "u:"
 
 	// pastReserved is the lowest key above those with ReservedPrefix.
 	pastReserved = "!ow;"
@@ -43,14 +51,19 @@ const (
 
 // Row keys in the framework's own table.
 const (
-	AttentionPrefix = "a|"                 // + task generation
-	WakeupPrefix    = "w|"                 // + due time, "|", an id
-	ControlsPrefix  = "paused"             // starts the keys of the pauses and of the discards, so that one request reads both
-	PausePrefix     = ControlsPrefix + "|" // + a function's name
-	BackfillPrefix  = "backfill|"          // + a function's first name
-	HeartbeatKey    = "sweep"
-	ManifestKey     = "manifest"
-	RosterKey       = "roster"
+	// AttentionPrefix is followed by a task's generation.
+	AttentionPrefix = "a|"
+	// WakeupPrefix is followed by the due time, "|" and an id.
+	WakeupPrefix = "w|"
+	// ControlsPrefix starts the keys of the pauses and of the discards, so that one request reads both.
+	ControlsPrefix = "paused"
+	// PausePrefix is followed by a function's name.
+	PausePrefix = ControlsPrefix + "|"
+	// BackfillPrefix is followed by the first name that a function had.
+	BackfillPrefix = "backfill|"
+	HeartbeatKey   = "sweep"
+	ManifestKey    = "manifest"
+	RosterKey      = "roster"
 )
 
 // A Lane holds one kind of wake-up, in partitions named "<name>-<shard>". Lanes
@@ -63,8 +76,10 @@ type Lane struct {
 // The lanes.
 var (
 	OutboxLane = Lane{"outbox", 4}
-	JobLane    = Lane{"jobs", 4}    // jobs and effects
-	ReplayLane = Lane{"replays", 4} // stored and unsent events
+	// JobLane is for jobs and effects.
+	JobLane = Lane{"jobs", 4}
+	// ReplayLane is for stored and unsent events.
+	ReplayLane = Lane{"replays", 4}
 	ExpiryLane = Lane{"expiry", 1}
 
 	Lanes     = []Lane{OutboxLane, JobLane, ReplayLane, ExpiryLane}

@@ -14,7 +14,7 @@ func Lifetime(row store.Row) (written time.Time, keptBy string, err error) {
 	switch {
 	case strings.HasPrefix(row.Key, signalPrefix) && lasts(row):
 	case strings.HasPrefix(row.Key, ReceiptPrefix), strings.HasPrefix(row.Key, TrailPrefix), strings.HasPrefix(row.Key, readPrefix), row.Key == GuardKey:
-		r, err := Decode[Receipt](row) // the others name these two columns alike
+		r, err := Decode[Receipt](row) // The other rows name these two columns as a receipt does.
 		return r.At, r.Job, err
 	case strings.HasPrefix(row.Key, RequestPrefix):
 		r, err := Decode[Request](row)

@@ -14,9 +14,12 @@ const LimitPrefix = ReservedPrefix + "l:"
 
 // The marks.
 const (
-	RunningMark = ":c" // + a number: a slot for one handler that is running
-	StartedMark = ":r" // + a number: a slot for one start, which is held for the rate's period
-	WaiterMark  = ":w" // + a due time, "|", a hash of the task, "|", its generation
+	// RunningMark is followed by a number. The row is a slot for one handler that is running.
+	RunningMark = ":c"
+	// StartedMark is followed by a number. The row is a slot for one start, which is held for the rate's period.
+	StartedMark = ":r"
+	// WaiterMark is followed by a due time, "|", a hash of the task, "|" and its generation.
+	WaiterMark = ":w"
 )
 
 // Slot is a claim on one unit of a limit. It is free once its deadline has passed.
@@ -27,9 +30,11 @@ type Slot struct {
 
 // Waiter is a task's place in a line.
 type Waiter struct {
-	Wakeup   Wakeup    `json:"wakeup"` // the task's watchdog, which is parked
-	Joined   time.Time `json:"joined"`
-	Reserved time.Time `json:"reserved"` // when the holder of a slot chose it to run next
+	// Wakeup is the task's watchdog, which is parked.
+	Wakeup Wakeup    `json:"wakeup"`
+	Joined time.Time `json:"joined"`
+	// Reserved is when the holder of a slot chose the task to run next.
+	Reserved time.Time `json:"reserved"`
 
 	Key     string        `json:"-"`
 	Version store.Version `json:"-"`

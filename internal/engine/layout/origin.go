@@ -14,17 +14,23 @@ type TracedReceipt struct {
 	Receipt
 	CausePart
 
-	Name       string `json:"name,omitempty"` // of the commit
-	Type       string `json:"type,omitempty"` // of the event
+	// Name is the name of the commit.
+	Name string `json:"name,omitempty"`
+	// Type is the type of the event.
+	Type       string `json:"type,omitempty"`
 	Attempt    int    `json:"attempt,omitzero"`
 	Invocation string `json:"invocation,omitempty"`
 
-	Links    []Link `json:"links,omitempty"`
-	Unlinked int    `json:"unlinked,omitzero"` // how many more there was no room for
-	Table    string `json:"table,omitempty"`   // as the commit spelt it, if there are more, since their ids derive from that
+	Links []Link `json:"links,omitempty"`
+	// Unlinked counts the links for which there was no room.
+	Unlinked int `json:"unlinked,omitzero"`
+	// Table is the table as the commit spelt it. It is kept if some links had no room, since their ids derive from it.
+	Table string `json:"table,omitempty"`
 
-	Rows     []string `json:"rows,omitempty"`    // the stored keys of the user's rows that the commit put
-	MoreRows int      `json:"moreRows,omitzero"` // how many more there was no room for
+	// Rows holds the stored keys of the user's rows that the commit put.
+	Rows []string `json:"rows,omitempty"`
+	// MoreRows counts the keys for which Rows had no room.
+	MoreRows int `json:"moreRows,omitzero"`
 }
 
 // CausedBy returns the columns that name an event.

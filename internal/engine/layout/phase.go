@@ -32,7 +32,8 @@ var (
 // Halt is why a function runs none of its tasks.
 type Halt struct {
 	Paused bool
-	Held   string // the reason, if the function looks renamed
+	// Held gives the reason, if the function is held because it looks renamed.
+	Held string
 }
 
 // Phase returns the phase of a workflow. Any other task has none.

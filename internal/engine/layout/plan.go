@@ -12,15 +12,21 @@ import (
 // When it is due it starts an ordinary job with a copy of its payload, so it can be
 // changed or cancelled whatever that job is doing.
 type Plan struct {
-	Latest time.Time `json:"latest,omitzero"` // of a debounce: no change puts it off beyond this
+	// Latest is the time beyond which no change puts a debounce off.
+	Latest time.Time `json:"latest,omitzero"`
 
-	Schedule string `json:"schedule,omitempty"` // of a recurrence, in NCRONTAB
-	Zone     string `json:"zone,omitempty"`     // empty for UTC
-	Missed   Missed `json:"missed,omitempty"`
+	// Schedule is the schedule of a recurrence, in NCRONTAB.
+	Schedule string `json:"schedule,omitempty"`
+	// Zone is the schedule's time zone. It is empty for UTC.
+	Zone   string `json:"zone,omitempty"`
+	Missed Missed `json:"missed,omitempty"`
 
-	Workflows bool   `json:"workflows,omitempty"` // its jobs are workflows, which the plan itself is not
-	Last      string `json:"last,omitempty"`      // the id of the job that it last started
-	Keeper    string `json:"keeper,omitempty"`    // that job's full reference, since the plan must not expire before it ends
+	// Workflows means that the plan's jobs are workflows, which the plan itself is not.
+	Workflows bool `json:"workflows,omitempty"`
+	// Last is the id of the job that the plan last started.
+	Last string `json:"last,omitempty"`
+	// Keeper is the full reference of that job, since the plan must not expire before the job ends.
+	Keeper string `json:"keeper,omitempty"`
 
 	Backlog
 }
@@ -28,10 +34,14 @@ type Plan struct {
 // Backlog is what a plan knows of the work that is due and has not been started.
 // The task's Due is the first of it, and stays in the past until its job starts.
 type Backlog struct {
-	Look    time.Time `json:"look,omitzero"`     // when to see again whether the last job has ended
-	Behind  time.Time `json:"behind,omitzero"`   // since when more than one tick has been due
-	Rezoned time.Time `json:"rezoned,omitzero"`  // when the zone last changed, which can put a tick in the past
-	Outages []Outage  `json:"outages,omitempty"` // those that Due has not passed yet
+	// Look is when to see again whether the last job has ended.
+	Look time.Time `json:"look,omitzero"`
+	// Behind is the time since which more than one tick has been due.
+	Behind time.Time `json:"behind,omitzero"`
+	// Rezoned is when the zone last changed, which can put a tick in the past.
+	Rezoned time.Time `json:"rezoned,omitzero"`
+	// Outages holds the outages that the plan's due time has not passed yet.
+	Outages []Outage `json:"outages,omitempty"`
 }
 
 // Outage is a time in which a plan was not looked at, because the app was down or its function paused.
@@ -92,7 +102,8 @@ func (p Plan) String() string {
 type Tick struct {
 	At   time.Time `json:"at"`
 	Zone string    `json:"zone,omitempty"`
-	Next time.Time `json:"next,omitzero"` // of the tick after it, which from then on waits for this job
+	// Next is the time of the tick after this one, which from then on waits for this job.
+	Next time.Time `json:"next,omitzero"`
 }
 
 // Local returns the tick's time on the clock of its zone, or the zero time if there is no tick.

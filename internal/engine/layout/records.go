@@ -13,27 +13,37 @@ type Receipt struct {
 	At          time.Time `json:"at"`
 	Function    string    `json:"function"`
 	Fingerprint string    `json:"fingerprint,omitempty"`
-	Subject     string    `json:"subject,omitempty"` // a hash of the event's
-	Result      []byte    `json:"result,omitempty"`
-	Job         string    `json:"job,omitempty"` // keeps the receipt while this job lives
+	// Subject is a hash of the event's subject.
+	Subject string `json:"subject,omitempty"`
+	Result  []byte `json:"result,omitempty"`
+	// Job locates a job. The receipt is kept while that job lives.
+	Job string `json:"job,omitempty"`
 
-	Unchanged bool    `json:"unchanged,omitempty"` // the commit changed nothing, so the receipt can be withdrawn
-	Refusal   []Cause `json:"refusal,omitempty"`   // the closure's error, and those that it wraps
-	Rejected  bool    `json:"rejected,omitempty"`  // that error was marked as poison
+	// Unchanged means that the commit changed nothing, so the receipt can be withdrawn.
+	Unchanged bool `json:"unchanged,omitempty"`
+	// Refusal is the closure's error, and those that it wraps.
+	Refusal []Cause `json:"refusal,omitempty"`
+	// Rejected means that the closure's error was marked as poison.
+	Rejected bool `json:"rejected,omitempty"`
 
-	Try int `json:"try,omitempty"` // of a decision: how often its handler had already tried the commit in that run
+	// Try says, for a decision, how often its handler had already tried the commit in that run.
+	Try int `json:"try,omitempty"`
 
-	Step Step `json:"step,omitzero"` // in a workflow's journal
+	// Step is set if the receipt is in a workflow's journal.
+	Step Step `json:"step,omitzero"`
 }
 
 // Cause is one error in the chain of a refusal.
 type Cause struct {
-	Type  string `json:"type"`
-	Text  string `json:"text"`
-	Value string `json:"value,omitempty"` // its exported fields, as JSON
+	Type string `json:"type"`
+	Text string `json:"text"`
+	// Value holds the error's exported fields, as JSON.
+	Value string `json:"value,omitempty"`
 
-	Methods bool `json:"methods,omitzero"` // it had methods beyond Error and Unwrap
-	Hidden  bool `json:"hidden,omitzero"`  // none of its fields could be stored
+	// Methods means that the error had methods beyond Error and Unwrap.
+	Methods bool `json:"methods,omitzero"`
+	// Hidden means that none of the error's fields could be stored.
+	Hidden bool `json:"hidden,omitzero"`
 }
 
 // Guard is the row at GuardKey. Only its version matters.
@@ -43,10 +53,12 @@ type Guard struct {
 
 // OutboxHead is the row at a run's outbox key.
 type OutboxHead struct {
-	At        time.Time         `json:"at"`
-	Tombstone bool              `json:"tombstone,omitempty"` // the run may never commit
-	Sent      map[string][]byte `json:"sent,omitempty"`      // by destination, a bit for each event that it has confirmed
-	JobsSet   bool              `json:"jobsSet,omitempty"`
+	At time.Time `json:"at"`
+	// Tombstone means that the run may never commit.
+	Tombstone bool `json:"tombstone,omitempty"`
+	// Sent holds, by destination, a bit for each event that the destination has confirmed.
+	Sent    map[string][]byte `json:"sent,omitempty"`
+	JobsSet bool              `json:"jobsSet,omitempty"`
 }
 
 // Listed is a task's entry on the attention list. It holds enough to list and

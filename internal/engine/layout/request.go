@@ -17,22 +17,34 @@ var Requests = Lane{"request", 16}
 type Request struct {
 	At time.Time `json:"at"`
 
-	NamedBy     string `json:"namedBy,omitempty"`     // who vouched for the caller, if anyone did
-	Credentials string `json:"credentials,omitempty"` // a hash, salted with the key
-	Headers     string `json:"headers,omitempty"`     // the same of the host and the other headers; if empty, any match
-	Apart       bool   `json:"apart,omitempty"`       // another caller had the key first
+	// NamedBy says who vouched for the caller, if anyone did.
+	NamedBy string `json:"namedBy,omitempty"`
+	// Credentials is a hash of the caller's credentials, salted with the key.
+	Credentials string `json:"credentials,omitempty"`
+	// Headers is such a hash of the host and the other headers. If it is empty, any will match.
+	Headers string `json:"headers,omitempty"`
+	// Apart means that another caller had the key first.
+	Apart bool `json:"apart,omitempty"`
 
-	Content     string `json:"content,omitempty"`     // a hash of what the request means
-	Fingerprint string `json:"fingerprint,omitempty"` // the one in its receipts
+	// Content is a hash of what the request means.
+	Content string `json:"content,omitempty"`
+	// Fingerprint is the fingerprint that the request's receipts hold.
+	Fingerprint string `json:"fingerprint,omitempty"`
 
-	Run    string    `json:"run,omitempty"`   // the token of the last try
-	Until  time.Time `json:"until,omitzero"`  // when that try's claim lapses
-	Parts  int       `json:"parts,omitzero"`  // of the answer
-	Sealed bool      `json:"sealed,omitzero"` // the answer is encrypted
+	// Run is the token of the last try.
+	Run string `json:"run,omitempty"`
+	// Until is when that try's claim lapses.
+	Until time.Time `json:"until,omitzero"`
+	// Parts counts the parts of the answer.
+	Parts int `json:"parts,omitzero"`
+	// Sealed means that the answer is encrypted.
+	Sealed bool `json:"sealed,omitzero"`
 
 	Function string `json:"function,omitempty"`
-	Key      string `json:"key,omitempty"`  // see KeyDigest
-	Tries    int    `json:"tries,omitzero"` // that have claimed it
+	// Key is the KeyDigest of the idempotency key.
+	Key string `json:"key,omitempty"`
+	// Tries counts the tries that have claimed the key.
+	Tries int `json:"tries,omitzero"`
 }
 
 // outlasts returns the time from which the row's retention counts. A receipt may be

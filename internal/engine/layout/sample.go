@@ -12,7 +12,8 @@ type Sample struct {
 	Waiting     int       `json:"waiting,omitzero"`
 	Stranded    int       `json:"stranded,omitzero"`
 	Quarantined int       `json:"quarantined,omitzero"`
-	Partial     bool      `json:"partial,omitzero"` // a count may fall short
+	// Partial means that a count may fall short.
+	Partial bool `json:"partial,omitzero"`
 }
 
 // Key returns the sample's row key. It names only the minute of the day, so each

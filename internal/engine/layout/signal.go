@@ -19,17 +19,23 @@ import (
 // A signal is a row in a mailbox until it is taken, and never expires. A mailbox with
 // signals in it always belongs to one unfinished task of the same partition: a workflow,
 // a plan that will start one, or a Mailbag. A task that ends hands its mailbox on.
-const signalPrefix = ReceiptPrefix + "s:" // + the mailbox's address, ":", a hash of the signal's name, ":", a number
+const signalPrefix = ReceiptPrefix + "s:" // The mailbox's address, ":", a hash of the signal's name, ":" and a number follow it.
 
 // Mailbox is what a task's row knows of its signals.
 type Mailbox struct {
-	Inbox   string `json:"inbox,omitzero"`   // with the task's id, gives the mailbox its address
-	Address string `json:"address,omitzero"` // replaces that, if the mailbox was another task's
-	Series  string `json:"series,omitzero"`  // the id of the plan that started the workflow
+	// Inbox gives the mailbox its address, together with the task's id.
+	Inbox string `json:"inbox,omitzero"`
+	// Address replaces that address, if the mailbox was another task's.
+	Address string `json:"address,omitzero"`
+	// Series is the id of the plan that started the workflow.
+	Series string `json:"series,omitzero"`
 
-	Signals   int  `json:"signals,omitzero"`   // how many have been put in
-	Taken     int  `json:"taken,omitzero"`     // at least this many have been taken out
-	Listening bool `json:"listening,omitzero"` // a signal is to wake the workflow
+	// Signals counts the signals that have been put in.
+	Signals int `json:"signals,omitzero"`
+	// Taken counts the signals that are known to have been taken out. More may have been.
+	Taken int `json:"taken,omitzero"`
+	// Listening means that a signal is to wake the workflow.
+	Listening bool `json:"listening,omitzero"`
 }
 
 // NewMailbox returns an empty mailbox with an address of its own.
@@ -56,7 +62,7 @@ func (t *Task) SignalPrefix(name string) string { return t.InboxPrefix() + Hash(
 
 // SignalNumber returns the place of a signal's key among all those of its mailbox, counting from 1.
 func SignalNumber(key string) int {
-	number, _ := strconv.Atoi(key[strings.LastIndex(key, ":")+1:]) // it is 0 for no key
+	number, _ := strconv.Atoi(key[strings.LastIndex(key, ":")+1:]) // It is 0 for no key.
 	return number
 }
 
@@ -90,17 +96,19 @@ func lasts(row store.Row) bool {
 
 // signalRow is a signal in a mailbox. Data that is too large for its column is the row's body.
 type signalRow struct {
-	At          time.Time `json:"at"`
-	Lasting     bool      `json:"lasting,omitempty"` // unlike the receipts among which it is kept
-	Name        string    `json:"name,omitempty"`
-	DataVersion string    `json:"dataVersion,omitempty"`
-	Result      []byte    `json:"result,omitempty"`
+	At time.Time `json:"at"`
+	// Lasting means that the row never expires, unlike the receipts among which it is kept.
+	Lasting     bool   `json:"lasting,omitempty"`
+	Name        string `json:"name,omitempty"`
+	DataVersion string `json:"dataVersion,omitempty"`
+	Result      []byte `json:"result,omitempty"`
 }
 
 // Message is what a signal says.
 type Message struct {
-	Name        string         `json:"name"`
-	NameHash    string         `json:"nameHash,omitempty"` // if that is all that was stored of the name
+	Name string `json:"name"`
+	// NameHash is set if only a hash of the name was stored.
+	NameHash    string         `json:"nameHash,omitempty"`
 	DataVersion string         `json:"dataVersion,omitempty"`
 	Data        jsontext.Value `json:"value,omitzero"`
 }
@@ -137,7 +145,7 @@ func (r Recipient) Home() store.Partition { return store.Partition{Table: r.Tabl
 func (t *Task) Recipient() Recipient {
 	return Recipient{
 		Table:     t.Ref.Partition.Table,
-		Partition: EscapeKey(UnescapeKey(t.Ref.Partition.Key)), // as a commit is given it, whoever spelt it
+		Partition: EscapeKey(UnescapeKey(t.Ref.Partition.Key)), // This is the spelling that a commit is given, whoever wrote the key.
 		Key:       UnescapeKey(cmp.Or(t.Workflow.Series, t.Ref.ID)),
 	}
 }
@@ -188,9 +196,9 @@ func NewMailbag(ref TaskRef, label Label) Task {
 	bag.Workflow.Mailbox = NewMailbox()
 	payload, err := codec.Marshal(label)
 	if err != nil {
-		panic(err) // a label is only text
+		panic(err) // A label is only text.
 	}
-	bag.SetPayload(payload) // it is too small to have chunks
+	bag.SetPayload(payload) // It is too small to have chunks.
 	return bag
 }
 
@@ -214,6 +222,6 @@ func (t *Task) CarriesSignalsOut() bool {
 
 func (t *Task) label() Label {
 	var label Label
-	_ = codec.Unmarshal(t.Body.inline.Bytes(), &label) // NewMailbag wrote it
+	_ = codec.Unmarshal(t.Body.inline.Bytes(), &label) // NewMailbag wrote it.
 	return label
 }

@@ -32,27 +32,44 @@ func (k StepKind) HasEffect() bool {
 
 // Step is what a receipt in a workflow's journal says of its step.
 type Step struct {
-	Name  string   `json:"name"` // after the keys of the items that it is in
+	// Name is the step's name, after the keys of the items that it is in.
+	Name  string   `json:"name"`
 	Kind  StepKind `json:"kind"`
 	Order int      `json:"order"`
-	In    string   `json:"in,omitzero"`    // the items that it is in, the outermost first, each as a hash and a slash
-	Inner bool     `json:"inner,omitzero"` // the closure of a Step or an Undo took it
+	// In lists the items that the step is in, the outermost first, each as a hash and a slash.
+	In string `json:"in,omitzero"`
+	// Inner means that the closure of a Step or an Undo took the step.
+	Inner bool `json:"inner,omitzero"`
 
-	Open    bool   `json:"open,omitzero"`    // it has no outcome yet, or is an Undo that has not run
-	Unsure  bool   `json:"unsure,omitzero"`  // it may have happened, though it has not succeeded
-	Tries   int    `json:"tries,omitzero"`   // how often it has failed
-	GaveUp  bool   `json:"gaveUp,omitzero"`  // it ran out of attempts
-	Waived  bool   `json:"waived,omitzero"`  // a person has let the workflow go on without it
-	Version string `json:"version,omitzero"` // of its result
+	// Open means that the step has no outcome yet, or is an Undo that has not run.
+	Open bool `json:"open,omitzero"`
+	// Unsure means that the step may have happened, though it has not succeeded.
+	Unsure bool `json:"unsure,omitzero"`
+	// Tries is how often the step has failed.
+	Tries int `json:"tries,omitzero"`
+	// GaveUp means that the step ran out of attempts.
+	GaveUp bool `json:"gaveUp,omitzero"`
+	// Waived means that a person has let the workflow go on without the step.
+	Waived bool `json:"waived,omitzero"`
+	// Version is the version of the step's result.
+	Version string `json:"version,omitzero"`
 
-	Until        time.Time `json:"until,omitzero"`        // of a wait
-	Signal       string    `json:"signal,omitzero"`       // of an Await: what it waits for
-	Chosen       string    `json:"chosen,omitzero"`       // of an Await of several signals: the one that it took
-	Key          string    `json:"key,omitzero"`          // of a Step that has failed: its provider key, for a person to ask about
-	Child        string    `json:"child,omitzero"`        // the id of the workflow that a Call has started
-	Partition    string    `json:"partition,omitzero"`    // a hash of where a commit that is in doubt was sent
-	AfterFailure bool      `json:"afterFailure,omitzero"` // of an Undo: the step before it failed
-	Large        bool      `json:"large,omitzero"`        // of a Once: only its effect's row has the result
+	// Until is when a wait ends.
+	Until time.Time `json:"until,omitzero"`
+	// Signal is the signal that an Await waits for.
+	Signal string `json:"signal,omitzero"`
+	// Chosen is the signal that an Await of several has taken.
+	Chosen string `json:"chosen,omitzero"`
+	// Key is the provider key of a Step that has failed, for a person to ask about.
+	Key string `json:"key,omitzero"`
+	// Child is the id of the workflow that a Call has started.
+	Child string `json:"child,omitzero"`
+	// Partition is a hash of where a commit that is in doubt was sent.
+	Partition string `json:"partition,omitzero"`
+	// AfterFailure means that the step before an Undo failed.
+	AfterFailure bool `json:"afterFailure,omitzero"`
+	// Large means that the result of a Once is only in its effect's row.
+	Large bool `json:"large,omitzero"`
 }
 
 // Finished reports whether the step has its outcome. A Sleep has once its time is up, whether or not that is recorded.
@@ -123,10 +140,10 @@ func LoadJournal(ctx context.Context, from store.Reader, job Task) (map[string]R
 			return nil, fmt.Errorf("read the steps of %s: %w", job.Ref, err)
 		}
 		if entry.Step.Kind == "" {
-			continue // it only bars a commit, or is the workflow's result
+			continue // It only bars a commit, or is the workflow's result.
 		}
 		key := StepKey(row.Key)
-		_, hasReceipt := entries[key] // which sorts first
+		_, hasReceipt := entries[key] // A step's receipt sorts first, so it has been read by now.
 		if !hasReceipt || !entry.Step.Open {
 			entries[key] = entry
 		}

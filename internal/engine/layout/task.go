@@ -99,13 +99,15 @@ func (t *Task) Keeps(expires time.Time) bool {
 
 // Attempt is one entry in a task's history.
 type Attempt struct {
-	At         time.Time    `json:"at"`
-	Outcome    work.Outcome `json:"outcome"`
-	Error      string       `json:"error,omitempty"`
-	Code       work.Code    `json:"-"` // of Error; a task keeps only the latest
-	Partitions []string     `json:"-"` // see work.AfterTrying; a task keeps those of all its attempts
-	Invocation string       `json:"invocation,omitempty"`
-	Build      string       `json:"build,omitempty"`
+	At      time.Time    `json:"at"`
+	Outcome work.Outcome `json:"outcome"`
+	Error   string       `json:"error,omitempty"`
+	// Code classifies Error. A task keeps only the latest.
+	Code work.Code `json:"-"`
+	// Partitions are those that work.AfterTrying noted. A task keeps those of all its attempts.
+	Partitions []string `json:"-"`
+	Invocation string   `json:"invocation,omitempty"`
+	Build      string   `json:"build,omitempty"`
 }
 
 // FailedWith reports whether the task's reason has the code.

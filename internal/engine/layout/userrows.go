@@ -28,7 +28,7 @@ func storedKeys(key string) ([]string, error) {
 	switch {
 	case !IsForeign(foreign) || !storable(foreign) || strings.HasPrefix(foreign, ReservedPrefix):
 		return []string{escaped}, nil
-	case !storable(escaped): // escaping made it too long
+	case !storable(escaped): // Escaping made it too long.
 		return []string{foreign}, nil
 	}
 	return []string{escaped, foreign}, nil
@@ -154,8 +154,9 @@ func (u UserRows) paged(span store.Range, wanted int) iter.Seq2[store.Row, error
 // selection is a Range in stored keys. Each bound has an escaped and a foreign spelling.
 type selection struct {
 	Range
-	from      string
-	afterGone bool // so which spelling the last page ended on is not known
+	from string
+	// afterGone means that the row on which the last page ended has gone, so its spelling is not known.
+	afterGone bool
 }
 
 func (u UserRows) selection(r Range) (selection, error) {
@@ -166,7 +167,7 @@ func (u UserRows) selection(r Range) (selection, error) {
 	switch {
 	case foreign == nil:
 		return selection{Range: r, from: justAfter(after)}, err
-	case *foreign != r.After: // it has foreignMark
+	case *foreign != r.After: // The user's key has foreignMark.
 		return selection{Range: r, from: justAfter(*foreign)}, nil
 	}
 	// To repeat a row is better than to skip one.
@@ -217,7 +218,8 @@ func (s selection) holds(stored string) bool {
 // since the escaped keys to look for come nearly in order too.
 type window struct {
 	rows UserRows
-	read store.Range // what keys covers
+	// read is the range that keys covers.
+	read store.Range
 	keys []string
 }
 
@@ -251,7 +253,7 @@ func (w *window) name(stored string) (string, error) {
 	return stored, nil
 }
 
-func justAfter(key string) string { return key + " " } // a space is the lowest character in a key
+func justAfter(key string) string { return key + " " } // A space is the lowest character in a key.
 
 func lower(a, b string) string  { return slices.MinFunc([]string{a, b}, store.CompareKeys) }
 func higher(a, b string) string { return slices.MaxFunc([]string{a, b}, store.CompareKeys) }

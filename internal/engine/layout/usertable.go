@@ -13,14 +13,16 @@ import (
 // TableRange selects a user's rows in all of a table's partitions.
 type TableRange struct {
 	Prefix string
-	After  string // a cursor
-	Limit  int
+	// After is the cursor of the row after which the range starts.
+	After string
+	Limit int
 }
 
 // Found is a row of a table, under the user's keys.
 type Found struct {
 	Partition, Key string
-	Cursor         string // holds the stored keys, which unlike the user's have one spelling
+	// Cursor holds the stored keys, which unlike the user's have one spelling.
+	Cursor string
 
 	In     store.Partition // In and Stored have the keys as they are stored.
 	Stored store.Row

@@ -12,33 +12,46 @@ import (
 
 // A workflow keeps its journal in its job's partition, as receipts. So they live
 // while the job does, and expire after it.
-const journalPrefix = ReceiptPrefix + "w:" // + a hash of the job's identity, ":", a hash of the step's name
+const journalPrefix = ReceiptPrefix + "w:" // A hash of the job's identity, ":" and a hash of the step's name follow it.
 
 // MaxWorkflowResultBytes is the most JSON that a workflow, or one of its steps, may return.
 const MaxWorkflowResultBytes = 1 << 20
 
 // Workflow is what the row of a workflow's job holds beyond any other's.
 type Workflow struct {
-	On  bool      `json:"on,omitzero"`  // the job is a workflow
-	Due time.Time `json:"due,omitzero"` // when it was first due; the job's own time moves with each wait
+	// On means that the job is a workflow.
+	On bool `json:"on,omitzero"`
+	// Due is when the workflow was first due. The job's own time moves with each wait.
+	Due time.Time `json:"due,omitzero"`
 
-	Progress int               `json:"progress,omitzero"` // how many steps had finished when its attempts last began afresh
-	LastRun  string            `json:"lastRun,omitzero"`  // the claim of the last run that recorded how it ended
-	Reports  map[string]Report `json:"reports,omitempty"` // what it last told those who poll it, by name
+	// Progress is how many steps had finished when the workflow's attempts last began afresh.
+	Progress int `json:"progress,omitzero"`
+	// LastRun is the claim of the last run that recorded how it ended.
+	LastRun string `json:"lastRun,omitzero"`
+	// Reports holds what the workflow last told those who poll it, by name.
+	Reports map[string]Report `json:"reports,omitempty"`
 
-	Begun Begun `json:"begun,omitzero"` // the last step that began with no row of its own
+	// Begun is the last step that began with no row of its own.
+	Begun Begun `json:"begun,omitzero"`
 
 	Mailbox
-	Nudged bool `json:"nudged,omitzero"` // a child has ended since the job was last claimed
+	// Nudged means that a child has ended since the job was last claimed.
+	Nudged bool `json:"nudged,omitzero"`
 
-	Cancelled bool   `json:"cancelled,omitzero"` // someone has asked it to stop
-	NoReturn  bool   `json:"noReturn,omitzero"`  // it is past the point at which it could be cancelled
-	Failure   string `json:"failure,omitzero"`   // why it has failed for good
-	Undoing   bool   `json:"undoing,omitzero"`   // it will take no more steps forward
-	Undone    bool   `json:"undone,omitzero"`    // every Undo has run
+	// Cancelled means that someone has asked the workflow to stop.
+	Cancelled bool `json:"cancelled,omitzero"`
+	// NoReturn means that the workflow is past the point at which it could be cancelled.
+	NoReturn bool `json:"noReturn,omitzero"`
+	// Failure is why the workflow has failed for good.
+	Failure string `json:"failure,omitzero"`
+	// Undoing means that the workflow will take no more steps forward.
+	Undoing bool `json:"undoing,omitzero"`
+	// Undone means that every Undo has run.
+	Undone bool `json:"undone,omitzero"`
 
 	ResultVersion string `json:"resultVersion,omitzero"`
-	LargeResult   bool   `json:"largeResult,omitzero"` // the result is in the row at ResultKey
+	// LargeResult means that the result is in the row at ResultKey.
+	LargeResult bool `json:"largeResult,omitzero"`
 
 	EarlierJournal
 }
