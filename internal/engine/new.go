@@ -34,20 +34,26 @@ import (
 
 // Config is what an Engine runs on. Only Store is required.
 type Config struct {
-	Store       store.Store
-	Table       string // the framework's own table
-	Blobs       blobs.Store
-	Publishers  map[string]event.Publisher // by backbone name
-	Native      bool                       // run the app's own subscribers in process
+	Store store.Store
+	// Table is the framework's own table.
+	Table string
+	Blobs blobs.Store
+	// Publishers holds the publishers, by the backbone's name.
+	Publishers map[string]event.Publisher
+	// Native has the app's own subscribers run in process.
+	Native      bool
 	Broadcaster event.Broadcaster
 	Functions   []*work.Function
 	Deployment  roster.Deployment
-	Log         *zap.Logger // for work that belongs to no invocation
-	Observer    work.Observer
-	Build       func() string // names the running build in a task's history
-	Retention   time.Duration
-	TimeScale   float64 // divides back-off waits and leases
-	Platform    sweep.Platform
+	// Log is for work that belongs to no invocation.
+	Log      *zap.Logger
+	Observer work.Observer
+	// Build names the running build in a task's history.
+	Build     func() string
+	Retention time.Duration
+	// TimeScale divides back-off waits and leases.
+	TimeScale float64
+	Platform  sweep.Platform
 }
 
 // New returns an engine. It does no I/O.

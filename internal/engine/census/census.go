@@ -31,11 +31,13 @@ const width = 32
 
 // Query selects the workflows that meet all of its fields that are set.
 type Query struct {
-	Tables       []string // where to look; without any, workflows that have ended are not found
+	// Tables says where to look. Without any, workflows that have ended are not found.
+	Tables       []string
 	Type         string
 	Phases       []layout.Phase
-	Since, Until time.Time // started from Since, and before Until
-	Limit        int       // keeps the latest so many
+	Since, Until time.Time // These keep the workflows that started from Since, and before Until.
+	// Limit keeps only that many of the latest workflows.
+	Limit int
 }
 
 // Census lists an app's workflows.

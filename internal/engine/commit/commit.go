@@ -37,27 +37,34 @@ type commit struct {
 
 	partition store.Partition
 	name      string
-	key       string // of the receipt
-	build     func(*Tx) ([]byte, error)
+	// key is the row key of the commit's receipt.
+	key   string
+	build func(*Tx) ([]byte, error)
 
 	as      layout.Step                            // It is empty unless the commit is a workflow's step.
 	decided func(keep func(context.Context) error) // It is nil unless the commit is a workflow's step.
 
-	visit    *invocation.Visit
-	retries  int                         // The handler has tried the commit so often before, and got a decision.
-	prepared bool                        // prepare has succeeded
-	sent     map[string]*Tx              // the runs that may have reached storage, by token
-	wait     func(context.Context) error // between tries that failed
+	visit   *invocation.Visit
+	retries int // The handler has tried the commit so often before, and got a decision.
+	// prepared means that prepare has succeeded.
+	prepared bool
+	// sent holds the runs that may have reached storage, by token.
+	sent map[string]*Tx
+	// wait backs off between tries that failed.
+	wait func(context.Context) error
 
 	strategy strategy // It holds what earlier runs have shown.
 
-	place *convoy.Place // nil unless it is the first step of a message that has a key
+	// place is nil unless the commit is the first step of a message that has a key.
+	place *convoy.Place
 	turn  rowset.Turn
-	pause time.Duration // for which its rows are left to other processes once it is done
+	// pause is how long the commit's rows are left to other processes once it is done.
+	pause time.Duration
 }
 
 var (
-	errAgain   = errors.New("the closure must run again") // though nothing has failed
+	// errAgain asks for another run although nothing has failed.
+	errAgain   = errors.New("the closure must run again")
 	errExpired = errors.New("its receipt has expired")
 )
 
@@ -113,14 +120,14 @@ func Step(ctx context.Context, p store.Partition, name string, as layout.Step, d
 	s.StepEnded(c.step(), err)
 	c.abandon(ctx, applied)
 	behind := c.place.EndCommit(ctx)
-	if behind != nil { // whatever it has stored, the handler must not go on
+	if behind != nil { // Whatever it has stored, the handler must not go on.
 		if applied != nil {
 			c.notify(ctx, applied)
 		}
 		err = c.failure(behind)
 	}
 	if err != nil {
-		release() // the handler may try again
+		release() // The handler may try again.
 		return nil, tail, err
 	}
 	if applied != nil {
@@ -192,7 +199,7 @@ func (c *commit) settle(ctx context.Context) (result []byte, applied *Tx, err er
 			// its own write, and a closure may refuse because the first delivery succeeded.
 			r, version, readErr := c.readReceipt(ctx)
 			switch {
-			case errors.Is(readErr, errExpired): // it has been deleted, so run again
+			case errors.Is(readErr, errExpired): // It has been deleted, so run again.
 				continue
 			case readErr == nil:
 				return c.accept(ctx, tx, r, version)
@@ -225,9 +232,9 @@ func (c *commit) awaitRerun(ctx context.Context, tx *Tx, failure error) error {
 		}
 	}
 	switch {
-	case c.strategy.queueing == mustQueue: // the queue is wait enough
+	case c.strategy.queueing == mustQueue: // The queue is wait enough.
 		return context.Cause(ctx)
-	case tx.lost: // backing off further would let the winner starve it
+	case tx.lost: // Backing off further would let the winner starve it.
 		return pace.Await(ctx, time.After(rand.N(lostJitter)))
 	}
 	return c.wait(ctx)
@@ -270,7 +277,7 @@ func (c *commit) accept(ctx context.Context, last *Tx, r layout.Receipt, version
 	if applied != nil {
 		return r.Result, applied, nil
 	}
-	c.committer.wakeups.NoteExpiry(ctx, c.partition) // the first delivery may have died before it could
+	c.committer.wakeups.NoteExpiry(ctx, c.partition) // The first delivery may have died before it could.
 	for token, tx := range c.sent {
 		// Another's receipt bars these runs for good, so they need no tombstone.
 		// The receipt of a decision does not, since it can be withdrawn.

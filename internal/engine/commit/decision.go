@@ -46,7 +46,7 @@ func (c *commit) decide(tx *Tx) error {
 		Withdraw: func(ctx context.Context) error { return c.withdraw(ctx, version) },
 	}
 	if c.inv.Function().Declared().Claims() && (tx.refusal != nil || len(tx.result) > 0) {
-		return c.scope.DecideNow(tx.ctx, d) // such a handler has outside effects of its own
+		return c.scope.DecideNow(tx.ctx, d) // Such a handler has outside effects of its own.
 	}
 	c.scope.Decide(d)
 	return nil
@@ -107,9 +107,9 @@ func (c *commit) recall(last *Tx, r layout.Receipt, version store.Version) error
 	switch {
 	case len(r.Refusal) == 0:
 	case slices.Equal(causesOf(nil, last.refusal), r.Refusal):
-		d.Refusal = last.refusal // the same again, and better than a copy
+		d.Refusal = last.refusal // It is the same refusal again, and the original is better than a copy.
 	default:
-		d.Refusal = fmt.Errorf("%w", RefusalIn(r)) // wrapped, so that errors.Is can tell it from any other
+		d.Refusal = fmt.Errorf("%w", RefusalIn(r)) // It is wrapped, so that errors.Is can tell it from any other.
 		d.Copied = true
 	}
 	c.scope.Decide(d)

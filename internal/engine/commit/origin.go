@@ -34,7 +34,7 @@ func (c *commit) insert(r layout.Receipt, made links, rows []string) store.Op {
 func (tx *Tx) link(job layout.Task) {
 	act := layout.ChangedJob
 	switch {
-	case !job.Exists(), job.State == layout.Done: // the job's own history shows that it has ended
+	case !job.Exists(), job.State == layout.Done: // The job's own history shows that it has ended.
 		return
 	case job.State == layout.Cancelled:
 		act = layout.CancelledJob
@@ -42,7 +42,7 @@ func (tx *Tx) link(job layout.Task) {
 		act = layout.ScheduledJob
 	}
 	if job.IsPlan() {
-		job.Instance = "" // a later commit that puts it off gives it another, and it still runs for this one
+		job.Instance = "" // A later commit that puts it off gives it another, and it still runs for this one.
 	}
 	tx.links.add(layout.Link{Act: act, ID: job.Ref.ID, Type: job.Type, Instance: job.Instance})
 }

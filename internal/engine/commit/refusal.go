@@ -75,7 +75,7 @@ func (r recalled) As(target any) bool {
 			if into.Kind() == reflect.Pointer {
 				into.Set(reflect.New(into.Type().Elem()))
 			}
-			_ = codec.Unmarshal([]byte(c.Value), target) // without its fields, the type still tells the handler what to do
+			_ = codec.Unmarshal([]byte(c.Value), target) // Without its fields, the type still tells the handler what to do.
 			return true
 		}
 	}

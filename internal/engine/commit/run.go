@@ -80,7 +80,7 @@ func (c *commit) newTx(ctx context.Context, ride *rowset.Ride) *Tx {
 func (c *commit) stage(tx *Tx) error {
 	returned := false
 	defer func() {
-		if !returned { // the panic may have come from a row that was out of date
+		if !returned { // The panic may have come from a row that was out of date.
 			tx.rows.Forget()
 		}
 	}()
@@ -126,7 +126,7 @@ func (c *commit) batch(tx *Tx) (*rowset.Batch, error) {
 	tx.leads = c.place.Leads()
 	tx.rows.ImproveGuesses()
 	readsAll := !c.strategy.guesses()
-	if readsAll || tx.inTransaction() || tx.leads { // neither a SQL transaction nor a convoy survives a wrong guess
+	if readsAll || tx.inTransaction() || tx.leads { // Neither a SQL transaction nor a convoy survives a wrong guess.
 		err := tx.rows.ReadGuessed(readsAll)
 		if err != nil {
 			return nil, err
@@ -174,7 +174,7 @@ func (c *commit) send(tx *Tx) error {
 	keys := batch.Contested()
 	holdsAll := c.turn.Try(keys)
 	if !holdsAll && c.strategy.queueing == notQueued {
-		if tx.rows.Looked() { // and what it saw is about to change
+		if tx.rows.Looked() { // What the closure saw is about to change.
 			c.strategy.foundBusy(keys)
 			if tx.inTransaction() {
 				c.strategy.cannotShare()
@@ -203,7 +203,7 @@ func (c *commit) send(tx *Tx) error {
 // outbox entry is ever without one.
 func (c *commit) apply(tx *Tx, batch *rowset.Batch) rowset.Outcome {
 	ctx := tx.ctx
-	if tx.shared { // this invocation's deadline must not fail the others
+	if tx.shared { // This invocation's deadline must not fail the others.
 		var cancel context.CancelFunc
 		ctx, cancel = pace.Aside(ctx)
 		defer cancel()

@@ -33,7 +33,7 @@ func (cr *Committer) Stage(ctx context.Context, runner *invocation.Runner, call 
 		return err
 	}
 	staged := false
-	defer func() { // also for a panic, which a server may well recover from
+	defer func() { // This also runs after a panic, which a server may well recover from.
 		if !staged {
 			spoil(ctx, database, theirs)
 		}
@@ -53,7 +53,7 @@ func (cr *Committer) joining(theirs *sql.Tx) *Committer {
 // join is a commit inside the caller's transaction.
 func (c *commit) join(ctx context.Context) error {
 	c.key = c.scope.ReceiptKey(c.name)
-	c.strategy.onlyOneRun() // a job's id cannot be corrected in a second run
+	c.strategy.onlyOneRun() // A job's id cannot be corrected in a second run.
 	err := c.validate()
 	if err != nil {
 		return err
@@ -124,7 +124,7 @@ func (c *commit) appears(ctx context.Context, key string) bool {
 		select {
 		case <-time.After(waits.NextBackOff()):
 		case <-c.committer.background.Closing():
-			closing = true // after one last look
+			closing = true // The loop ends after one last look.
 		case <-ctx.Done():
 			return false
 		}

@@ -18,26 +18,34 @@ import (
 type Tx struct {
 	ctx    context.Context
 	commit *commit
-	token  string // names this run in its receipt, outbox entry and wake-up
+	// token names this run in its receipt, outbox entry and wake-up.
+	token string
 
-	rows       *rowset.Set
-	chunks     []store.Op // of large job payloads
+	rows *rowset.Set
+	// chunks holds the writes that store large job payloads.
+	chunks     []store.Op
 	outbox     outbox.Entry
 	broadcasts []broadcast
-	signals    []layout.Signal // sent, and staged once the closure has returned
-	links      links
-	scheduled  int
-	finishes   bool
-	sql        *db.Transaction // It is nil unless the closure has asked for it. Only tx_sql.go and stage.go use it.
+	// signals holds the signals that were sent. They are staged once the closure has returned.
+	signals   []layout.Signal
+	links     links
+	scheduled int
+	finishes  bool
+	sql       *db.Transaction // It is nil unless the closure has asked for it. Only tx_sql.go and stage.go use it.
 
-	result  []byte
-	refusal error // the closure's own error
+	result []byte
+	// refusal is the closure's own error.
+	refusal error
 	changed bool
-	shared  bool  // its batch carries other commits too
-	leads   bool  // it invites the later messages of its key into its batch
-	lost    bool  // its batch failed because another writer changed a row that was read
-	err     error // the first staging error, which fails the commit
-	ended   bool
+	// shared means that the run's batch carries other commits too.
+	shared bool
+	// leads means that the run invites the later messages of its key into its batch.
+	leads bool
+	// lost means that the run's batch failed because another writer changed a row that was read.
+	lost bool
+	// err is the first staging error, which fails the commit.
+	err   error
+	ended bool
 }
 
 // live panics on a Tx that has escaped its closure, because what it staged would be lost in silence.

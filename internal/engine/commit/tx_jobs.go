@@ -59,7 +59,7 @@ func (tx *Tx) newJob(jobType string, id string, data any) (job layout.Task, _ er
 		JobPart:   layout.JobPart{DataVersion: codec.VersionOf(data)},
 	}
 	job.Body = layout.BodyOf(tx.stage(job.Ref.Key()).Stored())
-	// this run may have staged the job before
+	// This run may have staged the job before.
 	tx.chunks = slices.DeleteFunc(tx.chunks, func(op store.Op) bool { return layout.IsChunkOf(op.Key, job.Ref.Key()) })
 	job.ReplacePayload(payload)
 	tx.chunks = append(tx.chunks, job.Chunks...)
@@ -88,7 +88,7 @@ func (tx *Tx) freeJobID() (string, error) {
 			return id, nil
 		}
 		job, err := tx.loadJob(id)
-		if err != nil || !job.Exists() { // an earlier try's fence is no job
+		if err != nil || !job.Exists() { // An earlier try's fence is no job.
 			return id, err
 		}
 	}

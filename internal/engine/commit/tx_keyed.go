@@ -14,8 +14,9 @@ const maxKeyBytes = 400
 
 // Keyed says how to schedule a job whose id is a key of the user's.
 type Keyed struct {
-	At    time.Time
-	Reuse bool // a job that has ended gives its key up
+	At time.Time
+	// Reuse means that a job that has ended gives its key up.
+	Reuse bool
 
 	// With either of these the job is a layout.Plan, and replaces the one that has its key.
 	Debounce *Debounce
@@ -67,7 +68,7 @@ func (tx *Tx) start(jobType, key string, data any, how Keyed) (bool, error) {
 
 // mayReplace reports whether a new job may have a key, given the task that is under it.
 func (tx *Tx) mayReplace(holder layout.Task, jobType string, how Keyed) (bool, error) {
-	if !how.plans() { // a plan waits for the last run by itself
+	if !how.plans() { // A plan waits for the last run by itself.
 		var err error
 		holder, err = tx.unfinishedUnder(holder)
 		if err != nil {

@@ -33,7 +33,7 @@ func (tx *Tx) cancelSeries(plan layout.Task) error {
 	}
 	// A run that ends its own series does not mean to be undone.
 	isCaller := tx.commit.inv.Job() != nil && tx.commit.inv.Job().Ref == run.Ref
-	if plan.State == layout.Done { // a debounce with no burst waiting, so there is only the run
+	if plan.State == layout.Done { // This is a debounce with no burst waiting, so there is only the run to cancel.
 		if !run.Exists() || isCaller {
 			return plan.NotPending()
 		}

@@ -17,7 +17,7 @@ func (tx *Tx) SQL() (store.Querier, error) {
 			return nil, err
 		}
 	}
-	return struct{ store.Querier }{tx.sql}, nil // wrapped, so that no type assertion can commit it
+	return struct{ store.Querier }{tx.sql}, nil // It is wrapped, so that no type assertion can commit it.
 }
 
 func (tx *Tx) beginSQL() error {
@@ -25,7 +25,7 @@ func (tx *Tx) beginSQL() error {
 	if err != nil {
 		return err
 	}
-	err = tx.commit.prepare(tx.ctx) // now, because an open transaction may lock other writes out
+	err = tx.commit.prepare(tx.ctx) // This comes first, because an open transaction may lock other writes out.
 	if err != nil {
 		return err
 	}
@@ -52,7 +52,7 @@ func (tx *Tx) statementsChanged() (bool, error) {
 	if tx.sql == nil {
 		return false, nil
 	}
-	if tx.commit.committer.joined != nil { // the caller's statements came before the commit began
+	if tx.commit.committer.joined != nil { // The caller's statements came before the commit began.
 		return tx.refusal == nil, nil
 	}
 	return tx.sql.Changed(tx.ctx)
@@ -81,7 +81,7 @@ func (tx *Tx) write(ctx context.Context, change db.Change) ([]store.Version, err
 // endSQL rolls the user's statements back, unless they were committed.
 func (tx *Tx) endSQL() {
 	if tx.sql != nil && tx.commit.committer.joined == nil {
-		_ = tx.sql.Rollback() // a connection that fails to is discarded, with the same effect
+		_ = tx.sql.Rollback() // A connection that fails to roll back is discarded, which has the same effect.
 		tx.sql = nil
 		tx.rows.ReadIn(nil)
 	}

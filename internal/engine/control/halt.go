@@ -14,7 +14,8 @@ import (
 type Halts struct {
 	functions work.Functions
 	paused    []string
-	held      map[string]string // why, by the function's name
+	// held says why each function is held, by the function's name.
+	held map[string]string
 }
 
 // Halts reads the pauses, and the roster's holds.
@@ -32,7 +33,7 @@ func (h Halts) Mark(t layout.Task) layout.Task {
 	if !t.Waiting() || t.Traits().Handler == nil {
 		return t
 	}
-	names := []string{t.Function} // which is all that a tool knows if it has no manifest
+	names := []string{t.Function} // A tool that has no manifest knows only this name.
 	fn, _ := t.HandlerIn(h.functions)
 	if fn != nil {
 		names = append([]string{fn.Name}, fn.Formerly...)

@@ -26,14 +26,17 @@ const discardsKey = layout.ControlsPrefix + "-discarded"
 // discardsRow says which stored events a person may have discarded. It has one size however
 // many there are, so that every instance can hold it, and a new event need read nothing.
 type discardsRow struct {
-	At       time.Time `json:"at"`    // of the latest discard
-	Since    time.Time `json:"since"` // when Current was begun
-	Current  []byte    `json:"current,omitempty"`
-	Previous []byte    `json:"previous,omitempty"` // Current as it was then
+	// At is the time of the latest discard.
+	At time.Time `json:"at"`
+	// Since is when Current was begun.
+	Since   time.Time `json:"since"`
+	Current []byte    `json:"current,omitempty"`
+	// Previous is what Current held before it was begun afresh.
+	Previous []byte `json:"previous,omitempty"`
 }
 
 // idFilter is a Bloom filter of task ids. With 10,000 ids in it, it mistakes one other in 4,000 for one of them.
-type idFilter [60_000]byte // which fits a column even if it cannot be compressed
+type idFilter [60_000]byte // That size fits a column even if the filter cannot be compressed.
 
 func (f *idFilter) bits(id string) (bits [3]uint32) {
 	sum := sha256.Sum256([]byte(id))
@@ -63,7 +66,7 @@ func (f *idFilter) mayHold(id string) bool {
 // pack returns the filter as it is stored, which is small while it holds few ids.
 func (f *idFilter) pack() []byte {
 	var packed bytes.Buffer
-	w, _ := flate.NewWriter(&packed, flate.BestSpeed) // the level is valid, and a buffer takes every write
+	w, _ := flate.NewWriter(&packed, flate.BestSpeed) // The level is valid, and a buffer takes every write.
 	_, _ = w.Write(f[:])
 	_ = w.Close()
 	return packed.Bytes()

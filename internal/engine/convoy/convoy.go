@@ -34,7 +34,8 @@ var ErrBehind = errors.New("an earlier message with the same key has not been ha
 // started early spends its own time on the tails of those ahead, so they must be short.
 // The zero value has seen nothing, and shares nothing.
 type Habit struct {
-	brief atomic.Bool // the last one to commit ended soon afterwards
+	// brief means that the last one to commit ended soon afterwards.
+	brief atomic.Bool
 }
 
 func (h *Habit) shares() bool { return h != nil && h.brief.Load() }
@@ -55,12 +56,17 @@ type Place struct {
 	convoy *convoy
 	index  int
 
-	invited  chan *rowset.Ride // a send succeeds only while its commit waits for one
-	declined chan struct{}     // closed when it wants no invitation, and waits for the message ahead
-	returned chan struct{}     // closed when err is set
-	ended    chan struct{}     // closed when it and all before it have returned, and failed is set
-	err      error
-	failed   bool // it or one before it
+	// invited takes a send only while the message's commit is waiting for a ride.
+	invited chan *rowset.Ride
+	// declined is closed when the message wants no invitation, and waits for the message ahead.
+	declined chan struct{}
+	// returned is closed when err is set.
+	returned chan struct{}
+	// ended is closed when this message and all before it have returned, and failed is set.
+	ended chan struct{}
+	err   error
+	// failed means that this message, or one before it, has failed.
+	failed bool
 
 	decline   sync.Once
 	stepped   atomic.Bool

@@ -18,12 +18,16 @@ type DB struct {
 	store.Store
 	Table layout.Table
 
-	Writes *Writer // for a write that a reply waits for
-	Chores *Writer // for clean-up, which can wait for company
-	Notes  *Writer // for expiry wake-ups, which can wait longer
+	// Writes is for a write that a reply waits for.
+	Writes *Writer
+	// Chores is for clean-up, which can wait for company.
+	Chores *Writer
+	// Notes is for expiry wake-ups, which can wait longer.
+	Notes *Writer
 
 	dialect dialect
-	pins    sync.Map // what Pinned has learned
+	// pins holds the values that Pinned has learned, by name.
+	pins sync.Map
 }
 
 // New returns a DB. It does no I/O.

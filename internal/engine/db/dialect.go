@@ -51,7 +51,7 @@ func (p partitioned) applyAll(ctx context.Context, batches []store.Batch) ([][]s
 	var partition store.Partition
 	var ops []store.Op
 	for _, b := range batches {
-		partition = b.Partition // the batches of one queue all have the same
+		partition = b.Partition // The batches of one queue all have the same partition.
 		ops = append(ops, b.Ops...)
 	}
 	versions, err := p.Apply(ctx, partition, ops)

@@ -34,7 +34,8 @@ type batch struct {
 	fn     *work.Function
 	stream *stream
 	began  time.Time
-	stored atomic.Bool // a message that has a key did not succeed at once
+	// stored means that a message that has a key did not succeed at once.
+	stored atomic.Bool
 }
 
 // DeliverMessages is Deliver for the messages of a request that began at a time. Keys run side by side, and
@@ -49,7 +50,7 @@ func (d *Dispatcher) DeliverMessages(ctx context.Context, call work.Call, fn *wo
 	if err != nil {
 		return b.logged("", err)
 	}
-	var group errgroup.Group // without a context: one failure stops no other key
+	var group errgroup.Group // The group has no context, so that one failure stops no other key.
 	group.SetLimit(BatchWidth)
 	for _, k := range keys {
 		group.Go(func() error { return b.logged("", k.deliver(ctx, held[k.holdID])) })

@@ -167,7 +167,7 @@ func (d *Dispatcher) handle(ctx context.Context, call work.Call, fn *work.Functi
 	if !unit.Forced && d.outlivedItsReceipts(fn, ev) {
 		return nil, work.Reject(task.ErrEventTooOld)
 	}
-	if fn.Declared().Claims() && call.Reprocess == "" { // a run that a person asked for has only its task's claim
+	if fn.Declared().Claims() && call.Reprocess == "" { // A run that a person asked for has only its task's claim.
 		handler := unit.Run
 		unit.Run = func(ctx context.Context) error { return effect.Claimed(ctx, handler) }
 	}
@@ -178,7 +178,7 @@ func (d *Dispatcher) handle(ctx context.Context, call work.Call, fn *work.Functi
 // so long ago that nothing would show it. A function that is younger than its
 // receipts has forgotten nothing, so a first backfill goes through.
 func (d *Dispatcher) outlivedItsReceipts(fn *work.Function, ev event.Event) bool {
-	hasTime := ev.Time.Year() > 1970 // no earlier one is more than an unset field or a wrong unit
+	hasTime := ev.Time.Year() > 1970 // An earlier time can only be an unset field or a wrong unit.
 	return hasTime && d.clock.TooOld(ev.Time) && fn.Declared().Deduplicates() && !fn.AnyAge && d.roster.MayHaveForgotten(fn)
 }
 

@@ -19,7 +19,8 @@ type holder struct {
 	fn         *work.Function // It is nil if the app no longer has the function.
 	slot       *limit.Slot
 
-	ahead       *waiting          // the task to run next, if it has been read
+	// ahead is the task to run next, if it has been read.
+	ahead       *waiting
 	recording   []<-chan struct{} // Each is closed once an outcome has been recorded.
 	overrunning <-chan struct{}   // It is set if a handler outlives its deadline, and closed when that ends.
 }

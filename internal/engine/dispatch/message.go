@@ -18,12 +18,15 @@ var errRepeated = errors.New("an earlier delivery ended without an answer, or wi
 
 // Message is an event from a service that would not replay it if it kept failing.
 type Message struct {
-	Event    []byte
-	Key      string       // It repeats the event's Headers.Key, so that a batch is split before it is parsed.
-	Attempt  work.Attempt // if known, it counts in place of the call's
+	Event []byte
+	Key   string // It repeats the event's Headers.Key, so that a batch is split before it is parsed.
+	// Attempt counts in place of the call's attempt, if it is known.
+	Attempt  work.Attempt
 	Position Position
-	Repeated bool  // it has been delivered before
-	Refusal  error // if set, why it must be quarantined and not run
+	// Repeated means that the message has been delivered before.
+	Repeated bool
+	// Refusal says why the message must be quarantined and not run, if it is set.
+	Refusal error
 
 	// Former, if set, is the same event under the id that earlier versions gave it.
 	// Its receipts may be under that id, and other messages may share it.
@@ -54,7 +57,7 @@ func (d *Dispatcher) runStored(ctx context.Context, call work.Call, fn *work.Fun
 		return err
 	}
 	t, err := d.tasks.Load(ctx, d.db.Table.StoredEvent(fn.Lineage(), ev))
-	if err == nil && t.IsDue() { // otherwise the sweep sees to it
+	if err == nil && t.IsDue() { // Otherwise the sweep sees to it.
 		d.RunTask(ctx, call, d.tasks.WatchdogOf(t))
 	}
 	return nil

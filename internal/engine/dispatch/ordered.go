@@ -28,7 +28,8 @@ type keyRun struct {
 	holdID   string
 	messages []Message
 
-	ranStored bool // it has run stored messages, and woken none after them
+	// ranStored means that this process has run stored messages, and woken none after them.
+	ranStored bool
 }
 
 // deliver runs the messages until one fails. It stores that one, and the rest behind it.
@@ -120,7 +121,7 @@ func (k *keyRun) storeUnannounced(ctx context.Context, messages []Message, cause
 			own = work.Reject(m.Refusal)
 		}
 		keeping.Go(func() error {
-			if ctx.Err() != nil { // one has failed, so all of them will come again
+			if ctx.Err() != nil { // One has failed, so all of them will come again.
 				return context.Cause(ctx)
 			}
 			return k.batch.d.tasks.Keep(ctx, k.batch.callFor(m), k.batch.fn, m.Event, own)
@@ -160,7 +161,7 @@ func (k *keyRun) mayRunHere(ctx context.Context, t layout.Task) bool {
 
 func (k *keyRun) runStored(ctx context.Context, t layout.Task) error {
 	w := k.batch.d.tasks.WatchdogOf(t)
-	err := k.batch.d.wakeups.Set(ctx, w) // it may have been parked for minutes
+	err := k.batch.d.wakeups.Set(ctx, w) // It may have been parked for minutes.
 	if err != nil {
 		return err
 	}

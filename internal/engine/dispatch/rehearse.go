@@ -27,7 +27,7 @@ func (d *Dispatcher) Rehearse(ctx context.Context, call work.Call, job layout.Ta
 		return fmt.Errorf("%w: %w", ErrPayload, err)
 	}
 	if job.State == layout.Claimed {
-		job.History = append(job.History, layout.Attempt{}) // the next run will follow this one, and read its steps
+		job.History = append(job.History, layout.Attempt{}) // The next run will follow this one, and read its steps.
 	}
 	job.BeginRun()
 	job.Attempts++

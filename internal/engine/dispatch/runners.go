@@ -15,8 +15,9 @@ import (
 
 // runnable is a task that has been decoded, and is ready to be claimed.
 type runnable struct {
-	timeout    time.Duration
-	singleShot bool // as the handler is declared now, which may not be as when the job was scheduled
+	timeout time.Duration
+	// singleShot follows the handler's declaration as it is now, which may not be as when the job was scheduled.
+	singleShot bool
 	// unit is the user's handler, which is empty if the work has none.
 	unit work.Unit
 	// run does the work, given the unit as a limit may have wrapped it. It returns the invocation, if the work took one.
@@ -75,7 +76,7 @@ func (d *Dispatcher) storedEvent(call work.Call, fn *work.Function, t layout.Tas
 	if err != nil {
 		return runnable{}, err
 	}
-	call.Trace = t.Trace // the delivery's, not that of the job-due event
+	call.Trace = t.Trace // The run carries on the delivery's trace, not that of the job-due event.
 	unit, err := decodeEvent(fn, ev, fn.Decode)
 	return runnable{timeout: fn.Timeout(), unit: unit, run: func(ctx context.Context, claim layout.Task, unit work.Unit) (*invocation.Invocation, error) {
 		unit.Forced = claim.AllowOld

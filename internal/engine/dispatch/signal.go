@@ -57,9 +57,10 @@ func (d *Dispatcher) mailbag(call work.Call, _ *work.Function, _ layout.Task, pa
 
 // emptying is one run of a mailbag.
 type emptying struct {
-	label   layout.Label
-	moved   []store.Row
-	emptied int // the bag is known to hold none of its first so many signals
+	label layout.Label
+	moved []store.Row
+	// emptied is how many of the bag's first signals are known to have left it.
+	emptied int
 }
 
 func (e *emptying) run(ctx context.Context, from store.Reader, bag layout.Task) error {

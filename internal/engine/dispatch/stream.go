@@ -22,9 +22,11 @@ type Position struct {
 // batch. Any hold that another instance has made there is then for a message that is applied, or that
 // this process is about to be given, in order. So nothing in it can be overtaken.
 type stream struct {
-	shares bool // its commit is its last step
+	// shares means that the handler's commit is its last step.
+	shares bool
 	habit  convoy.Habit
-	next   sync.Map // by partition, the sequence number up to which that is so
+	// next holds a sequence number for each partition. Up to that number, this process has applied every message.
+	next sync.Map
 }
 
 // streamOf returns nil unless the function's handlers can safely run again.

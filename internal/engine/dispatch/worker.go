@@ -44,11 +44,13 @@ func (d *Dispatcher) runTask(ctx context.Context, call work.Call, w layout.Wakeu
 
 // readyTask is a task that was due and unclaimed when it was read.
 type readyTask struct {
-	w        layout.Wakeup
-	due      layout.Task
-	fn       *work.Function // nil if it has none
+	w   layout.Wakeup
+	due layout.Task
+	// fn is nil if the task needs no function, or the app lacks it.
+	fn       *work.Function
 	prepared runnable
-	poison   error // why it must be quarantined and not run
+	// poison says why the task must be quarantined and not run, if it is set.
+	poison error
 }
 
 // ready reads and decodes the task that a wake-up names. If that is not to run
@@ -91,11 +93,14 @@ func (d *Dispatcher) readied(ctx context.Context, call work.Call, w layout.Wakeu
 
 // hooks is how a limit follows a task that has been claimed.
 type hooks struct {
-	slot    *limit.Slot         // If it is set, the handler runs in it.
-	claimed func(*task.Lease)   // is called before the handler
-	ended   func(record func()) // is called once the handler has returned, however late, and must call record
+	slot *limit.Slot // If it is set, the handler runs in it.
+	// claimed is called before the handler.
+	claimed func(*task.Lease)
+	// ended is called once the handler has returned, however late, and must call record.
+	ended func(record func())
 
-	keepsTurn bool // the caller will see to the next message of the task's key
+	// keepsTurn means that the caller will see to the next message of the task's key.
+	keepsTurn bool
 }
 
 func (d *Dispatcher) claimAndRun(ctx context.Context, call work.Call, r *readyTask, on hooks) error {
@@ -160,7 +165,7 @@ func (d *Dispatcher) runClaimed(ctx context.Context, call work.Call, lease *task
 	logFailure(cause)
 	if inv.Late() == nil {
 		ending := prepared.ending(inv, cause)
-		if claim.Traits().HoldsEvent || cause != nil && !claim.Workflow.On { // the host sees only that a job-due event was taken
+		if claim.Traits().HoldsEvent || cause != nil && !claim.Workflow.On { // The host sees only that a job-due event was taken.
 			call.Logger(claim.Function, claim.EventID).Info(work.LogTaskRan, zap.Stringer("job", claim.Ref), zap.String("outcome", string(ending.Outcome)))
 		}
 		on.ended(func() { record(ctx, ending) })

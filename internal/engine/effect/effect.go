@@ -45,7 +45,8 @@ func New(table layout.Table, tasks *task.Tasks, clock pace.Clock) *Effects {
 // Result is what an effect returned.
 type Result struct {
 	JSON []byte
-	Lost error // why there is no JSON. Only the run that carried the effect out has its value
+	// Lost says why there is no JSON. Only the run that carried the effect out has its value.
+	Lost error
 }
 
 // Once runs an effect at most once for the invocation's identity, and returns its stored result.
@@ -143,7 +144,7 @@ func (e effect) run(ctx context.Context, do func(context.Context) (Result, error
 		t.SingleShot = e.singleShot
 		t.Parent = e.continuation()
 		t.Fingerprint, t.Subject = e.inv.Fingerprint()
-		if e.singleShot { // what a person needs, should it strand
+		if e.singleShot { // A person needs to know this if the effect strands.
 			t.ResultShape = string(e.shape)
 			t.Work = layout.Clip(e.inv.Describe())
 			item, _ := e.scope.Item()
@@ -170,7 +171,7 @@ func (e effect) run(ctx context.Context, do func(context.Context) (Result, error
 	}
 
 	cause := errors.New("the handler's goroutine exited")
-	defer func() { // also for runtime.Goexit, or the claim would be renewed for ever
+	defer func() { // This also runs after runtime.Goexit, or the claim would be renewed for ever.
 		if !work.VerdictOf(cause).NothingHappened {
 			e.inv.NoteActed()
 		}
@@ -224,7 +225,7 @@ func (e effect) meet(ctx context.Context, t layout.Task) (Result, error) {
 		if err != nil {
 			return Result{}, err
 		}
-		_ = e.effects.tasks.Align(ctx, watchdog, t) // the watchdog does the same when it fires
+		_ = e.effects.tasks.Align(ctx, watchdog, t) // The watchdog does the same when it fires.
 	}
 	switch t.State {
 	case layout.Done:

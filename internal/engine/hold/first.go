@@ -34,7 +34,7 @@ type Loader func(context.Context, layout.TaskRef) (layout.Task, error)
 func (h Holds) First(ctx context.Context, id string, load Loader) (*layout.Task, error) {
 	ctx, cancel := context.WithTimeout(ctx, pace.RequestTimeout)
 	defer cancel()
-	var storedNothing string // an invocation none of whose remaining places has to be waited for
+	var storedNothing string // This names an invocation none of whose remaining places has to be waited for.
 	for {
 		front, err := h.front(ctx, id)
 		if front == nil {
@@ -69,7 +69,7 @@ func (h Holds) awaitsUnstored(ctx context.Context, front *frontPlace, load Loade
 	if age < storingFor || age >= redeliveryFor {
 		return age < storingFor, nil
 	}
-	placed := map[string][]string{} // the tasks behind it, by the invocation that took their places
+	placed := map[string][]string{} // This holds the tasks behind the front, by the invocation that took their places.
 	for later, err := range h.behind(ctx, front) {
 		if err != nil {
 			return false, err

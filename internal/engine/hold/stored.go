@@ -14,8 +14,10 @@ import (
 var shards = layout.Lane{Name: "holds", Shards: 4}
 
 const (
-	headPrefix  = "k|" // + a hold's id
-	placePrefix = "m|" // + a hold's id, "|", a number
+	// headPrefix is followed by a hold's id.
+	headPrefix = "k|"
+	// placePrefix is followed by a hold's id, "|" and a number.
+	placePrefix = "m|"
 
 	// functionChars is how much of a hold's id stands for its function.
 	functionChars = 16

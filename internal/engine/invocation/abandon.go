@@ -102,7 +102,7 @@ func (a *Abandoned) add(inv *Invocation, deadline time.Time, done <-chan error) 
 		// Under synctest, Go's race detector can crash if goroutines select on timers that have already fired.
 		grace := max(time.Until(deadline.Add(AbandonAfter)), time.Nanosecond)
 		select {
-		case err = <-done: // its caller hung up, and it finished in its own time
+		case err = <-done: // Its caller hung up, and it finished in its own time.
 		case <-time.After(grace):
 			undo := count(func(more Amount) { a.countOverdue(inv.fn.Name, more) }, &body.Overdue)
 			err = <-done

@@ -24,21 +24,34 @@ import (
 // Once acted on, it stands whatever the handler returns. Only a person can overrule it,
 // or the handler itself, by taking a further step and then trying the same commit again.
 type Decision struct {
-	Step     string                      // names the commit
-	Refusal  error                       // nil if the closure succeeded
-	Copied   bool                        // Refusal was rebuilt from a receipt, so the handler may not recognise it
-	Outdated bool                        // it is an earlier delivery's, and the closure would now succeed
-	Try      int                         // how often the handler that came to it had tried the commit before
-	Keep     func(context.Context) error // stores it; nil once it is stored
+	// Step names the commit.
+	Step string
+	// Refusal is nil if the closure succeeded.
+	Refusal error
+	// Copied means that Refusal was rebuilt from a receipt, so the handler may not recognise it.
+	Copied bool
+	// Outdated means that the decision is an earlier delivery's, and the closure would now succeed.
+	Outdated bool
+	// Try is how often the handler that came to the decision had tried the commit before.
+	Try int
+	// Keep stores the decision. It is nil once the decision is stored.
+	Keep     func(context.Context) error
 	Withdraw func(context.Context) error
 
-	storing     pace.Slots  // held while it is stored or withdrawn
-	early       bool        // it was stored in case the handler acts unseen, and nothing shows that it has
-	snoozed     bool        // its scope asked to run again later
-	handled     bool        // if the invocation fails, it is not by passing the refusal on
-	followed    bool        // the handler has come to a further step
-	stepSnoozed bool        // a further step has asked to run again later
-	setAside    atomic.Bool // its item snoozed, so what follows the fan-out does not rest on it
+	// storing is held while the decision is stored or withdrawn.
+	storing pace.Slots
+	// early means that the decision was stored in case the handler acts unseen, and nothing shows that it has.
+	early bool
+	// snoozed means that the decision's scope asked to run again later.
+	snoozed bool
+	// handled means that if the invocation fails, it is not by passing the refusal on.
+	handled bool
+	// followed means that the handler has come to a further step.
+	followed bool
+	// stepSnoozed means that a further step has asked to run again later.
+	stepSnoozed bool
+	// setAside means that the decision's item snoozed, so what follows the fan-out does not rest on it.
+	setAside atomic.Bool
 }
 
 // whyItStands explains why a handler keeps failing with an earlier delivery's decision.
@@ -158,7 +171,7 @@ func (s *Scope) end(err error) {
 func (s *Scope) conclude(ctx context.Context, err error) error {
 	if err == nil {
 		if s.inv.fn.Declared().Claims() {
-			return nil // its claim keeps it from running again
+			return nil // Its claim keeps it from running again.
 		}
 		return s.Act(ctx)
 	}
@@ -172,7 +185,7 @@ func (s *Scope) conclude(ctx context.Context, err error) error {
 	verdict := work.VerdictOf(err)
 	var stuck atomic.Bool
 	failure := s.eachDecision(func(d *Decision) error {
-		asks := d.snoozed || !d.handled // for another decision
+		asks := d.snoozed || !d.handled // This says whether the handler asks for another decision.
 		wantsAnother := (d.Outdated && (asks || !d.followed)) || (d.Copied && !d.handled)
 		return d.withdrawIf(ctx, func() bool {
 			if (d.early && (asks || verdict.NothingHappened)) || (wantsAnother && s.inv.forced) {
@@ -217,7 +230,7 @@ func (d *Decision) carriedBy(err error) bool {
 	if kind.Comparable() {
 		return errors.Is(err, d.Refusal)
 	}
-	found := reflect.New(kind) // errors.Is never matches an error that holds a slice or a map
+	found := reflect.New(kind) // Errors.Is never matches an error that holds a slice or a map.
 	return errors.As(err, found.Interface()) && reflect.DeepEqual(found.Elem().Interface(), d.Refusal)
 }
 

@@ -41,7 +41,7 @@ func Each(ctx context.Context, keys []string, most int, do func(ctx context.Cont
 			})
 		}
 	}
-	_ = group.Wait() // every item's error is in errs
+	_ = group.Wait() // Every item's error is in errs.
 	for i, item := range items {
 		if item != nil {
 			item.end(errs[i])

@@ -21,7 +21,7 @@ func (inv *Invocation) refuseUntyped(ctx context.Context, own string, rowUnder f
 	}
 	step := func(identity string) (taken, typed bool, err error) {
 		at := rowUnder(identity)
-		if identity == inv.identity.untyped { // a partition may be named after a stable id, which has changed too
+		if identity == inv.identity.untyped { // A partition may be named after a stable id, which has changed too.
 			for id, untyped := range inv.untypedIDs.Range {
 				at.Partition.Key = strings.ReplaceAll(at.Partition.Key, id.(string), untyped.(string))
 			}
@@ -32,7 +32,7 @@ func (inv *Invocation) refuseUntyped(ctx context.Context, own string, rowUnder f
 		} else if err != nil {
 			return false, false, err
 		}
-		r, err := layout.Decode[layout.Receipt](row) // an effect names its subject alike
+		r, err := layout.Decode[layout.Receipt](row) // An effect's row has its subject in the same column as a receipt.
 		state := layout.StateOf(row.Columns)
 		return state != layout.Pending && state != layout.Cancelled, r.Subject != "", err
 	}
@@ -41,9 +41,9 @@ func (inv *Invocation) refuseUntyped(ctx context.Context, own string, rowUnder f
 		return err
 	}
 	decided, _, err := step(own)
-	if err != nil || decided { // a person has had it run
+	if err != nil || decided { // A person has had it run.
 		return err
 	}
-	inv.idReused.Store(true) // so that it is quarantined even if the handler drops the error
+	inv.idReused.Store(true) // This has the event quarantined even if the handler drops the error.
 	return work.Reject(errTypeUnknown)
 }

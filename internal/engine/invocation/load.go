@@ -43,7 +43,7 @@ func (l *Load) Take(function string, more Amount) bool {
 		share = sweepRoom
 	}
 	wanted := own.Plus(more)
-	if more.Count == 0 { // work that was let in is not turned away because others have come since
+	if more.Count == 0 { // Work that was let in is not turned away because others have come since.
 		wanted.Count = 0
 		share.Count = 0
 	}

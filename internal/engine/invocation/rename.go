@@ -39,7 +39,7 @@ func (inv *Invocation) refuseRenamed(ctx context.Context, name string, once bool
 		if !taken {
 			continue
 		}
-		settled, err := inv.hasTaken(ctx, name, rowOf) // as when a person has forced it
+		settled, err := inv.hasTaken(ctx, name, rowOf) // The step may be settled already, as when a person has forced it.
 		if err != nil || settled {
 			return err
 		}
@@ -58,7 +58,7 @@ func (inv *Invocation) beganAfter(t time.Time) bool {
 	case inv.event.ID != "":
 		return !inv.hasBusinessKey() && inv.event.Time.After(t)
 	}
-	return inv.call.Attempt == work.Counted(1) // the first try at a request
+	return inv.call.Attempt == work.Counted(1) // This is the first try at a request.
 }
 
 func (inv *Invocation) hasTaken(ctx context.Context, name string, rowOf stepRow) (bool, error) {

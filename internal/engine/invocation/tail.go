@@ -10,7 +10,8 @@ import (
 
 // Tail runs the best-effort steps that follow a write. The zero value is inert.
 type Tail struct {
-	ctx context.Context // nil if the write changed nothing
+	// ctx is nil if the write changed nothing.
+	ctx context.Context
 }
 
 // TailOf returns the tail of a write, which is inert unless it changed something.
@@ -62,7 +63,7 @@ func (t Tail) Detach(name, cost string, step func(context.Context) error) {
 	}
 	s, err := Of(t.ctx)
 	if err != nil {
-		t.Do(name, cost, step) // there is no reply to drain it before
+		t.Do(name, cost, step) // There is no reply to drain it before.
 		return
 	}
 	s.inv.detached.Go(func() { t.Do(name, cost, step) })

@@ -25,10 +25,13 @@ const (
 
 // pool is the slots of a line's concurrency, or those of its rate.
 type pool struct {
-	prefix string // of its slots' keys
+	// prefix starts the keys of the pool's slots.
+	prefix string
 	size   int
-	term   time.Duration // how long a slot is held at first
-	period time.Duration // how long a rate's slot is held once its handler has started
+	// term is how long a slot is held at first.
+	term time.Duration
+	// period is how long a rate's slot is held once its handler has started.
+	period time.Duration
 }
 
 func (p pool) isRate() bool { return p.period > 0 }

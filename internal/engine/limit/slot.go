@@ -29,16 +29,20 @@ var errTooLate = errors.New("the slot of the function's limit ran out before the
 // for a period from the moment at which its handler starts, which is not known when it is
 // taken. So it is taken for too long, and shortened once the handler has started.
 type Slot struct {
-	line   *Line
-	taken  time.Time
-	claims []*claim // one for each of the line's pools
+	line  *Line
+	taken time.Time
+	// claims holds one claim for each of the line's pools.
+	claims []*claim
 
-	rank int             // among the slots that were opened together
-	seen []layout.Waiter // by the read that opened it, until Next has chosen from them
+	// rank is the slot's place among those that were opened together.
+	rank int
+	// seen holds the waiters found by the read that opened the slot, until Next has chosen from them.
+	seen []layout.Waiter
 
-	used       atomic.Bool    // Use has been called.
-	started    atomic.Bool    // A handler has started.
-	shortening sync.WaitGroup // of the rate's slot
+	used    atomic.Bool // Use has been called.
+	started atomic.Bool // A handler has started.
+	// shortening waits for the rate's slot to be shortened.
+	shortening sync.WaitGroup
 
 	stopRenewing func()
 

@@ -12,8 +12,10 @@ import (
 
 // view is a line as one read found it.
 type view struct {
-	slots   map[string]storedSlot // by key
-	waiters []layout.Waiter       // the first few, in order
+	// slots holds the stored slots, by key.
+	slots map[string]storedSlot
+	// waiters holds the first few in the line, in order.
+	waiters []layout.Waiter
 }
 
 // storedSlot is a slot's row. The zero value stands for a slot that has none.

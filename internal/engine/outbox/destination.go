@@ -81,10 +81,12 @@ type backbone struct {
 	publisher event.Publisher
 	requests  *pace.Batcher[struct{}, event.Event]
 	rest      time.Duration
-	probing   pace.Slots // held by the one retry that finds out whether it is back
+	// probing is held by the one retry that finds out whether the backbone is back.
+	probing pace.Slots
 
-	mu       sync.Mutex
-	failures int // in a row
+	mu sync.Mutex
+	// failures counts the failures in a row.
+	failures int
 	lastErr  error
 	failedAt time.Time
 }
@@ -169,7 +171,7 @@ func (b *backbone) request(ctx context.Context, events []event.Event) []error {
 }
 
 func fitsOneRequest() func(event.Event) bool {
-	const envelope = 320 // the attribute names, the id, the time and the trace parent
+	const envelope = 320 // This allows for the attribute names, the id, the time and the trace parent.
 	size := 0
 	return func(ev event.Event) bool {
 		size += envelope + len(ev.Data) + 2*(len(ev.Type)+len(ev.Subject)+len(ev.DataVersion)+len(ev.Trace.State))

@@ -20,7 +20,7 @@ const blocksAtOnce = 32
 // zero applies to each shard. A spare counts only if a run has stored an entry under it.
 func (o *Outbox) Pending(ctx context.Context, shards []store.Partition, limit int) iter.Seq2[layout.Wakeup, error] {
 	return func(yield func(layout.Wakeup, error) bool) {
-		var blocks [][]layout.Wakeup // the keys of a block's spares are next to each other
+		var blocks [][]layout.Wakeup // The keys of a block's spares are next to each other.
 		for w, err := range o.firstOfEach(ctx, shards, limit) {
 			last := len(blocks) - 1
 			switch {
@@ -99,7 +99,7 @@ func (o *Outbox) inUse(ctx context.Context, block []layout.Wakeup) (found []layo
 			stored, err := o.read(ctx, e, row)
 			if stored {
 				found = append(found, e.wakeup)
-			} else if err != nil && !errors.Is(err, store.ErrNotFound) { // its parts go once it is relayed
+			} else if err != nil && !errors.Is(err, store.ErrNotFound) { // Its parts go once it is relayed.
 				return found, err
 			}
 		}

@@ -93,7 +93,7 @@ func (o *Outbox) load(ctx context.Context, w layout.Wakeup) (*Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.wakeups.NoteExpiry(ctx, w.Target()) // for a tombstone, or because the committer may have died before it could
+	o.wakeups.NoteExpiry(ctx, w.Target()) // This is for a tombstone, or in case the committer died before it could note the expiry.
 	stored, err := o.read(ctx, e, row)
 	if !stored {
 		return nil, err

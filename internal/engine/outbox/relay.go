@@ -60,7 +60,7 @@ func (o *Outbox) RelayNow(ctx context.Context, e *Entry, log func() *zap.Logger)
 		if worthWaiting {
 			ctx, cancel := context.WithTimeout(ctx, relayPatience)
 			defer cancel()
-			_ = pace.Await(ctx, relayed) // the relay logs its own failure
+			_ = pace.Await(ctx, relayed) // The relay logs its own failure.
 		}
 	}
 }

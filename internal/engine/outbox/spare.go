@@ -47,8 +47,9 @@ type spares struct {
 	blocks map[source][]*block
 	total  int
 
-	since           time.Time      // when the count began
-	counts, earlier map[source]int // of entries since then, and in the spareLife before
+	// since is when the count began.
+	since           time.Time
+	counts, earlier map[source]int // These count the entries since then, and in the spareLife before.
 }
 
 // block is spares that are written together and deleted together.
@@ -57,8 +58,10 @@ type block struct {
 	stored bool
 	free   []layout.Wakeup
 	lent   int
-	used   []layout.Wakeup // whose entries have been sent and deleted
-	spent  chan struct{}   // closed when all of them are used
+	// used holds the spares whose entries have been sent and deleted.
+	used []layout.Wakeup
+	// spent is closed when all of the spares are used.
+	spent  chan struct{}
 	closed bool
 }
 
@@ -77,7 +80,7 @@ func (o *Outbox) takeSpare(ctx context.Context, e *Entry, from source) {
 			b.free = b.free[1:]
 			b.lent++
 		}
-		if time.Until(b.until) > 2*life/time.Duration(max(demand, often)) { // the next entry should find it alive
+		if time.Until(b.until) > 2*life/time.Duration(max(demand, often)) { // The next entry should find it alive.
 			left += len(b.free)
 		}
 	}
@@ -127,7 +130,7 @@ func (o *Outbox) order(ctx context.Context, from source, size int) {
 		defer cancel()
 		deletes := s.close(from, b)
 		if len(deletes) > 0 {
-			_ = o.db.Chores.Write(ctx, o.db.Table.Home(w), deletes...) // or the sweep deletes them
+			_ = o.db.Chores.Write(ctx, o.db.Table.Home(w), deletes...) // If this fails, the sweep deletes them.
 		}
 	})
 }

@@ -13,7 +13,8 @@ type Background struct {
 
 	mu      sync.Mutex
 	running int
-	idle    chan struct{} // closed when running falls to zero
+	// idle is closed when running falls to zero.
+	idle chan struct{}
 }
 
 // NewBackground returns a Background with nothing running.

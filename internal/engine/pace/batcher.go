@@ -25,14 +25,17 @@ var errOverloaded = errors.New("overloaded: more requests are waiting than can b
 // Batcher lets concurrent callers share requests. Items with one key may travel together.
 type Batcher[K comparable, T any] struct {
 	Background *Background
-	Linger     time.Duration // how long a request that is not full waits for company
-	Full       int           // the most items in a request
+	// Linger is how long a request that is not full waits for company.
+	Linger time.Duration
+	// Full is the most items in a request.
+	Full int
 	// Fits returns a test that admits items to one request, in turn.
 	Fits func() func(T) bool
 	// Send makes the request, and returns each item's outcome.
 	Send func(context.Context, []T) []error
 
-	roundTrip atomic.Int64 // how long the last request took
+	// roundTrip is how long the last request took.
+	roundTrip atomic.Int64
 
 	mu     sync.Mutex
 	queues map[K]*queue[T]
@@ -41,9 +44,12 @@ type Batcher[K comparable, T any] struct {
 type queue[T any] struct {
 	waiting []*ticket[T]
 	senders int
-	filled  chan struct{} // wakes a lingering sender
-	next    time.Time     // the soonest that another request should leave
-	perItem time.Duration // how much each item adds to the wait, by the last request that had no room to spare
+	// filled wakes a lingering sender.
+	filled chan struct{}
+	// next is the soonest that another request should leave.
+	next time.Time
+	// perItem is how much each item adds to the wait, by the last request that had no room to spare.
+	perItem time.Duration
 }
 
 type ticket[T any] struct {

@@ -25,7 +25,8 @@ var RetryWaits = [...]time.Duration{10 * time.Second, 30 * time.Second, time.Min
 
 // Clock holds an app's settings about time.
 type Clock struct {
-	Scale     float64 // divides back-off waits and leases; at least 1
+	// Scale divides back-off waits and leases. It is at least 1.
+	Scale     float64
 	Retention time.Duration
 }
 

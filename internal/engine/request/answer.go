@@ -95,8 +95,8 @@ func (t *Try) Answer(ctx context.Context) ([]byte, error) {
 // cipher seals and opens the request's answer. Its key is never stored, since a retry brings what it is made of.
 func (t *Try) cipher() cipher.AEAD {
 	key := sha256.Sum256([]byte(t.secret))
-	block, _ := aes.NewCipher(key[:])              // the key has a valid length
-	aead, _ := cipher.NewGCMWithRandomNonce(block) // the block is AES
+	block, _ := aes.NewCipher(key[:])              // The key has a valid length.
+	aead, _ := cipher.NewGCMWithRandomNonce(block) // The block is AES.
 	return aead
 }
 

@@ -50,12 +50,16 @@ var (
 type Request struct {
 	Path, Key string
 
-	NamedBy, Caller string // who vouches for the caller, and for what name; empty if nobody does
-	Credentials     string // the function key, and the headers whose names suggest a credential
-	Headers         string // whatever else may tell one caller from another
+	NamedBy, Caller string // These say who vouches for the caller, and for what name. They are empty if nobody does.
+	// Credentials stands for the function key, and the headers whose names suggest a credential.
+	Credentials string
+	// Headers stands for whatever else may tell one caller from another.
+	Headers string
 
-	Fingerprint string // what a receipt would hold of it
-	Content     string // the same for more spellings of one request
+	// Fingerprint is what a receipt would hold of the request.
+	Fingerprint string
+	// Content is like Fingerprint, but is the same for more spellings of one request.
+	Content string
 }
 
 // Requests is the keyed requests of an app.
@@ -79,16 +83,19 @@ type Try struct {
 	requests *Requests
 	function string
 	request  Request
-	secret   string // what its answer is sealed with: only the same caller's retry can work it out
-	token    string
-	lease    time.Duration
+	// secret is what the answer is sealed with. Only the same caller's retry can work it out.
+	secret string
+	token  string
+	lease  time.Duration
 
 	partition store.Partition
-	firstKey  string // of the row that the key's first user writes
-	ownKey    string // the same, unless the caller is named
-	row       store.Row
-	record    layout.Request
-	inserted  bool
+	// firstKey is the key of the row that the idempotency key's first user writes.
+	firstKey string
+	// ownKey is the key of this caller's row. It is firstKey unless the caller is named.
+	ownKey   string
+	row      store.Row
+	record   layout.Request
+	inserted bool
 
 	work invocation.Request
 

@@ -25,7 +25,7 @@ func (r *Roster) enrol(stored record) (next record, refusal error) {
 		}
 	}
 	if len(own) == 0 {
-		return stored, nil // it only stages events, as part of whichever app this is
+		return stored, nil // It only stages events, as part of whichever app this is.
 	}
 	next = stored
 	sameProgram := len(stored.Programs) == 0 || slices.Contains(stored.Programs, r.deployment.Program)
@@ -115,7 +115,7 @@ func (r *Roster) otherApp(stored record) error {
 func (r *Roster) suspicion(members []member, own []manifest.Function, fn manifest.Function) string {
 	for _, m := range members {
 		gone := !slices.ContainsFunc(own, func(fn manifest.Function) bool { return lineage(fn) == lineage(m.Function) })
-		remembered := time.Since(m.Seen) < r.clock.Retention+pace.Day || m.Trigger == manifest.Job // a job keeps its receipts
+		remembered := time.Since(m.Seen) < r.clock.Retention+pace.Day || m.Trigger == manifest.Job // A job keeps its receipts.
 		if gone && remembered && !m.Retired && (sameInput(m.Function, fn) || shareAName(m.Function, fn)) {
 			former := slices.DeleteFunc(names(m.Function), func(name string) bool { return name == fn.Name })
 			return fmt.Sprintf(`it takes the place of %s without its receipts, so it would apply duplicates again. `+
@@ -139,7 +139,7 @@ func sameInput(a, b manifest.Function) bool {
 	case manifest.Event:
 		return a.Filter.Overlaps(b.Filter)
 	case manifest.Timer:
-		return false // no tick is delivered to a function that came after it
+		return false // No tick is delivered to a function that came after it.
 	}
 	return a.JobType == b.JobType && a.Method == b.Method && a.Path == b.Path && a.Queue == b.Queue && strings.EqualFold(a.Source.Path, b.Source.Path)
 }

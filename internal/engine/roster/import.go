@@ -11,8 +11,10 @@ var errImporting = errors.New("the store holds only part of an export: wait for 
 
 // Import is how far an import has got. Until it ends, the roster holds nothing else, and admits no app.
 type Import struct {
-	File string `json:"file"` // the export's checksum
-	Rows int    `json:"rows"` // how many of its first rows are written
+	// File is the export's checksum.
+	File string `json:"file"`
+	// Rows is how many of the export's first rows are written.
+	Rows int `json:"rows"`
 }
 
 // ImportInto returns the import that is under way in a store, which is zero if there is none.

@@ -29,9 +29,12 @@ var ErrHeld = errors.New("held as a possible rename")
 
 // Deployment is what the check needs to know of an app, beyond its functions.
 type Deployment struct {
-	Program     string   // its main package, if known
-	Retired     []string // functions that it once had, and that nothing succeeds
-	Development bool     // functions come and go, so a finding about its own program is only logged
+	// Program is the app's main package, if that is known.
+	Program string
+	// Retired names the functions that the app once had, and that nothing succeeds.
+	Retired []string
+	// Development means that functions come and go, so a finding about its own program is only logged.
+	Development bool
 }
 
 // Roster makes the check for one app.
@@ -83,7 +86,7 @@ func (r *Roster) Admit(ctx context.Context, fn *work.Function) error {
 // Refresh makes the check again, and records that the app's functions are still in use.
 func (r *Roster) Refresh(ctx context.Context) error {
 	checked := r.checking.DoChan("", func() (any, error) {
-		ctx, cancel := pace.Aside(context.Background()) // it belongs to no one caller
+		ctx, cancel := pace.Aside(context.Background()) // It belongs to no one caller.
 		defer cancel()
 		return nil, db.UntilNoConflict(ctx, func() error { return r.check(ctx) })
 	})

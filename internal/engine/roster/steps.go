@@ -49,7 +49,7 @@ func apart(a, b stepName) bool {
 func find(steps []stepName, step stepName) int {
 	i := slices.IndexFunc(steps, func(s stepName) bool { return s.Once == step.Once && s.Name == step.Name })
 	if i >= 0 {
-		return i // as a rule, which spares the patterns
+		return i // Most names are found here, which spares matching the patterns.
 	}
 	return slices.IndexFunc(steps, same(step))
 }
@@ -133,12 +133,12 @@ func (r *Roster) takes(lineage string, step stepName) bool {
 
 // recordSteps writes the roster, if it lacks something that this process has learnt of a function.
 func (r *Roster) recordSteps(fn *work.Function) {
-	for range 2 { // the first may join a check that began too early
+	for range 2 { // The first may join a check that began too early.
 		m := r.memberOf(fn)
 		if m == nil || reflect.DeepEqual(r.withSteps(*m), *m) {
 			return
 		}
-		_ = r.Refresh(context.Background()) // the step is noted again within recheckEvery
+		_ = r.Refresh(context.Background()) // The step is noted again within recheckEvery.
 	}
 }
 

@@ -18,31 +18,40 @@ import (
 
 // record says whose table this is. Unlike the manifest, it remembers the functions of every deployment.
 type record struct {
-	Programs []string          `json:"programs,omitempty"` // the main packages that have run as the app
-	Members  []member          `json:"functions"`
-	Held     map[string]string `json:"held,omitempty"`    // why a function of the last deployment may not run
-	Foreign  []string          `json:"foreign,omitempty"` // the functions of apps that were refused
-	Import   Import            `json:"import,omitzero"`
+	// Programs lists the main packages that have run as the app.
+	Programs []string `json:"programs,omitempty"`
+	Members  []member `json:"functions"`
+	// Held says, for a function of the last deployment, why it may not run.
+	Held map[string]string `json:"held,omitempty"`
+	// Foreign lists the functions of apps that were refused.
+	Foreign []string `json:"foreign,omitempty"`
+	Import  Import   `json:"import,omitzero"`
 }
 
 // member is a function that has run on the table.
 type member struct {
 	manifest.Function
-	Since   time.Time `json:"since,omitzero"` // when it first did; zero if that was before there was a roster
-	Seen    time.Time `json:"seen"`           // when it last did, to within a day
+	// Since is when the function was first seen. It is zero if that was before there was a roster.
+	Since time.Time `json:"since,omitzero"`
+	// Seen is when the function was last seen, to within a day.
+	Seen    time.Time `json:"seen"`
 	Retired bool      `json:"retired,omitzero"`
 
-	Steps     []stepName `json:"steps,omitempty"`
-	ManySteps bool       `json:"manySteps,omitzero"` // it has too many names for its steps, so none is kept
+	Steps []stepName `json:"steps,omitempty"`
+	// ManySteps means that the function has too many names for its steps, so none is kept.
+	ManySteps bool `json:"manySteps,omitzero"`
 }
 
 // stepName is the name of a commit or a Once that a function has taken.
 type stepName struct {
-	Name   string    `json:"name"`
-	Once   bool      `json:"once,omitzero"`
-	Seen   time.Time `json:"seen"`             // when it was last taken, to within a day
-	Build  string    `json:"build,omitempty"`  // one that took it
-	Beside []string  `json:"beside,omitempty"` // the steps that one build is known to have taken as well, so neither replaces the other
+	Name string `json:"name"`
+	Once bool   `json:"once,omitzero"`
+	// Seen is when the step was last taken, to within a day.
+	Seen time.Time `json:"seen"`
+	// Build names a build that took the step.
+	Build string `json:"build,omitempty"`
+	// Beside lists the steps that one build is known to have taken as well, so that neither replaces the other.
+	Beside []string `json:"beside,omitempty"`
 }
 
 // load reads the record. If there is none, it is zero and has no version.

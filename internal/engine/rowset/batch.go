@@ -75,7 +75,7 @@ func (s *Set) batch(heads heads) Batch {
 	var writes, touches []store.Op
 	var recalled []string
 	deletes := false
-	reads := len(s.scans) * 2 // a scan is never just one read
+	reads := len(s.scans) * 2 // A scan is never just one read.
 	for _, key := range slices.Sorted(maps.Keys(s.rows)) {
 		row := s.rows[key]
 		reads++
@@ -87,7 +87,7 @@ func (s *Set) batch(heads heads) Batch {
 		case op.Action != 0:
 			writes = append(writes, op)
 			deletes = deletes || op.Action == store.Delete
-		case !row.named: // its scan is repeated
+		case !row.named: // Its scan is repeated.
 		case row.stored.Version == "":
 			b.loose = append(b.loose, key)
 		case row.pinned:
@@ -98,7 +98,7 @@ func (s *Set) batch(heads heads) Batch {
 		}
 	}
 	if len(heads.ops) == 0 && reads <= 1 && !s.inTransaction() {
-		return Batch{set: s, loose: recalled} // a single read was true at the moment when it was made
+		return Batch{set: s, loose: recalled} // A single read was true at the moment when it was made.
 	}
 	var guard []store.Op
 	b.guarded = len(b.loose)+len(s.scans) > 0
@@ -215,7 +215,7 @@ func (b *Batch) recheck(ctx context.Context) error {
 	var reads errgroup.Group
 	reads.SetLimit(recheckWidth)
 	if s.inTransaction() {
-		reads.SetLimit(1) // it has one connection
+		reads.SetLimit(1) // It has one connection.
 	}
 	for _, key := range b.loose {
 		reads.Go(func() error {

@@ -27,17 +27,20 @@ type Memory struct {
 	mu         sync.Mutex
 	young, old map[layout.RowRef]*written
 	youngBytes int
-	clock      uint64 // counts writes
+	// clock counts writes.
+	clock uint64
 }
 
 type written struct {
-	row     store.Row // without a version if it is not known
-	asOf    uint64
-	at      time.Time
-	sending int // batches of this process that may be changing it now
+	// row has no version if what the store holds is not known.
+	row  store.Row
+	asOf uint64
+	at   time.Time
+	// sending counts the batches of this process that may be changing the row now.
+	sending int
 	streak  int
 
-	sharedAt, contestedAt time.Time // when another process last wrote it, and last did so in competition
+	sharedAt, contestedAt time.Time // These say when another process last wrote the row, and when it last did so in competition.
 }
 
 func (m *Memory) find(ref layout.RowRef) *written { return cmp.Or(m.young[ref], m.old[ref]) }
@@ -119,7 +122,7 @@ func (s *Set) forget(lost string) {
 		row := s.rows[lost]
 		w := m.keep(s.ref(lost), entryBytes)
 		if w.sending > 0 || row != nil && w.asOf > row.asOf {
-			return // it was this process after all, and what it remembers is good
+			return // It was this process after all, and what it remembers is good.
 		}
 		w.overwritten(row == nil || !row.recalled || time.Since(w.at) < contestedFor/4)
 	}

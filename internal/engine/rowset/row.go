@@ -12,16 +12,24 @@ import (
 type Row struct {
 	stored store.Row // It has no version if there is none.
 
-	read     bool   // if not, the row is guessed to be new, which saves reading it
-	recalled bool   // stored did not come from the store just now
-	asOf     uint64 // Memory's clock when stored was found
-	seen     bool   // a closure has looked at it, so that must run again if the row changes
-	named    bool   // a closure gave its key, and did not just meet it in a scan
-	own      bool   // it was this run's closure, and not one earlier in its batch
-	ownPut   bool   // the last thing that this run's closure did to it was Put
-	pinned   bool
+	// read means that the row has been read. Otherwise it is guessed to be new, which saves reading it.
+	read bool
+	// recalled means that stored did not come from the store just now.
+	recalled bool
+	// asOf is Memory's clock when stored was found.
+	asOf uint64
+	// seen means that a closure has looked at the row, and so must run again if the row changes.
+	seen bool
+	// named means that a closure gave the row's key, and did not just meet it in a scan.
+	named bool
+	// own means that this run's closure used the row, and not only one earlier in its batch.
+	own bool
+	// ownPut means that the last thing that this run's closure did to the row was Put.
+	ownPut bool
+	pinned bool
 
-	deleted bool // before any of the puts
+	// deleted means that the row was deleted before any of the puts.
+	deleted bool
 	puts    []codec.Row
 }
 

@@ -70,7 +70,7 @@ func (s *Set) fork(ctx context.Context) *Set {
 		next := row.stagedAs(row)
 		columns, exists := row.View()
 		if exists && row.seen && len(row.puts) > 1 {
-			next.Replace(columns) // or a long batch would lay every put over again at each read
+			next.Replace(columns) // Without this, a long batch would lay every put over again at each read.
 		}
 		fork.rows[key] = next
 		next.own = false

@@ -30,24 +30,28 @@ type Turns struct {
 }
 
 type queue struct {
-	waiting   []*waiter     // by ticket
-	perCommit time.Duration // what the last holder took, for each commit that it carried
+	// waiting is in the order of the tickets.
+	waiting []*waiter
+	// perCommit is what the last holder took, for each commit that it carried.
+	perCommit time.Duration
 }
 
 type waiter struct {
 	ticket uint64
 	rides  bool
-	called chan *Ride // nil is the turn itself
+	// called is sent a ride in another's batch, or nil when the turn itself has come.
+	called chan *Ride
 }
 
 // Turn is one commit's place in the queues.
 type Turn struct {
 	turns     *Turns
 	partition store.Partition
-	ticket    uint64 // kept when it queues again, so that it does not lose its place
-	held      []string
-	since     time.Time
-	riders    int
+	// ticket is kept when the commit queues again, so that it does not lose its place.
+	ticket uint64
+	held   []string
+	since  time.Time
+	riders int
 }
 
 // Begin returns a turn that holds nothing yet.
@@ -85,12 +89,12 @@ func (t *Turn) Try(keys []string) (all bool) {
 // Wait gives up what the turn holds, and queues for the rows in key order, which rules
 // out deadlock. It returns nil when it holds them all or, if it rides, may return a ride.
 func (t *Turn) Wait(ctx context.Context, keys []string, rides bool) (*Ride, error) {
-	t.since = time.Time{} // it has not held them for long enough to say anything
+	t.since = time.Time{} // It has not held them for long enough to say anything.
 	t.Release(0)
 	deadline, ok := ctx.Deadline()
 	if ok {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, time.Until(deadline)*3/4, errBusy) // the rest is for its own batch
+		ctx, cancel = context.WithTimeoutCause(ctx, time.Until(deadline)*3/4, errBusy) // The rest is for its own batch.
 		defer cancel()
 	}
 	admitted := t.ticket != 0

@@ -14,11 +14,15 @@ import (
 
 // Abandoned is the handlers, on every instance, that are still running after their deadlines.
 type Abandoned struct {
-	Handlers map[string]int // by function
-	Lasting  bool           // an instance has had some for longer than Patience
-	Full     bool           // an instance is full of them, or was until it was replaced just now
+	// Handlers counts the abandoned handlers, by function.
+	Handlers map[string]int
+	// Lasting means that an instance has had some for longer than Patience.
+	Lasting bool
+	// Full means that an instance is full of them, or was until it was replaced just now.
+	Full bool
 
-	obsolete []store.Op // the deletes of reports whose processes have gone
+	// obsolete holds the deletes of reports whose processes have gone.
+	obsolete []store.Op
 }
 
 // Count is how many there are.
@@ -42,7 +46,7 @@ func (a Abandoned) String() string {
 func (a *Abandoned) add(row store.Row) {
 	report, err := layout.Decode[layout.Abandoned](row)
 	if err != nil {
-		return // it is another build's
+		return // It is another build's.
 	}
 	if time.Now().After(report.Until) {
 		a.obsolete = append(a.obsolete, store.Op{Action: store.Delete, Key: row.Key})
@@ -61,6 +65,6 @@ func (a *Abandoned) add(row store.Row) {
 // dropObsolete deletes the reports whose processes have stopped reporting.
 func (s *Sweeper) dropObsolete(ctx context.Context, all Abandoned) {
 	for _, op := range all.obsolete {
-		_ = s.db.Writes.Write(ctx, s.db.Table.Control(), op) // the next status line tries again
+		_ = s.db.Writes.Write(ctx, s.db.Table.Control(), op) // The next status line tries again.
 	}
 }

@@ -51,9 +51,11 @@ func (s *Sweeper) expire(ctx, inBudget context.Context, w layout.Wakeup) error {
 type expiry struct {
 	sweeper   *Sweeper
 	partition store.Partition
-	keepers   map[string]layout.Task // tasks that have been looked up
-	deletes   []store.Op
-	newest    time.Time // of the rows that stay
+	// keepers holds the tasks that have been looked up.
+	keepers map[string]layout.Task
+	deletes []store.Op
+	// newest is the latest time among the rows that stay.
+	newest time.Time
 }
 
 func (x *expiry) consider(ctx context.Context, row store.Row) error {

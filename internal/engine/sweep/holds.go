@@ -20,7 +20,8 @@ type HeldKey struct {
 	Function string    `json:"function"`
 	Key      string    `json:"key"`
 	Since    time.Time `json:"since"`
-	First    string    `json:"first"` // the id of the stored message that the rest wait for
+	// First is the id of the stored message that the rest wait for.
+	First string `json:"first"`
 }
 
 // countHolds counts the held keys, and names those that have been held longest.

@@ -25,7 +25,8 @@ type rereads struct {
 	mu        sync.Mutex
 	lastSweep time.Time
 	lastWhole time.Time
-	backlog   int // the due tasks that the last whole read has found
+	// backlog counts the due tasks that the last whole read has found.
+	backlog int
 }
 
 // begin returns the time from which a sweep reads the shard, or zero for all of it.

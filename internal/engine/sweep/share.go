@@ -25,9 +25,10 @@ const (
 type shares struct {
 	table layout.Table
 
-	mu    sync.Mutex
-	all   map[shareID]*share
-	total int // the places that are used, in all shares
+	mu  sync.Mutex
+	all map[shareID]*share
+	// total counts the places that are used, in all shares.
+	total int
 }
 
 func newShares(table layout.Table) *shares {
@@ -51,8 +52,9 @@ type share struct {
 	freed     chan struct{} // It receives a value when a place has been given back.
 
 	// The lock of shares guards the rest.
-	used     int
-	sent     map[string]sentTask // the tasks that went to Event Grid, by their watchdogs' keys
+	used int
+	// sent holds the tasks that went to Event Grid, by their watchdogs' keys.
+	sent     map[string]sentTask
 	behind   backlog
 	catching bool // A goroutine is catching up.
 }

@@ -30,21 +30,31 @@ const (
 
 // Status is what a person on call needs to know.
 type Status struct {
-	Outbox       int       // commits not yet fully relayed
-	OutboxOldest time.Time // zero if there are none
-	OutboxError  string    // the last failure of the oldest that has one
-	Overdue      int       // tasks not started within Patience of their time, or still running that long after their deadline
-	Stranded     int
-	Quarantined  int
-	Paused       []string
-	Held         map[string]string // why each function that looks renamed may not run
-	Holds        int               // keys whose messages wait behind one that is stored
-	HeldKeys     []HeldKey         // the first few of those, by age
-	LastSweep    time.Time         // zero if there has been none
-	Abandoned    Abandoned
+	// Outbox counts the commits that are not yet fully relayed.
+	Outbox int
+	// OutboxOldest is the time of the oldest of those. It is zero if there are none.
+	OutboxOldest time.Time
+	// OutboxError is the last failure of the oldest that has one.
+	OutboxError string
+	// Overdue counts the tasks that have not started within Patience of their time, or still run that long after their deadline.
+	Overdue     int
+	Stranded    int
+	Quarantined int
+	Paused      []string
+	// Held says why each function that looks renamed may not run.
+	Held map[string]string
+	// Holds counts the keys whose messages wait behind one that is stored.
+	Holds int
+	// HeldKeys lists the first few of those, by age.
+	HeldKeys []HeldKey
+	// LastSweep is zero if there has been no sweep.
+	LastSweep time.Time
+	Abandoned Abandoned
 
-	waiting int         // jobs that are due, and stored events that run within minutes
-	astray  []store.Row // the entries of workflows that are held because their code has changed
+	// waiting counts the jobs that are due, and the stored events that run within minutes.
+	waiting int
+	// astray holds the entries of workflows that are held because their code has changed.
+	astray []store.Row
 }
 
 // OutboxAge is how long the oldest entry has waited.
@@ -92,7 +102,7 @@ func (s *Sweeper) Status(ctx context.Context, limit int) (st Status, err error) 
 	} else if err != nil {
 		return st, err
 	}
-	beat, _ := layout.Decode[layout.Heartbeat](row) // one of another format counts as none
+	beat, _ := layout.Decode[layout.Heartbeat](row) // A heartbeat of another format counts as none.
 	st.LastSweep = beat.At
 	return st, nil
 }

@@ -32,7 +32,7 @@ func (s *Sweeper) Hold(ctx context.Context) (leave func()) {
 		return func() {}
 	}
 	tick := nextTick()
-	if time.Until(tick) < tickMargin { // the host's timer has fired a moment early
+	if time.Until(tick) < tickMargin { // The host's timer has fired a moment early.
 		tick = tick.Add(manifest.SweepInterval)
 	}
 	s.staying.Add(1)
@@ -63,7 +63,7 @@ func (s *Sweeper) handOver(ctx context.Context, w layout.Wakeup) {
 		ctx, cancel := pace.Aside(ctx)
 		defer cancel()
 		watch := jobDue{Wakeup: layout.Wakeup{Lane: w.Lane, Shard: w.Shard, Due: w.Due}, Watch: true}
-		_ = s.outbox.SendTo(ctx, outbox.EventGrid, s.eventFor(watch)) // if that fails, the next sweep starts the task
+		_ = s.outbox.SendTo(ctx, outbox.EventGrid, s.eventFor(watch)) // If that fails, the next sweep starts the task.
 	}
 }
 

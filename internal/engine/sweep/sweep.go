@@ -48,9 +48,12 @@ const (
 
 // Platform is what a Sweeper must know of the place where its process runs.
 type Platform struct {
-	Serves    bool // it runs the app. Any other process is a tool, and sets no alarms
-	Hostless  bool // no host delivers to the process, so it runs its own tasks
-	MayFreeze bool // it is sure to run only while an invocation is open
+	// Serves means that the process runs the app. Any other is a tool, and sets no alarms.
+	Serves bool
+	// Hostless means that no host delivers to the process, so it runs its own tasks.
+	Hostless bool
+	// MayFreeze means that the process is sure to run only while an invocation is open.
+	MayFreeze bool
 }
 
 // Config is what a Sweeper is built from.
@@ -88,13 +91,17 @@ type Sweeper struct {
 	build      func() string
 	runTask    func(context.Context, work.Call, layout.Wakeup)
 
-	slots       map[store.Partition]pace.Slots // of each shard
-	rereads     map[store.Partition]*rereads   // of each shard
-	agenda      *agenda
-	shares      *shares
-	recounting  singleflight.Group
-	staying     atomic.Int64 // invocations that stay open for the agenda
-	lastRecount atomic.Int64 // in Unix nanoseconds
+	// slots bounds the work that is under way in each shard.
+	slots map[store.Partition]pace.Slots
+	// rereads holds the state of each shard's rereads.
+	rereads    map[store.Partition]*rereads
+	agenda     *agenda
+	shares     *shares
+	recounting singleflight.Group
+	// staying counts the invocations that stay open for the agenda.
+	staying atomic.Int64
+	// lastRecount is the time of the last recount, in Unix nanoseconds.
+	lastRecount atomic.Int64
 	lastStatus  atomic.Int64
 	lastSample  atomic.Pointer[layout.Sample]
 }
@@ -200,10 +207,11 @@ func (s *Sweeper) isQuiet(ctx context.Context, shard store.Partition) bool {
 
 // pass is one sweep, or one alarm's read of a shard.
 type pass struct {
-	sweeper        *Sweeper
-	call           work.Call
-	start          time.Time
-	horizon        time.Time // if a shard's next wake-up is due by then, the pass sets an alarm for it
+	sweeper *Sweeper
+	call    work.Call
+	start   time.Time
+	// horizon is how far the pass looks ahead. If a shard's next wake-up is due by then, the pass sets an alarm for it.
+	horizon        time.Time
 	failed, unread tally
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 // A started task's watchdog fires again after a minute, and then every five, until the task ends.
-const firstRecheck, lastRecheck = 3, 4 // in failures, as Clock.RetryAt counts them
+const firstRecheck, lastRecheck = 3, 4 // These count failures, as Clock.RetryAt does.
 
 // runsHere reports whether a task runs in this process. Any other goes through
 // Event Grid, which spreads the work across instances.

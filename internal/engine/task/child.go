@@ -26,7 +26,7 @@ func (ts *Tasks) nudgeParent(ctx context.Context, child layout.Task) error {
 		case t.Waiting() && !t.IsDue() && t.Outcome == work.Snoozed:
 			resume(t)
 		default:
-			return ErrUnchanged // it will run again in any case, or never
+			return ErrUnchanged // It will run again in any case, or never.
 		}
 		return nil
 	})

@@ -22,27 +22,37 @@ const recordPatience = 3 * time.Second
 // Lease is this process's hold on a claim. It renews the claim for as long as the
 // work runs, and then keeps trying until the outcome is recorded.
 type Lease struct {
-	ts           *Tasks
-	call         work.Call
-	owner        string
-	claim        layout.Task   // as it was written
-	watchdog     layout.Wakeup // where the task's wake-up is now
-	actedBefore  bool          // an earlier run may have had an effect
+	ts    *Tasks
+	call  work.Call
+	owner string
+	// claim is the task as the claim wrote it.
+	claim layout.Task
+	// watchdog is where the task's wake-up is now.
+	watchdog layout.Wakeup
+	// actedBefore means that an earlier run may have had an effect.
+	actedBefore  bool
 	stopRenewing func()
 
-	amended atomic.Pointer[layout.Task] // as its owner last wrote it, if it has since the claim
-	ending  atomic.Pointer[Ending]      // nil while the work runs
+	// amended is the task as its owner last wrote it, if it has since the claim.
+	amended atomic.Pointer[layout.Task]
+	// ending is nil while the work runs.
+	ending atomic.Pointer[Ending]
 }
 
 // Ending is how the work under a claim ended.
 type Ending struct {
-	Outcome  work.Outcome
-	Err      error
-	Acted    bool               // it made a commit or ran an effect, whatever Err says
-	Finished bool               // one of its commits has ended the job
-	Erased   bool               // it was a late duplicate of erased work, so the data that was stored with it must go
-	Keep     func(*layout.Task) // if set, adds what the run has learnt to the row
-	Then     func(*layout.Task) // if set, has the last word on the row's state
+	Outcome work.Outcome
+	Err     error
+	// Acted means that the work made a commit or ran an effect, whatever Err says.
+	Acted bool
+	// Finished means that one of the work's commits has ended the job.
+	Finished bool
+	// Erased means that the run was a late duplicate of erased work, so the data that was stored with it must go.
+	Erased bool
+	// Keep adds what the run has learnt to the row, if it is set.
+	Keep func(*layout.Task)
+	// Then has the last word on the row's state, if it is set.
+	Then func(*layout.Task)
 }
 
 // keepRenewed renews the claim until End. A renewal also takes back a claim that lapsed
@@ -179,7 +189,7 @@ func (l *Lease) record(ctx context.Context, t layout.Task) (err error) {
 			return nil
 		})
 	} else if !t.State.NeedsPerson() {
-		err = l.ts.wakeups.Unlist(ctx, l.ts.WatchdogOf(l.claim)) // in case that try got no further
+		err = l.ts.wakeups.Unlist(ctx, l.ts.WatchdogOf(l.claim)) // An earlier try wrote the row, and may have got no further.
 	}
 	if err != nil && !errors.Is(err, ErrClaimLost) && !db.IsLimit(err) {
 		return err
@@ -190,12 +200,12 @@ func (l *Lease) record(ctx context.Context, t layout.Task) (err error) {
 	}
 	e := l.ending.Load()
 	switch {
-	case err != nil && l.watchdog.TaskID == "": // the claim was never written
+	case err != nil && l.watchdog.TaskID == "": // The claim was never written.
 		return nil
 	case err != nil:
 		l.log().Warn("an outcome could not be recorded", zap.String("outcome", string(e.Outcome)), zap.Error(err))
 	case before == layout.Stranded && t.State != layout.Stranded:
-		_ = l.ts.Continue(ctx, t) // what waits also looks again by itself
+		_ = l.ts.Continue(ctx, t) // What waits also looks again by itself.
 	case before != t.State:
 		logAttention(l.call, t)
 	}

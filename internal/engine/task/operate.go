@@ -40,8 +40,10 @@ func Doubt(t layout.Task) error {
 
 // RetryOptions are the risks that a person accepts.
 type RetryOptions struct {
-	Force  bool // the task is stranded, is too old for its receipts to be trusted, or is in Doubt
-	Unsafe bool // its handler is declared Unsafe
+	// Force accepts a task that is stranded, is too old for its receipts to be trusted, or is in Doubt.
+	Force bool
+	// Unsafe accepts a task whose handler is declared Unsafe.
+	Unsafe bool
 }
 
 // Obstacle returns why a task's event may not be run unless a person insists, or nil.
@@ -105,7 +107,7 @@ func KeepsItsTime(t layout.Task) bool {
 func resume(t *layout.Task) {
 	t.State = layout.Pending
 	t.Generation = ""
-	if !t.IsPlan() { // whose due time is the tick that it owes
+	if !t.IsPlan() { // A plan's due time is the tick that it owes.
 		t.Due = time.Now()
 	}
 }
@@ -136,7 +138,7 @@ func (ts *Tasks) Cancel(ctx context.Context, seen layout.Task) (layout.Task, err
 	if err != nil {
 		return after, err
 	}
-	err = ts.nudgeParent(ctx, after) // a child in quarantine has no watchdog to do it
+	err = ts.nudgeParent(ctx, after) // A child in quarantine has no watchdog to do it.
 	if err != nil {
 		return after, err
 	}
@@ -161,7 +163,7 @@ func (ts *Tasks) Continue(ctx context.Context, effect layout.Task) error {
 		return nil
 	})
 	if errors.Is(err, store.ErrNotFound) {
-		return nil // the event is still Event Grid's to redeliver
+		return nil // The event is still Event Grid's to redeliver.
 	}
 	return err
 }

@@ -48,7 +48,7 @@ func (ts *Tasks) Wake(ctx context.Context, first layout.Task) error {
 		return nil
 	}
 	w := ts.WatchdogOf(first)
-	w.Parked = first.IsDue() // so the time that it spent behind others does not make it overdue
+	w.Parked = first.IsDue() // This keeps the time that it spent behind others from making it overdue.
 	err := ts.wakeups.Set(ctx, w)
 	if err == nil {
 		ts.wakeups.Announce(ctx, w)

@@ -38,9 +38,12 @@ const (
 
 // move is what one look at a plan came to.
 type move struct {
-	job         layout.Task // the job that was started, if any
-	missedSince time.Time   // the first tick that was skipped, if any
-	fellBehind  bool        // more than one tick now waits for the last job
+	// job is the job that was started, if any.
+	job layout.Task
+	// missedSince is the first tick that was skipped, if any.
+	missedSince time.Time
+	// fellBehind means that more than one tick now waits for the last job.
+	fellBehind bool
 }
 
 // followPlan handles the wake-up of a plan that is due. One batch inserts the plan's
@@ -69,7 +72,7 @@ func (ts *Tasks) followPlan(ctx context.Context, call work.Call, w layout.Wakeup
 		log.Warn("a recurring job is falling behind: its ticks wait for a run that has not ended", zap.Stringer("run", plan.LastRun()))
 	}
 	if m.job.Generation != "" {
-		_ = ts.Align(ctx, ts.WatchdogOf(m.job), m.job) // it is in place already, and only needs starting
+		_ = ts.Align(ctx, ts.WatchdogOf(m.job), m.job) // It is in place already, and only needs starting.
 	}
 	return ts.Align(ctx, w, plan)
 }
@@ -93,7 +96,7 @@ func (ts *Tasks) movePlan(ctx context.Context, call work.Call, plan *layout.Task
 
 func (ts *Tasks) moveRecurrence(ctx context.Context, call work.Call, plan *layout.Task, last layout.Task) (move, error) {
 	ticks, err := schedule.ParseStored(plan.Plan.Schedule, plan.Plan.Zone)
-	if err != nil { // a schedule that this build cannot read
+	if err != nil { // This build cannot read the schedule.
 		plan.Quarantine()
 		ts.Record(plan, call, work.Refused, err)
 		return move{}, nil

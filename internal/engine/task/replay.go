@@ -23,9 +23,11 @@ const maxDiagnosticBytes = store.MaxTextLength / 3
 
 // DeadLetter is an event that Event Grid gave up delivering to a function.
 type DeadLetter struct {
-	Function    string
-	Event       []byte    // as it was published, in either schema
-	Published   time.Time // when Event Grid accepted it; if unknown, the zero time, which is too old
+	Function string
+	// Event is the event as it was published, in either schema.
+	Event []byte
+	// Published is when Event Grid accepted the event. If that is unknown it is zero, which counts as too old.
+	Published   time.Time
 	Reason      string
 	Diagnostics map[string]string
 }
@@ -57,7 +59,7 @@ func (ts *Tasks) fromLetter(letter DeadLetter) layout.Task {
 	t.Published = letter.Published
 	t.Reason = layout.Clip(letter.Reason)
 	t.Diagnostics = clipAll(letter.Diagnostics)
-	t.Code = work.CodeOther // whatever the letter says, no check of this app has failed
+	t.Code = work.CodeOther // Whatever the letter says, no check of this app has failed.
 	n, _ := strconv.Atoi(letter.Diagnostics[layout.DeliveriesField])
 	if n > 0 {
 		t.Delivery = n + 1
@@ -102,7 +104,7 @@ func (ts *Tasks) newStoredEvent(function string, raw []byte) layout.Task {
 	}
 	ev, err := event.Parse(raw)
 	if err != nil {
-		ev.Data = raw // there is nothing else to tell it apart by
+		ev.Data = raw // There is nothing else to tell it apart by.
 	}
 	now := time.Now()
 	t := layout.Task{
@@ -112,7 +114,7 @@ func (ts *Tasks) newStoredEvent(function string, raw []byte) layout.Task {
 		EventPart: layout.EventPart{Published: now},
 	}
 	if fn != nil && fn.Decode != nil && err == nil {
-		unit, _ := fn.Decode.Call(ev) // data that cannot be decoded has no business key
+		unit, _ := fn.Decode.Call(ev) // Data that cannot be decoded has no business key.
 		t.Key = layout.KeyDigest(unit.BusinessKey)
 	}
 	if ev.Headers.Key != "" {
@@ -143,7 +145,7 @@ func (ts *Tasks) Keep(ctx context.Context, call work.Call, fn *work.Function, ra
 	case outcome == work.Failed:
 		fresh.Attempts = 1
 		ts.retryOrGiveUp(&fresh, ts.retryAt(&fresh))
-	default: // it has not run, or has asked to run again
+	default: // It has not run, or has asked to run again.
 		fresh.Due = work.VerdictOf(cause).Until
 		fresh.AllowUnsafe = unsafe
 	}
@@ -168,7 +170,7 @@ func (ts *Tasks) Quarantine(ctx context.Context, call work.Call, function string
 	if fn == nil {
 		return fmt.Errorf("the app has no function %q", function)
 	}
-	call.Attempt = work.Attempt{} // which is the caller's own, and not the event's
+	call.Attempt = work.Attempt{} // The attempt is the caller's own, and not the event's.
 	return ts.Keep(ctx, call, fn, raw, work.Reject(cause))
 }
 
@@ -246,7 +248,7 @@ func (ts *Tasks) moveIfOtherSubject(ctx context.Context, fresh *layout.Task, raw
 // subjectOf reads the subject of a stored event.
 func (ts *Tasks) subjectOf(ctx context.Context, stored layout.Task) (string, error) {
 	payload, err := ts.Payload(ctx, stored)
-	ev, _ := event.Parse(payload) // what is not an event has no subject
+	ev, _ := event.Parse(payload) // What is not an event has no subject.
 	return ev.Subject, err
 }
 
@@ -263,7 +265,7 @@ func (ts *Tasks) insert(ctx context.Context, call work.Call, fresh layout.Task) 
 	}
 	if stored.State.NeedsPerson() {
 		logAttention(call, stored)
-		_ = ts.Align(ctx, ts.WatchdogOf(stored), stored) // the watchdog does the same when it fires
+		_ = ts.Align(ctx, ts.WatchdogOf(stored), stored) // The watchdog does the same when it fires.
 	}
 	return stored, true, nil
 }

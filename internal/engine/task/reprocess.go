@@ -22,12 +22,15 @@ var ErrAgeUnknown = errors.New("it has no time, so it may be older than its rece
 
 // Rerun is an event that a person wants a function to handle once more.
 type Rerun struct {
-	Function  *work.Function
-	Event     []byte
-	Label     string    // names the occasion; the event runs once under each
-	Published time.Time // when it first came, if that is known better than from its own time
-	Force     bool      // run it although it may be too old, or its function is Unsafe
-	DryRun    bool
+	Function *work.Function
+	Event    []byte
+	// Label names the occasion. The event runs once under each label.
+	Label string
+	// Published is when the event first came, if that is known better than from its own time.
+	Published time.Time
+	// Force runs the event although it may be too old, or its function is Unsafe.
+	Force  bool
+	DryRun bool
 }
 
 // Reprocess stores an event to run again, unless it has been stored under that label before.
@@ -47,7 +50,7 @@ func (ts *Tasks) Reprocess(ctx context.Context, r Rerun) (stored layout.Task, ad
 	fresh.Ref = ts.db.Table.Task(layout.Hash(fresh.Ref.ID, ev.Subject, "reprocess", r.Label))
 	fresh.SetPayload(r.Event)
 	fresh.Reprocess = r.Label
-	fresh.Hold = "" // its key's later messages have run long since
+	fresh.Hold = "" // Its key's later messages have run long since.
 	fresh.AllowOld = r.Force
 	fresh.AllowUnsafe = r.Force && r.Function.Is(declaration.Unsafe)
 	// The record of a Once expires with the receipts, and without it the effect would be repeated.

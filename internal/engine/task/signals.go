@@ -18,7 +18,7 @@ func (ts *Tasks) handOnSignals(ctx context.Context, before layout.Task, t *layou
 	if !before.Watched() || t.Watched() || !t.MayHaveSignals() {
 		return nil
 	}
-	if t.Kind == layout.Mailbag && t.State == layout.Done { // it has more to carry
+	if t.Kind == layout.Mailbag && t.State == layout.Done { // It has more to carry.
 		t.State = layout.Pending
 		t.Due = time.Now()
 		t.Attempts = 0

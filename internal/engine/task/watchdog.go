@@ -129,7 +129,7 @@ func (ts *Tasks) list(ctx context.Context, w layout.Wakeup, t layout.Task) error
 	entry.Result = nil
 	entry.ResultShape = ""
 	n := len(t.History)
-	if n > 0 { // enough to name the last run
+	if n > 0 { // The entry keeps only enough to name the last run.
 		entry.History = []layout.Attempt{t.History[n-1]}
 		entry.History[0].Error = ""
 	}

@@ -11,27 +11,33 @@ import (
 
 // Call is one request from the host.
 type Call struct {
-	ID    string
-	Log   *zap.Logger // already carries the ID
-	Trace event.Trace // from the transport; an event's own wins
-	Body  *Body       // nil if no request holds memory for the call
+	ID string
+	// Log already carries the ID.
+	Log *zap.Logger
+	// Trace comes from the transport. An event's own trace wins over it.
+	Trace event.Trace
+	// Body is nil if no request holds memory for the call.
+	Body *Body
 
 	Attempt Attempt
-	Key     string // the work's business key or idempotency key, which may be a secret
+	// Key is the work's business key or idempotency key, which may be a secret.
+	Key string
 
-	Reprocess string // the label under which a person has the event run again, if any
+	// Reprocess is the label under which a person has the event run again, if any.
+	Reprocess string
 }
 
 // Body is the memory of one request, which stays in use while any of its handlers runs.
 type Body struct {
 	Bytes              int64
-	Abandoned, Overdue atomic.Int32 // its handlers that were left running, and those of them past their deadlines
+	Abandoned, Overdue atomic.Int32 // These count the request's handlers that were left running, and those of them that are past their deadlines.
 }
 
 // Attempt counts the tries at some work, this one included. The zero value is for a source that does not say.
 type Attempt struct {
-	N     int
-	Known bool // none has gone uncounted
+	N int
+	// Known means that no attempt has gone uncounted.
+	Known bool
 }
 
 // Counted returns the attempt that a source reports, which is zero if it reports none.

@@ -8,16 +8,19 @@ type Code string
 
 // The codes. They are stored, so none may be respelt.
 const (
-	CodeOther            Code = "other" // a failure that nothing needs to recognise
+	// CodeOther is for a failure that nothing needs to recognise.
+	CodeOther            Code = "other"
 	CodeIDReused         Code = "id-reused"
 	CodePartitionChanged Code = "partition-changed"
 	CodeEventTooOld      Code = "event-too-old"
 	CodeClaimed          Code = "claimed"
 	CodeClaimLapsed      Code = "claim-expired"
 	CodePaused           Code = "paused"
-	CodeAstray           Code = "astray" // a workflow's code does not fit its journal
-	CodeStepRenamed      Code = "step-renamed"
-	CodeStepReused       Code = "step-reused" // two steps of one invocation have one name
+	// CodeAstray means that a workflow's code does not fit its journal.
+	CodeAstray      Code = "astray"
+	CodeStepRenamed Code = "step-renamed"
+	// CodeStepReused means that two steps of one invocation have one name.
+	CodeStepReused Code = "step-reused"
 )
 
 // ErrStepRenamed reports a step that an earlier build may have taken under another name.

@@ -24,9 +24,11 @@ const (
 type Function struct {
 	manifest.Function
 
-	Decode  Decoder
-	Upcasts codec.Upcasts // of a workflow: for the results and signals that it has stored
-	Packed  bool          // each message is unpacked into records, and Decode takes one of those
+	Decode Decoder
+	// Upcasts convert the results and signals that a workflow has stored.
+	Upcasts codec.Upcasts
+	// Packed means that each message is unpacked into records, and Decode takes one of those.
+	Packed bool
 
 	// SureIDs says that the source never gives one id to two events, so their data is not compared.
 	SureIDs bool
@@ -38,12 +40,17 @@ type Decoder func(event.Event) (Unit, error)
 
 // Unit is a decoded payload, bound to its handler.
 type Unit struct {
-	BusinessKey string // if set, identifies the work in place of the event's id
-	Forced      bool   // a person has accepted that it may have been done before
-	Apart       bool   // a person has said that it is not the event that first had its id
-	LimitKey    string // whose limit it counts against, if the function has one
-	Run         func(context.Context) error
-	Workflow    *Workflow // if set, the dispatcher makes Run from it
+	// BusinessKey identifies the work in place of the event's id, if it is set.
+	BusinessKey string
+	// Forced means that a person has accepted that the work may have been done before.
+	Forced bool
+	// Apart means that a person has said that this is not the event that first had its id.
+	Apart bool
+	// LimitKey says whose limit the work counts against, if the function has one.
+	LimitKey string
+	Run      func(context.Context) error
+	// Workflow is set for a workflow, and the dispatcher makes Run from it.
+	Workflow *Workflow
 }
 
 // Call decodes an event. It survives a panic in the user's Validate and key functions.
@@ -77,8 +84,9 @@ func (f *Function) Is(kind declaration.Kind) bool { return f != nil && f.Declare
 
 // Functions is an app's functions. Looking up one that the app lacks gives nil.
 type Functions struct {
-	All       []*Function
-	ByName    map[string]*Function // former names included
+	All []*Function
+	// ByName finds a function by its former names too.
+	ByName    map[string]*Function
 	ByJobType map[string]*Function
 }
 

@@ -40,21 +40,28 @@ type SpanKind string
 
 // The kinds of span.
 const (
-	SpanInvocation SpanKind = "invocation" // a handler's run; for a job, once it is claimed
+	// SpanInvocation covers a handler's run. For a job, it starts once the job is claimed.
+	SpanInvocation SpanKind = "invocation"
 	SpanCommit     SpanKind = "commit"
-	SpanPublish    SpanKind = "publish" // an outbox entry's relay
-	SpanOnce       SpanKind = "once"    // an effect, once it is claimed
-	SpanStep       SpanKind = "step"    // the closure of a workflow's Step or Undo
-	SpanTail       SpanKind = "tail"
+	// SpanPublish covers an outbox entry's relay.
+	SpanPublish SpanKind = "publish"
+	// SpanOnce covers an effect, once it is claimed.
+	SpanOnce SpanKind = "once"
+	// SpanStep covers the closure of a workflow's Step or Undo.
+	SpanStep SpanKind = "step"
+	SpanTail SpanKind = "tail"
 )
 
 // Span describes a piece of work.
 type Span struct {
-	Kind     SpanKind
-	Name     string // of the commit, effect or step; for an invocation, its id
+	Kind SpanKind
+	// Name is the name of the commit, effect or step. For an invocation, it is the id.
+	Name     string
 	Function string
-	Parent   event.Trace // set where the work continues a stored or delivered trace
-	Event    event.Event // for an invocation, what was delivered, if anything
+	// Parent is set where the work continues a stored or delivered trace.
+	Parent event.Trace
+	// Event is what was delivered to an invocation, if anything.
+	Event event.Event
 }
 
 // Metric is something that the engine measures.
@@ -62,11 +69,16 @@ type Metric string
 
 // The metrics.
 const (
-	MetricOutcome     Metric = "outcome"      // one invocation; Label is its Outcome
-	MetricDuplicate   Metric = "duplicate"    // one commit or claim found already applied
-	MetricTailFailure Metric = "tail_failure" // one lost step; Label is its name
-	MetricOutboxAge   Metric = "outbox_age"   // seconds: the oldest entry, at each status line
-	MetricJobLateness Metric = "job_lateness" // seconds from due to claimed
+	// MetricOutcome counts one invocation, and Label is its Outcome.
+	MetricOutcome Metric = "outcome"
+	// MetricDuplicate counts one commit or claim that was found already applied.
+	MetricDuplicate Metric = "duplicate"
+	// MetricTailFailure counts one lost step, and Label is its name.
+	MetricTailFailure Metric = "tail_failure"
+	// MetricOutboxAge is the age of the oldest entry in seconds, at each status line.
+	MetricOutboxAge Metric = "outbox_age"
+	// MetricJobLateness is the seconds from when a job was due to when it was claimed.
+	MetricJobLateness Metric = "job_lateness"
 )
 
 // Measurement is one value of a metric.

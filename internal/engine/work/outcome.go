@@ -12,12 +12,15 @@ type Outcome string
 
 // The outcomes. A job that calls Finish names its own.
 const (
-	Applied       Outcome = "applied"
-	Duplicate     Outcome = "duplicate" // everything it did had been done before
-	Refused       Outcome = "refused"   // rejected as poison
-	Failed        Outcome = "failed"
-	Snoozed       Outcome = "snoozed"
-	AwaitsAPerson Outcome = "stranded" // an effect's outcome is unknown
+	Applied Outcome = "applied"
+	// Duplicate means that everything the handler did had been done before.
+	Duplicate Outcome = "duplicate"
+	// Refused means that the work was rejected as poison.
+	Refused Outcome = "refused"
+	Failed  Outcome = "failed"
+	Snoozed Outcome = "snoozed"
+	// AwaitsAPerson means that an effect's outcome is unknown.
+	AwaitsAPerson Outcome = "stranded"
 )
 
 var (
@@ -33,9 +36,12 @@ var (
 
 // Verdict is what an error asks for. The zero value asks for an ordinary retry.
 type Verdict struct {
-	Poison          bool      // no retry can help
-	Until           time.Time // try again then, using no attempt
-	NothingHappened bool      // a single-shot claim may be released
+	// Poison means that no retry can help.
+	Poison bool
+	// Until is when to try again, using no attempt.
+	Until time.Time
+	// NothingHappened means that a single-shot claim may be released.
+	NothingHappened bool
 }
 
 type verdictError struct {

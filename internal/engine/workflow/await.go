@@ -23,9 +23,11 @@ var ErrTimedOut = errors.New("no signal came in time")
 
 // Choice is one of the signals that a step waits for.
 type Choice struct {
-	Signal   string
-	Into     any          // points to a variable of its data's type
-	Validate func() error // checks that variable
+	Signal string
+	// Into points to a variable of the type of the signal's data.
+	Into any
+	// Validate checks that variable.
+	Validate func() error
 }
 
 // Await takes a step that ends with the oldest signal among the choices, or with ErrTimedOut.
@@ -126,7 +128,7 @@ func (w *await) receive(ctx context.Context, s *step) error {
 			return err
 		}
 		if message.Name == "" {
-			message.DataVersion = codec.VersionOf(next.choice.Into) // it was stored with neither
+			message.DataVersion = codec.VersionOf(next.choice.Into) // It was stored with neither.
 		}
 		misfit := codec.ReadStored(codec.Stored{JSON: message.Data, Version: message.DataVersion}, inv.Function().Upcasts, next.choice.Into)
 		if misfit == nil {
@@ -149,7 +151,7 @@ func (w *await) receive(ctx context.Context, s *step) error {
 func (w *await) oldest(ctx context.Context, s *step) (mail, layout.Message, error) {
 	mailbox := s.run.journal.state().Mailbox
 	if mailbox.Signals <= mailbox.Taken {
-		return mail{}, layout.Message{}, nil // one that comes during this run wakes the job again
+		return mail{}, layout.Message{}, nil // One that comes during this run wakes the job again.
 	}
 	ctx, cancel := pace.Aside(ctx)
 	defer cancel()

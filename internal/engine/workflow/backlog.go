@@ -16,7 +16,8 @@ const (
 // so the store never has a step without those that came before it.
 type backlog struct {
 	changes []change
-	stored  int // how many have left it
+	// stored counts the changes that have left the backlog.
+	stored int
 }
 
 // change is the rows of one entry, which must be stored together.

@@ -27,29 +27,44 @@ func yield() error { return work.WaitFor(time.Now(), errYielded) }
 type branch struct {
 	pass  *pass
 	scope *invocation.Scope
-	outer *branch // the one that it is within, if any
+	// outer is the branch that this one is within, if any.
+	outer *branch
 
-	id    string // what its steps have as layout.Step.In
-	path  string // the keys of the items that it is in, for people
-	items string // identifies those items, for stable ids
-	inner bool   // it is within a Step or an Undo, which a cancellation does not interrupt
-	alone bool   // it is within no Each, so nothing runs beside it
-	past  bool   // the workflow has gone on beyond the Each that it is an item of
+	// id is what the branch's steps have as layout.Step.In.
+	id string
+	// path names, for people, the keys of the items that the branch is in.
+	path string
+	// items identifies those items, for stable ids.
+	items string
+	// inner means that the branch is within a Step or an Undo, which a cancellation does not interrupt.
+	inner bool
+	// alone means that the branch is within no Each, so nothing runs beside it.
+	alone bool
+	// past means that the workflow has gone on beyond the Each that the branch is an item of.
+	past bool
 
 	// busy is set while the branch takes a step, and for good once it has ended. Whoever
 	// sets it may use the fields below, and so may whoever started a branch that has ended.
-	busy     atomic.Bool
-	doubt    bool                          // see layout.EarlierJournal.Unsure
-	reached  int                           // the order of the latest Undo, or step of an item, that it has come past
-	failed   bool                          // its last step gave it an error
-	refusals []func(context.Context) error // each makes a commit's refusal final, once the handler has acted on it
-	gaveUp   []string                      // the steps that a person could have tried again, until the handler has acted on that
+	busy atomic.Bool
+	// doubt is the branch's own view of layout.EarlierJournal.Unsure.
+	doubt bool
+	// reached is the order of the latest Undo, or step of an item, that the branch has come past.
+	reached int
+	// failed means that the branch's last step gave it an error.
+	failed bool
+	// refusals each make a commit's refusal final, once the handler has acted on it.
+	refusals []func(context.Context) error
+	// gaveUp holds the steps that a person could have tried again, until the handler has acted on that.
+	gaveUp []string
 
 	mu       sync.Mutex
 	haltedBy error
-	last     string         // the key of its last step, or where an item began
-	reads    map[string]int // how often it has made each read since
-	seen     []*step        // the reads that are not in the journal yet, because the handler has not acted on them
+	// last is the key of the branch's last step, or where an item began.
+	last string
+	// reads counts how often the branch has made each read since then.
+	reads map[string]int
+	// seen holds the reads that are not in the journal yet, because the handler has not acted on them.
+	seen []*step
 }
 
 type branchKey struct{}
@@ -101,7 +116,7 @@ func (b *branch) call(ctx context.Context, code func(context.Context) error) err
 	}
 	// Code that returns an ordinary error wants its last refusal decided afresh, and its last reads made again.
 	if b.halted() == nil && work.OutcomeOf(outcome) != work.Failed && !b.inner {
-		_ = b.settle(ctx) // a failure halts the branch
+		_ = b.settle(ctx) // A failure halts the branch.
 	}
 	return cmp.Or(b.halted(), outcome)
 }

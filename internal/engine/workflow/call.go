@@ -43,7 +43,7 @@ func (s *step) call(ctx context.Context, do Effect) error {
 	})
 	switch {
 	case closure.halted() != nil && !errors.Is(err, work.ErrSnoozed):
-		return s.fail(err) // it panicked, or a step of its own has no outcome yet
+		return s.fail(err) // It panicked, or a step of its own has no outcome yet.
 	case err != nil && !work.VerdictOf(err).Poison:
 		s.entry.Step.Key = s.providerKey()
 		return s.tried(err)
@@ -110,7 +110,7 @@ func Once(ctx context.Context, n Named, shape codec.ResultShape, do Effect) (los
 }
 
 func (s *step) once(ctx context.Context, shape codec.ResultShape, do Effect) error {
-	var own error // what the closure returned
+	var own error // This is what the closure returned.
 	result, err := effect.Once(ctx, s.name, shape, func(ctx context.Context, key string) (effect.Result, error) {
 		var result effect.Result
 		result, own = do(ctx, key)
@@ -121,12 +121,12 @@ func (s *step) once(ctx context.Context, shape codec.ResultShape, do Effect) err
 	case poison && own == nil:
 		return s.branch.pass.hold(err)
 	case !poison && work.VerdictOf(own).NothingHappened:
-		s.wasUnsure = false // or it would not have been let in
+		s.wasUnsure = false // The effect would not have been let in if an earlier try were in doubt.
 		return s.tried(own)
 	case !poison && err != nil:
 		return s.fail(err)
 	case result.Lost != nil:
-		return s.fail(result.Lost) // the next run is told how a person can give it one
+		return s.fail(result.Lost) // The next run is told how a person can give it one.
 	}
 	s.finish(result.JSON, err)
 	s.branch.doubt = false

@@ -17,9 +17,11 @@ const childRecheck = 7 * 24 * time.Hour
 
 // Child is a workflow that another starts as one of its steps.
 type Child struct {
-	Type    string
-	Data    any   // points to its payload
-	Invalid error // what the payload's Validate method says
+	Type string
+	// Data points to the child's payload.
+	Data any
+	// Invalid is what the payload's Validate method says.
+	Invalid error
 }
 
 // CallChild takes a step that starts a child in the job's partition, and ends as the child does.
@@ -66,7 +68,7 @@ func (s *step) startChild(ctx context.Context, child Child) error {
 	err = s.commitForChild(ctx, "start", func(tx *commit.Tx) error {
 		tx.StartChild(child.Type, id, child.Data)
 		if s.branch.stopping() {
-			return cancelChild(tx, id) // before it can take a step
+			return cancelChild(tx, id) // The child is cancelled before it can take a step.
 		}
 		return nil
 	})
@@ -120,7 +122,7 @@ func (s *step) awaitChild(ctx context.Context) error {
 	case errors.Is(err, ErrRunning):
 		return s.waitForChild()
 	case errors.Is(err, ErrCancelled) && s.branch.stopping():
-		s.entry.Step.Child = "" // nothing of it is left
+		s.entry.Step.Child = "" // Nothing of it is left.
 		s.save()
 		return errStopped
 	case errors.Is(err, ErrCancelled), errors.Is(err, ErrFailed):

@@ -53,12 +53,15 @@ type attempt struct {
 	step      *step
 	partition store.Partition
 
-	probe   bool // it only finds out whether an earlier try landed
-	result  []byte
-	err     error
-	tail    invocation.Tail
-	decided bool                        // it changed nothing, and err is the closure's own
-	keep    func(context.Context) error // stores that outcome's receipt; nil if it needs none
+	// probe means that the attempt only finds out whether an earlier try landed.
+	probe  bool
+	result []byte
+	err    error
+	tail   invocation.Tail
+	// decided means that the commit changed nothing, and err is the closure's own.
+	decided bool
+	// keep stores that outcome's receipt. It is nil if the outcome needs none.
+	keep func(context.Context) error
 }
 
 func (a *attempt) make(ctx context.Context, build buildFunc) error {
@@ -69,7 +72,7 @@ func (a *attempt) make(ctx context.Context, build buildFunc) error {
 		if !db.IsLimit(err) {
 			return err
 		}
-		s.run.noteFailure(s.key, nil, 0) // the user's rows need the whole batch
+		s.run.noteFailure(s.key, nil, 0) // The user's rows need the whole batch.
 	}
 	return a.makeBegun(ctx, build)
 }
@@ -93,7 +96,7 @@ func (a *attempt) makeFenced(ctx context.Context, build buildFunc, cargo batch) 
 	if errors.Is(a.err, errStopped) && work.VerdictOf(a.err).Poison {
 		return errStopped
 	}
-	a.keep = nil // no try of it can land late
+	a.keep = nil // No try of it can land late.
 	return a.conclude(ctx)
 }
 
@@ -163,7 +166,7 @@ func (a *attempt) conclude(ctx context.Context) error {
 	case !a.decided && verdict.Poison:
 		return s.branch.pass.hold(a.err)
 	case !a.decided, !verdict.Until.IsZero(), ctx.Err() != nil && !verdict.Poison:
-		return s.fail(a.err) // a refusal that came of running out of time is no outcome
+		return s.fail(a.err) // A refusal that came of running out of time is no outcome.
 	}
 	s.undecided = true
 	s.setOutcome(nil, a.err)

@@ -40,7 +40,8 @@ type fanOut struct {
 	parent *branch
 	keys   []string
 	do     func(ctx context.Context, i int) error
-	items  []*branch // nil where a key is repeated
+	// items has nil where a key is repeated.
+	items  []*branch
 	errs   []error
 	places *places
 }
@@ -72,7 +73,7 @@ func (b *branch) item(key string) *branch {
 	return &branch{
 		pass: b.pass, outer: b, scope: b.scope.ItemScope(key, key), id: b.id + layout.Hash(key)[:enoughDigits] + "/", path: b.path + key + "/",
 		items: layout.Hash(b.items, key), inner: b.inner, doubt: b.doubt, reached: b.furthest(),
-		last: b.nextPlace("the item " + key), // so that its reads are not those of another Each with the same keys
+		last: b.nextPlace("the item " + key), // This keeps its reads apart from those of another Each with the same keys.
 	}
 }
 
@@ -116,7 +117,7 @@ func (f *fanOut) runAll(ctx context.Context, items []int, takePlace func() bool)
 // handBack halts the parent if any item has halted, and gives it the errors that items have passed on.
 func (f *fanOut) handBack(allBegan bool) {
 	if f.parent.halted() != nil {
-		return // the workflow is held, and a goroutine may still be using an item
+		return // The workflow is held, and a goroutine may still be using an item.
 	}
 	var halts []error
 	for _, item := range f.items {
@@ -156,7 +157,8 @@ func (h haltedItems) Error() string {
 
 // places limits how many items are under way. One that halts keeps its place.
 type places struct {
-	most    int // or zero for no limit
+	// most is zero if there is no limit.
+	most    int
 	changed *sync.Cond
 	running int
 	kept    int

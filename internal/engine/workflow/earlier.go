@@ -22,14 +22,14 @@ func (r *run) adoptJournal(ctx context.Context) error {
 	for _, entry := range r.journal.snapshot() {
 		last = max(last, entry.Step.Order)
 		if entry.At.Before(due) {
-			due = entry.At // the nearest thing to its first due time that was kept
+			due = entry.At // Nothing nearer to its first due time was kept.
 		}
 	}
 	return r.journal.amend(ctx, func(t *layout.Task) {
 		t.Workflow.Due = due
 		t.Workflow.Earlier = last + 1
 		t.Workflow.Unsure = t.Workflow.Unsure || job.FailedWith(work.CodeClaimLapsed)
-		t.Workflow.Progress = 0 // it was counted in another way
+		t.Workflow.Progress = 0 // It was counted in another way.
 	})
 }
 

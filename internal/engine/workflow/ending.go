@@ -15,13 +15,16 @@ import (
 
 // ending is what a run has to tell its job's row.
 type ending struct {
-	outcome   work.Outcome
-	waits     bool        // every branch has ended or come to a wait
-	listening atomic.Bool // one of those is for a signal
+	outcome work.Outcome
+	// waits means that every branch has ended or come to a wait.
+	waits bool
+	// listening means that one of those waits is for a signal.
+	listening atomic.Bool
 	undone    bool
-	failure   string // why it is held past its point of no return
-	result    codec.Stored
-	restart   *restart
+	// failure is why the workflow is held past its point of no return.
+	failure string
+	result  codec.Stored
+	restart *restart
 }
 
 // succeed follows a handler that has reached its end. No cancellation changes that.
@@ -48,7 +51,7 @@ func (r *run) end(ctx context.Context, err error) error {
 		return err
 	}
 	if !r.matched && !r.wentOn.Load() {
-		r.journal.discard() // or the code that fits the journal would no longer do so
+		r.journal.discard() // If those steps were kept, the code that fits the journal would no longer do so.
 	}
 	unstored := r.journal.shrink(ctx)
 	if unstored != nil {
@@ -66,7 +69,7 @@ func (r *run) end(ctx context.Context, err error) error {
 // keep adds what the run has done to its job's row, in the write that ends the run.
 func (r *run) keep(t *layout.Task) {
 	r.journal.attachRest(t)
-	t.AllowOld = false // a person forces one run
+	t.AllowOld = false // A person forces one run.
 	if r.ending.outcome == work.Failed && r.tries > 0 {
 		t.Attempts = r.tries
 	}
@@ -82,7 +85,7 @@ func (r *run) keep(t *layout.Task) {
 	case r.ending.outcome == work.Snoozed && r.ending.restart != nil:
 		r.ending.restart.apply(t)
 	case r.ending.outcome == work.Applied && !w.Undone:
-		w.Cancelled = false // it came too late to stop a step
+		w.Cancelled = false // It came too late to stop a step.
 		w.ResultVersion = r.ending.result.Version
 		w.LargeResult = len(r.ending.result.JSON) > layout.MaxResultBytes
 		if !w.LargeResult {

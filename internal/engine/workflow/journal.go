@@ -26,16 +26,21 @@ type journal struct {
 	workflows *Workflows
 	inv       *invocation.Invocation
 	log       func() *zap.Logger
-	rehearsal bool          // it stores nothing
-	turn      chan struct{} // held during a write
+	// rehearsal means that the journal stores nothing.
+	rehearsal bool
+	// turn is held during a write.
+	turn chan struct{}
 
-	mu       sync.Mutex
-	job      layout.Task // as last seen
-	entries  map[string]layout.Receipt
-	reports  map[string]layout.Report
-	backlog  backlog
-	finished int // how many of the entries have an outcome
-	order    int // of the latest
+	mu sync.Mutex
+	// job is the workflow's task as it was last seen.
+	job     layout.Task
+	entries map[string]layout.Receipt
+	reports map[string]layout.Report
+	backlog backlog
+	// finished is how many of the entries have an outcome.
+	finished int
+	// order is the order of the latest entry.
+	order int
 }
 
 func newJournal(workflows *Workflows, scope *invocation.Scope, rehearsal bool) *journal {
@@ -49,7 +54,7 @@ func newJournal(workflows *Workflows, scope *invocation.Scope, rehearsal bool) *
 func (j *journal) load(ctx context.Context) error {
 	job := j.inv.Job()
 	if len(job.History) == 0 {
-		return nil // it has never run
+		return nil // It has never run.
 	}
 	entries := j.workflows.journals.take(*job)
 	if entries == nil {
@@ -63,7 +68,7 @@ func (j *journal) load(ctx context.Context) error {
 		j.note(key, entry)
 	}
 	if job.Attempts > 1 && j.advanced() {
-		return j.amend(ctx, nil) // the last run got further before it died, so the count starts again
+		return j.amend(ctx, nil) // The last run got further before it died, so the count starts again.
 	}
 	return nil
 }
@@ -142,7 +147,7 @@ func (j *journal) discard() {
 func (j *journal) inTurn(ctx context.Context, do func(context.Context) error) error {
 	j.turn <- struct{}{}
 	defer func() { <-j.turn }()
-	return do(context.WithoutCancel(ctx)) // every request has a time limit of its own
+	return do(context.WithoutCancel(ctx)) // Every request has a time limit of its own.
 }
 
 // flush stores all that has been queued so far. Branches that flush at once share writes.

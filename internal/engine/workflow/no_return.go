@@ -50,7 +50,7 @@ func (b *branch) adoptNoReturn(ctx context.Context) error {
 	if r.journal.state().Undoing {
 		return nil
 	}
-	if !r.matched { // the code may yet prove not to fit the journal, and must then have changed nothing
+	if !r.matched { // The code may yet prove not to fit the journal, and must then have changed nothing.
 		b.pass.replay.withhold()
 		b.pass.repeat()
 		return nil

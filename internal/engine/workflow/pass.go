@@ -13,11 +13,15 @@ type pass struct {
 	replay *replay
 	top    *branch
 
-	mu    sync.Mutex
-	held  error           // why the workflow must wait for a person, with nothing undone
-	early bool            // a branch came to something new before the journal had been met
-	anew  bool            // the next call must meet the journal as a resume does
-	undos map[string]undo // by key
+	mu sync.Mutex
+	// held is why the workflow must wait for a person, with nothing undone.
+	held error
+	// early means that a branch came to something new before the journal had been met.
+	early bool
+	// anew means that the next call must meet the journal as a resume does.
+	anew bool
+	// undos holds the undos that have been noted, by key.
+	undos map[string]undo
 }
 
 func newPass(r *run) *pass {

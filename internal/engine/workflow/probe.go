@@ -34,8 +34,10 @@ type Sequel int
 // The sequels. Each includes the one before it.
 const (
 	Proceed Sequel = iota
-	Record         // store the step now, and so learn of a cancellation
-	Resume         // call the handler from the top, as after a wait or a crash
+	// Record stores the step now, and so learns of a cancellation.
+	Record
+	// Resume calls the handler from the top, as after a wait or a crash.
+	Resume
 )
 
 // probe returns nil outside the test kit, and within a closure.

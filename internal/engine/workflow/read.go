@@ -66,7 +66,7 @@ func Read(ctx context.Context, from Source, into any, read func() error) error {
 			return b.halt(err)
 		}
 	}
-	s.undecided = true // what the handler makes of the answer is its own business
+	s.undecided = true // What the handler makes of the answer is its own business.
 	return s.give(into)
 }
 

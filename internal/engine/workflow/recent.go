@@ -8,9 +8,12 @@ import (
 )
 
 const (
-	worthKeeping = 50       // steps; a shorter journal is cheap to read
-	mostBytes    = 16 << 20 // for all journals together
-	entryBytes   = 600      // about what an entry takes, without its result
+	// worthKeeping is a number of steps. A shorter journal is cheap to read.
+	worthKeeping = 50
+	// mostBytes bounds all the journals together.
+	mostBytes = 16 << 20
+	// entryBytes is about what an entry takes, without its result.
+	entryBytes = 600
 )
 
 // recentJournals holds the long journals of workflows that this process has left waiting.
@@ -19,8 +22,9 @@ const (
 // A fan-out resumes once for each item that ends its wait. If each resume read the
 // whole journal, the rows read would grow with the square of the items.
 type recentJournals struct {
-	mu    sync.Mutex
-	byRun map[string]keptJournal // by the claim of the run that left it
+	mu sync.Mutex
+	// byRun holds each journal under the claim of the run that left it.
+	byRun map[string]keptJournal
 	bytes int
 }
 

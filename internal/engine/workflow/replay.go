@@ -12,14 +12,20 @@ import (
 
 // replay follows one call of the handler through the journal.
 type replay struct {
-	mu    sync.Mutex
-	met   map[string]bool   // by key
-	owed  map[string]int    // the order of each step that the handler must still come to
-	unmet map[string]string // the branch of each step that shows how far the workflow has got
-	ahead map[string]int    // how many of those each branch has, with its items'
+	mu sync.Mutex
+	// met holds the keys of the steps that the handler has come to.
+	met map[string]bool
+	// owed holds the order of each step that the handler must still come to.
+	owed map[string]int
+	// unmet holds the branch of each step that shows how far the workflow has got.
+	unmet map[string]string
+	// ahead counts how many of those each branch has, with its items'.
+	ahead map[string]int
 
-	reads    map[string]map[string]int // by name, the key and the order of each recorded read
-	withheld bool                      // nothing new may happen in this call
+	// reads holds, by name, the key and the order of each recorded read.
+	reads map[string]map[string]int
+	// withheld means that nothing new may happen in this call.
+	withheld bool
 }
 
 func newReplay(entries map[string]layout.Receipt, state layout.Workflow) *replay {
@@ -78,9 +84,9 @@ func marksThePath(step layout.Step) bool {
 	case step.Inner, step.Waived:
 		return false
 	case step.Kind == layout.GateStep, step.Kind == layout.ReadStep:
-		return false // code may drop them once they have served
+		return false // Code may drop them once they have served.
 	case step.Kind == layout.UndoStep:
-		return true // even one that has run, which under a new name would run again
+		return true // Even one that has run counts, since under a new name it would run again.
 	case step.Open && step.Kind.HasEffect():
 		return mayHaveHappened(step)
 	}

@@ -13,7 +13,8 @@ import (
 // restart is the error with which a handler asks to begin again with an empty journal.
 type restart struct {
 	payload []byte
-	version string // of the payload, which the old one's may not be
+	// version is that of the new payload, which may differ from the old one's.
+	version string
 }
 
 func (*restart) Error() string { return "the workflow starts afresh" }

@@ -19,21 +19,25 @@ import (
 type run struct {
 	workflows *Workflows
 	inv       *invocation.Invocation
-	scope     *invocation.Scope // the outermost
-	code      work.Workflow
-	journal   *journal
-	probe     Probe // It is nil outside the test kit.
-	began     time.Time
-	ending    ending
+	// scope is the outermost scope.
+	scope   *invocation.Scope
+	code    work.Workflow
+	journal *journal
+	probe   Probe // It is nil outside the test kit.
+	began   time.Time
+	ending  ending
 
 	// matched is set once a call of the handler has met the whole journal.
 	// It is written only between calls.
 	matched bool
-	wentOn  atomic.Bool // a call of the handler has met it, and been let go on
+	// wentOn means that a call of the handler has met the journal, and been let go on.
+	wentOn atomic.Bool
 
-	mu       sync.Mutex
-	failures map[string]error // of the steps that have failed in this run, by key
-	tries    int              // the fewest tries that any of those has had
+	mu sync.Mutex
+	// failures holds the errors of the steps that have failed in this run, by key.
+	failures map[string]error
+	// tries is the fewest tries that any of those has had.
+	tries int
 }
 
 func newRun(workflows *Workflows, scope *invocation.Scope, code work.Workflow, journal *journal, probe Probe) *run {
@@ -76,7 +80,7 @@ func (r *run) match(p *pass, outcome error) error {
 	switch {
 	case r.matched || len(missed) == 0:
 	case work.OutcomeOf(outcome) == work.Failed && !r.forcedToUndo():
-		return outcome // another try may get further
+		return outcome // Another try may get further.
 	case r.inv.Forced():
 		r.waive(missed)
 		p.repeat()
@@ -110,7 +114,7 @@ func (r *run) conclude(ctx context.Context, p *pass, outcome error) error {
 	case state.Undoing:
 		return r.unwind(ctx, p, state.Failure)
 	case halted && verdict == work.Refused && state.Cancelled, halted && verdict == work.Failed && r.forcedToUndo():
-		return r.unwind(ctx, p, "") // a cancellation has stopped every branch
+		return r.unwind(ctx, p, "") // A cancellation has stopped every branch.
 	case halted:
 		return outcome
 	case restarts:
@@ -120,7 +124,7 @@ func (r *run) conclude(ctx context.Context, p *pass, outcome error) error {
 	case verdict == work.Refused:
 		return r.fail(ctx, p, outcome)
 	case state.Cancelled:
-		return r.unwind(ctx, p, "") // the handler has not reached its end, and is not tried again
+		return r.unwind(ctx, p, "") // The handler has not reached its end, and is not tried again.
 	case verdict == work.Failed && len(p.top.refusals) > 0 && r.journal.attempts() >= r.maxAttempts():
 		return r.giveUpOnRefusals(ctx, p, outcome)
 	}
@@ -130,7 +134,7 @@ func (r *run) conclude(ctx context.Context, p *pass, outcome error) error {
 // giveUpOnRefusals makes the refusals that the handler keeps returning final. The next call gets them as such.
 func (r *run) giveUpOnRefusals(ctx context.Context, p *pass, outcome error) error {
 	if r.journal.state().NoReturn {
-		return r.holdPastNoReturn(p, outcome) // they stay open, since nothing is to be undone
+		return r.holdPastNoReturn(p, outcome) // They stay open, since nothing is to be undone.
 	}
 	err := p.top.settle(ctx)
 	if err != nil {

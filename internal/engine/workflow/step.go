@@ -15,7 +15,8 @@ import (
 // Named is a step's name, and where its result goes.
 type Named struct {
 	Name string
-	Into any // points to a variable of the result's type, or is nil if there is no result
+	// Into points to a variable of the result's type, or is nil if there is no result.
+	Into any
 
 	// give, if set, hands over the outcome in place of Into, for a step whose result has one of several types.
 	give func(*step) error
@@ -23,15 +24,18 @@ type Named struct {
 
 // step is one step of a branch.
 type step struct {
-	branch  *branch
-	run     *run
-	key     string
-	name    string
-	version string // of its result's type
+	branch *branch
+	run    *run
+	key    string
+	name   string
+	// version is the version of the result's type.
+	version string
 	entry   layout.Receipt
 
-	wasUnsure bool // it may have happened before this try
-	undecided bool // its refusal is not final yet
+	// wasUnsure means that the step may have happened before this try.
+	wasUnsure bool
+	// undecided means that the step's refusal is not final yet.
+	undecided bool
 }
 
 // take gives the handler a step's outcome. If the journal has none, do must give the entry one or return an error.
@@ -215,7 +219,7 @@ func (s *step) tried(cause error) error {
 	}
 	if work.OutcomeOf(cause) != work.Failed {
 		s.save()
-		return s.fail(cause) // it asks to wait, which uses no attempt
+		return s.fail(cause) // It asks to wait, which uses no attempt.
 	}
 	s.entry.Step.Tries++
 	if s.entry.Step.Tries >= s.run.maxAttempts() {

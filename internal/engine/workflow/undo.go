@@ -20,7 +20,8 @@ import (
 type undo struct {
 	do      func(ctx context.Context, key string) error
 	notedIn *branch
-	turn    int // how many the handler had noted before it
+	// turn is how many undos the handler had noted before this one.
+	turn int
 }
 
 // Undo notes what is to be done if the workflow is cancelled or fails for good. It
@@ -42,7 +43,7 @@ func Undo(ctx context.Context, name string, do func(ctx context.Context, key str
 		}
 		if !s.isRecorded() {
 			s.entry.Step.AfterFailure = b.failed
-			if b.hasPassed() { // a deployment has added it, and it must run in its place
+			if b.hasPassed() { // A deployment has added it, and it must run in its place.
 				s.entry.Step.Order = b.furthest()
 			}
 			s.save()
@@ -88,7 +89,7 @@ func (r *run) beginUndoing(ctx context.Context, p *pass, failure string) error {
 	if r.journal.state().Undoing {
 		return nil
 	}
-	for _, settle := range p.top.refusals { // a commit that is still on its way must not land after this
+	for _, settle := range p.top.refusals { // A commit that is still on its way must not land after this.
 		err := settle(ctx)
 		if err != nil {
 			return err
@@ -160,7 +161,7 @@ func (s *step) undo(ctx context.Context, u undo) error {
 	}
 	closure := s.branch.closure(s.name)
 	if !isEarlier(s.entry.Step, s.run.journal.state()) {
-		closure.scope = s.branch.scope.ItemScope(s.key, "("+s.name+")") // its stored name may have been clipped, and so be another's too
+		closure.scope = s.branch.scope.ItemScope(s.key, "("+s.name+")") // Its stored name may have been clipped, and so be another's too.
 	}
 	closure.items = u.notedIn.items
 	closure.doubt = false
@@ -170,7 +171,7 @@ func (s *step) undo(ctx context.Context, u undo) error {
 	}
 	err = s.undoEnded(err)
 	if len(s.entry.Refusal) > 0 {
-		s.run.reopen(closure.gaveUp) // or a person's retry would only be given their errors again
+		s.run.reopen(closure.gaveUp) // Without this, a person's retry would only be given their errors again.
 	}
 	return err
 }
@@ -194,7 +195,7 @@ func (s *step) undoEnded(err error) error {
 			return fmt.Errorf("undo %q: %w", s.name, err)
 		}
 	default:
-		return fmt.Errorf("undo %q: %w", s.name, err) // it asks to wait
+		return fmt.Errorf("undo %q: %w", s.name, err) // It asks to wait.
 	}
 	s.undoFailed(err)
 	return nil
