@@ -72,7 +72,7 @@ func backfillRow[Row any](tx *onceward.Tx, at onceward.Place, change func(*oncew
 	var before, row Row // Each is decoded, so that they share no slice or map.
 	err := errors.Join(tx.Get(at.Key, &before), tx.Get(at.Key, &row))
 	if errors.Is(err, onceward.ErrNotFound) {
-		return nil // it has been deleted since the scan
+		return nil // It has been deleted since the scan.
 	}
 	if err != nil {
 		return err

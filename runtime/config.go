@@ -18,16 +18,21 @@ import (
 // Config gives an app what it runs on as values. Whatever is left out comes from
 // the settings. A value that is given stays the caller's to close.
 type Config struct {
-	Store       store.Store       // in place of ONCEWARD_STORE and the storage account's tables
-	Blobs       blobs.Store       // in place of ONCEWARD_BLOBS and the storage account's blobs
-	Broadcaster event.Broadcaster // in place of ONCEWARD_WEBPUBSUB
+	// Store takes the place of ONCEWARD_STORE and the storage account's tables.
+	Store store.Store
+	// Blobs takes the place of ONCEWARD_BLOBS and the storage account's blobs.
+	Blobs blobs.Store
+	// Broadcaster takes the place of ONCEWARD_WEBPUBSUB.
+	Broadcaster event.Broadcaster
 
 	// Backbones and Native replace ONCEWARD_BACKBONE, if either is set. Unsent
 	// events record which backbones have taken them by name, so keep the names.
 	Backbones map[string]event.Publisher
-	Native    bool // run the app's own subscribers in process
+	// Native has the app's own subscribers run in process.
+	Native bool
 
-	Settings func(name string) string // looks a setting up, in place of os.Getenv
+	// Settings looks a setting up, in place of os.Getenv.
+	Settings func(name string) string
 
 	// Build names this deployment in the history of jobs, in place of the binary's commit or hash.
 	// Give it only if one binary runs several versions of the app, as a test may.

@@ -80,7 +80,7 @@ func onSource[T any](a *App, name string, on manifest.Trigger, source manifest.S
 ) {
 	r := messageRegistration(name, on, handler)
 	r.Source = source
-	r.SureIDs = on == trigger.Cosmos // and how the host spells an item's dates depends on host.json
+	r.SureIDs = on == trigger.Cosmos // How the host spells an item's dates depends on host.json, so the data is not compared.
 	r.register(a, declared, handler == nil, options)
 }
 

@@ -14,9 +14,11 @@ import (
 
 // Option adjusts one function. One that does not suit the function's trigger stops the app at start.
 type Option struct {
-	name    string
-	suits   func(manifest.Function) bool // nil for any
-	payload reflect.Type                 // nil for any
+	name string
+	// suits is nil if the option suits any function.
+	suits func(manifest.Function) bool
+	// payload is nil if the option suits any payload.
+	payload reflect.Type
 	apply   func(*registration) error
 }
 

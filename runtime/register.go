@@ -144,10 +144,13 @@ func OnQueue[T any](a *App, name, queue string, declared idempotency.Declaration
 // registration is a function while its options are applied.
 type registration struct {
 	app.Function
-	payload     reflect.Type
-	versions    *versions // of an event or a job function
-	businessKey any       // a func(payload) string
-	limitKey    any       // a func(payload) string
+	payload reflect.Type
+	// versions is set for an event function or a job function.
+	versions *versions
+	// businessKey is a func(payload) string.
+	businessKey any
+	// limitKey is a func(payload) string.
+	limitKey any
 }
 
 func newRegistration(name string, on manifest.Trigger, payload reflect.Type) *registration {

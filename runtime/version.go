@@ -77,10 +77,13 @@ func upcastPayload[Old, T any](convert func(Old) T) func(event.Event) (T, error)
 
 // versions is what a function knows of its data's versions.
 type versions struct {
-	own    string         // that of the handler's type; if empty, every version is taken for it
-	others map[string]any // each a func(event.Event) (payload, error)
+	// own is the version of the handler's type. If it is empty, every version is taken for it.
+	own string
+	// others holds a func(event.Event) (payload, error) for each other version.
+	others map[string]any
 
-	checked sync.Map // the versions that warnIfMisread has looked at
+	// checked holds the versions that warnIfMisread has looked at.
+	checked sync.Map
 	checks  atomic.Int32
 }
 
@@ -105,12 +108,12 @@ func decodeVersion[T any](v *versions, ev event.Event) (data T, _ error) {
 
 // isFirstOfVersion reports whether an event is the first that warnIfMisread should look at for its version.
 func (v *versions) isFirstOfVersion(ev event.Event) bool {
-	const mostVersions = 100 // publishers choose them, so bound the memory
+	const mostVersions = 100 // Publishers choose them, so bound the memory.
 	if v.own != "" || ev.DataVersion == "" || v.checks.Load() >= mostVersions {
 		return false
 	}
 	_, seen := v.checked.Load([2]string{ev.Type, ev.DataVersion})
-	if seen { // unlike LoadOrStore, it does not allocate
+	if seen { // Unlike LoadOrStore, Load does not allocate.
 		return false
 	}
 	_, seen = v.checked.LoadOrStore([2]string{ev.Type, ev.DataVersion}, true)
@@ -122,7 +125,7 @@ func (v *versions) isFirstOfVersion(ev event.Event) bool {
 // event of each version with the type's. If each has one that the other lacks, that may be
 // a rename. It may also be an optional field beside an ignored one, so the event is handled.
 func warnIfMisread(ctx context.Context, ev event.Event, data any) {
-	read, _ := codec.Marshal(data) // what cannot be encoded has no fields to compare
+	read, _ := codec.Marshal(data) // What cannot be encoded has no fields to compare.
 	sent := fieldsOf(ev.Data)
 	wanted := fieldsOf(read)
 	missing := without(wanted, sent)
@@ -135,7 +138,7 @@ func warnIfMisread(ctx context.Context, ev event.Event, data any) {
 
 func fieldsOf(object []byte) []string {
 	var fields map[string]jsontext.Value
-	_ = codec.Unmarshal(object, &fields) // anything but an object has none
+	_ = codec.Unmarshal(object, &fields) // Anything but an object has none.
 	return slices.Sorted(maps.Keys(fields))
 }
 

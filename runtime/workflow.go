@@ -39,7 +39,7 @@ func OnWorkflow[T, R any](a *App, name string, workflowType onceward.Workflow[T,
 		calls := 0
 		code := work.Workflow{Result: &result, Invalid: invalid, Handler: func(ctx context.Context, due time.Time) (err error) {
 			calls++
-			if calls > 1 { // the last call may have changed what the payload points to
+			if calls > 1 { // The last call may have changed what the payload points to.
 				data, _ = decodeVersion[T](r.versions, ev)
 			}
 			job, err := claimedJob(ctx, data)
@@ -58,7 +58,7 @@ func OnWorkflow[T, R any](a *App, name string, workflowType onceward.Workflow[T,
 // checkPayloadFields holds a workflow whose payload a deployment has changed under it, so that no later step or Undo is given a zero.
 func checkPayloadFields[T any](v *versions, ev event.Event) error {
 	if !v.isOwn(ev.DataVersion) {
-		return nil // an upcast reads it
+		return nil // An upcast reads it.
 	}
 	err := codec.CheckRenames[T](ev.Data)
 	if err != nil {

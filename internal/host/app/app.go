@@ -21,7 +21,8 @@ import (
 // App is a set of registered functions. It holds no connection, and can be started many times.
 type App struct {
 	functions []*Function
-	described []manifest.Function // the same functions
+	// described holds the same functions, as the manifest has them.
+	described []manifest.Function
 	registry  declaration.Registry
 	retention time.Duration
 	retired   []string

@@ -68,7 +68,7 @@ func (in *Instance) spool(ctx context.Context, call work.Call, fn *Function, sta
 	if size > maxSpooledBytes {
 		return errors.New("it is over the limit of 1 GiB: set a smaller batch size in host.json")
 	}
-	_ = rest.connection.SetReadDeadline(time.Time{}) // or it would end the handler's context
+	_ = rest.connection.SetReadDeadline(time.Time{}) // A deadline that stayed would end the handler's context.
 	batch, err := wire.ReadSpooled(file, size, trigger.MessageBinding, MaxRequestBytes)
 	if errors.Is(err, wire.ErrNotABatch) {
 		return in.deliverLarge(ctx, call, fn, io.NewSectionReader(file, 0, size), began)
@@ -81,7 +81,7 @@ func (in *Instance) spool(ctx context.Context, call work.Call, fn *Function, sta
 			err = in.withRoom(fn, int64(len(part)), func() error { return in.deliverPart(ctx, call, fn, part, began) })
 		}
 		if err != nil {
-			return err // the later parts must not overtake this one
+			return err // The later parts must not overtake this one.
 		}
 	}
 	return nil

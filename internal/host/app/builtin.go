@@ -19,17 +19,17 @@ import (
 func builtIns(in *Instance, own []manifest.Function) []*Function {
 	sweep := builtIn(manifest.SweepFunction, manifest.Timer, declaration.Converges, "sweeps may overlap or die")
 	sweep.Schedule = manifest.SweepSchedule
-	sweep.TimeoutSeconds = manifest.SweepInterval.Seconds() // it may stay open until its next tick
+	sweep.TimeoutSeconds = manifest.SweepInterval.Seconds() // It may stay open until its next tick.
 	sweep.Timer = in.sweep
 
 	// The engine takes job-due events from any function, so this one needs no handler.
 	replay := builtIn(manifest.ReplayFunction, manifest.Job, declaration.Leased, "claims a stored event, and runs its function under that one's declaration")
 	replay.Filter = manifest.JobDueFilter(replay.Name)
-	replay.BatchSize = 10 // replays come in floods, and a request from the host costs about as much as running one
+	replay.BatchSize = 10 // Replays come in floods, and a request from the host costs about as much as running one.
 
 	deadLetters := builtIn(manifest.DeadLettersFunction, manifest.Event, declaration.Converges, "an event that has a job keeps it, and its file is removed last")
 	deadLetters.Filter = deadletter.Filter()
-	if in != nil { // a guest watches a container of its own
+	if in != nil { // A guest watches a container of its own.
 		deadLetters.Filter, _ = manifest.GuestOf(in.services.Table).Filter(deadLetters.Function.Function)
 	}
 	deadLetters.Decode = func(ev event.Event) (work.Unit, error) {

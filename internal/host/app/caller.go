@@ -117,7 +117,7 @@ func formFields(contentType string, body []byte) (url.Values, bool) {
 	kind, params, _ := mime.ParseMediaType(contentType)
 	switch kind {
 	case "application/x-www-form-urlencoded":
-		if jsontext.Value(body).IsValid() { // curl labels JSON so, and in JSON "+" is not a space
+		if jsontext.Value(body).IsValid() { // The default type that curl sends is a form's, even for JSON, in which "+" is not a space.
 			return nil, false
 		}
 		fields, err := url.ParseQuery(string(body))

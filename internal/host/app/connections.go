@@ -27,10 +27,13 @@ const (
 // Merely refusing to accept more would let idle ones shut out the sweep.
 type connections struct {
 	open atomic.Int64
-	all  sync.Map // net.Conn to *connection
+	// all maps each net.Conn to its *connection.
+	all sync.Map
 
-	stale []*connection // what closeWaiting last found, and has not come to
-	mu    sync.Mutex    // for stale
+	// stale holds what closeWaiting last found, and has not come to.
+	stale []*connection
+	// mu guards stale.
+	mu sync.Mutex
 }
 
 // connection is one of them. Requests touch only this, so that they share no lock.
@@ -114,7 +117,7 @@ func (cs *connections) closeWaiting(keep int64, grace time.Duration) bool {
 		last := len(cs.stale) - 1
 		c := cs.stale[last]
 		if c.waited() >= grace {
-			_ = c.Close() // its goroutine finds out, and ends
+			_ = c.Close() // Its goroutine finds out, and ends.
 			cs.forget(c.Conn)
 		}
 		cs.stale = slices.Delete(cs.stale, last, last+1)

@@ -33,7 +33,7 @@ func (in *Instance) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case in.endpoints[name] != nil: // A host that cannot proxy wraps the request in an envelope.
 		in.refuseUnproxied(w, r, name)
 	case name == "":
-		w.WriteHeader(http.StatusOK) // the host's readiness probe
+		w.WriteHeader(http.StatusOK) // This is the host's readiness probe.
 	default:
 		wire.Fail(w, http.StatusNotFound, "the app has no such function: if it was just added or renamed, build again")
 	}

@@ -18,12 +18,13 @@ import (
 type gate struct {
 	inside atomic.Int64
 	shut   atomic.Bool
-	ended  <-chan struct{} // closed once the server has dropped its connections
+	// ended is closed once the server has dropped its connections.
+	ended <-chan struct{}
 }
 
 func (g *gate) before(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		g.inside.Add(1) // before the check, so that drain misses nobody
+		g.inside.Add(1) // This comes before the check, so that drain misses nobody.
 		if !g.shut.Load() {
 			defer g.inside.Add(-1)
 			next.ServeHTTP(w, r)

@@ -51,7 +51,7 @@ func comparedHeaders(header http.Header) []string {
 		startsWith := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
 		hasPart := func(part string) bool { return strings.Contains("-"+name+"-", "-"+part+"-") }
 		switch {
-		case name == "x-original-host": // a gateway puts its caller's host there
+		case name == "x-original-host": // A gateway puts its caller's host there.
 			return false
 		case slices.ContainsFunc(callerWords, holds), slices.ContainsFunc(tryWords, holds):
 			return true

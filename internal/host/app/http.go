@@ -25,7 +25,7 @@ type Middleware = func(http.Handler) http.Handler
 // HTTPOptions is what an HTTP function's options set.
 type HTTPOptions struct {
 	Middleware  []Middleware
-	Key, Caller func(*http.Request) string // nil for the defaults
+	Key, Caller func(*http.Request) string // Either of these may be nil, for the default.
 }
 
 // Use adds middleware for every HTTP function.
@@ -38,10 +38,12 @@ func (a *App) Use(middleware ...Middleware) {
 
 // endpoint serves one HTTP function on one instance.
 type endpoint struct {
-	in     *Instance
-	fn     *Function
-	chain  http.Handler // the middleware around serve; nil if there is none
-	warned atomic.Int64 // the hour in which work.LogNoKey was last logged
+	in *Instance
+	fn *Function
+	// chain is the middleware around serve. It is nil if there is none.
+	chain http.Handler
+	// warned is the hour in which work.LogNoKey was last logged.
+	warned atomic.Int64
 }
 
 func (in *Instance) newEndpoint(fn *Function, forAll []Middleware) *endpoint {
@@ -123,11 +125,11 @@ func (x *exchange) serve(w http.ResponseWriter, r *http.Request) {
 	keeps := x.fn.Declared().Deduplicates()
 	if !keeps {
 		if r.Method == http.MethodGet || r.Method == http.MethodHead {
-			x.run(r, invocation.Request{}).answer.sendTo(w) // a plain read has no use for its key
+			x.run(r, invocation.Request{}).answer.sendTo(w) // A plain read has no use for its key.
 			return
 		}
 		keyed.Content = ""
-		keyed.Fingerprint = "" // every try runs, whatever it holds; only a Once objects
+		keyed.Fingerprint = "" // Every try runs, whatever it holds; only a Once objects.
 	}
 
 	x.call.Key = keyed.Key
@@ -149,10 +151,13 @@ func (x *exchange) serve(w http.ResponseWriter, r *http.Request) {
 
 // result is how one run of the handler ended.
 type result struct {
-	answer   *response // the handler's own, or one that stands for err
-	err      error
-	inv      *invocation.Invocation // nil unless the answer is the handler's own
-	cutShort bool                   // its context ended first
+	// answer is the handler's own, or one that stands for err.
+	answer *response
+	err    error
+	// inv is nil unless the answer is the handler's own.
+	inv *invocation.Invocation
+	// cutShort means that the handler's context ended first.
+	cutShort bool
 }
 
 func (x *exchange) run(r *http.Request, req invocation.Request) result {
@@ -166,7 +171,7 @@ func (x *exchange) run(r *http.Request, req invocation.Request) result {
 		own.inv = s.Invocation()
 		own.cutShort = ctx.Err() != nil
 		if req.Answered && own.inv.BeganStep() && !own.answer.deniesAccess() {
-			return nil // it was let in, and what it made of the barred step does not matter
+			return nil // It was let in, and what it made of the barred step does not matter.
 		}
 		return cmp.Or(panicked, own.answer.err(x.fn.Key != nil))
 	})
@@ -196,7 +201,7 @@ func (x *exchange) conclude(try *request.Try, ran result) {
 	status := ran.answer.status
 	keeps := x.fn.Declared().Deduplicates()
 	switch {
-	case errors.Is(ran.err, work.ErrIDReused): // by a request that left receipts but no row
+	case errors.Is(ran.err, work.ErrIDReused): // A request that left receipts but no row has used the key.
 		try.Forget()
 	case ran.inv == nil:
 		try.Release()
@@ -207,7 +212,7 @@ func (x *exchange) conclude(try *request.Try, ran result) {
 		try.Forget()
 	case ran.err != nil, ran.inv.FailedStep(), !keeps:
 		try.Release()
-	case ran.cutShort && (status == 0 || status >= http.StatusBadRequest): // it gave up
+	case ran.cutShort && (status == 0 || status >= http.StatusBadRequest): // It gave up.
 		try.Release()
 	default:
 		try.Keep(ran.answer.encode())
@@ -232,7 +237,7 @@ func (x *exchange) repeat(r *http.Request, try *request.Try, authenticated bool)
 		}
 	}
 	if kept.status >= http.StatusBadRequest || authenticated {
-		_ = x.in.Engine.Invoke(r.Context(), x.call, &x.fn.Function, req, func(context.Context) error { return nil }) // to count the duplicate
+		_ = x.in.Engine.Invoke(r.Context(), x.call, &x.fn.Function, req, func(context.Context) error { return nil }) // This only counts the duplicate.
 		return kept
 	}
 

@@ -37,14 +37,18 @@ type Instance struct {
 	observer work.Observer
 	console  *logs.Console
 
-	triggers  map[string]*Function    // by name
-	endpoints map[string]http.Handler // the HTTP functions, by name
+	// triggers holds the functions that are not HTTP functions, by name.
+	triggers map[string]*Function
+	// endpoints holds the HTTP functions, by name.
+	endpoints map[string]http.Handler
 	routes    route.Table
 
-	inbox     *deadletter.Inbox
-	described atomic.Pointer[time.Time] // when it last stored its manifest
+	inbox *deadletter.Inbox
+	// described is when the instance last stored its manifest.
+	described atomic.Pointer[time.Time]
 
-	warnedOfBase64 sync.Map // the names of the functions
+	// warnedOfBase64 holds the names of the functions that the warning was given for.
+	warnedOfBase64 sync.Map
 }
 
 func (a *App) start(on *services.Services, queues map[string]*azqueue.ServiceClient, console *logs.Console, get settings.Lookup) *Instance {
@@ -117,7 +121,7 @@ var buildID = sync.OnceValue(func() string {
 			}
 		}
 	}
-	path, _ := os.Executable() // on failure, Open fails too
+	path, _ := os.Executable() // On failure, Open fails too.
 	binary, err := os.Open(path)
 	if err != nil {
 		return "unknown"

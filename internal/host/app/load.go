@@ -25,7 +25,8 @@ const (
 	stallTimeout = 10 * time.Second
 	bodyTimeout  = 30 * time.Second
 
-	maxPooledBytes = 192 << 10 // of a body; its buffer may be 256 KiB
+	// maxPooledBytes is the largest body that is pooled. Its buffer may be 256 KiB.
+	maxPooledBytes = 192 << 10
 	pieceBytes     = 64<<10 - bytes.MinRead
 )
 
@@ -43,7 +44,8 @@ type admission struct {
 	taken    invocation.Amount
 	source   timedBody
 	buffer   bytes.Buffer
-	body     []byte // in the buffer, unless it is large
+	// body is in the buffer, unless it is large.
+	body []byte
 }
 
 var (
@@ -53,7 +55,7 @@ var (
 
 // admit reads a request's body, unless that would pass a limit. If it succeeds, the caller must call done.
 func admit(load *invocation.Load, w http.ResponseWriter, r *http.Request, fn *Function) (*admission, error) {
-	defer startAnswer(r.Context()) // a refusal too, which may first wait for the console
+	defer startAnswer(r.Context()) // This is for a refusal too, which may first wait for the console.
 	a := admissions.Get().(*admission)
 	a.load = load
 	a.function = fn.Name
@@ -69,7 +71,7 @@ func admit(load *invocation.Load, w http.ResponseWriter, r *http.Request, fn *Fu
 		}
 		return nil, err
 	}
-	_ = a.source.connection.SetReadDeadline(time.Time{}) // or it would end the handler's context
+	_ = a.source.connection.SetReadDeadline(time.Time{}) // A deadline that stayed would end the handler's context.
 	return a, nil
 }
 
@@ -157,7 +159,7 @@ type timedBody struct {
 // Read fails with errStalled if the sender pauses too long, or misses the deadline.
 func (b timedBody) Read(p []byte) (int, error) {
 	wait := min(stallTimeout, time.Until(b.deadline))
-	_ = b.connection.SetReadDeadline(time.Now().Add(wait)) // a test's recorder has no connection
+	_ = b.connection.SetReadDeadline(time.Now().Add(wait)) // A test's recorder has no connection.
 	n, err := b.body.Read(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = errStalled

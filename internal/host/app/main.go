@@ -23,7 +23,8 @@ import (
 
 // Environment is what an app runs in.
 type Environment struct {
-	Given          services.Services // those that the settings are not asked for
+	// Given holds the services that the settings are not asked for.
+	Given          services.Services
 	Settings       settings.Lookup
 	Stdout, Stderr io.Writer
 }

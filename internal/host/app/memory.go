@@ -17,10 +17,10 @@ const ballastBytes = 16 << 20
 // what is allocated while a collection runs.
 func limitGarbage(root fs.FS) {
 	if debug.SetMemoryLimit(-1) != math.MaxInt64 {
-		return // GOMEMLIMIT or the program has chosen
+		return // GOMEMLIMIT or the program has chosen a limit.
 	}
-	for _, name := range []string{"sys/fs/cgroup/memory.max", "sys/fs/cgroup/memory/memory.limit_in_bytes"} { // version 2, then 1
-		text, _ := fs.ReadFile(root, name) // outside a container there is none, or it says "max"
+	for _, name := range []string{"sys/fs/cgroup/memory.max", "sys/fs/cgroup/memory/memory.limit_in_bytes"} { // These are for versions 2 and 1 of cgroups.
+		text, _ := fs.ReadFile(root, name) // Outside a container there is no such file, or it says "max".
 		limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
 		if err == nil && limit > 0 {
 			debug.SetMemoryLimit(limit - max(limit/4, min(limit/2, 256<<20)))

@@ -91,7 +91,8 @@ func (in *Instance) setAside(ctx context.Context, fn *Function, d *trigger.Deliv
 
 // asideBody is the body of a message that is to be set aside.
 type asideBody struct {
-	name    string // the same for each delivery
+	// name is the same for each delivery.
+	name    string
 	size    int64
 	content io.Reader
 }
@@ -108,7 +109,7 @@ func (in *Instance) archive(ctx context.Context, fn *Function, d *trigger.Delive
 		return fmt.Errorf("set aside a message that is too large to store: %w", err)
 	}
 	d.Refusal = fmt.Errorf("its %d bytes are too many to store, so it was not handled: it is in the blob %s/%s", body.size, container, name)
-	ev.Data = fmt.Appendf(nil, `{"blob":%q}`, name) // which no replay can decode
+	ev.Data = fmt.Appendf(nil, `{"blob":%q}`, name) // No replay can decode this.
 	d.Event, err = ev.MarshalJSON()
 	return err
 }

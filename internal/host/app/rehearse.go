@@ -24,7 +24,7 @@ func (a *App) Rehearse(ctx context.Context, ids io.Reader, verdicts io.Writer) e
 	}
 	var storage map[string]string
 	err = json.Unmarshal([]byte(os.Getenv(rehearsal.StorageVariable)), &storage)
-	if err != nil { // its text might quote a secret
+	if err != nil { // The error's text might quote a secret.
 		return fmt.Errorf(`%s is not set as "onceward doctor" sets it`, rehearsal.StorageVariable)
 	}
 	on, err := services.OpenStorage(settings.From(storage))

@@ -19,7 +19,8 @@ const setCookie = "Set-Cookie"
 // until it is certain that no panic or reused key replaces it.
 type response struct {
 	header http.Header
-	status int // zero until the handler has written something
+	// status is zero until the handler has written something.
+	status int
 	body   bytes.Buffer
 }
 

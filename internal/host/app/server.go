@@ -24,8 +24,8 @@ func (in *Instance) serve(ctx context.Context, listener net.Listener) error {
 	entry := &gate{ended: ended}
 	server := &http.Server{
 		Handler:     open.around(entry.before(in)),
-		ReadTimeout: stallTimeout, // for the headers, and for a body that no function reads
-		IdleTimeout: -1,           // closing one could race with the host's next use of it
+		ReadTimeout: stallTimeout, // This bounds the headers, and a body that no function reads.
+		IdleTimeout: -1,           // Closing an idle connection could race with the host's next use of it.
 		ConnState:   open.track,
 		ConnContext: open.accept,
 		ErrorLog:    zap.NewStdLog(in.console.Logger()),

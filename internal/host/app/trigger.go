@@ -71,7 +71,7 @@ func (in *Instance) serveTrigger(w http.ResponseWriter, r *http.Request, fn *Fun
 	err = invoke(r.Context())
 	request.done(err == nil)
 	if err != nil {
-		held.Spill() // before the reply, which the host may answer by killing the process
+		held.Spill() // This comes before the reply, which the host may answer by killing the process.
 		pauseBeforeFailing(r, fn)
 		wire.Fail(w, http.StatusInternalServerError, "the invocation failed; its log says why")
 		return
@@ -140,7 +140,7 @@ func (in *Instance) bind(call work.Call, fn *Function, body []byte) (func(contex
 			}
 			return err
 		}
-		var group errgroup.Group // without a context: one failure stops no other event
+		var group errgroup.Group // The group has no context, so that one failure stops no other event.
 		group.SetLimit(dispatch.BatchWidth)
 		for _, d := range deliveries {
 			group.Go(func() error { return in.Engine.Deliver(ctx, call, &fn.Function, d.Event) })
@@ -155,7 +155,7 @@ func (in *Instance) bindDecoded(call work.Call, fn *Function, body []byte) func(
 	if fn.Receive == nil || fn.BatchSize > 0 {
 		return nil
 	}
-	defer func() { _ = recover() }() // the user's UnmarshalJSON will panic again, in the engine
+	defer func() { _ = recover() }() // The user's UnmarshalJSON will panic again, in the engine.
 	data, decode := fn.Receive()
 	ev, raw, ok := wire.Event(body, trigger.EventBinding, data)
 	if !ok {

@@ -58,7 +58,7 @@ func (a *App) StartWorker(ctx context.Context, env Environment) (*Worker, error)
 	}
 	sweep := in.triggers[manifest.SweepFunction]
 	in.Engine.Sweeper.KeepSweeping(func() {
-		_ = in.Engine.Invoke(context.Background(), in.Engine.NewCall(), &sweep.Function, invocation.Request{}, sweep.Timer) // it logs its failure
+		_ = in.Engine.Invoke(context.Background(), in.Engine.NewCall(), &sweep.Function, invocation.Request{}, sweep.Timer) // It logs its failure.
 	})
 	return &Worker{in: in, store: database}, nil
 }

@@ -18,7 +18,7 @@ func holdsPlainText(function string) bool {
 	if bytes.Contains(config, []byte(`"name": "`+trigger.QueuedBinding+`"`)) {
 		return false // The setting is then the build's, and not the user's.
 	}
-	hostFile, _ := os.ReadFile("host.json") // without one, the host's default applies
+	hostFile, _ := os.ReadFile("host.json") // Without one, the host's default applies.
 	value, _ := codec.Lookup(hostFile, "extensions", "queues", "messageEncoding")
 	inFile, _ := codec.Text(value)
 	override := os.Getenv("AzureFunctionsJobHost__extensions__queues__messageEncoding")

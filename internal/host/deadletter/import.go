@@ -29,15 +29,19 @@ const (
 
 // Import stores the events of one dead-letter file as jobs. Running it again adds nothing.
 type Import struct {
-	Engine   *engine.Engine
-	App      manifest.Manifest
-	Call     work.Call
-	Path     string // of the file; it may name the subscription
-	Function string // if set, the function that every event failed in
+	Engine *engine.Engine
+	App    manifest.Manifest
+	Call   work.Call
+	// Path is the file's path, which may name the subscription.
+	Path string
+	// Function names the function that every event failed in, if it is set.
+	Function string
 	DryRun   bool
 
-	Skip  int       // entries that an earlier run has dealt with
-	Until time.Time // if set, stop at the first entry after this time
+	// Skip is how many entries an earlier run has dealt with.
+	Skip int
+	// Until stops the import at the first entry after that time, if it is set.
+	Until time.Time
 
 	// Stored, if set, is told of each job, and whether it is new. Calls come one at a time, in the file's order.
 	Stored func(job layout.Task, added bool)
@@ -45,19 +49,26 @@ type Import struct {
 
 // Report is what an Import did.
 type Report struct {
-	Entries int    // dealt with, Skip included
-	Added   int    // new jobs
-	Known   int    // events that had a job already
-	Ignored int    // the framework's own events, which are never replayed
-	Faults  int    // entries that could not become jobs
-	Fault   *Fault // the first of those
-	More    bool   // it stopped at Until
+	// Entries counts the entries that are dealt with, Skip included.
+	Entries int
+	// Added counts the new jobs.
+	Added int
+	// Known counts the events that had a job already.
+	Known int
+	// Ignored counts the framework's own events, which are never replayed.
+	Ignored int
+	// Faults counts the entries that could not become jobs.
+	Faults int
+	// Fault is the first of those.
+	Fault *Fault
+	// More means that the import stopped at Until.
+	More bool
 }
 
 // Run reads the file. One entry's fault holds back no other: the error is for a
 // failure to read or to store, after which it should be run again.
 func (im Import) Run(ctx context.Context, file io.Reader) (report Report, err error) {
-	var previous chan struct{} // closed once the letter before has been reported
+	var previous chan struct{} // This is closed once the letter before has been reported.
 	writes, ctx := errgroup.WithContext(ctx)
 	writes.SetLimit(width)
 	// The letters are stored side by side, but reported in the file's order.

@@ -62,13 +62,14 @@ func (in *Inbox) guest() manifest.Guest { return manifest.GuestOf(in.Engine.DB.T
 type notice struct {
 	container, name string
 
-	ETag  string `json:"eTag"`
-	Skip  int    `json:"entriesDone,omitzero"`
-	Fault string `json:"fault,omitempty"` // the first among those
+	ETag string `json:"eTag"`
+	Skip int    `json:"entriesDone,omitzero"`
+	// Fault is the first fault among those entries.
+	Fault string `json:"fault,omitempty"`
 }
 
 func (n notice) event() []byte {
-	data, _ := json.Marshal(n, codec.Lenient) // text and numbers always encode
+	data, _ := json.Marshal(n, codec.Lenient) // Text and numbers always encode.
 	ev := event.Event{Source: work.Source, Type: manifest.BlobCreatedType, Subject: manifest.BlobSubject(n.container, n.name), Data: data}
 	ev.ID = layout.Hash(ev.Subject, string(data))
 	raw, _ := ev.MarshalJSON()
@@ -104,7 +105,7 @@ func (in *Inbox) Handle(ctx context.Context, ev event.Event) error {
 		err = in.take(ctx, n)
 	}
 	if errors.Is(err, blobs.ErrNotFound) || errors.Is(err, blobs.ErrNoContainer) {
-		return nil // another delivery, or another app, has finished it
+		return nil // Another delivery, or another app, has finished it.
 	}
 	return err
 }
@@ -145,7 +146,7 @@ func (in *Inbox) take(ctx context.Context, n notice) error {
 		return in.later(ctx, n, "the rest of a long dead-letter file")
 	case n.container == in.guest().DeadLetters():
 		return in.archive(ctx, n)
-	case n.Fault != "": // a person asked for a file that was set aside to be read again
+	case n.Fault != "": // A person asked for a file that was set aside to be read again.
 		return work.Reject(n.unread())
 	}
 	return nil
@@ -219,7 +220,7 @@ func (in *Inbox) collectFiles(ctx context.Context) error {
 	var writes errgroup.Group
 	writes.SetLimit(width)
 	for _, blob := range page.Blobs {
-		if time.Since(blob.Modified) > wait+time.Second { // its time has whole seconds
+		if time.Since(blob.Modified) > wait+time.Second { // Its time has whole seconds.
 			n := notice{container: in.guest().DeadLetters(), name: blob.Name, ETag: blob.ETag}
 			writes.Go(func() error { return in.later(ctx, n, "a dead-letter file whose notice never came") })
 		}

@@ -18,8 +18,10 @@ const maxEventBytes = 2 << 20
 
 // Letter is one event that Event Grid gave up on.
 type Letter struct {
-	Event       []byte            // as it was published; only its spacing may differ
-	Diagnostics map[string]string // Event Grid's account, under the names of its own schema
+	// Event is the event as it was published. Only its spacing may differ.
+	Event []byte
+	// Diagnostics is Event Grid's account, under the names of its own schema.
+	Diagnostics map[string]string
 }
 
 const (
@@ -83,7 +85,7 @@ func split(entry jsontext.Value) (Letter, error) {
 				l.note(property)
 			}
 			continue
-		case name == "customdeliveryproperties": // a subscription's headers, which may hold its secrets
+		case name == "customdeliveryproperties": // These are a subscription's headers, which may hold its secrets.
 			continue
 		case name == "event" && m.Value.Kind() == '{':
 			wrapped = m.Value
@@ -93,7 +95,7 @@ func split(entry jsontext.Value) (Letter, error) {
 		if len(inline) > 1 {
 			inline = append(inline, ',')
 		}
-		inline, _ = jsontext.AppendQuote(inline, m.Name) // broken Unicode is replaced
+		inline, _ = jsontext.AppendQuote(inline, m.Name) // Broken Unicode is replaced.
 		inline = append(append(inline, ':'), m.Value...)
 	}
 	inline = append(inline, '}')
@@ -102,7 +104,7 @@ func split(entry jsontext.Value) (Letter, error) {
 		ev = wrapped
 	}
 	_, gaveUp := l.Diagnostics[ReasonField]
-	if !gaveUp && len(l.Diagnostics) < 2 { // an event may have one such name of its own
+	if !gaveUp && len(l.Diagnostics) < 2 { // An event may have one such name of its own.
 		return Letter{}, fmt.Errorf("not a dead letter: it has no %s", ReasonField)
 	}
 	err := ev.Compact()

@@ -46,7 +46,7 @@ func (in *Inbox) owns(ctx context.Context, n notice) (bool, error) {
 		return false, err
 	}
 	if s.Invocation().Event().Source != work.Source {
-		return false, nil // if the file stays, the listing makes a notice for it
+		return false, nil // If the file stays, the listing makes a notice for it.
 	}
 	wait := time.Duration(float64(ownersTime)/max(in.TimeScale, 1)) - time.Since(info.Modified)
 	if wait > 0 {
@@ -59,13 +59,13 @@ func (in *Inbox) owns(ctx context.Context, n notice) (bool, error) {
 // mayBeFor reports whether a file could be of a function's subscription, and not of another
 // app's that has the same name. It is unless it has events, and the function takes none of their types.
 func mayBeFor(fn manifest.Function, file io.Reader) bool {
-	if fn.BuiltIn || fn.Trigger != manifest.Event { // its events are the framework's own, which no app needs
+	if fn.BuiltIn || fn.Trigger != manifest.Event { // Its events are the framework's own, which no app needs.
 		return true
 	}
 	others := false
 	for letter, err := range Read(file) {
 		if err != nil {
-			return true // taking the file reports what is wrong with it
+			return true // Taking the file reports what is wrong with it.
 		}
 		ev, err := event.Parse(letter.Event)
 		if err != nil || fn.Filter.MatchesType(ev.Type) {

@@ -19,7 +19,8 @@ import (
 
 const (
 	poisonEvery = 10 * time.Minute
-	poisonPage  = 32 // the most that a queue gives at once
+	// poisonPage is the most that a queue gives at once.
+	poisonPage = 32
 )
 
 var errPoisoned = errors.New("the host moved it to the poison queue, because it was not in the host's messageEncoding or its deliveries ran out; " +
@@ -29,7 +30,8 @@ var errPoisoned = errors.New("the host moved it to the poison queue, because it 
 // would expire after a week. A trigger could not do this, because the host hands
 // over no message that it cannot decode.
 type Poison struct {
-	Accounts map[string]*azqueue.ServiceClient // by connection; nil for one that the settings lack
+	// Accounts holds the queue accounts, by connection. One that the settings lack is nil.
+	Accounts map[string]*azqueue.ServiceClient
 
 	mu      sync.Mutex
 	emptied time.Time
@@ -61,7 +63,7 @@ func (in *Inbox) collectPoison(ctx context.Context) error {
 			errs = append(errs, fmt.Errorf("read the queue %s: %w", name, err))
 		}
 	}
-	if !more { // otherwise the next sweep goes on
+	if !more { // Otherwise the next sweep goes on.
 		p.emptied = time.Now()
 	}
 	return errors.Join(errs...)

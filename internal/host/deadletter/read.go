@@ -23,7 +23,8 @@ var errEntryTooLong = fmt.Errorf("it is over the limit of %d MiB of text", maxEn
 
 // Fault is what is wrong with a file's content. Reading it again cannot help.
 type Fault struct {
-	Entry int // counted from 1; zero if it is about the whole file
+	// Entry is counted from 1. It is zero if the fault is about the whole file.
+	Entry int
 	Err   error
 }
 

@@ -58,7 +58,7 @@ func (c *Console) write(l line) {
 	if l.level >= zapcore.WarnLevel {
 		out = c.stderr
 	}
-	_, _ = io.WriteString(out, l.text) // there is nowhere left to report it
+	_, _ = io.WriteString(out, l.text) // There is nowhere left to report it.
 }
 
 type line struct {
@@ -115,7 +115,7 @@ func (h *Held) release() []line {
 
 func (h *Held) write(l line) {
 	if l.level >= zapcore.WarnLevel {
-		h.Spill() // the earlier lines go first, so that the order is kept
+		h.Spill() // The earlier lines go first, so that the order is kept.
 	}
 	h.mu.Lock()
 	h.size += len(l.text)

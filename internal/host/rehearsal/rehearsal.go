@@ -33,8 +33,10 @@ const (
 	// Mark begins each line that holds a Verdict, since the app may print lines of its own.
 	Mark = "onceward-verdict "
 
-	width = 8 // how many workflows are in memory at once
-	looks = 3 // at a workflow that moves on while it is read
+	// width is how many workflows are in memory at once.
+	width = 8
+	// looks is how many looks are taken at a workflow that moves on while it is read.
+	looks = 3
 )
 
 // Fate is what a build would make of a workflow.
@@ -42,12 +44,14 @@ type Fate string
 
 // The fates.
 const (
-	GoesOn     Fate = "goes on"
-	Held       Fate = "held"
-	Fails      Fate = "fails" // before it has come to all its steps, so that in the end it is held
+	GoesOn Fate = "goes on"
+	Held   Fate = "held"
+	// Fails means that the handler fails before it has come to all its steps, so that in the end the workflow is held.
+	Fails      Fate = "fails"
 	NoFunction Fate = "no function"
 	BadPayload Fate = "bad payload"
-	Unknown    Fate = "unknown" // it could not be read, or its handler does between steps what a rehearsal refuses
+	// Unknown means that the workflow could not be read, or its handler does between steps what a rehearsal refuses.
+	Unknown Fate = "unknown"
 )
 
 // Verdict is the answer about one workflow.

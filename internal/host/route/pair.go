@@ -56,14 +56,14 @@ func Shadow(f manifest.Function, others []manifest.Function) (function string, f
 // Template returns the route for an HTTP function's function.json, among all of the app's functions.
 // Its constraints leave out the requests of more specific routes that the host would try later.
 func Template(f manifest.Function, all []manifest.Function) string {
-	r, _ := parse(f) // Check has passed it
+	r, _ := parse(f) // Check has passed it.
 	excluded := map[int][]string{}
 	for _, other := range parseAll(all) {
 		at, canNarrow := r.gapFor(other)
 		if !canNarrow || !r.precedes(other) {
 			continue
 		}
-		text := "" // an empty rest
+		text := "" // The empty text stands for an empty rest.
 		if at < len(other.segments) {
 			text = strings.ReplaceAll(other.segments[at].literal, ".", `\.`)
 		}

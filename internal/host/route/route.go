@@ -27,11 +27,15 @@ var errForm = errors.New(`a route is a method and a path under /api/ with no sla
 // route is the pattern of one HTTP function.
 type route struct {
 	function string
-	pattern  string // as it was registered
-	method   string
-	segments []segment // after Prefix, and before any rest
-	rest     string    // the name in a last {name...}, or ""
-	slash    bool      // the pattern ends in /{$}
+	// pattern is the pattern as it was registered.
+	pattern string
+	method  string
+	// segments are the parts of the path after Prefix, and before any rest.
+	segments []segment
+	// rest is the name in a last {name...}, or is empty.
+	rest string
+	// slash means that the pattern ends in /{$}.
+	slash bool
 }
 
 // segment is a parameter if it has a name, and otherwise literal text.

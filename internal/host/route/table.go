@@ -50,8 +50,10 @@ func (t Table) Find(request *http.Request) (function string, routed *http.Reques
 
 // path is what follows Prefix in a request.
 type path struct {
-	segments []string // decoded
-	slash    bool     // there is one at the end
+	// segments are the parts of the path, decoded.
+	segments []string
+	// slash means that the path ends in a slash.
+	slash bool
 }
 
 func pathOf(u *url.URL) (p path, clean bool) {

@@ -40,7 +40,7 @@ type binaryBody struct {
 func dataOf(body []byte) []byte {
 	data := wire.Quote(string(body))
 	if !utf8.Valid(body) || len(data) > len(body)+max(len(body)/3, 1<<16) {
-		data, _ = json.Marshal(binaryBody{body}) // bytes always encode
+		data, _ = json.Marshal(binaryBody{body}) // Bytes always encode.
 	}
 	return data
 }
@@ -195,7 +195,7 @@ func sequenceOf(id string) jsontext.Value {
 func enqueuedAt(t time.Time) jsontext.Value { return wire.Quote(t.UTC().Format("2006-01-02T15:04:05")) }
 
 func objectOf(properties map[string]string) jsontext.Value {
-	object, _ := json.Marshal(properties, json.Deterministic(true), codec.Lenient) // text always encodes
+	object, _ := json.Marshal(properties, json.Deterministic(true), codec.Lenient) // Text always encodes.
 	return object
 }
 

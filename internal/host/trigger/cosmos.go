@@ -27,7 +27,7 @@ const leaseSuffix = "_leaseContainer"
 var Cosmos = define("cosmos", Trigger{
 	detail: sourcePath,
 	check: checkSource(`^[\w.-]{1,255}/[\w.-]{1,255}$`, `a database and a container, such as "shop/orders"`,
-		func(f manifest.Function) string { return f.Name }), // each function has leases of its own
+		func(f manifest.Function) string { return f.Name }), // Each function has leases of its own.
 	Entity: sourcePath,
 	Admit: func(body []byte) error {
 		item := itemIn(body)
@@ -78,7 +78,7 @@ func firstName(f manifest.Function) string { return slices.Concat(f.Formerly, []
 
 // itemIn returns the JSON in a body that may have come from a file, with a byte order mark.
 func itemIn(body []byte) jsontext.Value {
-	text, _ := codec.UTF8(body) // what is not text is no item
+	text, _ := codec.UTF8(body) // What is not text is no item.
 	return text
 }
 
@@ -90,7 +90,7 @@ func writeCosmos(f manifest.Function, messages ...Message) []byte {
 		var own []byte
 		for member, err := range codec.Members(itemIn(m.Body)) {
 			if err == nil && member.Name == "id" {
-				id, _ = codec.Text(member.Value) // an id that is not text names no item
+				id, _ = codec.Text(member.Value) // An id that is not text names no item.
 			}
 			if err == nil && member.Name != "_rid" && member.Name != "_lsn" {
 				own = fmt.Appendf(own, ",%s:%s", wire.Quote(member.Name), member.Value)
@@ -112,7 +112,7 @@ func readCosmos(f manifest.Function, request []byte) (changes []Delivery, err er
 	}
 	tries := deliveries(request)
 	for _, item := range items {
-		own := map[string]string{} // by exact name, since an item may have an "ID" or a "_RID" of its own
+		own := map[string]string{} // These are kept by exact name, since an item may have an "ID" or a "_RID" of its own.
 		for member := range codec.Members(item) {
 			own[member.Name] = strings.Trim(string(member.Value), `"`)
 		}

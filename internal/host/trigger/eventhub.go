@@ -79,7 +79,7 @@ func writeEventHub(f manifest.Function, messages ...Message) []byte {
 func readEventHub(f manifest.Function, request []byte) ([]Delivery, error) {
 	partition := wire.About(request, "PartitionContext", "PartitionId")
 	tries := deliveries(request)
-	f.Source.Path, _ = hubAndGroup(f) // another consumer group reads the same events
+	f.Source.Path, _ = hubAndGroup(f) // Another consumer group reads the same events.
 	return readMessages(request, func(in wire.Message) (Delivery, error) {
 		sequence := in.About("SequenceNumber")
 		if partition == "" || sequence == "" {
@@ -88,7 +88,7 @@ func readEventHub(f manifest.Function, request []byte) ([]Delivery, error) {
 		m := Message{Body: in.Body, Subject: in.About("PartitionKey"), Deliveries: tries, Headers: hubHeaders(in)}
 		m.Trace = traceIn(m.Headers.Properties)
 		m.Time, _ = event.ParseTime(in.About("EnqueuedTimeUtc"))
-		m.ID = fmt.Sprintf("%s-%s-%d", partition, sequence, m.Time.Unix()) // a hub that is made again counts from 0 again
+		m.ID = fmt.Sprintf("%s-%s-%d", partition, sequence, m.Time.Unix()) // A hub that is made again counts from 0 again.
 		d, err := carry(f, m)
 		number, notANumber := strconv.ParseInt(sequence, 10, 64)
 		if notANumber == nil {

@@ -86,7 +86,7 @@ func readQueue(f manifest.Function, request []byte) ([]Delivery, error) {
 	if id == "" && inserted == "" {
 		return nil, errors.New("the message has no Id in Metadata")
 	}
-	text, _ := codec.Text(wire.Quote(string(body))) // with broken Unicode replaced
+	text, _ := codec.Text(wire.Quote(string(body))) // Broken Unicode is replaced.
 	ev := event.Event{ID: layout.Hash(id, inserted, text), Source: "/queues/" + f.Queue, Type: MessageType(f.Trigger), Data: dataOf(body)}
 	ev.Time, _ = event.ParseTime(inserted)
 	ev.Headers.MessageID = id

@@ -29,7 +29,7 @@ func fromQueue(text []byte, takes manifest.Content) (message []byte, refusal err
 	if err != nil {
 		return text, nil //nolint:nilerr // What is not base64 is the message itself.
 	}
-	isJSON := jsontext.Value(text).IsValid() // such as 1234 or true, whose decoding never is
+	isJSON := jsontext.Value(text).IsValid() // Text such as 1234 or true is JSON, and its decoding never is.
 	switch {
 	case isJSON && takes == manifest.JSON:
 		return text, nil

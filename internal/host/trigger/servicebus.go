@@ -115,7 +115,7 @@ func busMessage(f manifest.Function, in wire.Message) (Message, error) {
 		ContentType:   in.About("ContentType"),
 		Properties:    in.Properties("ApplicationProperties"),
 	}
-	if f.Source.Sessions { // any other queue passes a session's id on, and keeps no order
+	if f.Source.Sessions { // Any other queue passes a session's id on, and keeps no order.
 		m.Headers.Key = m.Headers.Session
 	}
 	m.Trace = traceIn(m.Headers.Properties)
@@ -128,7 +128,7 @@ func busMessage(f manifest.Function, in wire.Message) (Message, error) {
 	if sequence == "" {
 		return m, errors.New("the message has no MessageId or SequenceNumber in Metadata")
 	}
-	m.ID = fmt.Sprintf("%s-%d", sequence, m.Time.Unix()) // a queue that is made again counts from 1 again
+	m.ID = fmt.Sprintf("%s-%d", sequence, m.Time.Unix()) // A queue that is made again counts from 1 again.
 	return m, nil
 }
 
@@ -139,7 +139,7 @@ func rescue(f manifest.Function, m Message) (Delivery, error) {
 	reason := m.Headers.Properties["DeadLetterReason"]
 	if reason != "MaxDeliveryCountExceeded" || time.Since(m.Time) > 24*time.Hour {
 		refusal = fmt.Errorf("it was sent on %s, and was in Service Bus's dead-letter queue for the reason %.200q", m.Time.Format(time.DateOnly), reason)
-		m.Headers.Key = "" // its session has gone on without it
+		m.Headers.Key = "" // Its session has gone on without it.
 	}
 	d, err := carry(f, m)
 	d.Repeated = true
@@ -153,7 +153,7 @@ func serviceBusNeeds(f manifest.Function, have Existing) Needs {
 	entity, subscription := split(f, "subscriptions")
 	entity = strings.ToLower(entity)
 	scope := symbol(space, entity)
-	entity = strings.ReplaceAll(entity, "/", "~") // as Resource Manager spells a slash in a name
+	entity = strings.ReplaceAll(entity, "/", "~") // That is how Resource Manager spells a slash in a name.
 	properties := "{ requiresSession: false }"
 	if f.Source.Sessions {
 		properties = fmt.Sprintf("{ requiresSession: true, maxDeliveryCount: %d }", sessionDeliveries)

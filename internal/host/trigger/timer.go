@@ -49,7 +49,7 @@ func hostSchedule(f manifest.Function) string {
 	if f.Zone == "" {
 		return f.Schedule
 	}
-	timer, _ := schedule.ParseTimer(f.Schedule, f.Zone) // checkTimer has passed it
+	timer, _ := schedule.ParseTimer(f.Schedule, f.Zone) // The schedule has passed checkTimer.
 	return timer.HostSchedule
 }
 
@@ -101,7 +101,7 @@ func TickIsDue(f manifest.Function, request []byte) bool {
 	if f.Zone == "" {
 		return true
 	}
-	timer, _ := schedule.ParseTimer(f.Schedule, f.Zone) // checkTimer has passed it
+	timer, _ := schedule.ParseTimer(f.Schedule, f.Zone) // The schedule has passed checkTimer.
 	// Without its monitor the host names no time.
 	next, _ := wire.Lookup(request, "Data", "timer", "ScheduleStatus", "Next")
 	planned, _ := event.ParseTime(next)

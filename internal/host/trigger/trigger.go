@@ -23,9 +23,11 @@ import (
 
 // Trigger is one way of starting a function.
 type Trigger struct {
-	declarations []declaration.Kind             // what it can promise; nil for all five
-	detail       func(manifest.Function) string // for a person
-	check        func(f manifest.Function, others []manifest.Function) error
+	// declarations lists what the trigger's functions can promise. It is nil for all five.
+	declarations []declaration.Kind
+	// detail describes a function for a person.
+	detail func(manifest.Function) string
+	check  func(f manifest.Function, others []manifest.Function) error
 
 	// Config returns the function's function.json. An HTTP function's depends on the others, so use Configs.
 	Config func(manifest.Function) Config
@@ -103,15 +105,21 @@ func (c Config) retried(r Retry) Config {
 
 // Message is what a service holds for a function.
 type Message struct {
-	ID         string
-	Subject    string
-	Trace      event.Trace
-	Headers    event.Headers // for a stand-in, Key is the session, the partition key or the item, whichever the service has
-	Body       []byte        // for Event Grid, the whole event
-	Time       time.Time     // when the service accepted it
-	Sequence   int64         // for a stand-in, its place in a hub; if zero, one is made of the id
-	Deliveries int           // so far, this one included
-	AsQueued   bool          // Body is a storage queue's text, which may be base64
+	ID      string
+	Subject string
+	Trace   event.Trace
+	// Headers are the message's headers. For a stand-in, Key is the session, the partition key or the item, whichever the service has.
+	Headers event.Headers
+	// Body is the message's body. For Event Grid, that is the whole event.
+	Body []byte
+	// Time is when the service accepted the message.
+	Time time.Time
+	// Sequence is the message's place in a hub, for a stand-in. If it is zero, one is made of the id.
+	Sequence int64
+	// Deliveries counts the deliveries so far, this one included.
+	Deliveries int
+	// AsQueued means that Body is a storage queue's text, which may be base64.
+	AsQueued bool
 }
 
 // Delivery is a message as the engine takes it.
@@ -119,7 +127,8 @@ type Delivery = dispatch.Message
 
 // Retry says how often something is tried in all, and how long to wait after each failure.
 type Retry struct {
-	Attempts int // zero for no limit
+	// Attempts is zero if there is no limit.
+	Attempts int
 	Wait     func(failures int) time.Duration
 }
 
@@ -137,9 +146,11 @@ func fixed(wait time.Duration) func(int) time.Duration {
 
 // Needs is a function's share of main.bicep. What several functions need is written once.
 type Needs struct {
-	Resources []string // declarations, in Bicep
+	// Resources are declarations, in Bicep.
+	Resources []string
 	Grants    []Grant
-	Settings  map[string]string // of the app; the values are expressions
+	// Settings are the app's settings, whose values are expressions.
+	Settings map[string]string
 
 	// Exclusive are further declarations, of resources whose service takes one change at a time.
 	Exclusive []string
@@ -150,8 +161,9 @@ type Needs struct {
 // Existing names the resources that the app attaches to. The Bicep must not declare
 // them again, because that would reset every property that it leaves out.
 type Existing struct {
-	Account    string
-	Namespaces map[string]string // by connection
+	Account string
+	// Namespaces holds the namespaces, by connection.
+	Namespaces map[string]string
 }
 
 // Grant gives the app's identity a role on the resource whose symbol is Scope.
@@ -222,7 +234,7 @@ func Check(f manifest.Function, others []manifest.Function) error {
 	switch {
 	case !known:
 		return fmt.Errorf("its trigger %q is unknown to this version of the CLI", f.Trigger)
-	case !matches(`^[A-Za-z][\w-]{2,63}$`, f.Name) || strings.EqualFold(f.Name, "host"): // a subscription's rule, which is stricter than the host's
+	case !matches(`^[A-Za-z][\w-]{2,63}$`, f.Name) || strings.EqualFold(f.Name, "host"): // This is the rule for a subscription's name, which is stricter than the host's.
 		return errors.New(`a name is 3 to 64 letters, digits, _ and -, starts with a letter, and is not "host"`)
 	case strings.HasSuffix(strings.ToLower(f.Name), strings.ToLower(RescueSuffix)):
 		return errors.New("names that end in " + RescueSuffix + " are Onceward's own")

@@ -14,7 +14,7 @@ type Large struct {
 	Emptied []byte
 
 	file       io.ReaderAt
-	start, end int64 // of the body's base64
+	start, end int64 // These are the offsets of the body's base64.
 }
 
 // ReadLarge finds the body in a request. The rest of the request may not be over the limit.

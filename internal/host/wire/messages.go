@@ -30,14 +30,15 @@ type Message struct {
 
 // columns is a request's metadata. A batch's arrays are split when they are first asked for.
 type columns struct {
-	batch  bool
-	values map[string]jsontext.Value // by name, in lower case
+	batch bool
+	// values holds the values by name, in lower case.
+	values map[string]jsontext.Value
 	split  map[string][]jsontext.Value
 }
 
 // Messages returns the messages of a binding whose dataType is binary, whether its cardinality is one or many.
 func Messages(request []byte, binding string) ([]Message, error) {
-	object, _ := codec.Lookup(request, "Metadata") // a trigger reports what it misses there
+	object, _ := codec.Lookup(request, "Metadata") // A trigger reports what it misses there.
 	metadata := &columns{values: map[string]jsontext.Value{}, split: map[string][]jsontext.Value{}}
 	for member := range codec.Members(object) {
 		metadata.values[strings.ToLower(member.Name)] = member.Value
@@ -112,7 +113,7 @@ func textOf(value jsontext.Value) string {
 	case 'n':
 		return ""
 	case '"':
-		text, _ := codec.Text(value) // broken Unicode comes back replaced
+		text, _ := codec.Text(value) // Broken Unicode comes back replaced.
 		return text
 	}
 	return string(value)

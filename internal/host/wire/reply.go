@@ -30,12 +30,12 @@ func Succeed(w http.ResponseWriter, logs []string) error {
 // Fail answers with an RFC 9457 problem. To the host any such status is a failed
 // invocation; an HTTP function's caller sees it whole.
 func Fail(w http.ResponseWriter, status int, detail string) {
-	body, _ := json.Marshal(struct { // a number and text always encode
+	body, _ := json.Marshal(struct { // A number and text always encode.
 		Title  string `json:"title"`
 		Status int    `json:"status"`
 		Detail string `json:"detail"`
 	}{http.StatusText(status), status, redact.Text(detail)}, codec.Lenient)
-	_ = write(w, status, "application/problem+json", body) // the caller has gone, and will retry
+	_ = write(w, status, "application/problem+json", body) // The caller has gone, and will retry.
 }
 
 func write(w http.ResponseWriter, status int, contentType string, body []byte) error {

@@ -92,7 +92,7 @@ func Body(request []byte, binding string) ([]byte, error) {
 		return nil, err
 	}
 	var body []byte
-	if json.Unmarshal(value, &body) != nil { // text has an inner quotation mark, so it is never base64
+	if json.Unmarshal(value, &body) != nil { // Text has an inner quotation mark, so it is never base64.
 		body = []byte(unwrap(value))
 	}
 	return body, nil
@@ -131,7 +131,7 @@ type Metadata map[string][]byte
 func Request(function, binding string, value []byte, metadata Metadata) []byte {
 	request := fmt.Appendf(nil, `{"Data":{%q:%s},"Metadata":{`, binding, value)
 	for _, name := range slices.Sorted(maps.Keys(metadata)) {
-		if string(metadata[name]) != `"null"` { // the host leaves nulls out
+		if string(metadata[name]) != `"null"` { // The host leaves nulls out.
 			request = fmt.Appendf(request, "%s:%s,", Quote(name), metadata[name])
 		}
 	}

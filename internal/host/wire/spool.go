@@ -26,9 +26,10 @@ var (
 // Spooled is the request for a batch that is too large to hold in memory. The host
 // limits how many messages a batch has, and not how many bytes.
 type Spooled struct {
-	file     io.ReaderAt
-	binding  string
-	bounds   []int64 // of the bracket or comma before each body, and of the last bracket
+	file    io.ReaderAt
+	binding string
+	// bounds holds the offset of the bracket or comma before each body, and of the last bracket.
+	bounds   []int64
 	whole    Metadata
 	arrays   map[string][]jsontext.Value
 	function string
