@@ -39,7 +39,8 @@ func OnEvent[T any](a *App, name string, eventType onceward.EventType[T], declar
 			Subject: ev.Subject, Time: ev.Time, DataVersion: ev.DataVersion, Data: data,
 		}
 		return workOn(r, data, func(ctx context.Context) error {
-			if r.versions.isFirstOfVersion(ev) {
+			first := r.versions.isFirstOfVersion(ev)
+			if first {
 				warnIfMisread(ctx, ev, new(typed.Data))
 			}
 			return handler(ctx, typed)

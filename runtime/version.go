@@ -47,7 +47,11 @@ func Upcast[Old, T any](version string, convert func(Old) T) Option {
 		if into == r.payload {
 			r.versions.others[version] = upcastPayload(convert)
 		}
-		if r.Workflow && !codec.AddUpcast(r.Upcasts, version, convert) {
+		if !r.Workflow {
+			return nil
+		}
+		added := codec.AddUpcast(r.Upcasts, version, convert)
+		if !added {
 			return readAlready
 		}
 		return nil

@@ -192,8 +192,9 @@ func (c *commit) send(tx *Tx) error {
 	if shares && tx.changed && tx.leads {
 		tx.shared = c.place.Lead(batch)
 	}
-	if shares && tx.rows.Looked() && c.turn.Recruit(batch) {
-		tx.shared = true
+	if shares && tx.rows.Looked() {
+		recruited := c.turn.Recruit(batch)
+		tx.shared = tx.shared || recruited
 	}
 	c.sending(tx)
 	return c.hear(tx, c.apply(tx, batch))

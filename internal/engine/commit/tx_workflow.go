@@ -60,7 +60,8 @@ func (tx *Tx) Fence(journal []store.Op) layout.Task {
 
 // StartChild is Start for a workflow that the one making the commit will wait for.
 func (tx *Tx) StartChild(workflowType, id string, data any) {
-	if !tx.Start(workflowType, id, data, Keyed{At: time.Now()}) {
+	started := tx.Start(workflowType, id, data, Keyed{At: time.Now()})
+	if !started {
 		return
 	}
 	child, err := tx.loadJob(id)

@@ -237,7 +237,8 @@ func (p *Place) Lead(b *rowset.Batch) (came bool) {
 			return came
 		}
 		came = true
-		if !b.TakeInOrder(ride, last.declined) {
+		taken := b.TakeInOrder(ride, last.declined)
+		if !taken {
 			return true
 		}
 	}

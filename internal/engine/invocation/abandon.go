@@ -74,7 +74,8 @@ func (a *Abandoned) checkRoom(function string) error {
 	if a.count.Load() == 0 {
 		return nil
 	}
-	if !a.load.Take(function, one) {
+	admitted := a.load.Take(function, one)
+	if !admitted {
 		return work.NotHappened(work.WaitFor(a.clock.In(noRoomWait), ErrNoRoom))
 	}
 	a.load.Add(function, one.Negated())

@@ -83,7 +83,10 @@ func (ss *shares) of(w layout.Wakeup, inProcess bool) *share {
 func (ss *shares) admit(sh *share, w layout.Wakeup) (admitted, mustCatchUp bool) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	if !sh.catching && ss.takeLocked(sh) {
+	if !sh.catching {
+		admitted = ss.takeLocked(sh)
+	}
+	if admitted {
 		return true, false
 	}
 	shard := ss.table.Home(w)

@@ -101,7 +101,8 @@ func (f *fanOut) runAll(ctx context.Context, items []int, takePlace func() bool)
 	group.SetLimit(invocation.EachWidth)
 	defer group.Wait() //nolint:errcheck // every item's error is in f.errs
 	for _, i := range items {
-		if !takePlace() {
+		placed := takePlace()
+		if !placed {
 			return false
 		}
 		group.Go(func() error {

@@ -56,7 +56,8 @@ func (in *Instance) spool(ctx context.Context, call work.Call, fn *Function, sta
 		return err
 	}
 	// Where an open file can be removed, even a process that is killed leaves nothing behind.
-	if os.Remove(file.Name()) != nil {
+	err = os.Remove(file.Name())
+	if err != nil {
 		defer os.Remove(file.Name())
 	}
 	defer file.Close()
@@ -105,7 +106,8 @@ func (in *Instance) deliverLarge(ctx context.Context, call work.Call, fn *Functi
 // withRoom counts the copies that are made of a request's messages, for as long as deliver runs.
 func (in *Instance) withRoom(fn *Function, requestBytes int64, deliver func() error) error {
 	room := invocation.Amount{Bytes: copiesOfARequest * requestBytes}
-	if !in.Engine.Load.Take(fn.Name, room) {
+	admitted := in.Engine.Load.Take(fn.Name, room)
+	if !admitted {
 		return errOverloaded
 	}
 	defer in.Engine.Load.Add(fn.Name, room.Negated())

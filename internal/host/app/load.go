@@ -79,7 +79,8 @@ func (a *admission) readAll(length int64) error {
 	if length > MaxRequestBytes {
 		return errTooLarge
 	}
-	if !a.take(invocation.Amount{Count: 1}) {
+	admitted := a.take(invocation.Amount{Count: 1})
+	if !admitted {
 		return errOverloaded
 	}
 	n, err := a.buffer.ReadFrom(io.LimitReader(a, maxPooledBytes))
@@ -95,7 +96,8 @@ func (a *admission) readAll(length int64) error {
 }
 
 func (a *admission) take(more invocation.Amount) bool {
-	if !a.load.Take(a.function, more) {
+	taken := a.load.Take(a.function, more)
+	if !taken {
 		return false
 	}
 	a.taken = a.taken.Plus(more)
@@ -124,10 +126,14 @@ func (a *admission) readRest() ([]byte, error) {
 // Read counts the body as it comes: the host sends it chunked, with no length.
 func (a *admission) Read(p []byte) (int, error) {
 	n, err := a.source.Read(p)
-	switch {
-	case a.taken.Bytes+int64(n) > MaxRequestBytes:
+	if a.taken.Bytes+int64(n) > MaxRequestBytes {
 		return n, errTooLarge
-	case n > 0 && !a.take(invocation.Amount{Bytes: int64(n)}):
+	}
+	if n == 0 {
+		return 0, err
+	}
+	taken := a.take(invocation.Amount{Bytes: int64(n)})
+	if !taken {
 		return n, errOverloaded
 	}
 	return n, err

@@ -16,7 +16,8 @@ const ballastBytes = 16 << 20
 // memory, or half of a small one's. The rest is for the Functions host, for fragments, and for
 // what is allocated while a collection runs.
 func limitGarbage(root fs.FS) {
-	if debug.SetMemoryLimit(-1) != math.MaxInt64 {
+	chosen := debug.SetMemoryLimit(-1) // A negative limit only asks for the present one.
+	if chosen != math.MaxInt64 {
 		return // GOMEMLIMIT or the program has chosen a limit.
 	}
 	for _, name := range []string{"sys/fs/cgroup/memory.max", "sys/fs/cgroup/memory/memory.limit_in_bytes"} { // These are for versions 2 and 1 of cgroups.

@@ -203,8 +203,12 @@ func (in *Inbox) Collect(ctx context.Context) error {
 }
 
 func (in *Inbox) collectFiles(ctx context.Context) error {
-	if in.Blobs == nil || !in.listing.TryLock() {
+	if in.Blobs == nil {
 		return nil
+	}
+	locked := in.listing.TryLock()
+	if !locked {
+		return nil // Another sweep of this process is listing the files.
 	}
 	defer in.listing.Unlock()
 	wait := time.Duration(float64(listEvery) / max(in.TimeScale, 1))

@@ -39,8 +39,12 @@ type Poison struct {
 
 func (in *Inbox) collectPoison(ctx context.Context) error {
 	p := &in.Poison
-	if len(p.Accounts) == 0 || !p.mu.TryLock() {
+	if len(p.Accounts) == 0 {
 		return nil
+	}
+	locked := p.mu.TryLock()
+	if !locked {
+		return nil // Another sweep of this process is emptying the queues.
 	}
 	defer p.mu.Unlock()
 	if time.Since(p.emptied) < in.Engine.Clock.Scaled(poisonEvery) {

@@ -90,7 +90,8 @@ func (h *Held) Reply(send func(lines []string) error) {
 	for i, l := range lines {
 		texts[i] = strings.TrimSuffix(l.text, "\n")
 	}
-	if send(texts) != nil {
+	err := send(texts)
+	if err != nil {
 		h.spill(lines)
 	}
 }

@@ -62,7 +62,8 @@ func Body(ev event.Event) ([]byte, error) {
 		return []byte(text), nil
 	}
 	var body binaryBody
-	if json.Unmarshal(ev.Data, &body) != nil || body.Base64 == nil {
+	err = json.Unmarshal(ev.Data, &body)
+	if err != nil || body.Base64 == nil {
 		return nil, errors.New("undecodable data: it does not hold the message")
 	}
 	return body.Base64, nil

@@ -92,7 +92,8 @@ func Body(request []byte, binding string) ([]byte, error) {
 		return nil, err
 	}
 	var body []byte
-	if json.Unmarshal(value, &body) != nil { // Text has an inner quotation mark, so it is never base64.
+	notBase64 := json.Unmarshal(value, &body)
+	if notBase64 != nil { // Text has an inner quotation mark, so it is never base64.
 		body = []byte(unwrap(value))
 	}
 	return body, nil

@@ -103,14 +103,18 @@ func (s *Spooled) readMetadata(request []byte) error {
 		if err != nil {
 			return err
 		}
-		var values []jsontext.Value
-		switch {
-		case member.Name == "sys":
-		case strings.HasSuffix(member.Name, arraySuffix) && json.Unmarshal(inside(member.Value), &values, codec.Lenient) == nil:
-			s.arrays[member.Name] = values
-		default:
-			s.whole[member.Name] = slices.Clone(member.Value)
+		if member.Name == "sys" {
+			continue
 		}
+		if strings.HasSuffix(member.Name, arraySuffix) {
+			var values []jsontext.Value
+			notArray := json.Unmarshal(inside(member.Value), &values, codec.Lenient)
+			if notArray == nil {
+				s.arrays[member.Name] = values
+				continue
+			}
+		}
+		s.whole[member.Name] = slices.Clone(member.Value)
 	}
 	return nil
 }
