@@ -91,7 +91,10 @@ func applyAndCommit(ctx context.Context, tx store.Transaction, batches []store.B
 // LostToAnother reports whether the database gave up a transaction in favour of
 // a concurrent one, so that running it again may succeed.
 func LostToAnother(err error) bool {
-	const serializationFailure, deadlock = "40001", "40P01"
+	const (
+		serializationFailure = "40001"
+		deadlock             = "40P01"
+	)
 	cause, ok := errors.AsType[interface {
 		error
 		SQLState() string

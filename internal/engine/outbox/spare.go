@@ -29,8 +29,10 @@ const (
 	often = 4
 	// maxBlock lets two blocks share a request.
 	maxBlock = store.MaxBatchOps / 2
-	// maxBlocks bounds what a crash leaves for the sweep, and maxCounted the memory of demand.
-	maxBlocks, maxCounted = 256, 10_000
+	// maxBlocks bounds what a crash leaves for the sweep.
+	maxBlocks = 256
+	// maxCounted bounds the memory that counting the demand takes.
+	maxCounted = 10_000
 	// blockIDLength is how much of a spare's id it has in common with its block's others.
 	blockIDLength = 24
 )

@@ -18,7 +18,11 @@ const (
 	// A process that writes a row without a break would shut every other out, since they
 	// need a quiet round trip between their read and their write. So it leaves one after
 	// longestStreak writes, and after each write while it sees that others want the row.
-	longestStreak, contestedFor, longestPause = 32, time.Second, 250 * time.Millisecond
+	longestStreak = 32
+	// contestedFor is how long a row counts as wanted by others after the last sign of that.
+	contestedFor = time.Second
+	// longestPause bounds the quiet time that the process leaves.
+	longestPause = 250 * time.Millisecond
 )
 
 // Memory is the rows that this process last wrote. A closure that reads one costs

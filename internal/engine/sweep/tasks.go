@@ -12,7 +12,11 @@ import (
 )
 
 // A started task's watchdog fires again after a minute, and then every five, until the task ends.
-const firstRecheck, lastRecheck = 3, 4 // These count failures, as Clock.RetryAt does.
+// These are the numbers of failures for which Clock.RetryAt gives those waits.
+const (
+	firstRecheck = 3
+	lastRecheck  = 4
+)
 
 // runsHere reports whether a task runs in this process. Any other goes through
 // Event Grid, which spreads the work across instances.

@@ -27,7 +27,8 @@ const (
 	// maxOutages keeps a plan inside its column. The ticks of any further outage all run.
 	maxOutages = 32
 	// A plan that waits for its last job looks again after an eighth of the wait so far, within these bounds.
-	soonestLook, latestLook = 250 * time.Millisecond, time.Minute
+	soonestLook = 250 * time.Millisecond
+	latestLook  = time.Minute
 )
 
 // What a plan did, as its history records it.

@@ -136,7 +136,10 @@ func readCosmos(f manifest.Function, request []byte) (changes []Delivery, err er
 
 // cosmosNeeds attaches to an account that exists, since the container is another program's to shape and fill.
 func cosmosNeeds(f manifest.Function, _ Existing) Needs {
-	const kind, version = "Microsoft.DocumentDB/databaseAccounts", "@2024-05-15"
+	const (
+		kind    = "Microsoft.DocumentDB/databaseAccounts"
+		version = "@2024-05-15"
+	)
 	database, container, _ := strings.Cut(f.Source.Path, "/")
 	account := symbol("cosmos", f.Source.Connection)
 	leases := symbol(account, database, "leases")
@@ -152,7 +155,10 @@ func cosmosNeeds(f manifest.Function, _ Existing) Needs {
   }
 }`, name, kind, version, account, scope, role)
 	}
-	const reader, contributor = 1, 2
+	const (
+		reader      = 1
+		contributor = 2
+	)
 	needs := Needs{Settings: signIn(f, endpointSuffix, account+".properties.documentEndpoint"), Resources: []string{
 		fmt.Sprintf("@description('The Cosmos DB account, in this resource group, of the connection %s.')\nparam %s_account string", f.Source.Connection, account),
 		fmt.Sprintf("resource %s '%s%s' existing = {\n  name: %[1]s_account\n}", account, kind, version),

@@ -116,7 +116,10 @@ func hubHeaders(in wire.Message) event.Headers {
 }
 
 func eventHubNeeds(f manifest.Function, have Existing) Needs {
-	const kind, version = "Microsoft.EventHub/namespaces/eventhubs", "@2021-11-01"
+	const (
+		kind    = "Microsoft.EventHub/namespaces/eventhubs"
+		version = "@2021-11-01"
+	)
 	needs, space, own := namespace(f, have, "EventHub", "evhns")
 	hub, group := hubAndGroup(f)
 	scope := symbol(space, hub)

@@ -148,7 +148,10 @@ func rescue(f manifest.Function, m Message) (Delivery, error) {
 }
 
 func serviceBusNeeds(f manifest.Function, have Existing) Needs {
-	const kind, version = "Microsoft.ServiceBus/namespaces/", "@2021-11-01"
+	const (
+		kind    = "Microsoft.ServiceBus/namespaces/"
+		version = "@2021-11-01"
+	)
 	needs, space, own := namespace(f, have, "ServiceBus", "sbns")
 	entity, subscription := split(f, "subscriptions")
 	entity = strings.ToLower(entity)
