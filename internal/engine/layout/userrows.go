@@ -18,20 +18,28 @@ import (
 // whose key is empty, or also means an escaped row.
 const foreignMark = "\x00foreign:"
 
-// storedKeys returns the keys under which a user's row may be stored, in the order to try them.
-func storedKeys(key string) ([]string, error) {
+// spellings are the keys under which a user's row may be stored.
+type spellings struct {
+	// usual is the key that a new row gets, and the first to try.
+	usual string
+	// foreign is the key that another program would have given the row. It counts only if hasForeign is set, since it may be empty.
+	foreign    string
+	hasForeign bool
+}
+
+func spellingsOf(key string) (spellings, error) {
 	if key == "" {
-		return nil, errors.New("a row's key is empty")
+		return spellings{}, errors.New("a row's key is empty")
 	}
 	escaped := EscapeKey(key)
 	foreign := strings.TrimPrefix(key, foreignMark)
 	switch {
 	case !IsForeign(foreign) || !storable(foreign) || strings.HasPrefix(foreign, ReservedPrefix):
-		return []string{escaped}, nil
+		return spellings{usual: escaped}, nil
 	case !storable(escaped): // Escaping made it too long.
-		return []string{foreign}, nil
+		return spellings{usual: foreign}, nil
 	}
-	return []string{escaped, foreign}, nil
+	return spellings{usual: escaped, foreign: foreign, hasForeign: true}, nil
 }
 
 func storable(key string) bool { return store.ValidateKey(key) == nil }
@@ -62,12 +70,13 @@ func UserRowsIn(ctx context.Context, from store.Reader, p store.Partition) UserR
 
 // GetUserRow reads the row that Locate would find, without reading it twice.
 func GetUserRow(ctx context.Context, from store.Reader, p store.Partition, key string) (row store.Row, err error) {
-	keys, err := storedKeys(key)
-	for _, stored := range keys {
-		row, err = from.Get(ctx, p, stored)
-		if !errors.Is(err, store.ErrNotFound) {
-			break
-		}
+	keys, err := spellingsOf(key)
+	if err != nil {
+		return store.Row{}, err
+	}
+	row, err = from.Get(ctx, p, keys.usual)
+	if keys.hasForeign && errors.Is(err, store.ErrNotFound) {
+		return from.Get(ctx, p, keys.foreign)
 	}
 	return row, err
 }
@@ -80,20 +89,20 @@ func (u UserRows) Locate(key string) (stored string, err error) {
 
 // choose is Locate. If the row could have had a foreign key and has neither, it also returns that key.
 func (u UserRows) choose(key string) (stored string, foreign *string, err error) {
-	keys, err := storedKeys(key)
+	keys, err := spellingsOf(key)
 	if err != nil {
 		return "", nil, err
 	}
-	if len(keys) == 1 {
-		return keys[0], nil, nil
+	if !keys.hasForeign {
+		return keys.usual, nil, nil
 	}
-	for _, stored := range keys {
+	for _, stored := range []string{keys.usual, keys.foreign} {
 		exists, err := u.Exists(stored)
 		if exists || err != nil {
 			return stored, nil, err
 		}
 	}
-	return keys[0], &keys[1], nil
+	return keys.usual, new(keys.foreign), nil
 }
 
 // Range selects a user's rows by the user's keys.
