@@ -33,13 +33,16 @@ func (h Halts) Mark(t layout.Task) layout.Task {
 	if !t.Waiting() || t.Traits().Handler == nil {
 		return t
 	}
-	names := []string{t.Function} // A tool that has no manifest knows only this name.
+	current := t.Function // A tool that has no manifest knows only this name.
+	var former []string
 	fn, _ := t.HandlerIn(h.functions)
 	if fn != nil {
-		names = append([]string{fn.Name}, fn.Formerly...)
+		current = fn.Name
+		former = fn.Formerly
 	}
-	t.Halt.Paused = slices.ContainsFunc(names, func(name string) bool { return slices.Contains(h.paused, name) })
-	why := h.held[names[0]]
+	isPaused := func(name string) bool { return slices.Contains(h.paused, name) }
+	t.Halt.Paused = isPaused(current) || slices.ContainsFunc(former, isPaused)
+	why := h.held[current]
 	if why != "" {
 		t.Halt.Held = "its function is " + roster.ErrHeld.Error() + ": " + why
 	}

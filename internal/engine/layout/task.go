@@ -110,6 +110,14 @@ type Attempt struct {
 	Build      string   `json:"build,omitempty"`
 }
 
+// LastAttempt returns the latest entry in the task's history, and reports whether there is one.
+func (t *Task) LastAttempt() (Attempt, bool) {
+	if len(t.History) == 0 {
+		return Attempt{}, false
+	}
+	return t.History[len(t.History)-1], true
+}
+
 // FailedWith reports whether the task's reason has the code.
 func (t *Task) FailedWith(code work.Code) bool {
 	if t.Code == "" {

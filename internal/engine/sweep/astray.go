@@ -19,7 +19,11 @@ func (s *Sweeper) releaseAstray(ctx context.Context, listed []store.Row) error {
 	releases.SetLimit(releasesAtOnce)
 	for _, row := range listed {
 		entry, err := layout.Decode[layout.Listed](row)
-		if err != nil || len(entry.History) == 0 || entry.History[0].Build == s.build() {
+		if err != nil {
+			continue
+		}
+		last, ran := entry.LastAttempt()
+		if !ran || last.Build == s.build() {
 			continue
 		}
 		entry.Ref = layout.TaskRef{Partition: store.Partition{Table: entry.Table, Key: entry.Partition}, ID: entry.ID}

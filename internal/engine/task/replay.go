@@ -210,7 +210,8 @@ func (ts *Tasks) revive(ctx context.Context, ended *layout.Task, fresh layout.Ta
 		t.AllowOld = false
 		t.Apart = false
 		t.AllowUnsafe = fresh.AllowUnsafe
-		addToHistory(t, fresh.History[0])
+		delivery, _ := fresh.LastAttempt() // Keep has just recorded it.
+		addToHistory(t, delivery)
 		return nil
 	}))
 }

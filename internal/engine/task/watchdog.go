@@ -128,10 +128,10 @@ func (ts *Tasks) list(ctx context.Context, w layout.Wakeup, t layout.Task) error
 	entry.History = nil
 	entry.Result = nil
 	entry.ResultShape = ""
-	n := len(t.History)
-	if n > 0 { // The entry keeps only enough to name the last run.
-		entry.History = []layout.Attempt{t.History[n-1]}
-		entry.History[0].Error = ""
+	last, ran := t.LastAttempt()
+	if ran { // The entry keeps only enough to name the last run.
+		last.Error = ""
+		entry.History = []layout.Attempt{last}
 	}
 	err := ts.wakeups.List(ctx, w, entry)
 	if err != nil {

@@ -149,14 +149,23 @@ func (im Import) store(ctx context.Context, letter task.DeadLetter) (job layout.
 }
 
 // pathEnd is SUBSCRIPTION/year/month/day/hour/file. What comes before it varies with the kind of topic.
-var pathEnd = regexp.MustCompile(`([^/\\]+)[/\\]\d{4}(?:[/\\]\d{1,2}){3}[/\\][^/\\]+$`)
+var pathEnd = regexp.MustCompile(`(?P<subscription>[^/\\]+)[/\\]\d{4}(?:[/\\]\d{1,2}){3}[/\\][^/\\]+$`)
+
+// subscriptionIn returns the subscription that a file's path names, and reports whether it names one.
+func subscriptionIn(path string) (string, bool) {
+	match := pathEnd.FindStringSubmatch(path)
+	if match == nil {
+		return "", false
+	}
+	return match[pathEnd.SubexpIndex("subscription")], true
+}
 
 // named returns the function that the caller or the path names, or the zero Function.
 func (im Import) named() manifest.Function {
 	name := im.Function
-	match := pathEnd.FindStringSubmatch(im.Path)
-	if match != nil && name == "" {
-		name = manifest.GuestOf(im.Engine.DB.Table).Function(match[1])
+	subscription, found := subscriptionIn(im.Path)
+	if found && name == "" {
+		name = manifest.GuestOf(im.Engine.DB.Table).Function(subscription)
 	}
 	fn, _ := im.App.Find(name)
 	return fn

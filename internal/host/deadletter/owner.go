@@ -25,9 +25,9 @@ func (in *Inbox) owns(ctx context.Context, n notice) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	match := pathEnd.FindStringSubmatch(n.name)
+	subscription, found := subscriptionIn(n.name)
 	begun := n.Skip > 0 || n.container == in.guest().Archive()
-	if match == nil || begun || s.Invocation().Forced() {
+	if !found || begun || s.Invocation().Forced() {
 		return true, nil
 	}
 	file, info, err := in.Blobs.Open(ctx, n.container, n.name)
@@ -35,7 +35,6 @@ func (in *Inbox) owns(ctx context.Context, n notice) (bool, error) {
 		return false, err
 	}
 	defer file.Close()
-	subscription := match[1]
 	fn, known := in.App.Find(in.guest().Function(subscription))
 	if known && mayBeFor(fn, file) {
 		return true, nil
