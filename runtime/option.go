@@ -26,7 +26,7 @@ func (o Option) applyTo(r *registration) error {
 	switch {
 	case o.apply == nil:
 		return errors.New("an option is the zero value")
-	case o.suits != nil && !o.suits(r.Function.Function.Function):
+	case o.suits != nil && !o.suits(r.described()):
 		return fmt.Errorf("runtime.%s does not apply to %s functions: remove it", o.name, r.Trigger)
 	case o.payload != nil && o.payload != r.payload:
 		return wrongPayload(o.name, o.payload, r.payload)
@@ -38,6 +38,7 @@ func wrongPayload(option string, given, taken reflect.Type) error {
 	return fmt.Errorf("runtime.%s is for data of type %s, but the handler takes %s", option, given, taken)
 }
 
+// only suits the functions of one trigger. That of manifest.Job also serves workflows and backfills.
 func only(t manifest.Trigger) func(manifest.Function) bool {
 	return func(f manifest.Function) bool { return f.Trigger == t }
 }

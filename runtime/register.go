@@ -154,6 +154,10 @@ type registration struct {
 	limitKey any
 }
 
+// described returns the function as the manifest has it. A registration embeds the host's
+// Function, which embeds the engine's, which embeds this one. So an option sets its fields directly.
+func (r *registration) described() manifest.Function { return r.Function.Function.Function }
+
 func newRegistration(name string, on manifest.Trigger, payload reflect.Type) *registration {
 	r := &registration{payload: payload}
 	r.Name = name

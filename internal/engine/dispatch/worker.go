@@ -103,6 +103,11 @@ type hooks struct {
 	keepsTurn bool
 }
 
+// claimAndRun claims a task and runs it, or else quarantines it if it is poison. Every run of a task that a
+// wake-up starts comes through here, whether or not it has waited for a limit or behind another message.
+//
+// The row may have changed since r was read, and r.poison was decided only from that read. A check that depends
+// on the row or on the time belongs in the change that is given to Claim, which is asked again after each conflict.
 func (d *Dispatcher) claimAndRun(ctx context.Context, call work.Call, r *readyTask, on hooks) error {
 	w := r.w
 	prepared := r.prepared

@@ -150,6 +150,7 @@ func (t *Task) IsDue() bool { return t.Waiting() && !time.Now().Before(t.Due) }
 func (t *Task) HeldBy(owner string) bool { return t.Owner == owner && t.State != Cancelled }
 
 // everClaimed reports whether any run has claimed the task. Attempts cannot tell, because a snooze or a retry lowers it.
+// A claim counts even if it was given back before its handler was called. A quarantine in place of a claim does not.
 func (t *Task) everClaimed() bool { return !t.Deadline.IsZero() }
 
 // MayHaveActed reports whether the task has been claimed for a run that may have had an effect.

@@ -78,7 +78,8 @@ func (w Workflow) Stopping() bool { return w.Cancelled || w.Undoing }
 
 // MustUndo reports whether to cancel the task is to ask it to stop, so that it undoes its steps.
 // That is so of a workflow that has yet to run too, since an Undo at its top may take back the commit
-// that started it. One that was quarantined before any run has a handler that cannot be called.
+// that started it. One that was quarantined before any run has a handler that cannot be called,
+// so a cancel ends it with nothing undone. A new reason to quarantine a workflow before its claim must allow for that.
 func (t *Task) MustUndo() bool {
 	return t.Workflow.On && t.Watched() && (t.everClaimed() || t.State == Pending)
 }

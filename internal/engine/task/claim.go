@@ -31,6 +31,9 @@ type Terms struct {
 // Claim applies a change to a task. If the change sets its state to Claimed, the
 // caller gets the lease, and must End it. Otherwise the lease is nil.
 //
+// The change is given a copy of the row, and is called again with a fresh one whenever another
+// write comes first. So a cancel, a reschedule or another claim either comes before it or sees its result.
+//
 // Once begun the write is seen through, because a claim that landed after its
 // caller gave up would strand work that never ran.
 func (ts *Tasks) Claim(ctx context.Context, call work.Call, t *layout.Task, terms Terms, change func(*layout.Task) error) (*Lease, error) {

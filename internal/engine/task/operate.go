@@ -75,6 +75,10 @@ func (ts *Tasks) PlanRetry(t layout.Task, accept RetryOptions) error {
 // Retry makes a task due now, with all its attempts. It takes the task as it was
 // listed or read, and returns it as it now is. A job that has not yet been tried
 // keeps its time.
+//
+// The next claim checks the task afresh. So a check that quarantines a task before its claim has to
+// let a retried one pass, or it quarantines it again. Such a task has Retried as its Outcome until
+// something else is recorded, and a new Due. AllowOld is set only if the retry was forced.
 func (ts *Tasks) Retry(ctx context.Context, seen layout.Task, accept RetryOptions) (layout.Task, error) {
 	after, err := ts.operate(ctx, seen, func(t *layout.Task) error {
 		err := ts.PlanRetry(*t, accept)
