@@ -13,6 +13,7 @@ import (
 
 	"github.com/onceward/onceward"
 	"github.com/onceward/onceward/idempotency"
+	"github.com/onceward/onceward/internal/config/manifest"
 	"github.com/onceward/onceward/internal/engine/layout"
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/storage/seq"
@@ -58,6 +59,9 @@ func newTill() *runtime.App {
 		err := commit(ctx, ada.home(), "leave", func(tx *onceward.Tx) { ada.home().Erase(tx) })
 		time.Sleep(time.Millisecond)
 		return errors.Join(err, commit(ctx, ada.home(), "mark", func(tx *onceward.Tx) { tx.Put("closed", ada) }))
+	})
+	runtime.OnEvent(app, "Rebate", left, receipt, func(ctx context.Context, _ onceward.Event[person]) error {
+		return commit(ctx, ada.home(), "rebate", func(tx *onceward.Tx) { tx.Put("balance", balance{5000}) })
 	})
 	runtime.OnEvent(app, "Merge", merged, receipt, func(ctx context.Context, e onceward.Event[deposit]) error {
 		return commit(ctx, ada.home(), "merge", func(tx *onceward.Tx) {
@@ -221,7 +225,7 @@ func TestErasureThatMetNewWorkGoesOnOnlyIfForced(t *testing.T) {
 		s.expireReceipts()
 		s.apply(heldErasures, operator.Action{})
 		wantText(s, "after a retry that finds no receipt", s.standing(), "[quarantined] 5000")
-		s.apply(heldErasures, operator.Action{Accept: task.RetryOptions{Force: true}})
+		s.apply(heldErasures, forced)
 		wantText(s, "after a forced retry", s.standing(), "[done] no balance")
 	})
 }
@@ -246,4 +250,47 @@ func TestErasureJobRunsOnEveryStore(t *testing.T) {
 			wantText(s, "columns of the balance", fmt.Sprint(len(s.columns("customers", ada.ID, "balance"))), "0")
 		})
 	}
+}
+
+var forced = operator.Action{Accept: task.RetryOptions{Force: true}}
+
+// leavingAFile runs a test once Ada's erasure has ended, and is quarantined for a file that names her key.
+func leavingAFile(t *testing.T, test func(s *site)) {
+	openAccount(t, 0, func(s *site) {
+		must(s, s.on.Blobs.Put(s.Context(), manifest.ArchiveContainer, "cut.json", strings.NewReader(`[{"data":{"id":"cust-1",`)))
+		s.leave()
+		wantText(s, "at first", s.standing(), "[quarantined] no balance")
+		test(s)
+	})
+}
+
+func TestForcingAnErasureDoesNotForceItsNextRetry(t *testing.T) {
+	leavingAFile(t, func(s *site) {
+		s.apply(heldErasures, forced)
+		wantText(s, "after a forced retry", s.standing(), "[quarantined] no balance")
+		s.deposit("late", 5000)
+		s.apply(heldErasures, operator.Action{})
+		wantText(s, "after a plain one", s.standing(), "[quarantined] 5000")
+	})
+}
+
+func TestErasureThatHasOutlastedTheReceiptsGoesOnOnlyIfForced(t *testing.T) {
+	leavingAFile(t, func(s *site) {
+		s.deposit("late", 5000)
+		s.stop()
+		time.Sleep(60 * 24 * time.Hour)
+		s.expireReceipts()
+		s = start(s.TB, newTill(), s.on)
+		s.apply(heldErasures, operator.Action{})
+		wantText(s, "after a retry", s.standing(), "[quarantined] 5000")
+		s.apply(heldErasures, forced)
+		wantText(s, "after a forced retry", s.standing(), "[quarantined] no balance")
+	})
+}
+
+func TestAnotherFunctionOfTheClosingEventIsNewWork(t *testing.T) {
+	closingAccount(t, func(s *site) {
+		s.deliver("Rebate", cloudEvent("leave", left, ada))
+		wantText(s, "afterwards", s.standing(), "[quarantined] 5000")
+	})
 }

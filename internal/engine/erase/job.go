@@ -33,8 +33,12 @@ func DecodeJob(encoded []byte) (*Job, error) {
 
 // Run works on the erasure whose task has been claimed, until it has ended or the time has come to stop.
 func (j *Job) Run(ctx context.Context, config Config, claim layout.Task, stop time.Time) error {
-	if j.stored.HeldFor != "" && !claim.AllowOld {
-		return j.held()
+	switch {
+	case claim.AllowOld:
+	case j.stored.HeldFor != "":
+		return askAbout(j.stored.HeldFor)
+	case receiptsMayHaveExpired(config.Tasks, claim.Created):
+		return askAbout("the erasure was asked for so long ago that the receipts of any work since then may have expired")
 	}
 	j.stored.HeldFor = ""
 	config.Room = jobRoom
@@ -78,6 +82,9 @@ func (j *Job) Keep(t *layout.Task) {
 	if j.advanced {
 		t.Attempts = 1 // or a long erasure would use them up
 	}
+	if t.Outcome == work.Refused || t.Outcome == work.Failed { // A person who forced this try has not seen what comes before the next.
+		t.AllowOld = false
+	}
 }
 
 // holdFor asks a person about new work, and says what has been erased already. A forced retry then begins afresh.
@@ -88,11 +95,12 @@ func (j *Job) holdFor(cause newWorkError) error {
 	}
 	j.stored.Progress = progress{}
 	j.stored.HeldFor = fmt.Sprintf("%s, %s", cause, harm)
-	return j.held()
+	return askAbout(j.stored.HeldFor)
 }
 
-func (j *Job) held() error {
-	return work.Reject(fmt.Errorf("%s: erase that work too with jobs retry --force, or keep it with jobs cancel", j.stored.HeldFor))
+// askAbout quarantines the job for the sake of work that came after it.
+func askAbout(newWork string) error {
+	return work.Reject(fmt.Errorf("%s: erase that work too with jobs retry --force, or keep it with jobs cancel", newWork))
 }
 
 // conclude asks for a person if something was left. A retry then begins afresh.

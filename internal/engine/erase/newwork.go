@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/store"
 )
 
@@ -44,12 +45,18 @@ func causeOf(r layout.TracedReceipt) string {
 	switch {
 	case r.Job != "":
 		return r.Job
-	case r.EventOrigin() != "":
-		return layout.Hash(r.EventOrigin(), r.Source)
+	case r.EventOrigin() != "": // Each function that takes an event does its own work.
+		return layout.Hash(r.EventOrigin(), r.Source, r.Function)
 	case r.Key != "": // A caller may send one idempotency key to several routes.
 		return layout.Hash(r.Key, r.Function, r.Fingerprint)
 	}
 	return r.Invocation
+}
+
+// receiptsMayHaveExpired reports whether those of a time can no longer be relied on, by the rule for an event that was published then.
+func receiptsMayHaveExpired(tasks *task.Tasks, of time.Time) bool {
+	published := layout.Task{Kind: layout.Unsent, EventPart: layout.EventPart{Published: of}}
+	return errors.Is(tasks.Obstacle(published), task.ErrTooOld)
 }
 
 // newWorkError reports a commit that came after the erasure was asked for.
