@@ -22,6 +22,7 @@ const (
 	whyHalfDone = "it is unfinished work that has committed here, so the rest may be for another partition"
 	whyUntried  = "it is unfinished work that has come to no partition yet, so it may be for another"
 	whyHinted   = "it is unfinished work, and names the partition's key"
+	whyChained  = "it was scheduled after the partition's jobs were stopped, so they may have stored more: pause its function"
 	whyRunning  = "it belongs to another partition, and needs what it got from this one until it has ended"
 )
 

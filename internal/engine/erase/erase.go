@@ -91,6 +91,9 @@ const (
 	beforeJobs     = "looking for new work"
 	stoppingJobs   = "stopping jobs"
 	awaitingJobs   = "waiting for running jobs"
+	stoppingNext   = "stopping the jobs that those scheduled"
+	awaitingNext   = "waiting again for running jobs"
+	outboxAgain    = "waiting for their events to leave"
 	inUnreadFiles  = "searching unread dead letters"
 	inEvents       = "searching stored events"
 	inEffects      = "searching the results of effects"
@@ -98,6 +101,7 @@ const (
 	inAnswers      = "searching stored answers"
 	notingRows     = "noting what the rows hold"
 	beforeRows     = "looking again for new work"
+	bagsAgain      = "waiting again for signals to leave"
 	inReserved     = "erasing receipts and jobs"
 	inRows         = "erasing the rows"
 	afterRows      = "looking for work that came meanwhile"
@@ -114,12 +118,16 @@ type stage struct {
 
 // The partition's own rows go after the events, so that nothing which was stored to run later brings
 // them back. What workflows have read goes last, when there is nothing left for them to read.
+// A job that was running can still schedule, publish and signal, so the stages for those come twice.
 var stages = []stage{
 	{awaitingOutbox, (*Erasure).awaitOutbox},
 	{awaitingBags, (*Erasure).awaitBags},
 	{beforeJobs, (*Erasure).lookForNewWork},
 	{stoppingJobs, (*Erasure).stopJobs},
 	{awaitingJobs, (*Erasure).awaitJobs},
+	{stoppingNext, (*Erasure).stopNextJobs},
+	{awaitingNext, (*Erasure).awaitJobs},
+	{outboxAgain, (*Erasure).awaitOutbox},
 	{inUnreadFiles, (*Erasure).searchUnreadFiles},
 	{inEvents, (*Erasure).searchEvents},
 	{inEffects, (*Erasure).searchEffects},
@@ -127,6 +135,7 @@ var stages = []stage{
 	{inAnswers, (*Erasure).searchAnswers},
 	{notingRows, (*Erasure).noteRows},
 	{beforeRows, (*Erasure).lookForNewWork},
+	{bagsAgain, (*Erasure).awaitBags},
 	{inReserved, (*Erasure).eraseReserved},
 	{inRows, (*Erasure).eraseRows},
 	{afterRows, (*Erasure).lookForNewWork},

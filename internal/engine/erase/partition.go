@@ -25,15 +25,17 @@ func (e *Erasure) awaitOutbox(ctx context.Context) (bool, error) {
 
 // awaitBags waits until the signals that the partition has sent to others have left it. They are promised just as its events are.
 func (e *Erasure) awaitBags(ctx context.Context) (bool, error) {
-	return e.nextPage(ctx, []store.Partition{e.partition}, layout.TaskPrefix, eachTask(func(t layout.Task) error {
-		switch {
-		case !t.CarriesSignalsOut() || e.config.DryRun:
-			return nil
-		case t.State.NeedsPerson():
-			return work.Reject(fmt.Errorf("the job %s holds signals for another partition, and is %s: retry it or cancel it, and then erase again", t.Ref, t.State))
-		}
-		return fmt.Errorf("%w for the app to deliver the signals of the job %s", ErrBusy, t.Ref)
-	}))
+	return e.nextPage(ctx, []store.Partition{e.partition}, layout.TaskPrefix, eachTask(e.awaitBag))
+}
+
+func (e *Erasure) awaitBag(t layout.Task) error {
+	switch {
+	case !t.CarriesSignalsOut() || e.config.DryRun:
+		return nil
+	case t.State.NeedsPerson():
+		return work.Reject(fmt.Errorf("the job %s holds signals for another partition, and is %s: retry it or cancel it, and then erase again", t.Ref, t.State))
+	}
+	return fmt.Errorf("%w for the app to deliver the signals of the job %s", ErrBusy, t.Ref)
 }
 
 // stopJobs cancels the partition's jobs, and undoes nothing.
@@ -41,13 +43,27 @@ func (e *Erasure) stopJobs(ctx context.Context) (bool, error) {
 	return e.nextPage(ctx, []store.Partition{e.partition}, layout.TaskPrefix, eachTask(func(t layout.Task) error { return e.stopJob(ctx, t) }))
 }
 
+// stopNextJobs is stopJobs for those that were scheduled meanwhile. A dry run has stopped none, and would count each twice.
+func (e *Erasure) stopNextJobs(ctx context.Context) (bool, error) {
+	if e.config.DryRun {
+		return true, nil
+	}
+	return e.stopJobs(ctx)
+}
+
+// runsUntil returns the time until which a job's handler may be running, even if an erasure has cancelled it.
+func runsUntil(t layout.Task) time.Time {
+	if t.State != layout.Claimed && !t.Erased {
+		return time.Time{} // Its deadline is that of a run which has ended.
+	}
+	return t.Deadline
+}
+
 func (e *Erasure) stopJob(ctx context.Context, t layout.Task) error {
-	if t.Kind == layout.Erasure || !t.Exists() {
+	if t.Kind == layout.Erasure || !t.Exists() || t.CarriesSignalsOut() {
 		return nil
 	}
-	if t.State != layout.Claimed && !t.Erased {
-		t.Deadline = time.Time{} // it is that of a run which has ended
-	}
+	t.Deadline = runsUntil(t)
 	var err error
 	if t.Watched() {
 		err = e.blank(ctx, t)
@@ -155,13 +171,9 @@ func (e *Erasure) opFor(ctx context.Context, row store.Row, counts *Counts) (sto
 		}
 		return remove, new(int), err
 	case strings.HasPrefix(row.Key, layout.TaskPrefix):
-		t, err := layout.TaskFrom(e.partition, row)
-		if err != nil || outlastsErasure(t) {
-			return store.Op{}, nil, err
-		}
-		// It was scheduled after the others were stopped. It must end before it loses its wake-up, since the delete may never follow.
-		if t.Exists() && t.Watched() {
-			err = e.blank(ctx, t)
+		stays, err := e.endJob(ctx, row)
+		if stays {
+			remove = store.Op{}
 		}
 		return remove, &counts.Jobs, err
 	case layout.IsSignal(row.Key):
@@ -171,6 +183,33 @@ func (e *Erasure) opFor(ctx context.Context, row store.Row, counts *Counts) (sto
 		return op, &counts.Receipts, err
 	}
 	return store.Op{}, nil, nil // the guard, a tombstone, or an outbox entry that is about to go
+}
+
+// endJob stops a job that was scheduled after the others were stopped, and reports whether its row is to stay.
+// The job must end before it loses its wake-up, since the delete may never follow.
+func (e *Erasure) endJob(ctx context.Context, row store.Row) (stays bool, err error) {
+	t, err := layout.TaskFrom(e.partition, row)
+	if err != nil || outlastsErasure(t) {
+		return true, err
+	}
+	err = e.awaitBag(t)
+	if err != nil || e.config.DryRun {
+		return false, err
+	}
+	t.Deadline = runsUntil(t)
+	unfinished := t.Exists() && t.Watched()
+	if unfinished {
+		err = e.blank(ctx, t)
+	}
+	if err != nil {
+		return false, err
+	}
+	running := time.Now().Before(t.Deadline)            // Its row stays, so that the next erasure waits for this run.
+	chained := unfinished && !e.progress.Quiet.IsZero() // To stop the jobs once more might never end, since each may schedule the next.
+	if running || chained {
+		e.leave(fmt.Sprintf("job %s of %s", t.Ref, t.Function), whyChained)
+	}
+	return running, nil
 }
 
 // bodyStays reports whether a head is one that the erasure leaves, and so needs its chunks.
@@ -195,8 +234,8 @@ func (e *Erasure) opForReceipt(ctx context.Context, row store.Row) (store.Op, er
 	if layout.BodyOf(row) != (layout.Body{}) {
 		r.Result = []byte("large") // its chunks may have gone already, and only that there was one matters
 	}
-	if e.ownsJob(r.Job) { // that job will never run again
-		return store.Op{Action: store.Delete, Key: row.Key}, nil
+	if e.ownsJob(r.Job) {
+		return e.opForOwnReceipt(row, r), nil
 	}
 	err = e.eraseAtSender(ctx, row.Key, r.Receipt)
 	if err != nil || r.IsErased() {
@@ -204,6 +243,18 @@ func (e *Erasure) opForReceipt(ctx context.Context, row store.Row) (store.Op, er
 	}
 	blank := r.Blank()
 	return store.Op{Action: store.Replace, Key: row.Key, Version: row.Version, Columns: layout.Encode(&blank)}, nil
+}
+
+// opForOwnReceipt erases the receipt of a job that will never run again. It keeps only
+// what a later erasure needs to find the events that the commit published.
+func (e *Erasure) opForOwnReceipt(row store.Row, r layout.TracedReceipt) store.Op {
+	published := r.PublishedIDs(layout.RowRef{Partition: e.partition, Key: row.Key})
+	if len(published) == 0 {
+		return store.Op{Action: store.Delete, Key: row.Key}
+	}
+	links := layout.TracedReceipt{Receipt: layout.Receipt{At: r.At, Function: r.Function}, Links: r.Links, Unlinked: r.Unlinked, Table: r.Table}
+	blank := links.Blank()
+	return store.Op{Action: store.Replace, Key: row.Key, Version: row.Version, Columns: layout.Encode(&blank)}
 }
 
 // ownsJob reports whether a reference, as layout.TaskRef writes it, is to a job of the partition.
