@@ -80,6 +80,10 @@ func withSleepers(t *testing.T, customers map[string][]string) {
 		_, err := onceward.Commit(ctx, onceward.Table("bills").Partition("all"), "begin", func(tx *onceward.Tx) error {
 			nudge.Schedule(tx, time.Now().Add(24*time.Hour), 1)
 			for key, some := range customers {
+				if key == "garbled" { // Its handler cannot read this payload.
+					onceward.Workflow[int, int](billing).Start(tx, key, 1)
+					continue
+				}
 				billing.Start(tx, key, some)
 			}
 			return nil
@@ -157,6 +161,12 @@ func TestAForcedRetryPastThePointOfNoReturnSaysThatItUndoes(t *testing.T) {
 	says(t, 0, "nothing changed: 1 queued.", "jobs", "retry", "--all", "--dry-run")
 	says(t, 0, "it is forced to undo its steps, though it is past its point of no return", "jobs", "retry", "--all", "--force", "--dry-run")
 	says(t, 0, "Done: 1 queued; workflows that undo their steps: 1.", "jobs", "retry", "march", "--force")
+}
+
+func TestACancelOfAWorkflowThatCouldNotRunSaysThatItUndoesNothing(t *testing.T) {
+	withSleepers(t, map[string][]string{"garbled": nil})
+	says(t, 0, "its handler could not be called, so no Undo runs", "jobs", "cancel", "garbled", "--dry-run")
+	says(t, 0, "as their cancel undoes nothing: 1.", "jobs", "cancel", "garbled")
 }
 
 func TestADryRunKeepsTheOrderOfItsTasks(t *testing.T) {

@@ -203,6 +203,8 @@ func judgeCancel(t, after layout.Task, err error) (Result, error) {
 		return because(Cancelled, "its steps have been undone already")
 	case t.MustUndo():
 		return Result{Verdict: Cancelled, Why: whyHalfDone(after), HalfDone: true}, nil
+	case t.Workflow.On:
+		return Result{Verdict: Cancelled, Why: "its handler could not be called, so no Undo runs: whatever the commit that started it took stays taken", HalfDone: true}, nil
 	case after.MayHaveActed() || t.Traits().HoldsEvent:
 		return because(Cancelled, "it will not run again, but whatever an earlier try did stays done")
 	}
