@@ -14,6 +14,7 @@ var ErrErased = work.ErrErased
 // committed there: results, stored answers, stored events and dead-letter files. A duplicate
 // of one of those changes nothing. Work that is new writes to the partition as before. If it does
 // so before the job has run, the job is quarantined, and a person decides whether to erase it too.
+// So it is if this commit is in the partition, and a row that it has read changes meanwhile.
 //
 // A mention is text that only this partition's subject has, such as an id or an address.
 // Every stored event, dead letter and result of a [Once] that holds one is erased too,

@@ -131,7 +131,7 @@ func (b Backfill) Run(ctx context.Context, claim layout.Task, apply func([]layou
 		p.Updated = time.Now()
 		p.Done = len(page) < limit
 		if p.Done {
-			p.Cursor = "" // it holds a row's keys, which would be kept for good
+			p.Cursor = "" // It holds a row's keys, which would be kept for good.
 		}
 		return nil
 	})
@@ -187,7 +187,7 @@ func (b Backfill) read(ctx context.Context) (Progress, store.Version, error) {
 	}
 	p, err := layout.Decode[Progress](row)
 	if err == nil && p.Done && p.Rows == 0 && p.Backfill != b.fn.Backfill {
-		return Progress{Backfill: b.fn.Backfill}, row.Version, nil // its table or prefix was mistyped
+		return Progress{Backfill: b.fn.Backfill}, row.Version, nil // Its table or prefix was mistyped.
 	}
 	if err == nil && p.Backfill != b.fn.Backfill {
 		err = work.Reject(fmt.Errorf("%s began on the rows of %s whose keys start with %q: to visit others, register a backfill under a new name", b.fn.Name, p.Table, p.Prefix))

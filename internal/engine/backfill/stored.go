@@ -12,9 +12,9 @@ import (
 type Progress struct {
 	manifest.Backfill
 
-	Rate    float64   `json:"rate,omitzero"`    // rows a second; zero for no limit
-	Cursor  string    `json:"cursor,omitempty"` // of the last row that is known to be done
-	Rows    int       `json:"rows,omitzero"`    // up to the cursor
+	Rate    float64   `json:"rate,omitzero"`    // It is in rows a second, or zero for no limit.
+	Cursor  string    `json:"cursor,omitempty"` // It names the last row that is known to be done.
+	Rows    int       `json:"rows,omitzero"`    // It counts the rows up to the cursor.
 	Updated time.Time `json:"updated"`
 	Done    bool      `json:"done,omitzero"`
 }

@@ -87,6 +87,7 @@ func (c *commit) stage(tx *Tx) error {
 	result, refusal := c.build(tx)
 	if refusal == nil {
 		tx.stageSignals()
+		tx.stageErasures()
 	}
 	returned = true
 	switch {

@@ -27,7 +27,9 @@ type Tx struct {
 	outbox     outbox.Entry
 	broadcasts []broadcast
 	// signals holds the signals that were sent. They are staged once the closure has returned.
-	signals   []layout.Signal
+	signals []layout.Signal
+	// erasures holds the erasures that were asked for. They are staged then too.
+	erasures  []erasure
 	links     links
 	scheduled int
 	finishes  bool

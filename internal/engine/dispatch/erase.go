@@ -17,7 +17,7 @@ const erasureRecheck = 5 * time.Second
 func (d *Dispatcher) erasure(call work.Call, _ *work.Function, _ layout.Task, payload []byte) (runnable, error) {
 	job, err := erase.DecodeJob(payload)
 	r := d.carrying(call, func(ctx context.Context, claim layout.Task) error {
-		config := erase.Config{DB: d.db, Tasks: d.tasks, Wakeups: d.wakeups, Blobs: d.blobs}
+		config := erase.Config{DB: d.db, Tasks: d.tasks, Wakeups: d.wakeups, Clock: d.clock, Blobs: d.blobs}
 		err := job.Run(ctx, config, claim, time.Now().Add(carrier.Timeout()/2))
 		if errors.Is(err, erase.ErrBusy) {
 			return work.WaitFor(d.clock.In(erasureRecheck), err)

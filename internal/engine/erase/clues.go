@@ -21,8 +21,8 @@ import (
 
 // How many links one round of the search holds.
 const (
-	defaultRoom = 2_000_000 // bounds the memory
-	jobRoom     = 100_000   // bounds the time to read the round's receipts, which each run of a job does again
+	defaultRoom = 2_000_000 // It bounds the memory.
+	jobRoom     = 100_000   // It bounds the time to read the round's receipts, which each run of a job does again.
 )
 
 // clues tell whether something outside the partition holds its data. There are three kinds:
@@ -32,12 +32,12 @@ const (
 //   - The partition's key in an event's data is only a hint, so no work is dropped for it.
 type clues struct {
 	digest   string
-	key      string   // empty if it is a number, which could be anything's id
-	mentions []string // in lower case
+	key      string   // It is empty if it is a number, which could be anything's id.
+	mentions []string // They are in lower case.
 
-	links   map[link]bool // nil until the round's receipts have been read
-	handled marks         // the events that the round's receipts are of
-	erased  marks         // the other stored events that the round has erased; nil until a later stage asks
+	links   map[link]bool // It is nil until the round's receipts have been read.
+	handled marks         // These are the events that the round's receipts are of.
+	erased  marks         // These are the other stored events that the round has erased, or nil until a later stage asks.
 }
 
 // link stands for a key, an invocation or a published event that a receipt names.
@@ -169,7 +169,7 @@ func holdsWord(text, word string) bool {
 		}
 		from += i
 		before, _ := utf8.DecodeLastRuneInString(text[:from])
-		after, _ := utf8.DecodeRuneInString(strings.TrimLeft(text[from+len(word):], ".")) // a sentence may end there
+		after, _ := utf8.DecodeRuneInString(strings.TrimLeft(text[from+len(word):], ".")) // A sentence may end there.
 		if !inWord(before) && !inWord(after) {
 			return true
 		}

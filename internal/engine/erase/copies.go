@@ -21,6 +21,7 @@ const (
 	whyShared   = "it is unfinished work for another partition too"
 	whyHalfDone = "it is unfinished work that has committed here, so the rest may be for another partition"
 	whyUntried  = "it is unfinished work that has come to no partition yet, so it may be for another"
+	whyNew      = "it is unfinished work that was stored after the erasure was asked for"
 	whyHinted   = "it is unfinished work, and names the partition's key"
 	whyChained  = "it was scheduled after the partition's jobs were stopped, so they may have stored more: pause its function"
 	whyRunning  = "it belongs to another partition, and needs what it got from this one until it has ended"
@@ -50,8 +51,8 @@ type storedEvent struct {
 	layout.Task
 	mark eventMark
 
-	handled   bool // a receipt of this round is of the event, or of its business key
-	linked    bool // that, or it was tried here or published from here
+	handled   bool // A receipt of this round is of the event, or of its business key.
+	linked    bool // It was handled, tried or published here.
 	hinted    bool
 	mentioned bool
 }
@@ -71,7 +72,7 @@ func (e *Erasure) considerEvent(ctx context.Context, t layout.Task) error {
 	name := fmt.Sprintf("%s %s of %s", t.Traits().Name, t.Ref.ID, t.Function)
 	why := e.whyLeave(s)
 	switch {
-	case s.mentioned:
+	case s.mentioned && why != whyNew:
 	case why != "":
 		e.leave(name, why)
 		e.owe(t.EventOrigin())
@@ -80,7 +81,7 @@ func (e *Erasure) considerEvent(ctx context.Context, t layout.Task) error {
 		return nil
 	}
 	t.Source = s.mark.Source
-	t.TriedIn(e.clues.digest) // so that a second erasure knows it
+	t.TriedIn(e.clues.digest) // This is how a second erasure knows it.
 	err = e.blank(ctx, t)
 	if err != nil {
 		return err
@@ -99,13 +100,13 @@ func (e *Erasure) considerEvent(ctx context.Context, t layout.Task) error {
 // examine reads a stored event's data, and looks for each kind of clue.
 func (e *Erasure) examine(ctx context.Context, t layout.Task) (storedEvent, error) {
 	raw, err := e.config.Tasks.Payload(ctx, t)
-	if errors.Is(err, store.ErrNotFound) { // it has just expired
+	if errors.Is(err, store.ErrNotFound) { // It has just expired.
 		return storedEvent{}, &store.ConflictError{Key: t.Ref.Key()}
 	}
 	if err != nil {
 		return storedEvent{}, err
 	}
-	ev, _ := event.Parse(raw) // what is not an event can still hold a mention
+	ev, _ := event.Parse(raw) // What is not an event can still hold a mention.
 	s := storedEvent{Task: t, mark: markOfEvent(ev, t.Function)}
 	s.handled = e.clues.handled.has(s.mark) || e.clues.linked(t.Key, t.Function, "")
 	s.linked = s.handled || e.clues.published(t.EventID) || slices.Contains(t.Partitions, e.clues.digest)
@@ -138,6 +139,8 @@ func (e *Erasure) whyLeave(s storedEvent) string {
 	switch {
 	case !s.Watched():
 		return ""
+	case e.request.precedes(s.Created):
+		return whyNew
 	case !s.linked:
 		return whyHinted
 	case slices.ContainsFunc(s.Partitions, func(digest string) bool { return digest != e.clues.digest }):

@@ -24,6 +24,7 @@ import (
 	"github.com/onceward/onceward/blobs"
 	"github.com/onceward/onceward/internal/engine/db"
 	"github.com/onceward/onceward/internal/engine/layout"
+	"github.com/onceward/onceward/internal/engine/pace"
 	"github.com/onceward/onceward/internal/engine/task"
 	"github.com/onceward/onceward/internal/engine/wakeup"
 	"github.com/onceward/onceward/internal/storage/seq"
@@ -48,23 +49,26 @@ type Config struct {
 	DB      *db.DB
 	Tasks   *task.Tasks
 	Wakeups *wakeup.Wakeups
-	Blobs   blobs.Store // nil if the app has none
+	Clock   pace.Clock  // Only a Job needs it.
+	Blobs   blobs.Store // It is nil if the app has none.
 
-	DryRun bool // only count
-	Room   int  // how many links to hold in memory at once; zero for the default
+	DryRun bool // A dry run only counts.
+	Room   int  // It is how many links to hold in memory at once, or zero for the default.
 }
 
 // Erasure is the erasing of one partition.
 type Erasure struct {
 	config    Config
-	partition store.Partition // as it is stored
+	partition store.Partition // It is spelt as it is stored.
 	clues     clues
 	request   request
-	spared    map[string]bool // the ids of the events that the commit which asked for the erasure published, and that are still owed
+	spared    map[string]bool // It has the ids of the events that the asking commit published, which are still owed.
 
-	mu        sync.Mutex // guards progress while a page's rows are dealt with
-	progress  progress
-	rewriting sync.Mutex
+	// rewriting is full while a file is rewritten. A mutex that is held across requests would stop a test's fake clock.
+	rewriting chan struct{}
+
+	mu       sync.Mutex // It guards progress while a page's rows are dealt with.
+	progress progress
 }
 
 // Begin returns an erasure that has yet to take its first step.
@@ -78,7 +82,7 @@ func Begin(ctx context.Context, config Config, job layout.ErasureJob) (*Erasure,
 		return nil, err
 	}
 	config.Room = cmp.Or(config.Room, defaultRoom)
-	return &Erasure{config: config, partition: p, clues: newClues(p, job.Mentions)}, nil
+	return &Erasure{config: config, partition: p, clues: newClues(p, job.Mentions), rewriting: make(chan struct{}, 1)}, nil
 }
 
 // Report returns what the erasure has done so far.
@@ -213,7 +217,7 @@ func (e *Erasure) nextPageIn(ctx context.Context, shards []store.Partition, page
 		return false, err
 	}
 	if len(rows) == pageRows {
-		e.progress.At.From = rows[len(rows)-1].Key + " " // no character in a key is lower
+		e.progress.At.From = layout.KeyAfter(rows[len(rows)-1].Key)
 		return false, nil
 	}
 	e.progress.At = cursor{Shard: at.Shard + 1}

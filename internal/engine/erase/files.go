@@ -92,7 +92,7 @@ func (e *Erasure) nextFiles(ctx context.Context, container string, onClue func(n
 		group.Go(func() error {
 			err := e.searchFile(ctx, f)
 			if errors.Is(err, blobs.ErrNotFound) {
-				return nil // the app has just read it
+				return nil // The app has just read it.
 			}
 			return err
 		})
@@ -179,7 +179,7 @@ func (e *Erasure) searchText(ctx context.Context, f file) (mentioned, hinted boo
 		if err != nil {
 			return false, false, err
 		}
-		_, _ = windows.Discard(windowBytes - overlapBytes) // they are buffered
+		_, _ = windows.Discard(windowBytes - overlapBytes) // They are buffered.
 	}
 }
 
@@ -191,7 +191,7 @@ func (e *Erasure) filter(ctx context.Context, f file, to io.Writer) (dropped, ke
 	}
 	defer content.Close()
 	decoder := jsontext.NewDecoder(textfile.NewReader(content), codec.Lenient)
-	out := bufio.NewWriter(to) // it keeps its first error for Flush
+	out := bufio.NewWriter(to) // It keeps its first error for Flush.
 	_ = out.WriteByte('[')
 	for {
 		entry, err := codec.NextEntry(decoder)
@@ -253,8 +253,8 @@ func (e *Erasure) deleteFile(ctx context.Context, f file) error {
 // whileRewriting keeps other erasures from rewriting. A blob's write has no condition, so
 // of two that rewrote one file at once, the later would put back what the other took out.
 func (e *Erasure) whileRewriting(ctx context.Context, rewrite func(context.Context) error) error {
-	e.rewriting.Lock()
-	defer e.rewriting.Unlock()
+	e.rewriting <- struct{}{}
+	defer func() { <-e.rewriting }()
 	ctx, cancel := context.WithTimeout(ctx, rewriteTime)
 	defer cancel()
 	control := e.config.DB.Table.Control()

@@ -37,7 +37,7 @@ func (j *Job) Run(ctx context.Context, config Config, claim layout.Task, stop ti
 	case claim.AllowOld:
 	case j.stored.HeldFor != "":
 		return askAbout(j.stored.HeldFor)
-	case receiptsMayHaveExpired(config.Tasks, claim.Created):
+	case config.Clock.TooOld(claim.Created):
 		return askAbout("the erasure was asked for so long ago that the receipts of any work since then may have expired")
 	}
 	j.stored.HeldFor = ""
@@ -48,6 +48,9 @@ func (j *Job) Run(ctx context.Context, config Config, claim layout.Task, stop ti
 	}
 	if !claim.AllowOld { // A forced retry takes new work too.
 		e.request.at = claim.Created
+	}
+	if claim.Ref.Partition == e.partition {
+		e.request.checked = j.stored.Checked
 	}
 	err = e.learnFrom(ctx, layout.RowRef{Partition: claim.Ref.Partition, Key: j.stored.Receipt})
 	if err != nil {
@@ -80,7 +83,7 @@ func (j *Job) Keep(t *layout.Task) {
 		t.ReplacePayload(encoded)
 	}
 	if j.advanced {
-		t.Attempts = 1 // or a long erasure would use them up
+		t.Attempts = 1 // A long erasure would otherwise use them up.
 	}
 	if t.Outcome == work.Refused || t.Outcome == work.Failed { // A person who forced this try has not seen what comes before the next.
 		t.AllowOld = false
@@ -107,6 +110,7 @@ func askAbout(newWork string) error {
 func (j *Job) conclude(ctx context.Context) error {
 	p := j.stored.Progress
 	j.stored.Progress = progress{}
+	j.stored.Checked = nil // It has the keys of rows that have now gone.
 	if !p.MentionLeft {
 		j.stored.Mentions = nil // They are personal data too, and a retry would find nothing more by them.
 	}

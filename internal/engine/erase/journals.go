@@ -91,7 +91,7 @@ func (e *Erasure) searchScans(ctx context.Context) (bool, error) {
 func (e *Erasure) nextReadNotes(ctx context.Context, in store.Partition, deal func(store.Partition, store.Row, layout.ReadNote) error) (bool, error) {
 	return e.nextPage(ctx, e.config.DB.Table.Shards(layout.OwnTasks), layout.ReadNotePrefix(in), eachRow(func(p store.Partition, row store.Row) error {
 		note, err := layout.Decode[layout.ReadNote](row)
-		if err != nil || e.ownsJob(note.Job) { // whose journal has gone with the partition
+		if err != nil || e.ownsJob(note.Job) { // The journal of its own job has gone with the partition.
 			return err
 		}
 		return deal(p, row, note)

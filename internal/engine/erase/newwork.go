@@ -4,41 +4,43 @@ package erase
 // runs later, and the partition is not locked meanwhile. So the job deletes only what that commit could
 // have seen, and asks a person if the partition has taken new work since.
 //
-// Only a receipt shows that work is new, and a large partition has too many to read before each delete. So
-// the job notes what the user's rows hold, then reads the receipts, and then deletes only pages that are still
-// as it noted them. A commit that came before the notes shows in the receipts, and a later one in its page.
+// Two things show new work: a receipt with a later time, and a change to the rows that the commit read.
+// Only the second holds when clocks disagree, or when a commit was already on its way.
+//
+// A large partition has too many receipts to read before each delete. So the job notes what the user's rows
+// hold, then looks for new work, and then deletes only pages that are still as it noted them. A commit that
+// came before the notes is found by that look, and a later one shows in its page.
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/onceward/onceward/internal/engine/layout"
-	"github.com/onceward/onceward/internal/engine/task"
+	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/store"
 )
 
-const (
-	// mostNoted is how many pages are noted at a time, which keeps the progress small.
-	mostNoted = 2000
-	// notedChars is how much of a page's digest is kept.
-	notedChars = 16
-)
+// mostNoted is how many pages are noted at a time, which keeps the progress small.
+const mostNoted = 2000
 
 // errNotAsNoted has the rows that remain noted again, and the receipts read again.
 var errNotAsNoted = errors.New("the rows are not as they were noted")
 
 // request is when an erasure was asked for, and by what. The zero value is a person's, which takes new work too.
 type request struct {
-	at    time.Time
-	cause string
+	at      time.Time
+	cause   string
+	checked []layout.Checked // It is empty if the commit was in another partition.
 }
 
 func (r request) sparesNewWork() bool { return !r.at.IsZero() }
+
+// precedes reports whether work of a time is new, and is to be spared.
+func (r request) precedes(work time.Time) bool { return r.sparesNewWork() && work.After(r.at) }
 
 // causeOf names the event, job or HTTP request that made a commit. A blank receipt keeps all of these.
 func causeOf(r layout.TracedReceipt) string {
@@ -53,28 +55,38 @@ func causeOf(r layout.TracedReceipt) string {
 	return r.Invocation
 }
 
-// receiptsMayHaveExpired reports whether those of a time can no longer be relied on, by the rule for an event that was published then.
-func receiptsMayHaveExpired(tasks *task.Tasks, of time.Time) bool {
-	published := layout.Task{Kind: layout.Unsent, EventPart: layout.EventPart{Published: of}}
-	return errors.Is(tasks.Obstacle(published), task.ErrTooOld)
-}
+// newWorkError says what has happened in the partition since the erasure was asked for.
+type newWorkError struct{ what string }
 
-// newWorkError reports a commit that came after the erasure was asked for.
-type newWorkError struct{ receipt layout.TracedReceipt }
+func (e newWorkError) Error() string { return e.what + ", after the erasure was asked for" }
 
-func (e newWorkError) Error() string {
-	r := e.receipt
-	return fmt.Sprintf("%s made the commit %q in the partition at %s, after the erasure was asked for", r.Function, r.Name, r.At.UTC().Format(time.RFC3339))
-}
-
-// lookForNewWork fails if the partition has a receipt of new work.
+// lookForNewWork fails if the partition has a sign of new work. The receipts come first, since they can name it.
 func (e *Erasure) lookForNewWork(ctx context.Context) (bool, error) {
 	if !e.request.sparesNewWork() {
 		return true, nil
 	}
 	return e.nextPage(ctx, []store.Partition{e.partition}, layout.ReceiptPrefix, func(_ store.Partition, rows []store.Row) error {
-		return e.checkNoneNew(ctx, rows)
+		err := e.checkNoneNew(ctx, rows)
+		if err != nil || len(rows) == pageRows {
+			return err
+		}
+		return e.checkReadsHold(ctx)
 	})
+}
+
+// checkReadsHold returns a newWorkError if rows have changed that the commit read. Those that have gone leave nothing to lose.
+func (e *Erasure) checkReadsHold(ctx context.Context) error {
+	for _, checked := range e.request.checked {
+		rows, err := seq.Collect(e.config.DB.Range(ctx, e.partition, store.Range{From: checked.From, To: checked.To}))
+		if err != nil {
+			return err
+		}
+		digest := layout.DigestOf(rows)
+		if digest != "" && digest != checked.Digest {
+			return newWorkError{"a row that the erasing commit had read or looked for was changed"}
+		}
+	}
+	return nil
 }
 
 // checkNoneNew returns a newWorkError if one of the rows is a receipt of new work.
@@ -98,7 +110,7 @@ func (e *Erasure) checkNoneNew(ctx context.Context, rows []store.Row) error {
 // checkNotNew returns a newWorkError if a receipt is of new work. The partition's own jobs are not that, since they are
 // to be dropped. Nor is the rest of the handler that asked, or a commit that has asked for the same erasure again.
 func (e *Erasure) checkNotNew(ctx context.Context, r layout.TracedReceipt) error {
-	if !r.At.After(e.request.at) || !leftSomething(r) || e.ownsJob(r.Job) || causeOf(r) == e.request.cause {
+	if !e.request.precedes(r.At) || !leftSomething(r) || e.ownsJob(r.Job) || causeOf(r) == e.request.cause {
 		return nil
 	}
 	for _, link := range r.Links {
@@ -107,7 +119,7 @@ func (e *Erasure) checkNotNew(ctx context.Context, r layout.TracedReceipt) error
 			return err
 		}
 	}
-	return newWorkError{r}
+	return newWorkError{fmt.Sprintf("%s made the commit %q in the partition at %s", r.Function, r.Name, r.At.UTC().Format(time.RFC3339))}
 }
 
 // leftSomething reports whether a commit put a row or scheduled a job, which no erasure has taken yet.
@@ -140,7 +152,7 @@ func (e *Erasure) noteRows(ctx context.Context) (bool, error) {
 		return true, nil
 	}
 	return e.nextPageIn(ctx, []store.Partition{e.partition}, usersRows, func(_ store.Partition, rows []store.Row) error {
-		e.progress.Noted = append(e.progress.Noted, digestOf(rows))
+		e.progress.Noted = append(e.progress.Noted, layout.DigestOf(rows))
 		return nil
 	})
 }
@@ -151,7 +163,7 @@ func (e *Erasure) ifAsNoted(rows []store.Row, erase func() error) error {
 		return erase()
 	}
 	noted := e.progress.Noted
-	if len(noted) == 0 || noted[0] != digestOf(rows) {
+	if len(noted) == 0 || noted[0] != layout.DigestOf(rows) {
 		return errNotAsNoted
 	}
 	err := erase()
@@ -159,18 +171,4 @@ func (e *Erasure) ifAsNoted(rows []store.Row, erase func() error) error {
 		e.progress.Noted = noted[1:]
 	}
 	return err
-}
-
-// digestOf leaves out the versions, since a commit that only reads a row changes its version too.
-func digestOf(rows []store.Row) string {
-	digest := layout.Hash()
-	for _, row := range rows {
-		parts := []string{digest, row.Key}
-		for _, name := range slices.Sorted(maps.Keys(row.Columns)) {
-			value := row.Columns[name]
-			parts = append(parts, name, fmt.Sprint(value.Kind(), value.Int()), value.Text())
-		}
-		digest = layout.Hash(parts...)
-	}
-	return digest[:notedChars]
 }

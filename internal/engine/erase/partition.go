@@ -158,7 +158,7 @@ func (e *Erasure) writeGuarded(ctx context.Context, ops []store.Op) error {
 func (e *Erasure) opFor(ctx context.Context, row store.Row, counts *Counts) (store.Op, *int, error) {
 	remove := store.Op{Action: store.Delete, Key: row.Key}
 	if e.request.sparesNewWork() {
-		remove.Version = row.Version // so that a commit since the page was read is seen
+		remove.Version = row.Version // A commit since the page was read then makes the delete fail.
 	}
 	head, isChunk := layout.HeadOfChunk(row.Key)
 	switch {
@@ -182,7 +182,7 @@ func (e *Erasure) opFor(ctx context.Context, row store.Row, counts *Counts) (sto
 		op, err := e.opForReceipt(ctx, row)
 		return op, &counts.Receipts, err
 	}
-	return store.Op{}, nil, nil // the guard, a tombstone, or an outbox entry that is about to go
+	return store.Op{}, nil, nil // It is the guard, a tombstone, or an outbox entry that is about to go.
 }
 
 // endJob stops a job that was scheduled after the others were stopped, and reports whether its row is to stay.
@@ -232,7 +232,7 @@ func (e *Erasure) opForReceipt(ctx context.Context, row store.Row) (store.Op, er
 		return store.Op{}, err
 	}
 	if layout.BodyOf(row) != (layout.Body{}) {
-		r.Result = []byte("large") // its chunks may have gone already, and only that there was one matters
+		r.Result = []byte("large") // Its chunks may have gone already, and only that there was one matters.
 	}
 	if e.ownsJob(r.Job) {
 		return e.opForOwnReceipt(row, r), nil

@@ -18,43 +18,43 @@ type payload struct {
 // progress is how far an erasure has got. The zero value is the beginning.
 type progress struct {
 	Report
-	At cursor `json:"at,omitzero"` // within the stage
+	At cursor `json:"at,omitzero"` // It is a place within the stage.
 
-	Quiet time.Time `json:"quiet,omitzero"` // when the last claim on one of the partition's jobs runs out
+	Quiet time.Time `json:"quiet,omitzero"` // It is when the last claim on one of the partition's jobs runs out.
 
 	// The receipts whose copies are being looked for. An empty To is the end.
 	ReceiptsFrom string `json:"receiptsFrom,omitempty"`
 	ReceiptsTo   string `json:"receiptsTo,omitempty"`
 
-	Events     []eventMark `json:"events,omitempty"`    // those that were erased, and that those receipts do not name
-	MoreEvents cursor      `json:"moreEvents,omitzero"` // where to go on looking, if Events filled up
+	Events     []eventMark `json:"events,omitempty"`    // These were erased, and those receipts do not name them.
+	MoreEvents cursor      `json:"moreEvents,omitzero"` // It is where to go on looking, if Events filled up.
 
-	Owed    []string `json:"owed,omitempty"`   // the origins of the unfinished events that were left
-	AllOwed bool     `json:"allOwed,omitzero"` // there were too many to list, so any event may be one
+	Owed    []string `json:"owed,omitempty"`   // These are the origins of the unfinished events that were left.
+	AllOwed bool     `json:"allOwed,omitzero"` // There were too many to list, so any event may be one.
 
 	Noted []string `json:"noted,omitempty"` // It has a digest of each page of the user's rows that is still to be deleted.
 
-	MentionLeft bool `json:"mentionLeft,omitzero"` // a file that was left holds a mention
+	MentionLeft bool `json:"mentionLeft,omitzero"` // A file that was left holds a mention.
 }
 
 // Report is what an erasure has done so far.
 type Report struct {
 	Stage  string            `json:"stage,omitempty"`
 	Erased Counts            `json:"erased,omitzero"`
-	Left   map[string]string `json:"left,omitempty"` // why each of the first few things could not be erased, by its name
+	Left   map[string]string `json:"left,omitempty"` // It says why each of the first few things could not be erased, by its name.
 }
 
 // Counts is what an erasure has dealt with. Scripts rely on its JSON.
 type Counts struct {
 	Rows             int `json:"rows"`
-	Receipts         int `json:"receipts"` // with steps, recorded reads and signals
+	Receipts         int `json:"receipts"` // Steps, recorded reads and signals count as these.
 	Jobs             int `json:"jobs"`
 	UnfinishedJobs   int `json:"unfinishedJobs"`
 	Events           int `json:"events"`
 	UnfinishedEvents int `json:"unfinishedEvents"`
 	Effects          int `json:"effects"`
 	Answers          int `json:"answers"`
-	DeadLetters      int `json:"deadLetters"` // in files
+	DeadLetters      int `json:"deadLetters"` // These are the ones in files.
 }
 
 // cursor is a place among the rows of several partitions, or in a listing of blobs.

@@ -54,6 +54,8 @@ type ErasureJob struct {
 	Mentions  []string        `json:"mentions,omitempty"`
 	// Receipt is the key of the receipt whose commit asked for the erasure. That is in the task's partition.
 	Receipt string `json:"receipt,omitempty"`
+	// Checked is what that commit read, which is in the task's partition too.
+	Checked []Checked `json:"checked,omitempty"`
 }
 
 // The limits on an erasure's mentions. A short one would be found nearly everywhere.

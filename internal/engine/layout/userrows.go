@@ -151,7 +151,7 @@ func (u UserRows) paged(span store.Range, wanted int) iter.Seq2[store.Row, error
 					return
 				}
 				read++
-				span.From = justAfter(row.Key)
+				span.From = KeyAfter(row.Key)
 			}
 			if span.Limit == 0 || read < span.Limit {
 				return
@@ -175,12 +175,12 @@ func (u UserRows) selection(r Range) (selection, error) {
 	after, foreign, err := u.choose(r.After)
 	switch {
 	case foreign == nil:
-		return selection{Range: r, from: justAfter(after)}, err
+		return selection{Range: r, from: KeyAfter(after)}, err
 	case *foreign != r.After: // The user's key has foreignMark.
-		return selection{Range: r, from: justAfter(*foreign)}, nil
+		return selection{Range: r, from: KeyAfter(*foreign)}, nil
 	}
 	// To repeat a row is better than to skip one.
-	return selection{Range: r, from: justAfter(lower(after, *foreign)), afterGone: true}, nil
+	return selection{Range: r, from: KeyAfter(lower(after, *foreign)), afterGone: true}, nil
 }
 
 // spans returns the ranges of stored keys that can hold the rows, in order, and without Onceward's own.
@@ -252,7 +252,7 @@ func (w *window) name(stored string) (string, error) {
 			w.keys = append(w.keys, row.Key)
 		}
 		if len(w.keys) == w.read.Limit {
-			w.read.To = justAfter(w.keys[len(w.keys)-1])
+			w.read.To = KeyAfter(w.keys[len(w.keys)-1])
 		}
 	}
 	_, found := slices.BinarySearchFunc(w.keys, twin, store.CompareKeys)
@@ -262,7 +262,8 @@ func (w *window) name(stored string) (string, error) {
 	return stored, nil
 }
 
-func justAfter(key string) string { return key + " " } // A space is the lowest character in a key.
+// KeyAfter returns the lowest key that sorts after this one. A space is the lowest character in a key.
+func KeyAfter(key string) string { return key + " " }
 
 func lower(a, b string) string  { return slices.MinFunc([]string{a, b}, store.CompareKeys) }
 func higher(a, b string) string { return slices.MaxFunc([]string{a, b}, store.CompareKeys) }

@@ -43,7 +43,7 @@ func ScanTable(ctx context.Context, s store.Store, table string, r TableRange, v
 			return fmt.Errorf("%.100q is not the cursor of a row", r.After)
 		}
 		page.FromPartition = partition
-		page.FromKey = justAfter(key)
+		page.FromKey = KeyAfter(key)
 	}
 	var twins window
 	for left := r.Limit; ; page.Limit = left {
@@ -57,7 +57,7 @@ func ScanTable(ctx context.Context, s store.Store, table string, r TableRange, v
 			}
 			read++
 			page.FromPartition = row.Partition
-			page.FromKey = justAfter(row.Key)
+			page.FromKey = KeyAfter(row.Key)
 			if !selected.holds(row.Key) {
 				continue
 			}

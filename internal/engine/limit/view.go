@@ -57,7 +57,7 @@ func (l *Line) readFrom(ctx context.Context, mark string, pageRows, waiters int)
 				return view{}, fmt.Errorf("read the limit of %s: %w", l.wakeup.Function, err)
 			}
 			rows++
-			page.From = row.Key + " " // A space is the lowest character in a key.
+			page.From = layout.KeyAfter(row.Key)
 		}
 		if rows < pageRows || len(v.waiters) >= waiters {
 			v.waiters = v.waiters[:min(len(v.waiters), waiters)]

@@ -166,7 +166,7 @@ func (s *Set) recall(key string, row *Row) {
 func reserved(key string) bool { return strings.HasPrefix(key, layout.ReservedPrefix) }
 
 // Scan returns the rows of a range as the staged writes leave them.
-func (s *Set) Scan(r store.Range) (found []store.Row, err error) {
+func (s *Set) Scan(r store.Range) ([]store.Row, error) {
 	bounds := r
 	for _, row := range s.rows {
 		if r.Limit > 0 && row.deleted {
@@ -190,14 +190,21 @@ func (s *Set) Scan(r store.Range) (found []store.Row, err error) {
 		}
 		row.seen = true
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(s.rows), store.CompareKeys) {
+	return s.view(r), nil
+}
+
+func (s *Set) sortedKeys() []string { return slices.SortedFunc(maps.Keys(s.rows), store.CompareKeys) }
+
+// view returns the rows of a range that has been read, as the staged writes leave them.
+func (s *Set) view(r store.Range) (found []store.Row) {
+	for _, key := range s.sortedKeys() {
 		inRange := store.CompareKeys(key, r.From) >= 0 && (r.To == "" || store.CompareKeys(key, r.To) < 0)
 		columns, exists := s.rows[key].View()
 		if exists && inRange && (r.Limit == 0 || len(found) < r.Limit) {
 			found = append(found, store.Row{Key: key, Columns: columns})
 		}
 	}
-	return found, nil
+	return found
 }
 
 // Changed reports whether this run's closure has changed a row.

@@ -120,7 +120,7 @@ func (s *settler) walk(ctx context.Context, r store.TableRange, most int, visit 
 		}
 		current = p
 		rest.FromPartition = p.Key
-		rest.FromKey = row.Key + " " // no character in a key is lower
+		rest.FromKey = layout.KeyAfter(row.Key)
 		err = visit(record{p, row.Row})
 		if err != nil {
 			return rest, err
