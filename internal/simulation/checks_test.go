@@ -58,11 +58,11 @@ func (r row) needsPerson() bool {
 	return r.isTask() && (r.text("state") == "stranded" || r.text("state") == "quarantined")
 }
 
-// checkWrite checks that a claim is ended only by the process that holds it, or once it has run out.
+// checkWrite checks that a claim is ended only by the process that holds it, by an erasure, or once it has run out.
 func (w *world) checkWrite(before, after row) {
 	held := before.isTask() && before.text("state") == "claimed" && time.Until(before.columns["deadline"].Time()) > w.skew
 	ended := after.text("state") != "claimed" || after.text("owner") != before.text("owner")
-	if held && ended && after.writer != before.claimer {
+	if held && ended && after.writer != before.claimer && !after.columns["erased"].Bool() {
 		w.fail(before.subject(), "%s held the claim on %v, and another has ended it", before.claimer.name, before.place)
 	}
 }

@@ -100,6 +100,8 @@ func (w *world) retry(task row) bool {
 	case task.text("kind") == "signal": // No workflow is left to take it.
 		action.Cancel = true
 		w.discards.add("signal for " + orderID.FindString(task.text("reason")))
+	case task.text("kind") == "erasure": // What it had left has ended by now. If it stops again, that is for new work, which is kept.
+		action.Cancel = w.tries.add("retry "+task.id()) > 2
 	case task.text("code") == "astray" && task.claimer.release == 0 && w.release.Load() > 0:
 		// The first release cannot follow a workflow that a later one has run. By now it has gone.
 	case w.rejections.of(task.subject()) == 0:

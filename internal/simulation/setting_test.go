@@ -58,6 +58,11 @@ func settingOf(seed uint64) setting {
 	for _, i := range d.Perm(len(features))[:1+d.IntN(3)] {
 		s.features = append(s.features, features[i])
 	}
+	for _, newFeature := range upkeep {
+		if d.chance(0.15) {
+			s.features = append(s.features, newFeature)
+		}
+	}
 	if s.sql {
 		s.features = append(s.features, newEntries)
 	}

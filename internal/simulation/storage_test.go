@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/onceward/onceward/internal/storage/seq"
 	"github.com/onceward/onceward/store"
 	"github.com/onceward/onceward/store/memory"
 	"github.com/onceward/onceward/store/sqlite"
@@ -190,6 +191,18 @@ func (c client) Range(ctx context.Context, p store.Partition, r store.Range) ite
 			return rows, nil
 		})
 	})
+}
+
+// ScanTable takes one round trip, since no table here has more than a page of rows.
+func (c client) ScanTable(ctx context.Context, r store.TableRange) iter.Seq2[store.TableRow, error] {
+	scanner := c.w.storage.store.(store.Scanner)
+	return seq.Of(roundTrip(ctx, c, request{verb: scan, partition: store.Partition{Table: r.Table}}, func() ([]store.TableRow, error) {
+		rows, err := seq.Collect(scanner.ScanTable(context.Background(), r))
+		for i := range rows {
+			rows[i].Row = (-c.skew).row(rows[i].Row)
+		}
+		return rows, err
+	}))
 }
 
 func (c client) Apply(ctx context.Context, p store.Partition, ops []store.Op) ([]store.Version, error) {

@@ -36,6 +36,9 @@ var features = []func(*world) feature{
 	newOrders,
 }
 
+// upkeep is the features that work on what is stored. A seed may have any of them beside its others.
+var upkeep = []func(*world) feature{newWallets, newBonuses}
+
 var (
 	receipt    = idempotency.Receipt("it only commits")
 	leased     = idempotency.Leased("it may be repeated")
