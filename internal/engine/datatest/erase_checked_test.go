@@ -32,7 +32,7 @@ func newClosing() *runtime.App {
 			ada.home().Erase(tx, ada.ID)
 			_ = tx.Get("balance", &balance{})
 			for _, r := range []onceward.Range{{Prefix: "invoice "}, {Prefix: "note ", Limit: 1}} {
-				for range tx.Scan(r, &balance{}) { //nolint:revive // Only the reading matters.
+				for range tx.Scan(r, &balance{}) { // Only the reading matters.
 				}
 			}
 			_ = onceward.Update(tx, "farewell", func(f *farewell) error {

@@ -25,6 +25,8 @@
 //	weigher     what depends on a value
 //	loggers     which calls bypass the invocation's logger
 //
+// The flow analysis works on syntax trees. It was no plainer when it was written on go/ssa.
+//
 // The checks are in the files named check_*.go. Each is a type whose fields are the parts
 // that it needs. To add one, describe it in rules.go, run it in runChecks, and give
 // it a case in both testdata/wrong and testdata/sensible.
