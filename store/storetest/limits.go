@@ -29,7 +29,7 @@ var fullBinary = store.Binary(make([]byte, store.MaxBinaryBytes))
 func testAtTheLimits(f fixture) {
 	for key, columns := range map[string]store.Columns{
 		"text":    columnsOf(1, store.String("😀"+strings.Repeat("a", store.MaxTextLength-2))),
-		"emoji":   columnsOf(1, store.String(strings.Repeat("😀", 16_000))), // Azurite garbles a character at 64 KiB into a request
+		"emoji":   columnsOf(1, store.String(strings.Repeat("😀", 16_000))),
 		"columns": columnsOf(store.MaxColumns, store.Bool(true)),
 		"row":     columnsOf(15, fullBinary),
 		"name":    {strings.Repeat("n", 255): store.Bool(true)},

@@ -2,6 +2,7 @@ package azurite_test
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -65,5 +66,31 @@ func TestAnotherProgramOnThePort(t *testing.T) {
 	}
 	if _, err := start(t, azurite.Options{Ports: azurite.Ports{Table: port}}); err == nil || !strings.Contains(err.Error(), "EADDRINUSE") {
 		t.Errorf("Start = %v, want an error that says the port is taken", err)
+	}
+}
+
+func TestTextSurvivesWhereverItsRequestIsSplit(t *testing.T) {
+	t.Parallel()
+	server, err := start(t, azurite.Options{})
+	testenv.Must(t, err)
+	defer func() { testenv.Must(t, server.Stop()) }()
+	service, err := aztables.NewServiceClientFromConnectionString(server.ConnectionString(), nil)
+	testenv.Must(t, err)
+	table := service.NewClient("texts")
+	_, err = table.CreateTable(t.Context(), nil)
+	testenv.Must(t, err)
+
+	const columns, length = 12, 30_000 // That is many times what Node.js reads at once.
+	entity := `{"PartitionKey":"p","RowKey":"r"`
+	for i := range columns {
+		entity += fmt.Sprintf(`,"C%d":%q`, i, strings.Repeat("語", length))
+	}
+	_, err = table.AddEntity(t.Context(), []byte(entity+"}"), nil)
+	testenv.Must(t, err)
+	read, err := table.GetEntity(t.Context(), "p", "r", nil)
+	testenv.Must(t, err)
+	whole := strings.Count(string(read.Value), "語")
+	if whole != columns*length {
+		t.Errorf("%d characters came back whole, of %d", whole, columns*length)
 	}
 }

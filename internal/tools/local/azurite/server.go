@@ -26,7 +26,14 @@ const (
 // launcher runs Azurite until its standard input closes, which happens on every
 // system when the parent dies. Azurite's own signal handlers save its data, and
 // each removes itself. They must not both run, as they would after Ctrl-C.
+//
+// Azurite decodes each piece of an entity's JSON as it arrives, which garbles a
+// character that lies across two. So the launcher has Node.js decode those requests.
 const launcher = `
+require("diagnostics_channel").subscribe("http.server.request.start", ({request}) => {
+	const isJSON = request.headers["content-type"]?.startsWith("application/json");
+	if (isJSON && request.headers.dataserviceversion) request.setEncoding("utf8");
+});
 process.stdout.on("error", () => {});
 process.stdin.on("end", () => {
 	if (process.listenerCount("SIGINT") && process.listenerCount("SIGTERM")) process.emit("SIGTERM");
