@@ -1,6 +1,7 @@
 package azurite_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -81,11 +82,13 @@ func TestTextSurvivesWhereverItsRequestIsSplit(t *testing.T) {
 	testenv.Must(t, err)
 
 	const columns, length = 12, 30_000 // That is many times what Node.js reads at once.
-	entity := `{"PartitionKey":"p","RowKey":"r"`
+	fields := map[string]string{"PartitionKey": "p", "RowKey": "r"}
 	for i := range columns {
-		entity += fmt.Sprintf(`,"C%d":%q`, i, strings.Repeat("語", length))
+		fields[fmt.Sprint("C", i)] = strings.Repeat("語", length)
 	}
-	_, err = table.AddEntity(t.Context(), []byte(entity+"}"), nil)
+	entity, err := json.Marshal(fields)
+	testenv.Must(t, err)
+	_, err = table.AddEntity(t.Context(), entity, nil)
 	testenv.Must(t, err)
 	read, err := table.GetEntity(t.Context(), "p", "r", nil)
 	testenv.Must(t, err)
