@@ -149,6 +149,34 @@ func TestTwoProcessesLoseNoUpdateOfOneRow(t *testing.T) {
 	})
 }
 
+func TestRunThatThisProcessOvertookIsNotSent(t *testing.T) {
+	run(t, func(p process) {
+		sent := 0
+		p.Link.Break(func(_ store.Partition, ops []store.Op) parttest.Fault {
+			if slices.ContainsFunc(ops, func(op store.Op) bool { return op.Key == "balance" }) {
+				sent++
+			}
+			return parttest.NoFault
+		})
+		overtake := sync.OnceFunc(func() {
+			_, _, err := p.add("fast")
+			p.Must(err)
+		})
+		p.Must(p.deliver("slow", func(ctx context.Context) error {
+			_, _, err := commit.Commit(ctx, account, "add", func(tx *commit.Tx) ([]byte, error) {
+				result, err := addOne(tx)
+				overtake()
+				return result, err
+			})
+			return err
+		}))
+		p.wantBalance(2)
+		if sent != 2 {
+			p.Errorf("two commits sent %d batches", sent)
+		}
+	})
+}
+
 func TestRefusalThatWasActedOnIsGivenToEveryLaterDelivery(t *testing.T) {
 	run(t, func(p process) {
 		errClosed := errors.New("the account is closed")

@@ -189,6 +189,9 @@ func (c *commit) send(tx *Tx) error {
 		}
 		return c.send(tx)
 	}
+	if len(keys) > 0 && tx.rows.Overtaken() { // The batch would fail, and with it every commit that joined.
+		return errAgain
+	}
 	shares := tx.canShare() && c.strategy.shares()
 	if shares && tx.changed && tx.leads {
 		tx.shared = c.place.Lead(batch)

@@ -114,6 +114,20 @@ func (w *written) overwritten(contested bool) {
 	}
 }
 
+// Overtaken reports whether this process has written a row since the closure looked at it.
+func (s *Set) Overtaken() bool {
+	m := s.memory
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for key, row := range s.rows {
+		w := m.find(s.ref(key))
+		if row.seen && w != nil && w.asOf > row.asOf && w.row.Version != row.stored.Version {
+			return true
+		}
+	}
+	return false
+}
+
 // Forget drops what memory holds of the set's rows, because one of them may be out of date.
 func (s *Set) Forget() { s.forget("") }
 
