@@ -1,4 +1,4 @@
-.PHONY: test test-short-race test-short-explorers test-short-brokers test-needs test-large test-programs azurite matrix tutorial lint tidy new-app dist
+.PHONY: test test-full-race test-full-brokers test-short-race test-short-explorers test-short-brokers test-needs test-large test-programs azurite matrix tutorial lint tidy new-app dist
 
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 CLI = $(CURDIR)/bin/onceward
@@ -24,8 +24,9 @@ LARGE = TestBacklogIsPaced|TestManyLimitKeysCostNoMore|TestLargeBacklogIsNotRead
 TEST_FLAGS = -vet=off -p 3 -skip '$(LARGE)'
 # The race detector needs cgo, but the apps that tests build do not. It is left out of SQLite's translated C,
 # whose databases and caches lie outside Go's heap, where the detector does not look. The driver is still watched.
+# The detector's checks of unsafe pointers are off, because they are slow and Onceward has no such pointers.
 RACE_TEST = env CGO_ENABLED=1 go test -race -trimpath=false -exec 'env CGO_ENABLED=0' \
-	-gcflags='modernc.org/sqlite/lib=-race=false -dwarf=false' $(TEST_FLAGS)
+	-gcflags='all=-d=checkptr=0 -dwarf=false' -gcflags='modernc.org/sqlite/lib=-race=false -dwarf=false' $(TEST_FLAGS)
 
 # These packages' tests mostly explore faults one step at a time, which the race detector makes five times slower.
 EXPLORERS = ./internal/engine ./oncetest ./internal/engine/datatest ./internal/engine/flowtest ./examples/... ./handlers/...
@@ -41,11 +42,16 @@ SHARE = go run ./internal/testkit/testenv/share
 # unless CI=true. FULL=true runs every test at its full size, and puts the explorers under the race detector too.
 test: test-needs
 ifeq ($(FULL),true)
-	$(SHARE) $(RACE_TEST) ./internal/engine $(SLOW_TOOL) ./oncetest ./...
-	cd brokers && $(RACE_TEST) ./...
+	$(SHARE) $(MAKE) --no-print-directory -j2 test-full-race test-full-brokers
 else
 	$(SHARE) $(MAKE) --no-print-directory -j3 test-short-race test-short-explorers test-short-brokers
 endif
+
+test-full-race:
+	$(RACE_TEST) ./internal/engine $(SLOW_TOOL) ./oncetest ./...
+
+test-full-brokers:
+	cd brokers && $(RACE_TEST) ./...
 
 test-short-race:
 	@$(RACE_TEST) -short $(SLOW_TOOL) $(OTHERS)
