@@ -24,7 +24,7 @@ LARGE = TestBacklogIsPaced|TestManyLimitKeysCostNoMore|TestLargeBacklogIsNotRead
 TEST_FLAGS = -vet=off -p 3 -skip '$(LARGE)'
 # The race detector needs cgo, but the apps that tests build do not. It is left out of SQLite's translated C,
 # whose databases and caches lie outside Go's heap, where the detector does not look. The driver is still watched.
-# The detector's checks of unsafe pointers are off, because they are slow and Onceward has no such pointers.
+# The detector's checks of unsafe pointers are off, because they are slow and Onceward has such a pointer only on Windows.
 RACE_TEST = env CGO_ENABLED=1 go test -race -trimpath=false -exec 'env CGO_ENABLED=0' \
 	-gcflags='all=-d=checkptr=0 -dwarf=false' -gcflags='modernc.org/sqlite/lib=-race=false -dwarf=false' $(TEST_FLAGS)
 
