@@ -142,14 +142,14 @@ func (e *Erasure) erasePage(ctx context.Context, rows []store.Row) error {
 // writeGuarded changes the guard row in each batch, as every delete in a user's partition must.
 func (e *Erasure) writeGuarded(ctx context.Context, ops []store.Op) error {
 	guard := store.Op{Action: store.Upsert, Key: layout.GuardKey, Columns: layout.Encode(&layout.Guard{At: time.Now()})}
+	if len(ops) > 0 && !e.config.DryRun {
+		e.config.Wakeups.NoteExpiry(ctx, e.partition)
+	}
 	for some := range slices.Chunk(ops, store.MaxBatchOps-1) {
 		err := e.write(ctx, e.partition, append(some, guard)...)
 		if err != nil {
 			return err
 		}
-	}
-	if len(ops) > 0 && !e.config.DryRun {
-		e.config.Wakeups.NoteExpiry(ctx, e.partition)
 	}
 	return nil
 }

@@ -24,11 +24,11 @@ func (e *Erasure) blank(ctx context.Context, before layout.Task) error {
 		}
 	}
 	head := store.Op{Action: store.Replace, Key: after.Ref.Key(), Version: before.Version, Columns: after.Columns()}
+	e.config.Wakeups.NoteExpiry(ctx, after.Ref.Partition) // A write that seems to fail may have landed.
 	err := e.write(ctx, after.Ref.Partition, append(after.Chunks, head)...)
 	if err != nil {
 		return err
 	}
-	e.config.Wakeups.NoteExpiry(ctx, after.Ref.Partition)
 	switch {
 	case !before.Watched():
 		return nil
