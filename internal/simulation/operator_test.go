@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -42,8 +43,10 @@ func (w *world) pause(function string, lasts time.Duration) {
 
 // attend deals with the tasks that need a person, and reports false if one should not have needed any.
 func (w *world) attend(tasks []row) bool {
+	eventsWait := slices.ContainsFunc(tasks, func(task row) bool { return task.text("kind") == "replay" })
 	for _, task := range tasks {
-		if !task.needsPerson() {
+		tooSoon := task.text("kind") == "erasure" && eventsWait // It asks for them to be finished first.
+		if !task.needsPerson() || tooSoon {
 			continue
 		}
 		attend := w.retry
