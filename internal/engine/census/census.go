@@ -210,7 +210,7 @@ func (cs *Census) unfinished(ctx context.Context, q Query) iter.Seq2[layout.Task
 		}
 		for _, shard := range shards {
 			for entry, err := range layout.Records[layout.Listed](cs.db.Range(ctx, shard, layout.WithPrefix(layout.AttentionPrefix, 0))) {
-				ref := layout.TaskRef{Partition: store.Partition{Table: entry.Table, Key: entry.Partition}, ID: entry.ID}
+				ref := entry.Target()
 				if err != nil || cs.mayHold(q, entry.Function, ref.Partition) && !yield(ref) {
 					return err
 				}

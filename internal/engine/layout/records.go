@@ -2,6 +2,8 @@ package layout
 
 import (
 	"time"
+
+	"github.com/onceward/onceward/store"
 )
 
 // MaxResultBytes is the most that a row keeps of a result in its own column.
@@ -68,6 +70,18 @@ type Listed struct {
 	Table     string `json:"table"`
 	Partition string `json:"partition"`
 	ID        string `json:"job"`
+}
+
+// ListedTask returns a task as its entry on the attention list describes it.
+func ListedTask(row store.Row) (Task, error) {
+	entry, err := Decode[Listed](row)
+	entry.Ref = entry.Target()
+	return entry.Task, err
+}
+
+// Target returns where the listed task's row is.
+func (l Listed) Target() TaskRef {
+	return TaskRef{Partition: store.Partition{Table: l.Table, Key: l.Partition}, ID: l.ID}
 }
 
 // Heartbeat records the last sweep.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -55,6 +56,8 @@ type Status struct {
 	waiting int
 	// astray holds the entries of workflows that are held because their code has changed.
 	astray []store.Row
+	// picked holds one entry of each shard of the attention list, chosen at random.
+	picked []store.Row
 }
 
 // OutboxAge is how long the oldest entry has waited.
@@ -153,20 +156,26 @@ func (s *Sweeper) countAttention(ctx context.Context, shards []store.Partition, 
 		reads                 errgroup.Group
 	)
 	astray := make([][]store.Row, len(shards))
+	picked := make([][]store.Row, len(shards))
 	entries := layout.WithPrefix(layout.AttentionPrefix, limit)
 	for i, shard := range shards {
 		reads.Go(func() error {
+			seen := 0
 			for row, err := range s.db.Range(ctx, shard, entries) {
-				switch {
-				case err != nil:
+				if err != nil {
 					return err
-				case layout.StateOf(row.Columns) == layout.Stranded:
+				}
+				seen++
+				if rand.N(seen) == 0 { // This gives every entry the same chance.
+					picked[i] = []store.Row{row}
+				}
+				if layout.StateOf(row.Columns) == layout.Stranded {
 					stranded.Add(1)
-				default:
-					quarantined.Add(1)
-					if layout.IsAstray(row.Columns) {
-						astray[i] = append(astray[i], row)
-					}
+					continue
+				}
+				quarantined.Add(1)
+				if layout.IsAstray(row.Columns) {
+					astray[i] = append(astray[i], row)
 				}
 			}
 			return nil
@@ -176,6 +185,7 @@ func (s *Sweeper) countAttention(ctx context.Context, shards []store.Partition, 
 	st.Stranded = int(stranded.Load())
 	st.Quarantined = int(quarantined.Load())
 	st.astray = slices.Concat(astray...)
+	st.picked = slices.Concat(picked...)
 	return err
 }
 
@@ -214,5 +224,6 @@ func (s *Sweeper) logStatus(ctx context.Context, log *zap.Logger, isQuiet func(s
 		zap.Int("overdue", st.Overdue), zap.Int("stranded", st.Stranded), zap.Int("quarantined", st.Quarantined), zap.Strings("paused", st.Paused),
 		zap.Int("abandoned", st.Abandoned.Count()))
 	s.dropObsolete(ctx, st.Abandoned)
+	s.spotCheck(ctx, st.picked)
 	return errors.Join(s.keepSample(ctx, st), s.releaseAstray(ctx, st.astray))
 }

@@ -211,3 +211,31 @@ func TestOnlyAProcessThatServesGoesOnWithASweepThatRanOutOfTime(t *testing.T) {
 		})
 	}
 }
+
+func TestEntryThatItsTaskLeftBehindLeavesTheAttentionList(t *testing.T) {
+	withSweeper(t, serving, func(r *rig) {
+		states := []layout.State{layout.Stranded, layout.Stranded, layout.Stranded, layout.Done, layout.Done, layout.Pending}
+		for i, state := range states {
+			id := strconv.Itoa(i)
+			task := layout.Task{Ref: layout.TaskRef{Partition: layout.UserPartition("accounts", "ada"), ID: id}}
+			task.Kind = layout.Effect
+			task.Generation = id
+			task.Updated = time.Now()
+			task.State = layout.Stranded
+			watchdog := r.Tasks.WatchdogOf(task)
+			r.Must(r.Wakeups.Set(r.Context(), watchdog))
+			r.Must(r.Wakeups.List(r.Context(), watchdog, layout.Listed{Task: task, Table: watchdog.Table, Partition: watchdog.Partition, ID: id}))
+			task.State = state
+			r.Must(r.DB.Writes.Write(r.Context(), task.Ref.Partition, db.PutOver("", task.Ref.Key(), task.Columns())))
+		}
+		for range 100 {
+			r.sweep()
+			r.Pass(time.Minute)
+		}
+		status, err := r.sweeper.Status(r.Context(), 0)
+		r.Must(err)
+		if status.Stranded != 3 {
+			r.Errorf("%d are counted as stranded, and 3 are", status.Stranded)
+		}
+	})
+}

@@ -166,9 +166,7 @@ func tasksOn(ctx context.Context, e *engine.Engine, s shelf) iter.Seq2[layout.Ta
 func follow(ctx context.Context, e *engine.Engine, s shelf, row store.Row) (layout.Task, error) {
 	switch s.prefix {
 	case layout.AttentionPrefix:
-		entry, err := layout.Decode[layout.Listed](row)
-		entry.Ref = layout.TaskRef{Partition: store.Partition{Table: entry.Table, Key: entry.Partition}, ID: entry.ID}
-		return entry.Task, err
+		return layout.ListedTask(row)
 	case layout.TaskPrefix:
 		return layout.TaskFrom(s.partition, row)
 	}
