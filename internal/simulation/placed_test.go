@@ -149,12 +149,22 @@ func TestStepInDoubtIsUndoneThoughALaterTryWasRefused(t *testing.T) {
 	})
 }
 
-// One instance holds a key for two messages, and manages to store only the second. The batch goes back to an
-// instance that does not look for holds, since it took the batch before. That handles the first, and stores the second.
+// The batch comes back at once, so the instance does not look for holds. It handles the first message, and stores the second.
 func TestHoldDoesNotWaitForAMessageThatHasBeenHandled(t *testing.T) {
+	halfStoreABatch(t, script{fails}, 0)
+}
+
+// Both messages would succeed, and leave nothing to tell the hold that its first has been handled.
+func TestInstanceThatGetsItsPartitionBackLooksForHolds(t *testing.T) {
+	halfStoreABatch(t, nil, 10*time.Second)
+}
+
+// halfStoreABatch has one instance hold a key for two messages, and manage to store only the second,
+// which has the script. After the wait, the batch goes to the instance that took the batch before.
+func halfStoreABatch(t *testing.T, second script, wait time.Duration) {
 	simulate(t, setting{seed: 1, hosting: dedicated, instances: 2, latency: 10 * time.Millisecond, features: []func(*world) feature{newReadings}}, func(w *world) {
 		f := w.features[0].(*readings)
-		scripts := []script{nil, {fails}, {fails}}
+		scripts := []script{nil, {fails}, second}
 		for i, s := range scripts {
 			r := reading{ID: fmt.Sprint("reading-", i), Meter: "gas", Number: i + 1, Script: s}
 			f.sent = append(f.sent, r)
@@ -176,6 +186,7 @@ func TestHoldDoesNotWaitForAMessageThatHasBeenHandled(t *testing.T) {
 		}
 		deliver(usual, f.hub[:1], http.StatusOK)
 		deliver(other, f.hub[1:], http.StatusInternalServerError)
+		time.Sleep(wait)
 		deliver(usual, f.hub[1:], http.StatusOK)
 	})
 }

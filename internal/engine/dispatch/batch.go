@@ -60,7 +60,7 @@ func (d *Dispatcher) DeliverMessages(ctx context.Context, call work.Call, fn *wo
 	}
 	err = group.Wait()
 	if err == nil && noHolds && !b.stored.Load() {
-		b.stream.applied(messages[len(messages)-1].Position)
+		b.stream.applied(messages[len(messages)-1].Position, began)
 	}
 	return err
 }

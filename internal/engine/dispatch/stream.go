@@ -2,11 +2,16 @@ package dispatch
 
 import (
 	"sync"
+	"time"
 
 	"github.com/onceward/onceward/internal/config/declaration"
 	"github.com/onceward/onceward/internal/engine/convoy"
 	"github.com/onceward/onceward/internal/engine/work"
 )
+
+// unbrokenFor is how soon a partition's next batch must begin to count as following on. After a longer gap, another
+// instance may have had that batch, and left a hold waiting for a message of it. Only a read of the holds would end that wait.
+const unbrokenFor = 5 * time.Second
 
 // Position is a message's place in a partition that numbers its messages without gaps. The zero value is none.
 type Position struct {
@@ -25,8 +30,14 @@ type stream struct {
 	// shares means that the handler's commit is its last step.
 	shares bool
 	habit  convoy.Habit
-	// next holds a sequence number for each partition. Up to that number, this process has applied every message.
+	// next holds a sequel for each partition.
 	next sync.Map
+}
+
+// sequel is the batch that would need no read.
+type sequel struct {
+	sequence int64 // Up to this number, this process has applied every message.
+	until    time.Time
 }
 
 // streamOf returns nil unless the function's handlers can safely run again.
@@ -51,13 +62,14 @@ func (s *stream) continues(first Position) bool {
 	if s == nil {
 		return false
 	}
-	next, known := s.next.LoadAndDelete(first.Partition)
-	return known && next == first.Sequence
+	stored, _ := s.next.LoadAndDelete(first.Partition)
+	next, known := stored.(sequel)
+	return known && next.sequence == first.Sequence && time.Now().Before(next.until)
 }
 
 // applied follows a batch that met no hold of the function, and all of whose messages succeeded.
-func (s *stream) applied(last Position) {
+func (s *stream) applied(last Position, began time.Time) {
 	if s != nil && last.Partition != "" {
-		s.next.Store(last.Partition, last.Sequence+1)
+		s.next.Store(last.Partition, sequel{sequence: last.Sequence + 1, until: began.Add(unbrokenFor)})
 	}
 }
