@@ -1,4 +1,4 @@
-.PHONY: test test-full-race test-full-brokers test-short-race test-short-explorers test-short-brokers test-needs test-large test-programs azurite matrix tutorial lint tidy new-app dist
+.PHONY: test test-race test-explorers test-brokers test-needs test-large test-programs azurite matrix tutorial lint tidy new-app dist
 
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 CLI = $(CURDIR)/bin/onceward
@@ -29,7 +29,12 @@ RACE_TEST = env CGO_ENABLED=1 go test -race -trimpath=false -exec 'env CGO_ENABL
 	-gcflags='all=-d=checkptr=0 -dwarf=false' -gcflags='modernc.org/sqlite/lib=-race=false -dwarf=false' $(TEST_FLAGS)
 
 # These packages' tests mostly explore faults one step at a time, which the race detector makes five times slower.
-EXPLORERS = ./internal/engine ./oncetest ./internal/engine/datatest ./internal/engine/flowtest ./examples/... ./handlers/...
+# A full run leaves it out of only three, whose library code other tests run with it.
+EXPLORERS = ./oncetest ./internal/engine/datatest ./examples/...
+ifneq ($(FULL),true)
+EXPLORERS := ./internal/engine $(EXPLORERS) ./internal/engine/flowtest ./handlers/...
+SIZE = -short
+endif
 OTHERS = $(filter-out $(shell go list -e $(EXPLORERS)),$(shell go list -e ./...))
 
 # Go starts packages in the order given, and a slow one that came last would leave a core idle.
@@ -39,28 +44,18 @@ SLOW_TOOL = ./internal/tools/local/dev
 SHARE = go run ./internal/testkit/testenv/share
 
 # The framework, its tools, the brokers and the apps. A test whose server is missing says so and is skipped,
-# unless CI=true. FULL=true runs every test at its full size, and puts the explorers under the race detector too.
+# unless CI=true. FULL=true runs every test at its full size, and more of them with the race detector.
 test: test-needs
-ifeq ($(FULL),true)
-	$(SHARE) $(MAKE) --no-print-directory -j2 test-full-race test-full-brokers
-else
-	$(SHARE) $(MAKE) --no-print-directory -j3 test-short-race test-short-explorers test-short-brokers
-endif
+	$(SHARE) $(MAKE) --no-print-directory -j3 test-race test-explorers test-brokers
 
-test-full-race:
-	$(RACE_TEST) ./internal/engine $(SLOW_TOOL) ./oncetest ./...
+test-race:
+	@$(RACE_TEST) $(SIZE) $(SLOW_TOOL) $(OTHERS)
 
-test-full-brokers:
-	cd brokers && $(RACE_TEST) ./...
+test-explorers:
+	go test $(TEST_FLAGS) $(SIZE) $(EXPLORERS)
 
-test-short-race:
-	@$(RACE_TEST) -short $(SLOW_TOOL) $(OTHERS)
-
-test-short-explorers:
-	go test $(TEST_FLAGS) -short $(EXPLORERS)
-
-test-short-brokers:
-	cd brokers && $(RACE_TEST) -short ./...
+test-brokers:
+	cd brokers && $(RACE_TEST) $(SIZE) ./...
 
 # Tests download nothing, and one reads the dependencies that only Windows needs.
 test-needs: azurite
@@ -69,9 +64,10 @@ test-needs: azurite
 test-large:
 	go test -vet=off -run '$(LARGE)' ./internal/engine/flowtest ./internal/engine/datatest
 
-# The benchmarks' own tests, the thumbnails example, and the dashboard in a browser.
+# The benchmarks' own tests, the thumbnails example, and the dashboard in a browser. With the race
+# detector, their libraries would all be compiled a second time.
 test-programs: azurite
-	for module in $(PROGRAMS); do (cd $$module && $(RACE_TEST) ./...) || exit; done
+	for module in $(PROGRAMS); do go -C $$module test $(TEST_FLAGS) ./... || exit; done
 
 # Installs Azurite through npm, unless it is there already.
 azurite:
