@@ -209,9 +209,12 @@ func (cs *Census) unfinished(ctx context.Context, q Query) iter.Seq2[layout.Task
 			}
 		}
 		for _, shard := range shards {
-			for entry, err := range layout.Records[layout.Listed](cs.db.Range(ctx, shard, layout.WithPrefix(layout.AttentionPrefix, 0))) {
-				ref := entry.Target()
-				if err != nil || cs.mayHold(q, entry.Function, ref.Partition) && !yield(ref) {
+			for row, err := range cs.db.Range(ctx, shard, layout.WithPrefix(layout.AttentionPrefix, 0)) {
+				if err != nil {
+					return err
+				}
+				listed, err := layout.ListedTask(row)
+				if err != nil || cs.mayHold(q, listed.Function, listed.Ref.Partition) && !yield(listed.Ref) {
 					return err
 				}
 			}

@@ -75,13 +75,8 @@ type Listed struct {
 // ListedTask returns a task as its entry on the attention list describes it.
 func ListedTask(row store.Row) (Task, error) {
 	entry, err := Decode[Listed](row)
-	entry.Ref = entry.Target()
+	entry.Ref = TaskRef{Partition: store.Partition{Table: entry.Table, Key: entry.Partition}, ID: entry.ID}
 	return entry.Task, err
-}
-
-// Target returns where the listed task's row is.
-func (l Listed) Target() TaskRef {
-	return TaskRef{Partition: store.Partition{Table: l.Table, Key: l.Partition}, ID: l.ID}
 }
 
 // Heartbeat records the last sweep.
